@@ -1,0 +1,118 @@
+/* Counted blocks, recycled by size class: fresh pages cost as much as a memory-bound kernel. */
+#define _DEFAULT_SOURCE
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "runtime.h"
+
+#define SMALLEST_BYTES 256
+#define LARGEST_BYTES ((size_t)1 << 46)
+#define CLASS_COUNT 200
+#define HUGE_PAGE_BYTES ((size_t)2 << 20)
+/* Idle memory that is kept on top of the largest working set of one call. */
+#define SPARE_BYTES ((size_t)128 << 20)
+
+/* The header lies before the leading slack, so that a read of the slack never meets the count. */
+#define HEADER_BYTES (2 * GC_SLACK)
+
+typedef struct header {
+    atomic_long references;
+    int size_class;
+    size_t capacity;
+    struct header *next_idle;
+} header;
+
+static header *idle[CLASS_COUNT];
+static size_t idle_bytes;
+static atomic_size_t largest_call_bytes;
+static atomic_flag locked = ATOMIC_FLAG_INIT;
+
+static void lock(void) {
+    while (atomic_flag_test_and_set_explicit(&locked, memory_order_acquire)) sched_yield();
+}
+
+static void unlock(void) { atomic_flag_clear_explicit(&locked, memory_order_release); }
+
+__attribute__((constructor)) static void watch_forks(void) { pthread_atfork(lock, unlock, unlock); }
+
+static header *header_of(const void *block) { return (header *)((char *)block - HEADER_BYTES); }
+
+/* There are four classes to each power of two. */
+static int size_class_of(size_t bytes, size_t *capacity) {
+    if (bytes < SMALLEST_BYTES) bytes = SMALLEST_BYTES;
+    int shift = 61 - __builtin_clzll(bytes - 1);
+    size_t quarters = ((bytes - 1) >> shift) + 1;
+    *capacity = quarters << shift;
+    return 4 * shift + (int)quarters - 5;
+}
+
+static void free_idle_blocks(void) {
+    for (int size_class = 0; size_class < CLASS_COUNT; size_class++) {
+        while (idle[size_class]) {
+            header *block = idle[size_class];
+            idle[size_class] = block->next_idle;
+            free(block);
+        }
+    }
+    idle_bytes = 0;
+}
+
+static header *fresh_block(size_t capacity) {
+    size_t bytes = HEADER_BYTES + capacity + GC_SLACK;
+    int huge = capacity >= 2 * HUGE_PAGE_BYTES;
+    void *memory;
+    if (posix_memalign(&memory, huge ? HUGE_PAGE_BYTES : GC_SLACK, bytes) != 0) return NULL;
+#ifdef MADV_HUGEPAGE
+    if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
+#endif
+    return memory;
+}
+
+void *gc_allocate(size_t bytes) {
+    if (bytes > LARGEST_BYTES) return NULL;
+    size_t capacity;
+    int size_class = size_class_of(bytes, &capacity);
+    lock();
+    header *block = idle[size_class];
+    if (block) {
+        idle[size_class] = block->next_idle;
+        idle_bytes -= capacity;
+    }
+    unlock();
+    if (!block && !(block = fresh_block(capacity))) {
+        lock();
+        free_idle_blocks();
+        unlock();
+        if (!(block = fresh_block(capacity))) return NULL;
+    }
+    atomic_store_explicit(&block->references, 1, memory_order_relaxed);
+    block->size_class = size_class;
+    block->capacity = capacity;
+    return (char *)block + HEADER_BYTES;
+}
+
+void gc_retain(void *block) { atomic_fetch_add(&header_of(block)->references, 1); }
+
+int gc_is_shared(const void *block) { return atomic_load(&header_of(block)->references) > 1; }
+
+void gc_release(void *data) {
+    if (!data) return;
+    header *block = header_of(data);
+    if (gc_is_shared(data) && atomic_fetch_sub(&block->references, 1) > 1) return;
+    size_t limit = SPARE_BYTES + 2 * atomic_load_explicit(&largest_call_bytes, memory_order_relaxed);
+    lock();
+    /* Starting afresh also drops the classes that nobody asks for any more. */
+    if (idle_bytes + block->capacity > limit) free_idle_blocks();
+    block->next_idle = idle[block->size_class];
+    idle[block->size_class] = block;
+    idle_bytes += block->capacity;
+    unlock();
+}
+
+void gc_expect(size_t bytes) {
+    if (bytes > atomic_load_explicit(&largest_call_bytes, memory_order_relaxed))
+        atomic_store_explicit(&largest_call_bytes, bytes, memory_order_relaxed);
+}

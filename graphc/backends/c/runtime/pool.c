@@ -1,0 +1,134 @@
+/* A small thread pool that survives fork and sleeps when it has no work. */
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <time.h>
+
+#include "runtime.h"
+
+/* Waking a sleeper costs more than many kernels, so a worker first polls for this long. */
+#define POLL_NANOSECONDS 300000
+#define WORKER_STACK_BYTES (4 << 20)
+
+static struct {
+    gc_task task;
+    void *context;
+    int64_t count;
+    _Alignas(64) atomic_llong next_piece;
+    /* Odd while a job is open to workers. */
+    _Alignas(64) atomic_ullong epoch;
+    _Alignas(64) atomic_int inside;
+    atomic_int sleepers, taken;
+    int started;
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+
+static int thread_count = 1;
+
+int gc_threads(void) { return thread_count; }
+
+/* Only before the first job: scratch memory is sized by this count. */
+void gc_set_threads(int count) { thread_count = count < 1 ? 1 : count; }
+
+static int64_t nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+/* One turn of a polling loop. Returns true on the turns where it gave the core away. */
+static int relax(unsigned turn) {
+    if (turn % 256 == 255) {
+        sched_yield();
+        return 1;
+    }
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+    return 0;
+}
+
+static void take_pieces(int worker) {
+    for (int64_t piece; (piece = atomic_fetch_add(&pool.next_piece, 1)) < pool.count;)
+        pool.task(pool.context, piece, worker);
+}
+
+static uint64_t await_change(uint64_t seen) {
+    int64_t deadline = nanoseconds() + POLL_NANOSECONDS;
+    for (unsigned turn = 0; atomic_load(&pool.epoch) == seen; turn++) {
+        if (!relax(turn) || nanoseconds() < deadline) continue;
+        pthread_mutex_lock(&pool.lock);
+        atomic_fetch_add(&pool.sleepers, 1);
+        while (atomic_load(&pool.epoch) == seen) pthread_cond_wait(&pool.wake, &pool.lock);
+        atomic_fetch_sub(&pool.sleepers, 1);
+        pthread_mutex_unlock(&pool.lock);
+    }
+    return atomic_load(&pool.epoch);
+}
+
+static void *work(void *worker) {
+    for (uint64_t seen = 0;;) {
+        seen = await_change(seen);
+        if (seen % 2 == 0) continue;
+        /* Announce first, then look again: the job's owner waits for all who are inside. */
+        atomic_fetch_add(&pool.inside, 1);
+        if (atomic_load(&pool.epoch) == seen) take_pieces((int)(intptr_t)worker);
+        atomic_fetch_sub(&pool.inside, 1);
+    }
+    return NULL;
+}
+
+/* A child of fork has none of the threads: it starts its own at its first job. */
+static void forget_workers(void) {
+    pool.started = 0;
+    pool.epoch = 0;
+    pool.inside = pool.sleepers = pool.taken = 0;
+    pthread_mutex_init(&pool.lock, NULL);
+    pthread_cond_init(&pool.wake, NULL);
+}
+
+__attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_workers); }
+
+static void start_workers(void) {
+    /* Workers inherit a full mask, which leaves Ctrl-C to Python's threads. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    for (intptr_t worker = 1; worker < thread_count; worker++) {
+        pthread_t thread;
+        if (pthread_create(&thread, &attributes, work, (void *)worker) != 0) break;
+    }
+    pthread_attr_destroy(&attributes);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pool.started = 1;
+}
+
+void gc_parallel(int64_t count, gc_task task, void *context) {
+    if (count <= 1 || thread_count == 1 || atomic_exchange(&pool.taken, 1)) {
+        for (int64_t piece = 0; piece < count; piece++) task(context, piece, 0);
+        return;
+    }
+    if (!pool.started) start_workers();
+    pool.task = task;
+    pool.context = context;
+    pool.count = count;
+    atomic_store(&pool.next_piece, 0);
+    atomic_fetch_add(&pool.epoch, 1);
+    if (atomic_load(&pool.sleepers) > 0) {
+        pthread_mutex_lock(&pool.lock);
+        pthread_cond_broadcast(&pool.wake);
+        pthread_mutex_unlock(&pool.lock);
+    }
+    take_pieces(0);
+    atomic_fetch_add(&pool.epoch, 1);
+    for (unsigned turn = 0; atomic_load(&pool.inside) > 0; turn++) relax(turn);
+    atomic_store(&pool.taken, 0);
+}
