@@ -1,0 +1,75 @@
+/* A convolution and its two gradients are one computation, a correlation:
+ *
+ *     c[row, column, *p] = the sum over term and *t of a[row, term, *position(p, t)] * b[term, column, *t]
+ *
+ * in each group, where pairs whose position is outside a are left out. Nothing is padded or unfolded. */
+#ifndef GC_CONV_H
+#define GC_CONV_H
+
+#include "matmul.h"
+
+#pragma GCC visibility push(hidden)
+
+/* Axis 0 of the results is `row` and axis 0 of the terms is `term`. The spatial axes follow. */
+#define MOST_AXES 9
+
+/* position(p, t) = (offset + p * result_step + t * term_step) / divisor, where that is a whole number. */
+typedef struct {
+    int64_t extent, offset, result_step, term_step, divisor;
+} axis_map;
+
+/* Strides in elements. An array leaves at 0 the one that it lacks. The spatial axes are contiguous. */
+typedef struct {
+    real *data;
+    int64_t group, row, term, column;
+} operand;
+
+typedef struct {
+    int axes;
+    int64_t groups, columns;
+    int64_t results[MOST_AXES], terms[MOST_AXES];
+    axis_map maps[MOST_AXES];
+    operand a, b, c;
+} correlation;
+
+/* conv_blocks.c. There is at least one result and one term. */
+#define correlate GC_TYPED(gc_correlate)
+int correlate(const correlation *);
+
+/* Regions (conv_regions.c) */
+
+typedef struct {
+    int64_t start[MOST_AXES], size[MOST_AXES];
+} box;
+
+/* Evenly spaced places. */
+typedef struct {
+    int64_t count;
+    place first, step;
+} progression;
+
+/* Results along one axis that all sum over the same terms. */
+typedef struct {
+    progression results, terms;
+} run;
+
+/* Where the positions of a are: `origin` is at offset 0. */
+typedef struct {
+    int64_t origin[MOST_AXES], stride[MOST_AXES], row_stride, term_stride;
+} layout;
+
+/* Scratch memory: a run and a row for each result (and a run for each axis), a place for each term. */
+typedef struct {
+    run *runs;
+    place *rows, *terms;
+} tables;
+
+/* Multiplies a box of results by a box of terms. `work` has all but its rows and terms. Its c is
+ * [result][c_pitch] and its b is [vector][term][lane], each in the row-major order of its box. */
+#define multiply_regions GC_TYPED(gc_multiply_regions)
+void multiply_regions(const correlation *, const box *results, const box *terms, const layout *a, int64_t c_pitch,
+                      const tables *, block work);
+
+#pragma GCC visibility pop
+
+#endif

@@ -1,0 +1,127 @@
+/* Splits a correlation into regions that are plain matrix products.
+ *
+ * Along each axis the results fall into runs that sum over the same terms: the interior, each distance
+ * from a border, and each phase of a divisor. One run from every axis makes a region. */
+#include "conv.h"
+
+static int64_t greatest_common_divisor(int64_t a, int64_t b) { return b ? greatest_common_divisor(b, a % b) : a; }
+
+/* How many of 0, step, 2 * step, ... are below `limit`, up to `most`. */
+static int64_t steps_below(int64_t limit, int64_t step, int64_t most) {
+    return limit <= 0 ? 0 : limit > (most - 1) * step ? most : divide_up(limit, step);
+}
+
+/* Splits a run whose positions may leave [0, extent) into runs whose positions do not. Both steps in a
+ * are positive. Returns the end of the list. */
+static run *clip_run(run whole, int64_t extent, run *next) {
+    const progression *results = &whole.results, *terms = &whole.terms;
+    int64_t reach = (terms->count - 1) * terms->step.a, last_first = -1, last_end = -1;
+    for (int64_t i = 0, count; i < results->count; i += count) {
+        int64_t position = results->first.a + i * results->step.a;
+        int64_t first = steps_below(-position, terms->step.a, terms->count);
+        int64_t end = steps_below(extent - position, terms->step.a, terms->count);
+        bool interior = terms->count > 0 && end - first == terms->count;
+        count = interior ? steps_below(extent - reach - position, results->step.a, results->count - i) : 1;
+        if (first == end) first = end = 0;
+        if (first == last_first && end == last_end) {
+            next[-1].results.count += count;
+            continue;
+        }
+        *next++ = (run){
+            {count, {position, results->first.other + i * results->step.other}, results->step},
+            {end - first, {first * terms->step.a, terms->first.other + first * terms->step.other}, terms->step},
+        };
+        last_first = first;
+        last_end = end;
+    }
+    return next;
+}
+
+/* Lists the runs of one axis, in positions and in indices within the boxes. Returns the end of the list. */
+static run *find_runs(axis_map map, int64_t result_start, int64_t result_count, int64_t term_start,
+                      int64_t term_count, run *next) {
+    /* Terms are taken in the order in which their positions rise. */
+    int64_t direction = map.term_step < 0 ? -1 : 1, rise = direction * map.term_step;
+    int64_t lowest_term = direction < 0 ? term_count - 1 : 0;
+    int64_t common = greatest_common_divisor(rise, map.divisor), period = map.divisor / common;
+    for (int64_t phase = 0; phase < smaller(map.divisor, result_count); phase++) {
+        int64_t numerator =
+            map.offset + (result_start + phase) * map.result_step + (term_start + lowest_term) * map.term_step;
+        int64_t skipped = 0;
+        while (skipped < term_count && (numerator + skipped * rise) % map.divisor != 0) skipped++;
+        run whole = {
+            {divide_up(result_count - phase, map.divisor), {(numerator + skipped * rise) / map.divisor, phase},
+             {map.result_step, map.divisor}},
+            {divide_up(term_count - skipped, period), {0, lowest_term + direction * skipped},
+             {rise / common, direction * period}},
+        };
+        next = clip_run(whole, map.extent, next);
+    }
+    return next;
+}
+
+/* Turns positions and indices into offsets. */
+static void scale(progression *line, int64_t a_stride, int64_t other_stride) {
+    line->first = (place){line->first.a * a_stride, line->first.other * other_stride};
+    line->step = (place){line->step.a * a_stride, line->step.other * other_stride};
+}
+
+/* Lists each sum of one place from every line, the last line varying fastest. Returns their number. */
+static int64_t combine(place *table, const progression *const *lines, int axes) {
+    typedef int64_t pair __attribute__((vector_size(sizeof(place)), aligned(sizeof(int64_t)), may_alias));
+    pair *places = (pair *)table, first = {0, 0};
+    for (int axis = 0; axis < axes; axis++) {
+        if (lines[axis]->count == 0) return 0;
+        first += *(const pair *)&lines[axis]->first;
+    }
+    places[0] = first;
+    int64_t count = 1;
+    for (int axis = axes - 1; axis >= 0; axis--) {
+        pair step = *(const pair *)&lines[axis]->step;
+        int64_t total = count * lines[axis]->count;
+        for (int64_t i = 0; i < count; i++) {
+            pair value = places[i];
+            for (int64_t at = i + count; at < total; at += count) places[at] = value += step;
+        }
+        count = total;
+    }
+    return count;
+}
+
+void multiply_regions(const correlation *of, const box *results, const box *terms, const layout *a, int64_t c_pitch,
+                      const tables *scratch, block work) {
+    run *first[MOST_AXES], *end[MOST_AXES], *chosen[MOST_AXES], *next = scratch->runs;
+    int64_t c_stride = c_pitch, b_stride = LANES;
+    for (int axis = of->axes - 1; axis > 0; axis--) {
+        chosen[axis] = first[axis] = next;
+        end[axis] = next = find_runs(of->maps[axis], results->start[axis], results->size[axis], terms->start[axis],
+                                     terms->size[axis], next);
+        for (run *each = first[axis]; each < end[axis]; each++) {
+            each->results.first.a -= a->origin[axis];
+            scale(&each->results, a->stride[axis], c_stride);
+            scale(&each->terms, a->stride[axis], b_stride);
+        }
+        c_stride *= results->size[axis];
+        b_stride *= terms->size[axis];
+    }
+    chosen[0] = &(run){
+        {results->size[0], {0, 0}, {a->row_stride, c_stride}},
+        {terms->size[0], {0, 0}, {a->term_stride, b_stride}},
+    };
+
+    work.rows = scratch->rows;
+    work.terms = scratch->terms;
+    for (int axis = 1; axis > 0;) {
+        const progression *row_lines[MOST_AXES], *term_lines[MOST_AXES];
+        for (int i = 0; i < of->axes; i++) {
+            row_lines[i] = &chosen[i]->results;
+            term_lines[i] = &chosen[i]->terms;
+        }
+        work.term_count = combine(scratch->terms, term_lines, of->axes);
+        if (work.term_count > 0 || !work.accumulate) {
+            work.row_count = combine(scratch->rows, row_lines, of->axes);
+            multiply_block(&work);
+        }
+        for (axis = of->axes - 1; axis > 0 && ++chosen[axis] == end[axis]; axis--) chosen[axis] = first[axis];
+    }
+}
