@@ -39,6 +39,11 @@ static geometry read_geometry(const int64_t *parameters) {
     return g;
 }
 
+/* Without windows, each image is the filters times a matrix, whose long rows need no transposing. */
+static bool is_product(const geometry *g) {
+    return g->groups == 1 && g->rank == 1 && is_pointwise(g->windows[1]) && g->x_plane >= 8 * LANES;
+}
+
 static int run_correlation(const correlation *of) {
     int64_t results = of->groups * of->columns, terms = 1, positions = 1;
     for (int axis = 0; axis < of->axes; axis++) {
@@ -55,6 +60,9 @@ static int run_correlation(const correlation *of) {
 int GC_TYPED(gc_conv)(void *const *arrays, const int64_t *parameters) {
     geometry g = read_geometry(parameters);
     int64_t x_group = g.inputs * g.x_plane, filter = g.inputs * g.w_plane, y_group = g.outputs * g.y_plane;
+    if (is_product(&g))
+        return multiply_matrices((product){g.batch, g.outputs, g.y_plane, g.inputs, {arrays[1], 0, filter, 1},
+                                           {arrays[0], x_group, g.x_plane, 1}, arrays[2]});
     correlation of = {
         .axes = g.rank + 1, .groups = g.groups, .columns = g.outputs, .results = {g.batch}, .terms = {g.inputs},
         .a = {arrays[0], .group = x_group, .row = g.groups * x_group, .term = g.x_plane},
@@ -74,6 +82,9 @@ int GC_TYPED(gc_conv)(void *const *arrays, const int64_t *parameters) {
 int GC_TYPED(gc_conv_input_grad)(void *const *arrays, const int64_t *parameters) {
     geometry g = read_geometry(parameters);
     int64_t x_group = g.inputs * g.x_plane, filter = g.inputs * g.w_plane, y_group = g.outputs * g.y_plane;
+    if (is_product(&g))
+        return multiply_matrices((product){g.batch, g.inputs, g.x_plane, g.outputs, {arrays[1], 0, 1, filter},
+                                           {arrays[0], y_group, g.y_plane, 1}, arrays[2]});
     correlation of = {
         .axes = g.rank + 1, .groups = g.groups, .columns = g.inputs, .results = {g.batch}, .terms = {g.outputs},
         .a = {arrays[0], .group = y_group, .row = g.groups * y_group, .term = g.y_plane},

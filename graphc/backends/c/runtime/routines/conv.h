@@ -70,6 +70,16 @@ typedef struct {
 void multiply_regions(const correlation *, const box *results, const box *terms, const layout *a, int64_t c_pitch,
                       const tables *, block work);
 
+/* Lines (conv_lines.c) */
+
+/* So few columns would leave half of a vector idle, or more. */
+#define FEW_COLUMNS (LANES / 2)
+
+/* Like multiply_block for a few `columns`, where each of the rows stands for a `line` of them: at least
+ * LANES rows that are adjacent in a. The terms are passed with their two offsets exchanged. */
+#define multiply_lines GC_TYPED(gc_multiply_lines)
+void multiply_lines(const block *, const progression *line, int64_t columns);
+
 #pragma GCC visibility pop
 
 #endif

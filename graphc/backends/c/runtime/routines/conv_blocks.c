@@ -21,10 +21,13 @@
 #endif
 /* A piece with fewer results would spend too much of its time on packing b. */
 #define LEAST_RESULTS 96
+#define PAGE_BYTES 4096
+#define BORDER_ROWS 24
+#define LEAST_LINE 32
 /* Moving an element takes about as long as this many multiplications in a full tile. */
 #define MOVE_COST 8
 
-/* Equal boxes that cover some extents. Each is contiguous in row-major order. */
+/* Equal boxes that cover some extents. Along the spatial axes each is contiguous in row-major order. */
 typedef struct {
     int64_t size[MOST_AXES], volume, count;
 } grid;
@@ -51,10 +54,13 @@ static int64_t volume(const int64_t *extents, int first_axis, int axes) {
     return count;
 }
 
-static grid cover(const int64_t *extents, int axes, int64_t most) {
+/* Boxes of at most `most` elements that leave room for `least_outer` indices on axis 0. */
+static grid cover(const int64_t *extents, int axes, int64_t most, int64_t least_outer) {
     grid boxes = {.volume = 1, .count = 1};
+    int64_t most_inner = smaller(most, larger(most / smaller(least_outer, extents[0]), LEAST_LINE));
     for (int axis = axes - 1; axis >= 0; axis--) {
-        boxes.size[axis] = boxes.count > 1 ? 1 : even_part(extents[axis], larger(1, most / boxes.volume), 1);
+        int64_t room = axis == 0 ? most / boxes.volume : boxes.count > 1 ? 1 : most_inner / boxes.volume;
+        boxes.size[axis] = even_part(extents[axis], larger(1, room), 1);
         boxes.volume *= boxes.size[axis];
         boxes.count *= divide_up(extents[axis], boxes.size[axis]);
     }
@@ -196,6 +202,8 @@ static void correlate_piece(const void *context, int64_t piece, int64_t slice, r
     int64_t within_set = piece % p->column_pieces * p->piece_columns, set = piece / p->column_pieces % p->sets;
     int64_t column = set * p->set_columns + within_set, columns = smaller(p->piece_columns, p->set_columns - within_set);
     box results = box_at(&p->results, of->results, of->axes, piece / p->column_pieces / p->sets);
+    column_vector vectors[PIECE_COLUMNS / LANES];
+    for (int64_t v = 0; v * LANES < columns; v++) vectors[v] = (column_vector){v * p->b_vector_stride, v * LANES};
     layout a = unpacked_layout(of);
     int64_t first = p->terms.count * slice / p->slices, end = p->terms.count * (slice + 1) / p->slices;
     for (int64_t index = first; index < end; index++) {
@@ -204,8 +212,8 @@ static void correlate_piece(const void *context, int64_t piece, int64_t slice, r
             .a = of->a.data + set * of->a.group + results.start[0] * of->a.row + terms.start[0] * of->a.term,
             .b = w.b,
             .c = w.sums,
-            .columns = round_up(columns, LANES),
-            .b_vector_stride = p->b_vector_stride,
+            .vectors = vectors,
+            .vector_count = divide_up(columns, LANES),
             .accumulate = index > first,
             .lanewise = p->lanewise,
         };
@@ -227,28 +235,48 @@ static int64_t packed_a_size(const plan *p) {
     return size;
 }
 
+/* Whether most results lie so near a border that some of their terms are left out. */
+static bool is_mostly_border(const correlation *of) {
+    double interior = 1;
+    for (int axis = 1; axis < of->axes; axis++) {
+        axis_map map = of->maps[axis];
+        int64_t reach = (of->terms[axis] - 1) * map.term_step, width = of->results[axis] * map.result_step;
+        int64_t lowest = map.offset + smaller(reach, 0), highest = map.offset + larger(reach, 0) + width - map.result_step;
+        int64_t overhang = larger(0, -lowest) + larger(0, highest - (map.extent * map.divisor - 1));
+        interior *= (double)larger(0, width - overhang) / width;
+    }
+    return interior < 0.5;
+}
+
+/* A region on a border has few results in each row, so there a box gives up positions for more rows. */
+static grid cover_results(const correlation *of, int64_t most) {
+    return cover(of->results, of->axes, most, is_mostly_border(of) ? BORDER_ROWS : 1);
+}
+
 static void choose_boxes(plan *p, int64_t wanted) {
     const correlation *of = p->of;
     int64_t row_bytes = p->pitch * sizeof(real);
-    p->results = cover(of->results, of->axes, SUMS_BYTES / row_bytes);
-    p->terms = cover(of->terms, of->axes, smaller(MOST_TERMS, BLOCK_BYTES / row_bytes));
+    p->results = cover_results(of, SUMS_BYTES / row_bytes);
+    int64_t most_terms = smaller(MOST_TERMS, BLOCK_BYTES / row_bytes);
+    if (of->a.term * sizeof(real) >= PAGE_BYTES / 2) most_terms = smaller(most_terms, 64 * volume(of->terms, 1, of->axes));
+    p->terms = cover(of->terms, of->axes, most_terms, 1);
     /* A packed a has to fit the cache as well. */
     while (packed_a_size(p) * sizeof(real) > SUMS_BYTES && larger(p->results.volume, p->terms.volume) > LEAST_RESULTS) {
-        if (p->results.volume > p->terms.volume) p->results = cover(of->results, of->axes, p->results.volume / 2);
-        else p->terms = cover(of->terms, of->axes, p->terms.volume / 2);
+        if (p->results.volume > p->terms.volume) p->results = cover_results(of, p->results.volume / 2);
+        else p->terms = cover(of->terms, of->axes, p->terms.volume / 2, 1);
     }
     /* For more pieces, cut long sums into slices, or else the results into smaller boxes. */
     p->slices = 1;
     while (p->sets * p->column_pieces * p->results.count * p->slices < wanted) {
         int64_t slice_boxes = p->terms.count / p->slices;
         if (slice_boxes >= 2 && slice_boxes * p->terms.volume >= 4 * p->results.volume) p->slices *= 2;
-        else if (p->results.volume >= 2 * LEAST_RESULTS) p->results = cover(of->results, of->axes, divide_up(p->results.volume, 2));
+        else if (p->results.volume >= 2 * LEAST_RESULTS) p->results = cover_results(of, divide_up(p->results.volume, 2));
         else break;
     }
 }
 
 int correlate(const correlation *of) {
-    plan p = {.of = of, .lanewise = of->groups > 1 && 2 * of->columns <= LANES};
+    plan p = {.of = of, .lanewise = of->columns <= FEW_COLUMNS && of->groups * of->columns > FEW_COLUMNS};
     p.sets = p.lanewise ? 1 : of->groups;
     p.set_columns = of->groups / p.sets * of->columns;
     p.piece_columns = even_part(p.set_columns, p.lanewise ? LANEWISE_COLUMNS : PIECE_COLUMNS, LANES);
@@ -258,7 +286,7 @@ int correlate(const correlation *of) {
     double work = (double)results * terms + MOVE_COST * ((double)results + terms);
     int64_t wanted = pieces_worth(work * p.sets * p.column_pieces * p.pitch);
     choose_boxes(&p, wanted);
-    p.b_vector_stride = spread_stride(p.terms.volume);
+    p.b_vector_stride = spread_stride(p.terms.volume * LANES);
     p.packed_a_size = packed_a_size(&p);
     return run_job(&(job){
         .run = correlate_piece,

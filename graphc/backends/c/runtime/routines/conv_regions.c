@@ -4,6 +4,9 @@
  * from a border, and each phase of a divisor. One run from every axis makes a region. */
 #include "conv.h"
 
+/* Copying from this far back does not wait for the store that it reads. */
+#define LONG_COPY 8
+
 static int64_t greatest_common_divisor(int64_t a, int64_t b) { return b ? greatest_common_divisor(b, a % b) : a; }
 
 /* How many of 0, step, 2 * step, ... are below `limit`, up to `most`. */
@@ -67,25 +70,51 @@ static void scale(progression *line, int64_t a_stride, int64_t other_stride) {
 }
 
 /* Lists each sum of one place from every line, the last line varying fastest. Returns their number. */
-static int64_t combine(place *table, const progression *const *lines, int axes) {
+static int64_t combine(place *table, const progression *lines, int axes) {
     typedef int64_t pair __attribute__((vector_size(sizeof(place)), aligned(sizeof(int64_t)), may_alias));
     pair *places = (pair *)table, first = {0, 0};
     for (int axis = 0; axis < axes; axis++) {
-        if (lines[axis]->count == 0) return 0;
-        first += *(const pair *)&lines[axis]->first;
+        if (lines[axis].count == 0) return 0;
+        first += *(const pair *)&lines[axis].first;
     }
     places[0] = first;
     int64_t count = 1;
     for (int axis = axes - 1; axis >= 0; axis--) {
-        pair step = *(const pair *)&lines[axis]->step;
-        int64_t total = count * lines[axis]->count;
-        for (int64_t i = 0; i < count; i++) {
-            pair value = places[i];
-            for (int64_t at = i + count; at < total; at += count) places[at] = value += step;
+        pair step = *(const pair *)&lines[axis].step;
+        int64_t total = count * lines[axis].count;
+        if (count >= LONG_COPY) {
+#pragma GCC unroll 4
+            for (int64_t at = count; at < total; at++) places[at] = places[at - count] + step;
+        } else {
+            for (int64_t i = 0; i < count; i++) {
+                pair value = places[i];
+#pragma GCC unroll 4
+                for (int64_t at = i + count; at < total; at += count) places[at] = value += step;
+            }
         }
         count = total;
     }
     return count;
+}
+
+static place exchanged(place at) { return (place){at.other, at.a}; }
+
+static void multiply_region(const correlation *of, run *const *runs, const tables *scratch, block work) {
+    const progression *line = &runs[of->axes - 1]->results;
+    bool by_lines = !work.lanewise && of->columns <= FEW_COLUMNS && line->step.a == 1 && line->count >= LANES;
+    progression rows[MOST_AXES], terms[MOST_AXES];
+    for (int axis = 0; axis < of->axes; axis++) {
+        progression along = runs[axis]->terms;
+        terms[axis] = by_lines ? (progression){along.count, exchanged(along.first), exchanged(along.step)} : along;
+        rows[axis] = runs[axis]->results;
+    }
+    work.terms = scratch->terms;
+    work.term_count = combine(scratch->terms, terms, of->axes);
+    if (work.term_count == 0 && work.accumulate) return;
+    work.rows = scratch->rows;
+    work.row_count = combine(scratch->rows, rows, by_lines ? of->axes - 1 : of->axes);
+    if (by_lines) multiply_lines(&work, line, of->columns);
+    else multiply_block(&work);
 }
 
 void multiply_regions(const correlation *of, const box *results, const box *terms, const layout *a, int64_t c_pitch,
@@ -109,19 +138,8 @@ void multiply_regions(const correlation *of, const box *results, const box *term
         {terms->size[0], {0, 0}, {a->term_stride, b_stride}},
     };
 
-    work.rows = scratch->rows;
-    work.terms = scratch->terms;
     for (int axis = 1; axis > 0;) {
-        const progression *row_lines[MOST_AXES], *term_lines[MOST_AXES];
-        for (int i = 0; i < of->axes; i++) {
-            row_lines[i] = &chosen[i]->results;
-            term_lines[i] = &chosen[i]->terms;
-        }
-        work.term_count = combine(scratch->terms, term_lines, of->axes);
-        if (work.term_count > 0 || !work.accumulate) {
-            work.row_count = combine(scratch->rows, row_lines, of->axes);
-            multiply_block(&work);
-        }
+        multiply_region(of, chosen, scratch, work);
         for (axis = of->axes - 1; axis > 0 && ++chosen[axis] == end[axis]; axis--) chosen[axis] = first[axis];
     }
 }

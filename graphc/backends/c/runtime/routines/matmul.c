@@ -3,13 +3,9 @@
 
 #include <string.h>
 
-#ifndef BLOCK_TERMS
-#define BLOCK_TERMS 256
-#endif
+#define BLOCK_TERMS 512
 /* A packed block of b stays in the second-level cache while the rows of a pass by. */
-#ifndef BLOCK_BYTES
 #define BLOCK_BYTES (256 << 10)
-#endif
 /* A multiple of the vector's lanes and of the tiles' heights. */
 #define BLOCK_ROWS 48
 #define COLUMN_UNIT (GC_VECTOR_REGISTERS / 8 * LANES)
@@ -21,6 +17,7 @@
 #ifndef STREAMED_TERMS
 #define STREAMED_TERMS 16
 #endif
+#define PIECES_PER_THREAD 4
 #define CACHED_BYTES (32 << 10)
 /* Moving an element takes about as long as this many multiplications in a full tile. */
 #define MOVE_COST 4
@@ -34,105 +31,119 @@ typedef struct {
     int64_t vector_stride;
 } plan;
 
+/* The tables are relative to a block's corner, so they serve every block of a piece. */
 typedef struct {
     real *a, *b;
-    place *rows, *terms, *packed_terms;
+    /* Takes the place of c when the piece is narrower than a vector. */
+    real *narrow;
+    place *rows, *terms;
+    column_vector *vectors;
+    int64_t columns;
+    bool pack_b;
 } workspace;
 
 static int64_t packed_a_size(const plan *p) { return p->pack_a ? BLOCK_ROWS / LANES * p->vector_stride : 0; }
 
-/* An unpacked b still has its last, partial vector packed. */
 static int64_t packed_b_size(const plan *p) {
     return (p->pack_b ? divide_up(p->piece_columns, LANES) : 1) * p->vector_stride;
 }
 
 static size_t workspace_bytes(const plan *p) {
-    return (packed_a_size(p) + packed_b_size(p)) * sizeof(real) + (BLOCK_ROWS + 2 * p->block_terms) * sizeof(place);
+    return (packed_a_size(p) + packed_b_size(p) + BLOCK_ROWS * LANES) * sizeof(real) +
+           (BLOCK_ROWS + p->block_terms) * sizeof(place) + divide_up(p->piece_columns, LANES) * sizeof(column_vector);
 }
 
-/* The tables are relative to a block's corner, so they serve every block. */
-static workspace prepare_workspace(const plan *p, void *scratch) {
-    workspace w = {.a = scratch};
+static workspace prepare_workspace(const plan *p, int64_t columns, void *scratch) {
+    workspace w = {.a = scratch, .columns = columns, .pack_b = p->pack_b || columns < LANES};
     w.b = w.a + packed_a_size(p);
-    w.rows = (place *)(w.b + packed_b_size(p));
+    w.narrow = w.b + packed_b_size(p);
+    w.rows = (place *)(w.narrow + BLOCK_ROWS * LANES);
     w.terms = w.rows + BLOCK_ROWS;
-    w.packed_terms = w.terms + p->block_terms;
-    for (int64_t r = 0; r < smaller(BLOCK_ROWS, p->of.m); r++)
-        w.rows[r] = (place){p->pack_a ? r / LANES * p->vector_stride + r % LANES : r * p->of.a.row_stride, r * p->of.n};
-    int64_t a_step = p->pack_a ? LANES : p->of.a.column_stride, b_step = p->of.b.row_stride;
-    if (!p->pack_b)
-        for (int64_t t = 0; t < p->block_terms; t++) w.terms[t] = (place){t * a_step, t * b_step};
-    if (p->pack_b || p->of.n % LANES)
-        for (int64_t t = 0; t < p->block_terms; t++) w.packed_terms[t] = (place){t * a_step, t * LANES};
+    w.vectors = (column_vector *)(w.terms + p->block_terms);
+    for (int64_t r = 0, count = smaller(BLOCK_ROWS, p->of.m); r < count; r++) {
+        w.rows[r].a = p->pack_a ? r / LANES * p->vector_stride + r % LANES : r * p->of.a.row_stride;
+        w.rows[r].other = r * (columns < LANES ? LANES : p->of.n);
+    }
+    int64_t a_step = p->pack_a ? LANES : p->of.a.column_stride, b_step = w.pack_b ? LANES : p->of.b.row_stride;
+    for (int64_t t = 0, count = p->block_terms; t < count; t++) w.terms[t] = (place){t * a_step, t * b_step};
+    for (int64_t v = 0; v * LANES < columns; v++) {
+        int64_t column = smaller(v * LANES, larger(columns - LANES, 0));
+        w.vectors[v] = (column_vector){w.pack_b ? v * p->vector_stride : column, column};
+    }
     return w;
 }
 
-/* c (+)= a @ b for one block of terms. */
+static void pack_b(const plan *p, const workspace *w, const real *b, int64_t terms) {
+    int64_t whole = w->columns / LANES, column_stride = p->of.b.column_stride, row_stride = p->of.b.row_stride;
+    pack_columns(w->b, p->vector_stride, b, whole * LANES, column_stride, terms, row_stride);
+    if (w->columns % LANES == 0) return;
+    column_vector last = w->vectors[whole];
+    pack_columns(w->b + last.b, 0, b + last.c * column_stride, w->columns - last.c, column_stride, terms, row_stride);
+}
+
+static void copy_narrow(const workspace *w, real *c, int64_t c_stride, int64_t rows, bool accumulate) {
+    for (int64_t column = 0; column < w->columns; column++) {
+        const real *from = w->narrow + column;
+        real *to = c + column;
+        if (accumulate)
+            for (int64_t r = 0; r < rows; r++) to[r * c_stride] += from[r * LANES];
+        else
+            for (int64_t r = 0; r < rows; r++) to[r * c_stride] = from[r * LANES];
+    }
+}
+
+/* Writes or adds to c the product over one block of terms. */
 static void multiply_terms(const plan *p, const workspace *w, const real *a, const real *b, real *c, int64_t rows,
-                           int64_t columns, int64_t terms, bool accumulate) {
-    int64_t unpacked = p->pack_b ? 0 : columns / LANES * LANES;
-    if (unpacked < columns)
-        pack_columns(w->b, p->vector_stride, b + unpacked, columns - unpacked, p->of.b.column_stride, terms,
-                     p->of.b.row_stride);
-    for (int64_t row = 0; row < rows; row += BLOCK_ROWS) {
-        block work = {
-            .a = a + row * p->of.a.row_stride,
-            .b = b,
-            .c = c + row * p->of.n,
+                           int64_t terms, bool accumulate) {
+    bool narrow = w->columns < LANES;
+    if (w->pack_b) pack_b(p, w, b, terms);
+    for (int64_t row = 0; row < rows; row += BLOCK_ROWS, a += BLOCK_ROWS * p->of.a.row_stride, c += BLOCK_ROWS * p->of.n) {
+        int64_t count = smaller(BLOCK_ROWS, rows - row);
+        if (p->pack_a) pack_columns(w->a, p->vector_stride, a, count, p->of.a.row_stride, terms, p->of.a.column_stride);
+        multiply_block(&(block){
+            .a = p->pack_a ? w->a : a,
+            .b = w->pack_b ? w->b : b,
+            .c = narrow ? w->narrow : c,
             .rows = w->rows,
             .terms = w->terms,
-            .row_count = smaller(BLOCK_ROWS, rows - row),
+            .vectors = w->vectors,
+            .row_count = count,
             .term_count = terms,
-            .columns = unpacked,
-            .b_vector_stride = LANES,
-            .accumulate = accumulate,
-        };
-        if (p->pack_a) {
-            pack_columns(w->a, p->vector_stride, work.a, work.row_count, p->of.a.row_stride, terms,
-                         p->of.a.column_stride);
-            work.a = w->a;
-        }
-        if (unpacked > 0) multiply_block(&work);
-        if (unpacked < columns) {
-            work.b = w->b;
-            work.c += unpacked;
-            work.terms = w->packed_terms;
-            work.columns = columns - unpacked;
-            work.b_vector_stride = p->vector_stride;
-            multiply_block(&work);
-        }
-        /* After the last block of terms, these rows of c are finished and still in the cache. */
+            .vector_count = divide_up(w->columns, LANES),
+            .accumulate = accumulate && !narrow,
+        });
+        if (narrow) copy_narrow(w, c, p->of.n, count, accumulate);
+        /* The one place where rows are finished: after the last block of terms, while still in the cache. */
     }
 }
 
 static void multiply_piece(const void *context, int64_t piece, int64_t slice, real *result, void *scratch) {
     const plan *p = context;
     const product *of = &p->of;
-    workspace w = prepare_workspace(p, scratch);
     int64_t column = piece % p->column_pieces * p->piece_columns;
     int64_t row = piece / p->column_pieces % p->row_pieces * p->piece_rows;
     int64_t first_item = piece / p->column_pieces / p->row_pieces * p->piece_batch;
     int64_t first_term = slice * p->slice_terms, end_term = smaller(first_term + p->slice_terms, of->k);
+    workspace w = prepare_workspace(p, smaller(p->piece_columns, of->n - column), scratch);
     for (int64_t item = first_item; item < smaller(first_item + p->piece_batch, of->batch); item++) {
         const real *a = of->a.data + item * of->a.batch_stride + row * of->a.row_stride;
         const real *b = of->b.data + item * of->b.batch_stride + column * of->b.column_stride;
         real *c = result + (item * of->m + row) * of->n + column;
         for (int64_t term = first_term; term < end_term; term += p->block_terms)
             multiply_terms(p, &w, a + term * of->a.column_stride, b + term * of->b.row_stride, c,
-                           smaller(p->piece_rows, of->m - row), smaller(p->piece_columns, of->n - column),
-                           smaller(p->block_terms, end_term - term), term > first_term);
+                           smaller(p->piece_rows, of->m - row), smaller(p->block_terms, end_term - term), term > first_term);
     }
 }
 
 static void choose_packing(plan *p) {
     const product *of = &p->of;
     bool b_is_cached = (double)of->k * of->n * sizeof(real) <= CACHED_BYTES;
-    p->pack_b = of->b.column_stride != 1 || (of->m > FEW_ROWS && !(b_is_cached && of->n % LANES == 0));
+    p->pack_b = of->b.column_stride != 1 || (of->m > FEW_ROWS && !b_is_cached);
     /* Contiguous rows are as good as packed ones. */
     p->pack_a = of->a.column_stride != 1 && of->m > FEW_ROWS && (double)of->m * of->k * sizeof(real) > CACHED_BYTES;
-    bool streamed = !p->pack_b && !b_is_cached && of->n > 8 * LANES;
+    bool streamed = !p->pack_b && (double)of->k * of->n * sizeof(real) > BLOCK_BYTES && of->n > 8 * LANES;
     p->block_terms = even_part(of->k, streamed ? STREAMED_TERMS : BLOCK_TERMS, LANES);
-    p->vector_stride = spread_stride(p->block_terms);
+    p->vector_stride = spread_stride(p->block_terms * LANES);
 }
 
 /* Cuts the batch first, then the longer side of the result, and the sums only if the result is small. */
@@ -143,11 +154,15 @@ static void choose_pieces(plan *p, int64_t wanted) {
     int64_t widest = BLOCK_BYTES / sizeof(real) / larger(p->block_terms, 64) / COLUMN_UNIT * COLUMN_UNIT;
     int64_t rows = of->m, columns = even_part(of->n, widest, COLUMN_UNIT), slices = 1;
     while (divide_up(of->m, rows) * divide_up(of->n, columns) * slices < wanted) {
-        if (of->k / slices >= 8 * larger(larger(rows, columns), BLOCK_TERMS / 4)) slices *= 2;
-        else if (2 * columns > rows && columns > COLUMN_UNIT) columns = round_up(divide_up(columns, 2), COLUMN_UNIT);
-        else if (rows > FEW_ROWS) rows = round_up(divide_up(rows, 2), FEW_ROWS);
+        if (of->k / slices >= 8 * larger(larger(rows, columns), BLOCK_TERMS / 8)) slices *= 2;
+        else if (columns * (p->pack_a ? 2 : 8) > rows && columns > COLUMN_UNIT) columns = round_up(divide_up(columns, 2), COLUMN_UNIT);
+        else if (rows > FEW_ROWS) rows = round_up(divide_up(rows, 2), rows > 4 * BLOCK_ROWS ? BLOCK_ROWS : FEW_ROWS);
         else break;
     }
+    /* Few threads need few pieces, and taller pieces pack b less often. Joining whole blocks of rows
+     * changes no tile, and so no result. */
+    int64_t spare = divide_up(of->m, rows) * divide_up(of->n, columns) * slices / (PIECES_PER_THREAD * gc_threads());
+    if (rows % BLOCK_ROWS == 0 && spare > 1) rows = even_part(of->m, round_up(rows * spare, BLOCK_ROWS), BLOCK_ROWS);
     p->piece_rows = rows;
     p->piece_columns = columns;
     p->row_pieces = divide_up(of->m, rows);
@@ -181,11 +196,7 @@ static bool suits_dots(const product *of) {
            (of->b.row_stride == 1 || of->m >= of->n);
 }
 
-/* arrays: a, b, c. parameters: batch, m, n, k, then the batch, row and column strides of a and of b. */
-int GC_TYPED(gc_matmul)(void *const *arrays, const int64_t *parameters) {
-    const int64_t *a = parameters + 4, *b = parameters + 7;
-    product of = {parameters[0], parameters[1], parameters[2], parameters[3],
-                  {arrays[0], a[0], a[1], a[2]}, {arrays[1], b[0], b[1], b[2]}, arrays[2]};
+int multiply_matrices(product of) {
     if (of.batch == 0 || of.m == 0 || of.n == 0) return GC_OK;
     if (of.k == 0) {
         memset(of.c, 0, of.batch * of.m * of.n * sizeof(real));
@@ -202,4 +213,11 @@ int GC_TYPED(gc_matmul)(void *const *arrays, const int64_t *parameters) {
     if (suits_dots(&flipped)) return multiply_by_dots(&flipped, 1, of.n);
     /* A single column lies in memory like a single row, which fills the vectors. */
     return multiply_by_tiles(of.n == 1 && of.a.row_stride == 1 ? &flipped : &of);
+}
+
+/* arrays: a, b, c. parameters: batch, m, n, k, then the batch, row and column strides of a and of b. */
+int GC_TYPED(gc_matmul)(void *const *arrays, const int64_t *parameters) {
+    const int64_t *a = parameters + 4, *b = parameters + 7;
+    return multiply_matrices((product){parameters[0], parameters[1], parameters[2], parameters[3],
+                                       {arrays[0], a[0], a[1], a[2]}, {arrays[1], b[0], b[1], b[2]}, arrays[2]});
 }

@@ -15,21 +15,25 @@ typedef struct {
     int64_t a, other;
 } place;
 
+/* Where a vector of adjacent columns starts, in elements. */
+typedef struct {
+    int64_t b, c;
+} column_vector;
+
 /* c[row, column] = the sum over terms of a[row, term] * b[term, column].
  *
- * Rows and terms are tables of places, so a may be a matrix of any strides or the windows of an image.
- * Columns come in vectors. All of b's last vector is read, but only `columns` of c are written. */
+ * All three indices are tables, so an operand may be a matrix of any strides or the windows of an image.
+ * The last vector may overlap the one before it. */
 typedef struct {
     const real *a, *b;
     real *c;
     const place *rows;  /* in a and c */
     const place *terms; /* in a and b */
-    int64_t row_count, term_count, columns;
-    /* From one vector of columns to the next. In c they are adjacent. */
-    int64_t b_vector_stride;
+    const column_vector *vectors;
+    int64_t row_count, term_count, vector_count;
     /* Add to c instead of overwriting it. */
     bool accumulate;
-    /* Each column has its own a: a[row, term, column], with adjacent columns, in whole vectors. */
+    /* Each column has its own a: a[row, term, column], with all its columns side by side. */
     bool lanewise;
 } block;
 
@@ -53,8 +57,11 @@ void scatter_lanes(real *to, int64_t lane_stride, int64_t count, const real *fro
 void pack_columns(real *to, int64_t vector_stride, const real *from, int64_t columns, int64_t column_stride,
                   int64_t length, int64_t stride);
 
-/* Room for `length` vectors, in elements. An odd number of cache lines spreads them over the cache's sets. */
-INLINE int64_t spread_stride(int64_t length) { return (divide_up(length * GC_VECTOR_BYTES, 64) | 1) * 64 / sizeof(real); }
+/* Room for `count` elements. Parts that lie an odd number of cache lines apart do not collide in the cache. */
+INLINE int64_t spread_stride(int64_t count) {
+    int64_t line = CACHE_LINE / sizeof(real);
+    return (divide_up(count, line) | 1) * line;
+}
 
 /* Sharing out the work (matmul_pieces.c) */
 
@@ -96,6 +103,10 @@ typedef struct {
     matrix a, b;
     real *c;
 } product;
+
+/* Writes the whole of c. */
+#define multiply_matrices GC_TYPED(gc_multiply_matrices)
+int multiply_matrices(product);
 
 /* For a product with few columns, whose a has contiguous rows. c may have any strides. */
 #define multiply_by_dots GC_TYPED(gc_multiply_by_dots)

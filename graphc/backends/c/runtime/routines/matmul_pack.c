@@ -1,6 +1,9 @@
 /* Copies between users' arrays and scratch memory, where columns lie side by side in vectors. */
 #include "matmul.h"
 
+/* The hardware does not prefetch across rows that lie far apart. */
+#define ROWS_AHEAD 4
+
 /* Both transposing copies end with a square that overlaps the one before, so as to stay in bounds. */
 
 void gather_lanes(real *to, int64_t pitch, const real *from, const int64_t lanes[LANES], int64_t length,
@@ -39,9 +42,14 @@ void scatter_lanes(real *to, int64_t lane_stride, int64_t count, const real *fro
 void pack_columns(real *to, int64_t vector_stride, const real *from, int64_t columns, int64_t column_stride,
                   int64_t length, int64_t stride) {
     int64_t copied = column_stride == 1 ? columns / LANES : 0;
-    for (int64_t i = 0; copied && i < length; i++)
-        for (int64_t v = 0; v < copied; v++)
+    for (int64_t i = 0; copied && i < length; i++) {
+        for (int64_t v = 0; v < copied; v++) {
+#ifndef NOPF2
+            __builtin_prefetch(from + (i + ROWS_AHEAD) * stride + v * LANES);
+#endif
             store(to + v * vector_stride + i * LANES, load(from + i * stride + v * LANES));
+        }
+    }
     for (int64_t v = copied; v * LANES < columns; v++) {
         int64_t lanes[LANES];
         for (int lane = 0; lane < LANES; lane++) lanes[lane] = smaller(v * LANES + lane, columns - 1) * column_stride;

@@ -4,31 +4,36 @@
 #define MOST_ROWS 6
 #define MOST_VECTORS 4
 #define MOST_LANEWISE_ROWS 3
+#define USUAL_VECTORS (GC_VECTOR_REGISTERS / 8)
 /* A tile needs registers for its sums, for one row of b and for one element of a. */
 #define ROWS_THAT_FIT(vectors) ((GC_VECTOR_REGISTERS - 1 - (vectors)) / (vectors))
-#define USUAL_VECTORS (GC_VECTOR_REGISTERS / 8)
 /* So many rows meet all the columns before the next rows do, while their part of a is in the cache. */
-#ifndef BAND_ROWS
 #define BAND_ROWS 24
-#endif
 
-/* `rows` and `column` say where in the block the tile starts. */
-typedef void (*tile_kernel)(const block *, const place *rows, int64_t column);
+/* Multiplies the tile that starts at this row and this vector of the block. */
+typedef void (*tile_kernel)(const block *, const place *rows, int64_t first_vector);
 
-INLINE void multiply_tile(const block *work, const place *rows, int64_t column, const int height,
+INLINE void multiply_tile(const block *work, const place *rows, int64_t first_vector, const int height,
                           const int width, const bool lanewise) {
+    const column_vector *vectors = work->vectors + first_vector;
     const real *a[MOST_ROWS], *b[MOST_VECTORS];
     vector sums[MOST_ROWS][MOST_VECTORS];
-    UNROLLED for (int v = 0; v < width; v++) b[v] = work->b + (column / LANES + v) * work->b_vector_stride;
-    UNROLLED for (int r = 0; r < height; r++) {
-        a[r] = work->a + rows[r].a + (lanewise ? column : 0);
-        /* Hides how the pointers are related, or the compiler adds them up anew for each term. */
-        __asm__("" : "+r"(a[r]));
-        UNROLLED for (int v = 0; v < width; v++) sums[r][v] = (vector){0};
+    UNROLLED for (int v = 0; v < width; v++) {
+        b[v] = work->b + vectors[v].b;
+        PIN(b[v]);
     }
-    UNROLLED for (int v = 0; v < width; v++) __asm__("" : "+r"(b[v]));
+    UNROLLED for (int r = 0; r < height; r++) {
+        a[r] = work->a + rows[r].a + (lanewise ? first_vector * LANES : 0);
+        PIN(a[r]);
+        UNROLLED for (int v = 0; v < width; v++) {
+            sums[r][v] = (vector){0};
+            if (v * GC_VECTOR_BYTES % CACHE_LINE == 0) __builtin_prefetch(work->c + vectors[v].c + rows[r].other, 1);
+        }
+    }
 
-    for (const place *term = work->terms, *end = term + work->term_count; term != end; term++) {
+    const place *end = work->terms + work->term_count;
+#pragma GCC unroll 2
+    for (const place *term = work->terms; term != end; term++) {
         vector factors[MOST_VECTORS];
         UNROLLED for (int v = 0; v < width; v++) factors[v] = load(b[v] + term->other);
         UNROLLED for (int r = 0; r < height; r++) {
@@ -39,14 +44,16 @@ INLINE void multiply_tile(const block *work, const place *rows, int64_t column, 
         }
     }
 
-    real *c = work->c + column;
-    if (work->accumulate) {
-        UNROLLED for (int r = 0; r < height; r++)
-            UNROLLED for (int v = 0; v < width; v++) sums[r][v] += load(c + rows[r].other + v * LANES);
-    }
+    /* A row is read whole before it is written, so overlapping vectors agree on what they share. */
+    real *c[MOST_VECTORS];
+    bool accumulate = work->accumulate;
+    UNROLLED for (int v = 0; v < width; v++) c[v] = work->c + vectors[v].c;
     UNROLLED for (int r = 0; r < height; r++) {
-        real *row = c + rows[r].other;
-        UNROLLED for (int v = 0; v < width; v++) store(row + v * LANES, sums[r][v]);
+        int64_t row = rows[r].other;
+        if (accumulate) {
+            UNROLLED for (int v = 0; v < width; v++) sums[r][v] += load(c[v] + row);
+        }
+        UNROLLED for (int v = 0; v < width; v++) store(c[v] + row, sums[r][v]);
     }
 }
 
@@ -72,45 +79,25 @@ SHARED_TILES(DEFINE_TILE)
 LANEWISE_TILES(DEFINE_TILE)
 static const tile_kernel kernels[2][MOST_VECTORS][MOST_ROWS] = {SHARED_TILES(LIST_TILE) LANEWISE_TILES(LIST_TILE)};
 
-/* A tile that overhangs the last column goes through a buffer. */
-static void multiply_ragged_tile(tile_kernel kernel, const block *work, const place *rows, int64_t column,
-                                 int64_t height) {
-    real buffer[MOST_ROWS][MOST_VECTORS * LANES];
-    place buffer_rows[MOST_ROWS];
-    for (int64_t r = 0; r < height; r++) buffer_rows[r] = (place){rows[r].a, r * MOST_VECTORS * LANES - column};
-    block buffered = *work;
-    buffered.c = buffer[0];
-    buffered.accumulate = false;
-    kernel(&buffered, buffer_rows, column);
-    int64_t count = work->columns - column;
-    for (int64_t r = 0; r < height; r++) {
-        real *c = work->c + rows[r].other + column;
-        int64_t i = 0;
-        for (; i + LANES <= count; i += LANES)
-            store(c + i, work->accumulate ? load(c + i) + load(buffer[r] + i) : load(buffer[r] + i));
-        for (; i < count; i++) c[i] = work->accumulate ? c[i] + buffer[r][i] : buffer[r][i];
-    }
-}
-
 /* Takes `usual` of what is left, but shares the last two parts evenly: a thin tile waits on its own sums. */
 INLINE int64_t next_part(int64_t left, int64_t usual) {
     return left >= 2 * usual ? usual : left > usual ? (left + 1) / 2 : left;
 }
 
 static void multiply_band(const block *work, const place *rows, int64_t row_count) {
-    static const int rows_that_fit[] = {0, ROWS_THAT_FIT(1), ROWS_THAT_FIT(2), ROWS_THAT_FIT(3), ROWS_THAT_FIT(4)};
-    int64_t usual_width = work->lanewise || row_count <= 2 ? MOST_VECTORS : row_count <= 4 ? larger(3, USUAL_VECTORS) : USUAL_VECTORS;
+    static const int rows_that_fit[] = {ROWS_THAT_FIT(1), ROWS_THAT_FIT(2), ROWS_THAT_FIT(3), ROWS_THAT_FIT(4)};
     int64_t most_rows = work->lanewise ? MOST_LANEWISE_ROWS : MOST_ROWS;
-    for (int64_t column = 0, width; column < work->columns; column += width * LANES) {
-        int64_t vectors_left = divide_up(work->columns - column, LANES);
-        width = vectors_left == 3 ? 3 : next_part(vectors_left, usual_width);
-        bool ragged = column + width * LANES > work->columns;
-        int64_t usual_height = smaller(most_rows, rows_that_fit[width]);
+    /* Few rows leave registers for more vectors. */
+    int64_t usual_width = work->lanewise ? MOST_VECTORS : USUAL_VECTORS;
+    while (usual_width < MOST_VECTORS && row_count <= rows_that_fit[usual_width]) usual_width++;
+    for (int64_t v = 0, width; v < work->vector_count; v += width) {
+        /* No last vector is left alone: it would be slow, and apart from the one that it may overlap. */
+        int64_t left = work->vector_count - v;
+        width = left == 3 ? 3 : next_part(left, usual_width);
+        int64_t usual_height = smaller(most_rows, rows_that_fit[width - 1]);
         for (int64_t row = 0, height; row < row_count; row += height) {
             height = next_part(row_count - row, usual_height);
-            tile_kernel kernel = kernels[work->lanewise][width - 1][height - 1];
-            if (ragged) multiply_ragged_tile(kernel, work, rows + row, column, height);
-            else kernel(work, rows + row, column);
+            kernels[work->lanewise][width - 1][height - 1](work, rows + row, v);
         }
     }
 }

@@ -24,6 +24,7 @@
 #endif
 
 #define LANES (GC_VECTOR_BYTES * 8 / GC_BITS)
+#define CACHE_LINE 64
 #define INLINE static inline __attribute__((always_inline))
 #ifdef __clang__
 #define UNROLLED _Pragma("clang loop unroll(full)")
@@ -41,6 +42,9 @@ INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 INLINE int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 INLINE int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
 INLINE int64_t round_up(int64_t count, int64_t size) { return divide_up(count, size) * size; }
+
+/* Hides where a pointer came from, so that the compiler keeps it in a register instead of deriving it anew. */
+#define PIN(pointer) __asm__("" : "+r"(pointer))
 
 #define LANES_2(pick, how, i) pick(i, how), pick(i + 1, how)
 #define LANES_4(pick, how, i) LANES_2(pick, how, i), LANES_2(pick, how, i + 2)
