@@ -1,0 +1,40 @@
+"""A symbolic tensor compiler with automatic differentiation."""
+
+from graphc import _bindings, compile, gradient, tensor  # noqa: F401
+from graphc.autodiff.forward import Rop
+from graphc.autodiff.reverse import Lop, grad
+from graphc.compile import In, Mode, Out, as_op, function
+from graphc.config import change_flags, config
+from graphc.graph.basic import Apply, Constant, Generic, Type, Variable
+from graphc.graph.fgraph import FunctionGraph, MissingInputError
+from graphc.graph.op import Op
+from graphc.graph.shared import shared
+from graphc.graph.traversal import clone
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Apply",
+    "Constant",
+    "FunctionGraph",
+    "Generic",
+    "In",
+    "Lop",
+    "MissingInputError",
+    "Mode",
+    "Op",
+    "Out",
+    "Rop",
+    "Type",
+    "Variable",
+    "as_op",
+    "change_flags",
+    "clone",
+    "compile",
+    "config",
+    "function",
+    "grad",
+    "gradient",
+    "shared",
+    "tensor",
+]

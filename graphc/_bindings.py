@@ -1,0 +1,13 @@
+"""Fills `graph.late`: the one place where low layers are given what they need from higher ones."""
+
+from graphc import tensor
+from graphc.autodiff.forward import transpose_gradient
+from graphc.compile.function import function
+from graphc.graph.late import late
+from graphc.ops.indexing import getitem
+from graphc.ops.infer_shape import infer_shape
+from graphc.ops.shape import dimshuffle, size, with_static_shape
+
+vars(late).update({name: getattr(tensor, name) for name in tensor.__all__})
+for _needed in (dimshuffle, function, getitem, infer_shape, size, transpose_gradient, with_static_shape):
+    setattr(late, _needed.__name__, _needed)

@@ -1,0 +1,103 @@
+"""Forward mode: `Rop`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphc.autodiff.paths import Step, conform, is_zero, steps_between, zeros_for
+from graphc.autodiff.policy import Policy
+from graphc.autodiff.reverse import backpropagate
+from graphc.graph.basic import Variable, as_list, shaped_like
+from graphc.graph.dtypes import discrete_dtypes, gradient_dtype
+from graphc.graph.gradient_types import disconnected_type, is_disconnected, is_null
+from graphc.graph.op import MethodNotDefined, Op
+from graphc.graph.origin import extend_message, inherit_origin
+from graphc.graph.tensor import Tensor
+from graphc.ops import math
+from graphc.ops.convert import as_tensor_variable
+
+
+def transpose_gradient(op: Op, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+    """`R_op` for an Op that has only a gradient.
+
+    The gradient is linear in the outputs' gradients, so its own gradient in them is its transpose.
+    """
+    outputs = op.make_node(*inputs).outputs
+    probes = [math.identity(zeros_for(y)) if isinstance(y, Tensor) else zeros_for(y) for y in outputs]
+    gradients = op.L_op(inputs, outputs, probes)
+    seeds = [(g, point) for g, point in zip(gradients, eval_points) if point is not None]
+    if nulls := [g for g, _ in seeds if is_null(g)]:
+        return [nulls[0]] * len(outputs)
+    seeds = [(g, conform(point, g, "a tangent.")) for g, point in seeds if not is_disconnected(g)]
+    try:
+        tangents = backpropagate(seeds, probes, blocked=[*inputs, *outputs])
+    except MethodNotDefined as error:
+        extend_message(error, f"\nIt is part of the gradient of {op}, which therefore must define R_op.")
+        raise
+    return [zeros_for(y) if is_disconnected(tangent) else tangent for y, tangent in zip(outputs, tangents)]
+
+
+def propagate(results: Sequence[Any], seeds: Sequence[tuple[Any, Any]]) -> list[Any]:
+    """The tangent of each result, given the pairs (variable, tangent). Some may be null or disconnected."""
+    # None stands for a tangent of zero.
+    tangents: dict[Any, Any] = {}
+    for variable, tangent in seeds:
+        _add(tangents, variable, conform(tangent, variable, f"the evaluation point for {variable}."))
+    steps = steps_between(set(tangents), results)
+    needed = set(results)
+    for step in reversed(steps):
+        if not needed.isdisjoint(step.outputs):
+            needed.update(x for x, row in zip(step.inputs, step.links) if any(row))
+    for step in steps:
+        if not needed.isdisjoint(step.outputs):
+            with inherit_origin(step.origin):
+                _step_forward(step, tangents)
+    return [(tangents[y] or zeros_for(y)) if y in tangents else disconnected_type() for y in results]
+
+
+def _add(tangents: dict[Any, Any], variable: Any, tangent: Any) -> None:
+    terms = [term for term in (tangents.get(variable), tangent) if term is not None and not is_zero(term)]
+    tangents[variable] = next(filter(is_null, terms), None) or (sum(terms[1:], terms[0]) if terms else None)
+
+
+def _step_forward(step: Step, tangents: dict[Any, Any]) -> None:
+    points = [tangents.get(x) if any(row) else None for x, row in zip(step.inputs, step.links)]
+    moving = [point for point in points if point is not None]
+    is_discrete = [getattr(y.type, "dtype", None) in discrete_dtypes for y in step.outputs]
+    found: Sequence[Any]
+    if nulls := list(filter(is_null, moving)):
+        found = nulls[:1] * len(step.outputs)
+    elif not moving or all(is_discrete):
+        found = [None] * len(step.outputs)
+    else:
+        try:
+            found = step.op.R_op(step.inputs, points)
+        except MethodNotDefined as error:
+            extend_message(error, step.blame())
+            raise
+        if not isinstance(found, list | tuple) or len(found) != len(step.outputs):
+            raise ValueError(f"R_op must return a list of {len(step.outputs)} tangents.{step.blame()}")
+    for j, (y, tangent) in enumerate(zip(step.outputs, found)):
+        if any(row[j] for row in step.links):
+            is_still = (
+                tangent is None or is_disconnected(tangent) or (is_discrete[j] and not is_null(tangent))
+            )
+            _add(tangents, y, None if is_still else conform(tangent, y, f"the tangent from {step.op}."))
+
+
+def Rop(
+    f: Any, wrt: Any, eval_points: Any, disconnected_outputs: str = "raise", return_disconnected: str = "zero"
+) -> Any:
+    """The Jacobian of `f` with respect to `wrt`, times `eval_points`. Each may be a variable or a list.
+
+    For a result that does not depend on `wrt`, the last two arguments act as their twins in `grad`.
+    """
+    results, variables = as_list(f), as_list(wrt)
+    points = [p if isinstance(p, Variable) else as_tensor_variable(p) for p in as_list(eval_points)]
+    if len(variables) != len(points):
+        raise ValueError(f"Rop needs one evaluation point for each of {len(variables)} variables.")
+    points = [
+        math.cast(p, gradient_dtype(x.dtype)) if isinstance(p, Tensor) and p.dtype in discrete_dtypes else p
+        for x, p in zip(variables, points)
+    ]
+    policy = Policy("disconnected_outputs", disconnected_outputs, return_disconnected)
+    return shaped_like(f, list(map(policy.settle, propagate(results, list(zip(variables, points))), results)))

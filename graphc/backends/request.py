@@ -1,0 +1,36 @@
+"""What the compiler asks of a backend."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from graphc.graph.fgraph import FunctionGraph
+from graphc.graph.shared import Container
+
+
+@dataclass
+class Request:
+    """A function to be made.
+
+    The graph's inputs are the arguments, then one for each of `containers`. Its outputs are the results,
+    then one for each of `updated`, which says into which container that value goes.
+
+    A backend returns a callable that takes all arguments by position. It gives a list of the results, or
+    with `single` the only one. Either all updates happen, or none.
+    """
+
+    #: The graph as it was built. Only until `rewritten` is called, which changes it in place.
+    graph: FunctionGraph
+    rewritten: Callable[[], FunctionGraph]
+    #: Names the rules that `rewritten` applies. None if their code is not all graphc's own.
+    rewrites: str | None
+    containers: list[Container]
+    updated: list[int]
+    single: bool
+    #: Gives argument `position` in its type's own form, or raises.
+    convert: Callable[[int, Any], Any]
+
+    @property
+    def argument_count(self) -> int:
+        """The number of inputs that the caller passes."""
+        return len(self.graph.inputs) - len(self.containers)

@@ -1,0 +1,27 @@
+"""`function` and its modes: the driver of the pipeline."""
+
+from graphc.compile.function import Function, FunctionMaker, function
+from graphc.compile.interface import In, Out, UnusedInputError
+from graphc.compile.mode import FAST_COMPILE, FAST_RUN, Mode, get_default_mode, get_mode
+from graphc.graph.shared import SharedVariable, shared
+from graphc.ops.from_function import as_op
+from graphc.ops.gradient_control import ViewOp, view_op
+
+__all__ = [
+    "FAST_COMPILE",
+    "FAST_RUN",
+    "Function",
+    "FunctionMaker",
+    "In",
+    "Mode",
+    "Out",
+    "SharedVariable",
+    "UnusedInputError",
+    "ViewOp",
+    "as_op",
+    "function",
+    "get_default_mode",
+    "get_mode",
+    "shared",
+    "view_op",
+]

@@ -1,0 +1,188 @@
+"""`function`: from a graph to something to call."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from graphc.backends.python import NumPyFunction
+from graphc.backends.request import Request
+from graphc.compile.interface import In, Out, close_graph
+from graphc.compile.mode import Mode, get_mode
+from graphc.config import config
+from graphc.graph.basic import as_list
+from graphc.graph.fgraph import FunctionGraph
+from graphc.graph.origin import extend_message
+from graphc.graph.shared import SharedVariable
+from graphc.rewrite import optimize
+from graphc.rewrite.engine import RULES
+
+_BACKENDS: dict[str, Callable[[Request], Any]] = {"py": NumPyFunction}
+
+
+class FunctionMaker:
+    """What a function was made from: its `inputs`, `outputs` and `mode`, and the rewritten `fgraph`."""
+
+    def __init__(self, inputs: list[In], outputs: list[Out], mode: Mode, graph: FunctionGraph) -> None:
+        self.inputs, self.outputs, self.mode = inputs, outputs, mode
+        self._graph = graph
+
+    @functools.cached_property
+    def rewrites(self) -> list[tuple[str, str]]:
+        """For each rewrite that fired, in order: the rule's name, and the Op that it replaced."""
+        # A function that is found in the cache needs no rewriting, so this waits until it is asked for.
+        return optimize(self._graph, self.mode.optimizer)
+
+    @property
+    def fgraph(self) -> FunctionGraph:
+        """The graph that runs."""
+        _ = self.rewrites
+        return self._graph
+
+    def convert(self, position: int, value: Any) -> Any:
+        """Argument `position` in its type's own form."""
+        given = self.inputs[position]
+        try:
+            return given.variable.type.filter(value, strict=given.strict, allow_downcast=given.allow_downcast)
+        except Exception as error:
+            where = f", made at:\n  {given.variable.origin}" if given.variable.origin else "."
+            extend_message(error, f"\nBad input argument {position}, for {given.variable}{where}")
+            raise
+
+    def link(self, shared: Sequence[SharedVariable], updated: list[int], single: bool) -> Any:
+        """The backend's callable."""
+        chosen = [rule for rule in RULES.values() if self.mode.optimizer.admits(rule.tags | set(rule.stages))]
+        is_own = all(rule.transform.__module__.startswith("graphc.") for rule in chosen)
+        containers = [variable.container for variable in shared]
+        rewrites = repr(self.mode) if is_own else None
+        request = Request(
+            self._graph, lambda: self.fgraph, rewrites, containers, updated, single, self.convert
+        )
+        return _BACKENDS[self.mode.linker](request)
+
+
+class Function:
+    """A compiled graph. Call it with a value for each input, by position or by name.
+
+    Arguments are always checked, at next to no cost, so setting `trust_input` has no effect.
+    """
+
+    def __init__(
+        self,
+        maker: FunctionMaker,
+        shared: list[SharedVariable],
+        updated: list[int],
+        form: Any,
+        name: str | None,
+    ) -> None:
+        self.maker, self.name = maker, name
+        self.trust_input = False
+        self._shared = shared
+        self._keys = list(form) if isinstance(form, Mapping) else None
+        self._single = form is not None and not isinstance(form, list | tuple | Mapping)
+        self._defaults = {
+            i: maker.convert(i, x.value) for i, x in enumerate(maker.inputs) if x.value is not None
+        }
+        self._stateful = [position for position, given in enumerate(maker.inputs) if given.update is not None]
+        # One order for all functions, so that no two wait for each other.
+        self._locks = sorted({shared[position].container.lock for position in updated}, key=id)
+        self._run = maker.link(shared, updated, self._single and not self._stateful)
+        is_plain = not (self._locks or self._stateful or self._keys is not None)
+        self._plain_count = len(maker.inputs) if is_plain else -1
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if len(arguments) == self._plain_count and not keywords:
+            return self._run(*arguments)
+        if keywords or len(arguments) != len(self.maker.inputs):
+            arguments = self._bind(arguments, keywords)
+        held = 0
+        try:
+            for lock in self._locks:
+                lock.acquire()
+                held += 1
+            results = self._run(*arguments)
+        finally:
+            for lock in self._locks[:held]:
+                lock.release()
+        if self._stateful:
+            count = len(self.maker.outputs)
+            self._defaults.update(zip(self._stateful, results[count:]))
+            results = results[0] if self._single else results[:count]
+        return results if self._keys is None else dict(zip(self._keys, results))
+
+    def _bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[Any, ...]:
+        inputs = self.maker.inputs
+        if len(arguments) > len(inputs):
+            raise TypeError(f"Too many arguments: {self} takes {len(inputs)}, but got {len(arguments)}.")
+        values = dict(enumerate(arguments))
+        for name, value in keywords.items():
+            position = self._position(name)
+            if position in values:
+                raise TypeError(f"{self} got two values for the input {name!r}.")
+            values[position] = value
+        values = self._defaults | values
+        if missing := [given.variable for position, given in enumerate(inputs) if position not in values]:
+            raise TypeError(f"Missing required input: {self} got no value for {missing}.")
+        return tuple(values[position] for position in range(len(inputs)))
+
+    def _position(self, key: Any) -> int:
+        found = [i for i, given in enumerate(self.maker.inputs) if key in (i, given.name, given.variable)]
+        if len(found) != 1:
+            names = [given.name for given in self.maker.inputs]
+            raise TypeError(f"{self} has {len(found)} inputs named {key!r}. The names are {names}.")
+        return found[0]
+
+    def __getitem__(self, key: Any) -> Any:
+        """The default value of an input, by its position, name or variable."""
+        return self._defaults.get(self._position(key))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        position = self._position(key)
+        self._defaults[position] = self.maker.convert(position, value)
+
+    def get_shared(self) -> list[SharedVariable]:
+        """The shared variables that the function reads or updates."""
+        return list(self._shared)
+
+    def __repr__(self) -> str:
+        return f"<function {self.name}>" if self.name else "<function>"
+
+
+def function(
+    inputs: Sequence[Any],
+    outputs: Any = None,
+    mode: Mode | str | None = None,
+    updates: Any = None,
+    givens: Any = None,
+    no_default_updates: bool | list[Any] = False,
+    accept_inplace: bool = False,
+    name: str | None = None,
+    rebuild_strict: bool = True,
+    allow_input_downcast: bool | None = None,
+    profile: Any = None,
+    on_unused_input: str | None = None,
+) -> Function:
+    """Compiles the graph from `inputs` to `outputs`: a variable, a list or a dict of them, or None.
+
+    `updates` pairs shared variables with their next values. Outputs and updates all read the old values,
+    and a call that fails updates nothing. `givens` pairs variables with what replaces them.
+    `no_default_updates` turns off the `default_update` of all shared variables, or of those listed.
+    `allow_input_downcast` lets arguments lose precision. `on_unused_input` is "raise", "warn" or "ignore".
+    `accept_inplace` has no effect: an Op that overwrites an input gets a copy.
+    """
+    if not isinstance(inputs, list | tuple):
+        raise TypeError(f"The inputs must be a list, even of one variable, not {inputs!r}.")
+    if profile:
+        raise NotImplementedError("Profiling is not supported.")
+    declared = [dataclasses.replace(x) if isinstance(x, In) else In(x) for x in inputs]
+    for given in declared:
+        given.allow_downcast = allow_input_downcast if given.allow_downcast is None else given.allow_downcast
+    results = list(outputs.values()) if isinstance(outputs, Mapping) else as_list(outputs)
+    unused = on_unused_input or config.on_unused_input
+    graph, shared, updated = close_graph(
+        declared, results, updates, givens, no_default_updates, rebuild_strict, unused
+    )
+    maker = FunctionMaker(
+        declared, [y if isinstance(y, Out) else Out(y) for y in results], get_mode(mode), graph
+    )
+    return Function(maker, shared, updated, outputs, name)

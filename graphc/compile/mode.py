@@ -1,0 +1,77 @@
+"""A mode chooses a backend and the rewrites."""
+
+import copy
+from typing import Any, Self
+
+from graphc.config import config
+from graphc.rewrite import Query
+
+#: The backend behind each name of a linker.
+_LINKERS = {"py": "py"} | dict.fromkeys(["c", "cvm", "cvm_nogc", "c|py", "c|py_nogc", "vm", "vm_nogc"], "c")
+#: The tags behind each name of an optimizer.
+_OPTIMIZERS = {
+    "None": (),
+    "merge": ("merge",),
+    "fast_compile": ("fast_compile",),
+    "stabilize": ("fast_compile", "canonicalize", "stabilize"),
+    "fast_run": ("fast_run",),
+    "default": ("fast_run",),
+}
+
+
+class Mode:
+    """How to compile.
+
+    `linker` is "c" for native code, or "py" for NumPy. `optimizer` is "fast_run", "stabilize",
+    "fast_compile", "merge" or None.
+    """
+
+    def __init__(self, linker: str | None = None, optimizer: Any = "default") -> None:
+        if (linker or "c") not in _LINKERS:
+            raise ValueError(f"There is no linker {linker!r}. Use 'c' or 'py'.")
+        if not isinstance(optimizer, Query) and str(optimizer) not in _OPTIMIZERS:
+            raise ValueError(f"There is no optimizer {optimizer!r}. Use one of {', '.join(_OPTIMIZERS)}.")
+        self.linker = _LINKERS[linker or "c"]
+        self.optimizer = (
+            optimizer if isinstance(optimizer, Query) else Query().including(*_OPTIMIZERS[str(optimizer)])
+        )
+
+    def including(self, *tags: str) -> Self:
+        """This mode, with the rules that have one of these names or tags."""
+        return self._with(self.optimizer.including(*tags))
+
+    def excluding(self, *tags: str) -> Self:
+        """This mode, without the rules that have one of these names or tags."""
+        return self._with(self.optimizer.excluding(*tags))
+
+    def _with(self, optimizer: Query) -> Self:
+        changed = copy.copy(self)
+        changed.optimizer = optimizer
+        return changed
+
+    def __repr__(self) -> str:
+        include, exclude = sorted(self.optimizer.include), sorted(self.optimizer.exclude)
+        return f"Mode(linker={self.linker!r}, including={include}, excluding={exclude})"
+
+
+FAST_RUN = Mode("c", "fast_run")
+FAST_COMPILE = Mode("py", "fast_compile")
+predefined_modes = {"FAST_RUN": FAST_RUN, "Mode": FAST_RUN, "FAST_COMPILE": FAST_COMPILE}
+
+
+def get_mode(mode: Mode | str | None) -> Mode:
+    """A mode from itself, from its name, or from `config.mode`. A named one follows `config.optimizer_*`."""
+    mode = config.mode if mode is None else mode
+    if isinstance(mode, Mode):
+        return mode
+    if mode not in predefined_modes:
+        raise ValueError(f"There is no mode {mode!r}. Use 'FAST_RUN', 'FAST_COMPILE' or a Mode.")
+    including = [tag for tag in config.optimizer_including.split(":") if tag]
+    excluding = [tag for tag in config.optimizer_excluding.split(":") if tag]
+    named = predefined_modes[mode]
+    return named.including(*including).excluding(*excluding) if including or excluding else named
+
+
+def get_default_mode() -> Mode:
+    """The mode that `config.mode` names."""
+    return get_mode(None)

@@ -1,0 +1,164 @@
+"""Settings. Code overrides `GRAPHC_FLAGS`, which overrides the file `~/.graphcrc` (or `$GRAPHCRC`)."""
+
+import configparser
+import contextlib
+import difflib
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A default, and the function that checks a new value or parses it from text."""
+
+    default: Any
+    parse: Callable[[Any], Any] = str
+
+
+def _choice(default: str, *others: str) -> Setting:
+    def parse(value: Any) -> str:
+        if value not in (default, *others):
+            raise ValueError(f"choose one of {', '.join((default, *others))}")
+        return value
+
+    return Setting(default, parse)
+
+
+def _mode(value: Any) -> Any:
+    if isinstance(value, str) and value not in ("Mode", "FAST_RUN", "FAST_COMPILE"):
+        raise ValueError("choose FAST_RUN, FAST_COMPILE or a Mode object")
+    return value
+
+
+def _count(value: Any) -> int:
+    if not re.fullmatch(r"\d+", str(value)):
+        raise ValueError("give a whole number, 0 or more")
+    return int(value)
+
+
+def _default_cache_dir() -> str:
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return os.environ.get("GRAPHC_CACHE_DIR") or os.path.join(base, "graphc")
+
+
+SETTINGS: dict[str, Setting] = {
+    "floatX": _choice("float64", "float32"),
+    "device": _choice("cpu"),
+    "mode": Setting("FAST_RUN", _mode),
+    "optimizer_including": Setting(""),
+    "optimizer_excluding": Setting(""),
+    "on_unused_input": _choice("raise", "warn", "ignore"),
+    "cache_dir": Setting(_default_cache_dir(), lambda path: os.path.expanduser(os.fspath(path))),
+    "cc": Setting(os.environ.get("CC") or "cc"),
+    "cflags": Setting(""),
+    "threads": Setting(0, _count),
+    "unittests.rseed": Setting(666, _count),
+}
+
+
+class Config:
+    """The settings as attributes. A dotted name is reached through its section: `config.unittests.rseed`."""
+
+    _values: dict[str, Any]
+    _prefix: str
+
+    def __init__(self, values: dict[str, Any], prefix: str = "") -> None:
+        vars(self).update(_values=values, _prefix=prefix)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        name = self._prefix + name
+        if name in self._values:
+            return self._values[name]
+        if any(known.startswith(name + ".") for known in SETTINGS):
+            return Config(self._values, name + ".")
+        raise AttributeError(_unknown(name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        name = self._prefix + name
+        if name not in SETTINGS:
+            raise AttributeError(_unknown(name))
+        try:
+            self._values[name] = SETTINGS[name].parse(value)
+        except ValueError as error:
+            raise ValueError(f"{value!r} is not a value of the setting {name}: {error}.") from None
+
+    def __delattr__(self, name: str) -> None:
+        setattr(self, name, SETTINGS[self._prefix + name].default)
+
+    def __dir__(self) -> list[str]:
+        names = (name.removeprefix(self._prefix) for name in SETTINGS if name.startswith(self._prefix))
+        return sorted({name.partition(".")[0] for name in names})
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{name} = {value!r}" for name, value in self._values.items())
+
+
+def _unknown(name: str) -> str:
+    close = difflib.get_close_matches(name, SETTINGS, n=1, cutoff=0.5)
+    return f"There is no setting {name!r}." + (f" Did you mean {close[0]!r}?" if close else "")
+
+
+def parse_flags(text: str, source: str) -> dict[str, str]:
+    """Reads `name=value` pairs between commas. A value that holds a comma is quoted."""
+    flags = {}
+    for item in re.findall(r"""(?:[^,"']|"[^"]*"|'[^']*')+""", text):
+        name, equals, value = item.partition("=")
+        if equals:
+            flags[name.strip()] = value.strip().strip("\"'")
+        elif item.strip():
+            raise ValueError(f"{source}: write {item.strip()!r} as name=value.")
+    return flags
+
+
+def parse_file(path: Path) -> dict[str, str]:
+    """Reads an INI file. Settings without a dot stand under `[global]`, or before the first section."""
+    parser = configparser.ConfigParser(inline_comment_prefixes=("#", ";"), interpolation=None, strict=False)
+    parser.optionxform = str  # type: ignore[method-assign, assignment]
+    data = path.read_bytes()
+    text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
+    try:
+        parser.read_file(["[global]", *(line.strip() for line in text.splitlines())])
+    except configparser.ParsingError as error:
+        number, line = error.errors[0]
+        raise ValueError(f"{path}, line {number - 1}: write {line} as name = value.") from None
+    return {
+        name if section.lower() == "global" else f"{section}.{name}": value.strip("\"'")
+        for section in parser.sections()
+        for name, value in parser[section].items()
+    }
+
+
+def apply_flags(flags: Mapping[str, str], source: str) -> None:
+    """Sets each flag. An error names `source`."""
+    for name, value in flags.items():
+        try:
+            setattr(config, name, value)
+        except (AttributeError, ValueError) as error:
+            raise ValueError(f"{source}: {error}") from None
+
+
+@contextlib.contextmanager
+def change_flags(flags: Mapping[str, Any] | None = None, **more: Any) -> Iterator[None]:
+    """Changes settings inside a `with` block or a decorated function."""
+    changes = {**(flags or {}), **more}
+    before = {name: getattr(config, name) for name in changes}
+    try:
+        for name, value in changes.items():
+            setattr(config, name, value)
+        yield
+    finally:
+        config._values.update(before)
+
+
+config = Config({name: setting.default for name, setting in SETTINGS.items()})
+
+_file = Path(os.path.expanduser(os.environ.get("GRAPHCRC", "~/.graphcrc")))
+if _file.is_file():
+    apply_flags(parse_file(_file), str(_file))
+apply_flags(parse_flags(os.environ.get("GRAPHC_FLAGS", ""), "GRAPHC_FLAGS"), "GRAPHC_FLAGS")

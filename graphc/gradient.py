@@ -1,0 +1,31 @@
+"""Differentiation."""
+
+from graphc.autodiff.forward import Rop
+from graphc.autodiff.policy import DisconnectedInputError, NullTypeGradError
+from graphc.autodiff.reverse import Lop, grad
+from graphc.graph.gradient_types import (
+    DisconnectedType,
+    NullType,
+    disconnected_type,
+    grad_not_implemented,
+    grad_undefined,
+)
+from graphc.ops.gradient_control import disconnected_grad, grad_clip, grad_scale, undefined_grad, zero_grad
+
+__all__ = [
+    "DisconnectedInputError",
+    "DisconnectedType",
+    "Lop",
+    "NullType",
+    "NullTypeGradError",
+    "Rop",
+    "disconnected_grad",
+    "disconnected_type",
+    "grad",
+    "grad_clip",
+    "grad_not_implemented",
+    "grad_scale",
+    "grad_undefined",
+    "undefined_grad",
+    "zero_grad",
+]

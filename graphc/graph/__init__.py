@@ -1,0 +1,1 @@
+"""Types, variables, Ops and the graphs that they form."""

@@ -1,0 +1,103 @@
+"""The protocol that every Op follows, built in or a user's."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+from graphc.graph.basic import Apply, Variable
+from graphc.graph.late import late
+
+
+class MethodNotDefined(NotImplementedError):
+    """An Op lacks a method that was needed."""
+
+
+class Op:
+    """An operation on variables.
+
+    A subclass defines `make_node` (or `itypes` and `otypes`) and `perform`. It may add `infer_shape`,
+    `grad` or `L_op`, `R_op` and `connection_pattern`. `__props__` names the attributes that make two
+    instances equal; without it, an instance equals only itself.
+    """
+
+    __props__: tuple[str, ...]
+    itypes: Sequence[Any] | None = None
+    otypes: Sequence[Any] | None = None
+    default_output: int | None = None
+    #: Whether running the Op does more than compute its outputs. Such nodes keep their order.
+    has_effects = False
+    #: Whether zero gradients of the outputs are sure to give zero gradients of the inputs.
+    passes_zero_gradients = False
+
+    def make_node(self, *inputs: Any) -> Apply:
+        """Checks `inputs`, and returns the node that applies this Op to them."""
+        if self.itypes is None or self.otypes is None:
+            raise MethodNotDefined(f"{self} must define make_node, or itypes and otypes.")
+        if len(inputs) != len(self.itypes):
+            raise ValueError(f"{self} takes {len(self.itypes)} inputs, not {len(inputs)}.")
+        converted = [type.filter_variable(value) for type, value in zip(self.itypes, inputs)]
+        return Apply(self, converted, [type() for type in self.otypes])
+
+    def __call__(self, *inputs: Any, return_list: bool = False, **options: Any) -> Any:
+        outputs = self.make_node(*inputs, **options).outputs
+        if self.default_output is not None:
+            outputs = [outputs[self.default_output]]
+        return outputs[0] if len(outputs) == 1 and not return_list else list(outputs)
+
+    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
+        """Computes the outputs in Python, and puts output `i` into `output_storage[i][0]`."""
+        hint = " graphc does not run an Op's own C code." if hasattr(self, "c_code") else ""
+        raise MethodNotDefined(f"{self} cannot run: it must define perform.{hint}")
+
+    def infer_shape(self, *arguments: Any) -> Any:
+        """The outputs' extents from the inputs', given `(node, shapes)` or `(fgraph, node, shapes)`."""
+        raise MethodNotDefined(f"{self} does not define infer_shape.")
+
+    def grad(self, inputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
+        """The gradient of a cost with respect to each input, given that with respect to each output."""
+        if type(self).L_op is Op.L_op:
+            raise MethodNotDefined(f"{self} cannot be differentiated: it must define grad or L_op.")
+        return self.L_op(inputs, self.make_node(*inputs).outputs, output_grads)
+
+    def L_op(self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
+        """The same as `grad`, for a rule that also uses the outputs."""
+        return self.grad(inputs, output_grads)
+
+    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+        """How each output changes when the inputs change by `eval_points`. None stands for no change."""
+        return late.transpose_gradient(self, inputs, eval_points)
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        """For each input, and for each output: whether the input's elements affect the output's."""
+        return [[True] * len(node.outputs) for _ in node.inputs]
+
+    def do_constant_folding(self, node: Apply) -> bool:
+        """Whether a node with constant inputs may be computed when compiling."""
+        return not self.has_effects
+
+    def _props(self) -> tuple[Any, ...]:
+        return tuple([getattr(self, name) for name in self.__props__])
+
+    def __eq__(self, other: Any) -> bool:
+        if self is other:
+            return True
+        return type(self) is type(other) and hasattr(self, "__props__") and self._props() == other._props()
+
+    def __hash__(self) -> int:
+        return hash((type(self), self._props())) if hasattr(self, "__props__") else object.__hash__(self)
+
+    def __str__(self) -> str:
+        props = ", ".join(f"{name}={getattr(self, name)}" for name in getattr(self, "__props__", ()))
+        return type(self).__name__ + (f"{{{props}}}" if props else "")
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def call_infer_shape(node: Apply, shapes: Sequence[Sequence[Variable] | None], fgraph: Any = None) -> Any:
+    """Calls the `infer_shape` of the node's Op in whichever of its two forms that has."""
+    try:
+        inspect.signature(node.op.infer_shape).bind(node, shapes)
+    except TypeError:
+        return node.op.infer_shape(fgraph, node, shapes)
+    return node.op.infer_shape(node, shapes)

@@ -1,0 +1,61 @@
+"""The user's line behind a variable, and errors that quote it."""
+
+import contextlib
+import linecache
+import os
+import sys
+from collections.abc import Iterator
+from contextvars import ContextVar
+from types import FrameType
+from typing import NamedTuple
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class Origin(NamedTuple):
+    """A line of the user's program."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        text = linecache.getline(self.file, self.line).strip()
+        return f'File "{self.file}", line {self.line}' + (f"\n    {text}" if text else "")
+
+
+_inherited: ContextVar[Origin | None] = ContextVar("inherited_origin", default=None)
+
+
+def current_origin() -> Origin | None:
+    """The innermost line on the stack that lies outside graphc, unless one is being inherited."""
+    if inherited := _inherited.get():
+        return inherited
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return None if frame is None else Origin(frame.f_code.co_filename, frame.f_lineno)
+
+
+@contextlib.contextmanager
+def inherit_origin(origin: Origin | None) -> Iterator[None]:
+    """Credits the variables made in this block to `origin`: gradients and rewrites stand for that line."""
+    token = _inherited.set(origin)
+    try:
+        yield
+    finally:
+        _inherited.reset(token)
+
+
+def blame(op: object, origin: Origin | None) -> str:
+    """The closing lines of an error message: the Op, and where the user made it."""
+    return f"\nIn {op}" + (f", made at:\n  {origin}" if origin else ".")
+
+
+def extend_message(error: BaseException, text: str) -> None:
+    """Adds `text` to an exception that is passing through, and keeps its class."""
+    if len(error.args) == 1 and str(error) == error.args[0]:
+        error.args = (error.args[0] + text,)
+    elif not error.args:
+        error.args = (text.strip(),)
+    else:
+        error.add_note(text.strip())

@@ -1,0 +1,179 @@
+"""Variables that stand for arrays, with NumPy's operators and methods."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import numpy as np
+
+from graphc.graph.basic import Constant, Variable
+from graphc.graph.late import late
+
+
+def _method(name: str) -> Callable[..., Any]:
+    def method(self: Tensor, *arguments: Any, **options: Any) -> Any:
+        # NumPy's functions, such as np.sum(x), call the method of the same name with out=None.
+        if options.get("out", self) is None:
+            del options["out"]
+        return getattr(late, name)(self, *arguments, **options)
+
+    method.__name__, method.__doc__ = name, f"The same as `tensor.{name}` of this variable."
+    return method
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    def method(self: Tensor, other: Any) -> Any:
+        try:
+            other = late.as_tensor_variable(other)
+        except TypeError:
+            return NotImplemented
+        return getattr(late, name)(*((other, self) if reflected else (self, other)))
+
+    return method
+
+
+def _comparison(name: str) -> Callable[[Any, Any], Any]:
+    def method(self: Tensor, other: Any) -> Any:
+        result = getattr(late, name)(self, other)
+        result._is_comparison = True
+        return result
+
+    return method
+
+
+def _unpack(arguments: tuple[Any, ...]) -> Any:
+    """Lets a method take `(a, b)` or `a, b` alike."""
+    is_packed = len(arguments) == 1 and isinstance(arguments[0], list | tuple | np.ndarray)
+    return arguments[0] if is_packed else arguments
+
+
+class Tensor(Variable):
+    """What every array-valued variable can do, be it an input, a result, a constant or shared."""
+
+    __array_priority__ = 1000
+    _is_comparison = False
+
+    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", reflected=True)
+    __truediv__, __rtruediv__ = _operator("true_div"), _operator("true_div", reflected=True)
+    __floordiv__, __rfloordiv__ = _operator("int_div"), _operator("int_div", reflected=True)
+    __mod__, __rmod__ = _operator("mod"), _operator("mod", reflected=True)
+    __divmod__, __rdivmod__ = _operator("divmod"), _operator("divmod", reflected=True)
+    __pow__, __rpow__ = _operator("pow"), _operator("pow", reflected=True)
+    __and__, __rand__ = _operator("and_"), _operator("and_", reflected=True)
+    __or__, __ror__ = _operator("or_"), _operator("or_", reflected=True)
+    __xor__, __rxor__ = _operator("xor"), _operator("xor", reflected=True)
+    __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", reflected=True)
+    __lt__, __le__ = _comparison("lt"), _comparison("le")
+    __gt__, __ge__ = _comparison("gt"), _comparison("ge")
+    __neg__, __abs__, __invert__ = _method("neg"), _method("abs_"), _method("invert")
+    __floor__, __ceil__, __trunc__ = _method("floor"), _method("ceil"), _method("trunc")
+    __getitem__ = _method("getitem")
+
+    all, any, sum, prod = _method("all"), _method("any"), _method("sum"), _method("prod")
+    mean, var, std, ptp = _method("mean"), _method("var"), _method("std"), _method("ptp")
+    max, min, argmax, argmin = _method("max"), _method("min"), _method("argmax"), _method("argmin")
+    astype, clip, round, dot = _method("cast"), _method("clip"), _method("round"), _method("dot")
+    flatten, squeeze, swapaxes = _method("flatten"), _method("squeeze"), _method("swapaxes")
+    take, zeros_like, ones_like = _method("take"), _method("zeros_like"), _method("ones_like")
+
+    # NumPy's ufuncs call these on an object that they do not know: np.exp(x) is x.exp().
+    exp, exp2, expm1, sqrt = _method("exp"), _method("exp2"), _method("expm1"), _method("sqrt")
+    log, log2, log10, log1p = _method("log"), _method("log2"), _method("log10"), _method("log1p")
+    sin, cos, tan = _method("sin"), _method("cos"), _method("tan")
+    sinh, cosh, tanh = _method("sinh"), _method("cosh"), _method("tanh")
+    arcsin, arccos, arctan = _method("arcsin"), _method("arccos"), _method("arctan")
+    arcsinh, arccosh, arctanh = _method("arcsinh"), _method("arccosh"), _method("arctanh")
+    floor, ceil, trunc = _method("floor"), _method("ceil"), _method("trunc")
+    deg2rad, rad2deg = _method("deg2rad"), _method("rad2deg")
+
+    @property
+    def dtype(self) -> str:
+        """The name of the elements' type."""
+        return self.type.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return self.type.ndim
+
+    @property
+    def broadcastable(self) -> tuple[bool, ...]:
+        """For each axis, whether its extent is statically 1."""
+        return self.type.broadcastable
+
+    @property
+    def shape(self) -> Any:
+        """The extents, as a symbolic int64 vector. `type.shape` has the static ones."""
+        return late.shape(self)
+
+    @property
+    def size(self) -> Any:
+        """The number of elements, as a symbolic int64."""
+        return late.size(self)
+
+    @property
+    def T(self) -> Any:
+        """This tensor with its axes reversed."""
+        return late.transpose(self)
+
+    def transpose(self, *axes: Any) -> Any:
+        """This tensor with its axes in the given order, or reversed."""
+        order = _unpack(axes)
+        return late.transpose(self, order if len(order) and order[0] is not None else None)
+
+    def dimshuffle(self, *pattern: Any) -> Any:
+        """Reorders axes. "x" adds a broadcastable axis, and a broadcastable axis may be left out."""
+        return late.dimshuffle(self, _unpack(pattern))
+
+    def reshape(self, shape: Any, ndim: int | None = None) -> Any:
+        """The same elements in another shape. One extent may be -1."""
+        return late.reshape(self, shape, ndim)
+
+    def ravel(self) -> Any:
+        """All elements as a vector."""
+        return late.flatten(self)
+
+    def copy(self, name: str | None = None) -> Any:
+        """A new variable that equals this one."""
+        result = late.identity(self)
+        result.name = name
+        return result
+
+    def __pos__(self) -> Tensor:
+        return self
+
+    def __bool__(self) -> bool:
+        if self._is_comparison:
+            raise TypeError("A symbolic comparison has no truth value. Use tensor.switch or ifelse.")
+        return True
+
+    def __iter__(self) -> Iterator[Any]:
+        if self.ndim == 0:
+            raise TypeError(f"{self} is a scalar, so one cannot iterate over it.")
+        if self.type.shape[0] is None:
+            raise ValueError(f"The length of {self} is not known before the call. Use scan, or index it.")
+        return iter([self[position] for position in range(self.type.shape[0])])
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        raise TypeError("A variable cannot be changed. set_subtensor(x[key], value) gives a changed copy.")
+
+
+class TensorVariable(Tensor):
+    """A tensor that is an input of a graph, or is computed in it."""
+
+
+class TensorConstant(Tensor, Constant):
+    """A tensor whose value is fixed. It holds its own read-only copy."""
+
+    def __init__(self, type: Any, data: Any, name: str | None = None) -> None:
+        super().__init__(type, data, name)
+        self.data = np.array(self.data, order="C")
+        self.data.flags.writeable = False
+
+    def signature(self) -> Hashable:
+        content = self.data.tobytes() if self.data.nbytes <= 256 else hashlib.blake2b(self.data).digest()
+        return self.type, self.data.shape, content

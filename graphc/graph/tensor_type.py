@@ -1,0 +1,148 @@
+"""The type of an array: a dtype, and the extents that are known when the graph is built."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from graphc.config import config
+from graphc.graph.basic import Type, Variable
+from graphc.graph.dtypes import dtype_name, float_dtypes, upcast
+from graphc.graph.late import late
+from graphc.graph.tensor import TensorConstant, TensorVariable
+
+_NAMES = {(): "scalar", (None,): "vector", (None, None): "matrix", (1, None): "row", (None, 1): "col"}
+
+
+class TensorType(Type):
+    """Arrays of one dtype and rank.
+
+    `shape` has an int for each static extent and None for each free one. `broadcastable` says the same
+    with True for 1 and False for None. Only an axis that is statically 1 broadcasts.
+    """
+
+    def __init__(
+        self,
+        dtype: Any,
+        broadcastable: Iterable[Any] | None = None,
+        name: str | None = None,
+        *,
+        shape: Iterable[int | None] | None = None,
+    ) -> None:
+        if broadcastable is not None and shape is None:
+            shape = _shape_of_pattern(list(broadcastable))
+        elif shape is None or broadcastable is not None:
+            raise TypeError("TensorType needs either broadcastable or shape, and not both.")
+        self.dtype = dtype_name(dtype)
+        self.shape = tuple([_static_extent(extent) for extent in shape])
+        self.broadcastable = tuple([extent == 1 for extent in self.shape])
+        self.ndim = len(self.shape)
+        self.name = name
+
+    @property
+    def numpy_dtype(self) -> np.dtype:
+        """The dtype as NumPy's object."""
+        return np.dtype(self.dtype)
+
+    def clone(self, dtype: Any = None, broadcastable: Any = None, *, shape: Any = None) -> TensorType:
+        """This type with another dtype or other extents."""
+        if broadcastable is None and shape is None:
+            shape = self.shape
+        return TensorType(self.dtype if dtype is None else dtype, broadcastable, shape=shape)
+
+    def make_variable(self, name: str | None = None) -> TensorVariable:
+        return TensorVariable(self, name=name)
+
+    def make_constant(self, value: Any, name: str | None = None) -> TensorConstant:
+        return TensorConstant(self, value, name)
+
+    def filter(self, value: Any, strict: bool = False, allow_downcast: bool | None = None) -> np.ndarray:
+        """An array may widen but not narrow. A list or a number passes if the conversion is exact."""
+        if isinstance(value, Variable):
+            raise TypeError(f"Expected an array, not the symbolic variable {value}. Use givens for that.")
+        if isinstance(value, np.ma.MaskedArray):
+            raise TypeError("Masked arrays are not supported. Pass array.filled(value).")
+        if strict and not (isinstance(value, np.ndarray) and value.dtype == self.dtype):
+            raise TypeError(f"In strict mode the value must be an ndarray of dtype {self.dtype}.")
+        array = np.asarray(value)
+        if array.dtype != self.dtype:
+            array = self._convert(value, array, allow_downcast)
+        if array.ndim != self.ndim:
+            raise TypeError(f"Wrong number of dimensions: expected {self.ndim}, got the shape {array.shape}.")
+        if not self.admits(array.shape):
+            raise TypeError(f"Expected the shape {self.shape}, where None is free, but got {array.shape}.")
+        return array
+
+    def _convert(self, value: Any, array: np.ndarray, allow_downcast: bool | None) -> np.ndarray:
+        if array.dtype.kind not in "biuf":
+            raise TypeError(f"Expected real numbers of dtype {self.dtype}, got the dtype {array.dtype}.")
+        with np.errstate(all="ignore"):
+            converted = array.astype(self.dtype)
+            if allow_downcast:
+                return converted
+            if isinstance(value, np.ndarray):
+                lossless = upcast(array.dtype, self.dtype) == self.dtype
+            elif allow_downcast is None and type(value) is float and self.dtype == config.floatX:
+                lossless = True
+            else:
+                lossless = np.array_equal(converted, array, equal_nan=True)
+        if not lossless:
+            raise TypeError(
+                f"{self} cannot store a value of dtype {array.dtype} without risking loss of precision. "
+                f"Cast the value to {self.dtype}, or pass allow_input_downcast=True to function."
+            )
+        return converted
+
+    def admits(self, shape: tuple[int | None, ...]) -> bool:
+        """Whether `shape` has this rank and contradicts no static extent."""
+        return len(shape) == self.ndim and all(
+            mine is None or theirs is None or mine == theirs for mine, theirs in zip(self.shape, shape)
+        )
+
+    def filter_variable(self, other: Any, allow_convert: bool = True) -> Any:
+        """Static extents may differ where they do not conflict: those that `other` lacks get checked."""
+        if not isinstance(other, Variable):
+            return self.make_constant(other)
+        if other.type == self:
+            return other
+        is_alike = isinstance(other.type, TensorType) and other.type.dtype == self.dtype
+        if not (allow_convert and is_alike and self.admits(other.type.shape)):
+            raise TypeError(f"{other} has the type {other.type}, where {self} is needed. Cast or reshape it.")
+        return late.with_static_shape(other, self.shape)
+
+    def values_eq_approx(self, a: Any, b: Any, rtol: float | None = None, atol: float | None = None) -> bool:
+        """Whether two values have one shape and are equal up to rounding."""
+        if np.shape(a) != np.shape(b) or self.dtype not in float_dtypes:
+            return np.array_equal(a, b)
+        rtol = 1e-5 if rtol is None else rtol
+        atol = (1e-5 if self.dtype == "float32" else 1e-8) if atol is None else atol
+        return np.allclose(a, b, rtol=rtol, atol=atol, equal_nan=True)
+
+    def __eq__(self, other: Any) -> bool:
+        return type(other) is type(self) and self.dtype == other.dtype and self.shape == other.shape
+
+    def __hash__(self) -> int:
+        return hash((self.dtype, self.shape))
+
+    def __repr__(self) -> str:
+        is_free = all(extent is None for extent in self.shape)
+        form = _NAMES.get(self.shape) or (f"{self.ndim}D" if is_free else self.shape)
+        return self.name or f"TensorType({self.dtype}, {form})"
+
+
+def _shape_of_pattern(pattern: list[Any]) -> list[int | None]:
+    # Old programs write a pattern with 0 and 1. Any other number, or None, makes it a shape.
+    if all(flag in (0, 1) for flag in pattern):
+        return [1 if flag else None for flag in pattern]
+    return [None if extent is False else extent for extent in pattern]
+
+
+def _static_extent(extent: Any) -> int | None:
+    if extent is None:
+        return None
+    if operator.index(extent) < 0:
+        raise ValueError(f"An extent cannot be {extent}. Write None for one that is free.")
+    return int(extent)

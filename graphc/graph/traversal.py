@@ -1,0 +1,100 @@
+"""Walks over graphs, and copies of them. All are iterative: graphs are thousands of nodes deep."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from graphc.graph.basic import Apply, Constant, Variable, as_list, shaped_like
+from graphc.graph.origin import inherit_origin
+
+
+def toposort(outputs: Iterable[Variable], blockers: Collection[Variable] = ()) -> list[Apply]:
+    """The nodes behind `outputs`, each after those that it reads. The walk stops at `blockers`."""
+    blockers = blockers if isinstance(blockers, set | dict) else set(blockers)
+    order: list[Apply] = []
+    seen: set[Apply] = set()
+    stack: list[tuple[Apply | None, Any]] = [(None, iter(outputs))]
+    while stack:
+        node, pending = stack[-1]
+        for variable in pending:
+            owner = variable.owner
+            if owner is not None and owner not in seen and variable not in blockers:
+                seen.add(owner)
+                stack.append((owner, iter(owner.inputs)))
+                break
+        else:
+            stack.pop()
+            if node is not None:
+                order.append(node)
+    return order
+
+
+def ancestors(outputs: Iterable[Variable], blockers: Collection[Variable] | None = None) -> list[Any]:
+    """`outputs` and all the variables that they depend on, depth first. The walk stops at `blockers`."""
+    blockers = set(blockers or ())
+    found: dict[Variable, None] = {}
+    stack = list(outputs)[::-1]
+    while stack:
+        variable = stack.pop()
+        if variable not in found:
+            found[variable] = None
+            if variable.owner is not None and variable not in blockers:
+                stack.extend(reversed(variable.owner.inputs))
+    return list(found)
+
+
+def graph_inputs(outputs: Iterable[Variable], blockers: Collection[Variable] | None = None) -> list[Any]:
+    """The ancestors that no node computes: inputs, constants and shared variables."""
+    return [variable for variable in ancestors(outputs, blockers) if variable.owner is None]
+
+
+def rebuild(
+    outputs: Iterable[Variable], memo: dict[Any, Any], strict: bool = True, copy_all: bool = False
+) -> list[Any]:
+    """`outputs` with each key of `memo` replaced by its value. `memo` receives all that is rebuilt.
+
+    Nodes that depend on no replacement are reused, unless `copy_all`.
+    """
+    outputs = list(outputs)
+    for node in toposort(outputs, blockers=memo):
+        inputs = [memo.get(variable, variable) for variable in node.inputs]
+        if copy_all or any(new is not old for new, old in zip(inputs, node.inputs)):
+            with inherit_origin(node.origin):
+                twin = node.clone_with_new_inputs(inputs, strict)
+            for old, new in zip(node.outputs, twin.outputs):
+                memo.setdefault(old, new)
+    return [memo.get(variable, variable) for variable in outputs]
+
+
+def as_pairs(pairs: Any, what: str) -> list[tuple[Any, Any]]:
+    """A mapping, a list of pairs or None as a list of pairs. An error calls it `what`."""
+    if isinstance(pairs, Variable):
+        raise ValueError(f"{what} must be a dict or a list of (variable, value) pairs, not a variable.")
+    items = list(pairs.items() if isinstance(pairs, Mapping) else pairs or ())
+    if not all(isinstance(item, list | tuple) and len(item) == 2 for item in items):
+        raise ValueError(f"{what} must be a dict or a list of (variable, value) pairs.")
+    return [(key, value) for key, value in items]
+
+
+def replacements(pairs: Any, strict: bool, what: str) -> dict[Any, Any]:
+    """Checked replacements for `rebuild`. A value that is no variable becomes a constant."""
+    memo = {}
+    for old, new in as_pairs(pairs, what):
+        if not isinstance(old, Variable):
+            raise TypeError(f"The keys of {what} must be variables, not {old!r}.")
+        memo[old] = old.type.filter_variable(new) if strict or not isinstance(new, Variable) else new
+    return memo
+
+
+def clone(output: Any, replace: Any = None, strict: bool = True, share_inputs: bool = True) -> Any:
+    """A copy of the graph behind `output` (a variable or a list), with the replacements made at once.
+
+    Without `strict` a replacement may have another type. Without `share_inputs` the inputs are copied too;
+    the copy of a shared variable shares its storage.
+    """
+    outputs = as_list(output)
+    memo = replacements(replace, strict, "replace")
+    if not share_inputs:
+        for root in graph_inputs(outputs, memo):
+            if root not in memo and not isinstance(root, Constant):
+                memo[root] = root.clone()
+    return shaped_like(output, rebuild(outputs, memo, strict, copy_all=True))

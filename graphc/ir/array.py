@@ -1,0 +1,58 @@
+"""Arrays as kernels see them: contiguous, in row-major order, with symbolic extents."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphc.ir.expr import Expr, node
+from graphc.ir.polynomial import ONE, ZERO
+from graphc.ir.scalar import index, product
+
+Shape = tuple[Expr, ...]
+
+
+class Array:
+    """A tensor during lowering. `x[i, j]` is the expression for one of its elements."""
+
+    def __init__(self, shape: Sequence[Expr | int], dtype: str) -> None:
+        self.shape: Shape = tuple([index(extent) for extent in shape])
+        self.dtype = dtype
+        #: All elements in row-major order, where they are few and worth knowing, as those of a shape are.
+        self.elements: list[Expr] | None = None
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> Expr:
+        """The number of elements."""
+        return product(self.shape)
+
+    def __getitem__(self, position: Any) -> Expr:
+        position = position if isinstance(position, tuple | list) else (position,)
+        indices = [ZERO if n is ONE else index(i) for i, n in zip(position, self.shape, strict=True)]
+        if self.elements is not None:
+            offset = flat_offset(indices, self.shape).value
+            if offset is not None and 0 <= offset < len(self.elements):
+                return self.elements[offset]
+        return node("load", self.dtype, tuple(indices), (self, False))
+
+    def flat(self, offset: Expr) -> Expr:
+        """The element at `offset` in row-major order: a load with one index, whatever the rank."""
+        if self.elements is not None and offset.value in range(len(self.elements)):
+            return self.elements[offset.value]
+        return self[()] if self.ndim == 0 else node("load", self.dtype, (offset,), (self, False))
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}@{id(self) & 0xFFFFF:x}"
+
+
+def flat_offset(indices: Sequence[Expr], shape: Sequence[Expr]) -> Expr:
+    """The row-major offset of the element at `indices`. A single index is an offset already."""
+    if len(indices) == 1:
+        return indices[0]
+    offset = ZERO
+    for position, extent in zip(indices, shape, strict=True):
+        offset = offset * extent + position
+    return offset

@@ -1,0 +1,1 @@
+"""The built-in Ops, one family to a file: meaning, shape, derivative and lowering."""

@@ -1,0 +1,149 @@
+"""The base of the built-in Ops."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphc.graph.basic import Apply, as_list
+from graphc.graph.dtypes import float_dtypes, gradient_dtype
+from graphc.graph.gradient_types import disconnected_type
+from graphc.graph.late import late
+from graphc.graph.op import MethodNotDefined, Op
+from graphc.graph.origin import blame, current_origin, extend_message
+from graphc.graph.tensor import Tensor, TensorConstant
+from graphc.graph.tensor_type import TensorType
+from graphc.ir import Array, Builder, Expr
+from graphc.ir.builder import FOLLOWED_SIZE
+from graphc.ops.convert import as_tensor_variable
+
+
+class NotScalarConstantError(Exception):
+    """A variable's value is not known when the graph is built."""
+
+
+class TensorOp(Op):
+    """An Op that runs natively on every backend.
+
+    A subclass writes three methods. `lower` says what each element is; the output's type, `infer_shape`,
+    the checks and all generated code follow from it. `compute` is the independent NumPy reference.
+    `gradients` is the derivative.
+    """
+
+    __props__: tuple[str, ...] = ()
+    passes_zero_gradients = True
+    #: The inputs whose elements reach the result. The others give only geometry, such as extents or indices.
+    data_inputs = slice(None)
+    #: Whether the Op is linear in its data inputs taken together. Its `R_op` is then itself.
+    is_linear = False
+
+    def lower(self, b: Builder, *inputs: Any) -> Any:
+        """The result, or a list of them, as arrays made through `b`. It must not read `config`."""
+        raise NotImplementedError
+
+    def compute(self, *inputs: Any) -> Any:
+        """The result, or a list of them, from NumPy arrays. It may be a view of an input."""
+        raise NotImplementedError
+
+    def gradients(self, g: Any, output: Any, *inputs: Any) -> Sequence[Any]:
+        """The gradient for each data input, given `g` for `output`. Both are lists if there are several."""
+        raise MethodNotDefined(f"{self} cannot be differentiated.")
+
+    def make_node(self, *inputs: Any) -> Apply:
+        variables = [as_tensor_variable(value) for value in inputs]
+        try:
+            results = Inference().lower(self, variables)
+        except (ValueError, IndexError) as error:
+            extend_message(error, blame(self, current_origin()))
+            raise
+        types = [TensorType(array.dtype, shape=[n.value for n in array.shape]) for array in results]
+        return Apply(self, variables, [type() for type in types])
+
+    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
+        # Lowering with every extent known makes the checks, with the messages of the other backends.
+        b = Builder()
+        b.broadcastable = [variable.broadcastable for variable in node.inputs]
+        self.lower(b, *map(b.literal, inputs))
+        with np.errstate(all="ignore"):
+            results = self.compute(*inputs)
+            for cell, output, value in zip(output_storage, node.outputs, _each(results, node), strict=True):
+                cell[0] = np.asarray(value, output.dtype)
+
+    def infer_shape(self, *arguments: Any) -> Any:
+        node, shapes = arguments[-2:]
+        return late.infer_shape(node, shapes)
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        positions = range(len(node.inputs))
+        return [[position in positions[self.data_inputs]] * len(node.outputs) for position in positions]
+
+    def L_op(self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
+        g, output = (output_grads[0], outputs[0]) if len(outputs) == 1 else (output_grads, outputs)
+        found = [disconnected_type() for _ in inputs]
+        found[self.data_inputs] = self.gradients(g, output, *inputs)
+        return found
+
+    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+        if not self.is_linear:
+            return super().R_op(inputs, eval_points)
+        moved = list(inputs)
+        for position in range(len(inputs))[self.data_inputs]:
+            point = eval_points[position]
+            moved[position] = zero_gradient(inputs[position]) if point is None else point
+        return self.make_node(*moved).outputs
+
+
+def _each(results: Any, node: Apply) -> Sequence[Any]:
+    return [results] if len(node.outputs) == 1 else results
+
+
+def zero_gradient(x: Tensor) -> Any:
+    """Zeros shaped like `x`, in the dtype of its gradient. Differentiation keeps them symbolic."""
+    return late.zeros_like(x, gradient_dtype(x.dtype))
+
+
+def lower_node(b: Builder, op: TensorOp, inputs: Sequence[Tensor], arrays: Sequence[Array]) -> list[Array]:
+    """The results of `op` on `arrays`, which stand for the variables `inputs`."""
+    b.broadcastable = [variable.broadcastable for variable in inputs]
+    return as_list(op.lower(b, *arrays))
+
+
+class Inference(Builder):
+    """Lowers one node for its shapes, looking back through the integer arithmetic that feeds it."""
+
+    DEPTH = 10
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.arrays: dict[Tensor, Array] = {}
+        #: The variable and axis whose extent each symbol is.
+        self.extents: dict[Expr, tuple[Tensor, int]] = {}
+
+    def lower(self, op: TensorOp, inputs: Sequence[Tensor], depth: int = DEPTH) -> list[Array]:
+        """The results of `op` on these variables."""
+        return lower_node(self, op, inputs, [self.describe(variable, depth) for variable in inputs])
+
+    def describe(self, variable: Tensor, depth: int = DEPTH) -> Array:
+        """The array that stands for `variable`."""
+        if variable not in self.arrays:
+            node = variable.owner
+            if isinstance(variable, TensorConstant):
+                array = self.literal(variable.data)
+            elif depth and node is not None and isinstance(node.op, TensorOp) and _may_be_shape(variable):
+                array = self.lower(node.op, node.inputs, depth - 1)[variable.index]
+            else:
+                array = self.placeholder(variable.type.shape, variable.dtype)
+                self.extents.update({extent: (variable, axis) for axis, extent in enumerate(array.shape)})
+            self.arrays[variable] = array
+        return self.arrays[variable]
+
+
+def _may_be_shape(variable: Tensor) -> bool:
+    is_small = variable.ndim == 0 or (variable.ndim == 1 and variable.type.shape[0] in range(FOLLOWED_SIZE))
+    return is_small and variable.dtype not in float_dtypes
+
+
+def static_elements(variable: Any) -> list[Any] | None:
+    """The elements of a small integer tensor, with None for those that are not known yet."""
+    elements = Inference().describe(as_tensor_variable(variable)).elements
+    return None if elements is None else [element.value for element in elements]

@@ -1,0 +1,100 @@
+"""Turns what users pass, such as numbers, arrays and lists, into variables and axes."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from graphc.graph.basic import Apply, Variable
+from graphc.graph.dtypes import discrete_dtypes, dtype_name, literal_array
+from graphc.graph.late import late
+from graphc.graph.tensor import Tensor, TensorConstant
+from graphc.graph.tensor_type import TensorType
+
+
+class AsTensorError(TypeError):
+    """A value cannot become a tensor."""
+
+
+def constant(x: Any, name: str | None = None, ndim: int | None = None, dtype: Any = None) -> TensorConstant:
+    """A constant tensor. Without `dtype`, a Python number gets the narrowest dtype that keeps it."""
+    if isinstance(x, np.ma.MaskedArray):
+        raise AsTensorError("Masked arrays are not supported. Pass array.filled(value).")
+    if isinstance(x, TensorConstant):
+        x = x.data
+    data = literal_array(x) if dtype is None else np.asarray(x).astype(dtype_name(dtype))
+    if data.dtype.kind not in "biufc":
+        raise AsTensorError(f"Cannot convert {x!r} to a tensor.")
+    if ndim is not None:
+        surplus = data.ndim - ndim
+        if any(extent != 1 for extent in data.shape[: max(surplus, 0)]):
+            raise ValueError(f"A constant of shape {data.shape} cannot have {ndim} dimensions.")
+        data = data.reshape((1,) * -surplus + data.shape[max(surplus, 0) :])
+    return TensorConstant(TensorType(data.dtype, shape=data.shape), data, name)
+
+
+def as_tensor_variable(x: Any, name: str | None = None, ndim: int | None = None) -> Any:
+    """`x` as a tensor: itself if it is one, a stack if it is a list that holds some, else a constant."""
+    if not isinstance(x, Tensor):
+        if hasattr(x, "_as_TensorVariable"):
+            x = x._as_TensorVariable()
+        elif isinstance(x, Apply):
+            x = x.out
+        elif isinstance(x, Variable):
+            raise AsTensorError(f"{x} has the type {x.type}, and is no tensor.")
+        elif _holds_variables(x):
+            x = late.stack(list(x))
+        else:
+            return constant(x, name, ndim)
+    if ndim is None or ndim == x.ndim:
+        return x
+    if not all(x.broadcastable[: max(x.ndim - ndim, 0)]):
+        raise ValueError(f"{x} cannot have {ndim} dimensions: its leading axes are not broadcastable.")
+    return x.dimshuffle(["x"] * (ndim - x.ndim) + list(range(max(x.ndim - ndim, 0), x.ndim)))
+
+
+def _holds_variables(x: Any) -> bool:
+    if isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.dtype == object and x.ndim):
+        return any(isinstance(item, Variable) or _holds_variables(item) for item in x)
+    return False
+
+
+def as_integer(x: Any, what: str) -> Any:
+    """`x` as an integer scalar; a Python integer becomes an int64. An error calls it `what`."""
+    if isinstance(x, int | np.integer):
+        return constant(x, dtype="int64")
+    x = as_tensor_variable(x)
+    if x.ndim != 0 or x.dtype not in discrete_dtypes:
+        raise TypeError(f"{what} must be an integer scalar, but {x} is a {x.type}.")
+    return x
+
+
+def as_extents(shape: Any, ndim: int | None = None) -> list[Any]:
+    """A shape (an integer, a sequence, or a vector of known length) as a list of integer scalars."""
+    if isinstance(shape, Tensor) and shape.ndim == 1:
+        length = shape.type.shape[0] if ndim is None else ndim
+        if length is None:
+            raise ValueError(f"The length of the shape {shape} is not known. Give ndim, or pass a tuple.")
+        shape = list(late.with_static_shape(shape, (length,)))
+    elif isinstance(shape, Tensor) or not np.iterable(shape):
+        shape = [shape]
+    return [as_integer(extent, "An extent") for extent in shape]
+
+
+def normalize_axis(axis: Any, ndim: int) -> int:
+    """An axis, which may be negative or a constant, as a number from 0 to `ndim` - 1."""
+    if isinstance(axis, Variable) and not isinstance(axis, TensorConstant):
+        raise TypeError(f"An axis must be known when the graph is built, but {axis} is symbolic.")
+    axis = operator.index(axis.data if isinstance(axis, TensorConstant) else axis)
+    if not -ndim <= axis < ndim:
+        raise np.exceptions.AxisError(axis, ndim)
+    return axis % ndim
+
+
+def normalize_axes(axes: Any, ndim: int) -> tuple[int, ...]:
+    """One axis, several, or None for all, as a sorted tuple."""
+    if axes is None:
+        return tuple(range(ndim))
+    axes = axes.data if isinstance(axes, TensorConstant) else axes
+    several = not isinstance(axes, Variable) and np.iterable(axes)
+    return tuple(sorted({normalize_axis(axis, ndim) for axis in (axes if several else [axes])}))

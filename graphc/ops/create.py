@@ -1,0 +1,165 @@
+"""Ops that make a tensor from a value and extents."""
+
+from typing import Any
+
+import numpy as np
+
+from graphc import ir
+from graphc.config import config
+from graphc.graph.basic import Apply
+from graphc.graph.dtypes import discrete_dtypes, dtype_name, float_dtypes, upcast
+from graphc.graph.gradient_types import disconnected_type
+from graphc.graph.tensor import TensorConstant
+from graphc.ir import Array, Builder
+from graphc.ops.base import NotScalarConstantError, TensorOp, static_elements
+from graphc.ops.convert import as_extents, as_tensor_variable, constant
+from graphc.ops.elemwise import BROADCAST_ERROR, Elemwise, pad_rank, sum_broadcast
+from graphc.ops.math import cast, fill
+from graphc.ops.shape import DimShuffle, StaticShape, extent
+
+
+class Alloc(TensorOp):
+    """`Alloc()(value, *extents)` broadcasts `value` to the given extents."""
+
+    data_inputs = slice(1)
+    is_linear = True
+
+    def make_node(self, value: Any, *shape: Any) -> Apply:
+        value = as_tensor_variable(value)
+        if value.ndim > len(shape):
+            raise TypeError(f"Cannot broadcast a value of {value.ndim} dimensions to {len(shape)}.")
+        return super().make_node(pad_rank(value, len(shape)), *as_extents(shape))
+
+    def lower(self, b: Builder, value: Array, *extents: Array) -> Array:
+        shape = tuple(b.integer(n) for n in extents)
+        b.require(ir.all_of(n >= 0 for n in shape), ValueError, "The shape {} has a negative extent.", shape)
+        result = [
+            n if broadcasts else b.same(own, n, BROADCAST_ERROR, value.shape, shape, axis)
+            for axis, (n, own, broadcasts) in enumerate(zip(shape, value.shape, b.broadcastable[0]))
+        ]
+        return b.map(result, value.dtype, lambda *i: value[i])
+
+    def compute(self, value: np.ndarray, *extents: np.ndarray) -> Any:
+        return np.broadcast_to(value, [int(n) for n in extents])
+
+    def gradients(self, g: Any, output: Any, value: Any, *extents: Any) -> list[Any]:
+        return [sum_broadcast(g, value)]
+
+    def do_constant_folding(self, node: Apply) -> bool:
+        # A kernel reads one value for free, but a stored array costs memory traffic.
+        return all(node.outputs[0].broadcastable)
+
+
+alloc = Alloc()
+
+
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+    """A tensor of `shape` that holds `fill_value` everywhere."""
+    return alloc(fill_value if dtype is None else cast(fill_value, dtype), *as_extents(shape))
+
+
+def zeros(shape: Any, dtype: Any = None) -> Any:
+    """Zeros, by default of floatX."""
+    return full(shape, constant(0, dtype=dtype_name(dtype)))
+
+
+def ones(shape: Any, dtype: Any = None) -> Any:
+    """Ones, by default of floatX."""
+    return full(shape, constant(1, dtype=dtype_name(dtype)))
+
+
+def zeros_like(model: Any, dtype: Any = None, opt: bool = False) -> Any:
+    """Zeros in the shape of `model`, and by default in its dtype. `opt` has no effect."""
+    model = as_tensor_variable(model)
+    return fill(model, constant(0, dtype=model.dtype if dtype is None else dtype))
+
+
+def ones_like(model: Any, dtype: Any = None, opt: bool = False) -> Any:
+    """Ones in the shape of `model`, and by default in its dtype. `opt` has no effect."""
+    model = as_tensor_variable(model)
+    return fill(model, constant(1, dtype=model.dtype if dtype is None else dtype))
+
+
+def uniform_value(x: Any) -> np.ndarray | None:
+    """The 0-d value that every element of `x` has, if `x` is a constant or only spreads one out."""
+    while (node := x.owner) is not None:
+        if isinstance(node.op, Alloc | DimShuffle | StaticShape):
+            x = node.inputs[0]
+        elif node.op == fill:
+            x = node.inputs[1]
+        else:
+            return None
+    if not isinstance(x, TensorConstant) or x.data.size == 0:
+        return None
+    first = np.asarray(x.data.flat[0])
+    return first if x.data.size == 1 or (x.data.flat[-1] == first and (x.data == first).all()) else None
+
+
+def get_scalar_constant_value(x: Any) -> np.ndarray:
+    """The 0-d value that every element of `x` has. Raises NotScalarConstantError if it is not known."""
+    x = as_tensor_variable(x)
+    if (value := uniform_value(x)) is not None:
+        return value
+    known = set(static_elements(x) or [None])
+    if len(known) == 1 and None not in known:
+        return np.asarray(known.pop(), x.dtype)
+    if x.owner is None or not isinstance(x.owner.op, Elemwise):
+        raise NotScalarConstantError(f"The value of {x} is not known before the call.")
+    return x.owner.op.scalar_op.evaluate(*map(get_scalar_constant_value, x.owner.inputs))
+
+
+class ARange(TensorOp):
+    """The values from `start` up to but without `stop`, in steps of `step`."""
+
+    __props__ = ("dtype",)
+
+    def __init__(self, dtype: str) -> None:
+        self.dtype = dtype
+
+    def make_node(self, *bounds: Any) -> Apply:
+        if any(as_tensor_variable(bound).ndim for bound in bounds):
+            raise TypeError("The start, stop and step of arange must be scalars.")
+        return super().make_node(*bounds)
+
+    def lower(self, b: Builder, start: Array, stop: Array, step: Array) -> Array:
+        if all(bound.dtype in discrete_dtypes for bound in (start, stop, step)):
+            first, last, stride = b.integer(start), b.integer(stop), b.integer(step)
+            b.require(~ir.equal(stride, 0), ValueError, "The step of arange cannot be 0.")
+            return b.map([range_length(first, last, stride)], self.dtype, lambda i: first + i * stride)
+        first, last, stride = (ir.cast(bound[()], "float64") for bound in (start, stop, step))
+        steps = ir.primitive("ceil", (last - first) / stride)
+        count = b.integer(
+            b.map((), "int64", lambda: ir.select(abs(steps) < 2.0**62, ir.maximum(steps, 0), -1))
+        )
+        b.require(count >= 0, ValueError, "The bounds of arange must be finite, and its step cannot be 0.")
+        return b.map([count], self.dtype, lambda i: first + ir.cast(i, "float64") * stride)
+
+    def compute(self, start: np.ndarray, stop: np.ndarray, step: np.ndarray) -> Any:
+        first, last, stride = start.item(), stop.item(), step.item()
+        if stride == 0 or not np.isfinite([first, last, stride]).all():
+            raise ValueError("The bounds of arange must be finite, and its step cannot be 0.")
+        return first + np.arange(len(np.arange(first, last, stride))) * stride
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[True], [False], [True]]
+
+    def gradients(self, g: Any, output: Any, start: Any, stop: Any, step: Any) -> list[Any]:
+        g = g if self.dtype in float_dtypes else zeros_like(g)
+        return [g.sum(), disconnected_type(), (g * arange(extent(output, 0), dtype=g.dtype)).sum()]
+
+
+def range_length(start: ir.Expr, stop: ir.Expr, step: ir.Expr) -> ir.Expr:
+    """`len(range(start, stop, step))`."""
+    distance = ir.select(step > 0, stop - start, start - stop)
+    return ir.maximum((distance + abs(step) - 1) // abs(step), 0)
+
+
+def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
+    """NumPy's `arange`. Integer bounds give int64 by default."""
+    bounds = [
+        as_tensor_variable(bound) for bound in ((0, start, step) if stop is None else (start, stop, step))
+    ]
+    if dtype is None:
+        dtype = upcast(*[bound.dtype for bound in bounds])
+        dtype = "int64" if dtype in discrete_dtypes else upcast(dtype, config.floatX)
+    return ARange(dtype_name(dtype))(*bounds)

@@ -1,0 +1,215 @@
+"""`Elemwise` applies a scalar operation to each element of its broadcast inputs."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from graphc import ir
+from graphc.graph.basic import Apply
+from graphc.graph.dtypes import float_dtypes
+from graphc.graph.gradient_types import disconnected_type, is_null
+from graphc.graph.late import late
+from graphc.graph.origin import blame, current_origin
+from graphc.graph.tensor import TensorConstant
+from graphc.graph.tensor_type import TensorType
+from graphc.ir import Array, Builder, Expr
+from graphc.ops.base import TensorOp, zero_gradient
+from graphc.ops.convert import as_tensor_variable, constant
+
+#: From the inputs' dtypes: the dtype that each is converted to, and the result's.
+Typing = Callable[..., tuple[Sequence[str], str]]
+#: `(g, z, *inputs)` gives `g` times the partial derivative of the result `z` in one input.
+Partial = Callable[..., Any]
+
+BROADCAST_ERROR = (
+    "Input dimension mis-match: the shapes {} and {} differ in axis {}. An axis broadcasts only if its type "
+    "says so: declare it broadcastable, or use addbroadcast or dimshuffle."
+)
+
+
+class ScalarOp:
+    """One row of the table of elementwise operations.
+
+    `reference` computes it in NumPy. `element` builds its expression, and by default calls the function
+    `name`. `partials` has one rule for each input, or None where the derivative is zero.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        typing: Typing,
+        reference: Callable[..., Any],
+        element: Callable[..., Expr] | None,
+        partials: Sequence[Partial | None],
+    ) -> None:
+        self.name, self.typing, self.reference, self.partials = name, typing, reference, partials
+        self.element = element or functools.partial(ir.call, name)
+        self.nin = len(partials)
+
+    def evaluate(self, *values: np.ndarray) -> np.ndarray:
+        """The result for NumPy arrays of any dtypes."""
+        operand_dtypes, dtype = self.typing(*[value.dtype.name for value in values])
+        operands = [value.astype(wanted, copy=False) for value, wanted in zip(values, operand_dtypes)]
+        return np.asarray(self.reference(*operands), dtype)
+
+    def express(self, *values: Expr) -> Expr:
+        """The result for expressions of any dtypes."""
+        operand_dtypes, dtype = self.typing(*[value.dtype for value in values])
+        return ir.cast(self.element(*map(ir.cast, values, operand_dtypes)), dtype)
+
+    def check(self, b: Builder, *inputs: Array) -> None:
+        """States what the inputs' values must satisfy."""
+
+    def __reduce__(self) -> Any:
+        return _row, (self.name,)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+#: Every row, by name.
+SCALAR_OPS: dict[str, ScalarOp] = {}
+
+
+def _row(name: str) -> ScalarOp:
+    return SCALAR_OPS[name]
+
+
+class Elemwise(TensorOp):
+    """Applies `scalar_op` element by element. Only axes whose extent is statically 1 broadcast."""
+
+    __props__ = ("scalar_op",)
+
+    def __init__(self, scalar_op: ScalarOp) -> None:
+        self.scalar_op = scalar_op
+
+    def make_node(self, *inputs: Any) -> Apply:
+        # Most nodes are of this Op, so its type is worked out directly rather than by lowering.
+        if len(inputs) != self.scalar_op.nin:
+            raise TypeError(f"{self} takes {self.scalar_op.nin} inputs, not {len(inputs)}.")
+        variables = [as_tensor_variable(value) for value in inputs]
+        ndim = max(variable.ndim for variable in variables)
+        variables = [pad_rank(variable, ndim) for variable in variables]
+        shape = []
+        for axis, extents in enumerate(zip(*[variable.type.shape for variable in variables])):
+            known = set(extents) - {1, None}
+            if len(known) > 1:
+                shapes = [v.type.shape for v in variables if v.type.shape[axis] in known]
+                message = BROADCAST_ERROR.format(min(shapes, key=str), max(shapes, key=str), axis)
+                raise ValueError(message + blame(self, current_origin()))
+            shape.append(known.pop() if known else None if None in extents else 1)
+        _, dtype = self.scalar_op.typing(*[variable.dtype for variable in variables])
+        return Apply(self, variables, [TensorType(dtype, shape=shape)()])
+
+    def lower(self, b: Builder, *inputs: Array) -> Array:
+        shape = broadcast_shape(b, [x.shape for x in inputs], b.broadcastable)
+        self.scalar_op.check(b, *inputs)
+        _, dtype = self.scalar_op.typing(*[x.dtype for x in inputs])
+        return b.map(shape, dtype, lambda *i: self.scalar_op.express(*[x[i] for x in inputs]))
+
+    def compute(self, *inputs: np.ndarray) -> np.ndarray:
+        result = self.scalar_op.evaluate(*inputs)
+        return np.broadcast_to(result, np.broadcast_shapes(*[x.shape for x in inputs]))
+
+    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
+        shapes = {x.shape for x, variable in zip(inputs, node.inputs) if not all(variable.broadcastable)}
+        if len(shapes) > 1:
+            b = Builder()
+            broadcast_shape(
+                b, [Array(x.shape, "").shape for x in inputs], [v.broadcastable for v in node.inputs]
+            )
+        with np.errstate(all="ignore"):
+            output_storage[0][0] = self.compute(*inputs)
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[partial is not unconnected] for partial in self.scalar_op.partials]
+
+    def gradients(self, g: Any, output: Any, *inputs: Any) -> list[Any]:
+        found = []
+        for x, partial in zip(inputs, self.scalar_op.partials):
+            if partial is None or output.dtype not in float_dtypes:
+                found.append(disconnected_type() if partial is unconnected else zero_gradient(x))
+            else:
+                found.append(sum_broadcast(partial(g, output, *inputs), x))
+        return found
+
+    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+        output = self(*inputs)
+        terms = [
+            partial(point, output, *inputs)
+            for point, partial in zip(eval_points, self.scalar_op.partials)
+            if point is not None and partial not in (None, unconnected) and output.dtype in float_dtypes
+        ]
+        if not terms:
+            return [zero_gradient(output)]
+        if nulls := [term for term in terms if is_null(term)]:
+            return nulls[:1]
+        total = late.add(*terms)
+        return [total if total.broadcastable == output.broadcastable else late.fill(output, total)]
+
+    def __str__(self) -> str:
+        return f"Elemwise{{{self.scalar_op}}}"
+
+
+class Variadic(Elemwise):
+    """Takes any number of inputs, and builds a chain of binary `Elemwise` nodes."""
+
+    def make_node(self, *inputs: Any) -> Apply:
+        binary = Elemwise(self.scalar_op)
+        return binary.make_node(functools.reduce(binary, inputs[:-1]), inputs[-1])
+
+    def __call__(self, *inputs: Any, return_list: bool = False, **options: Any) -> Any:
+        if len(inputs) == 1:
+            return as_tensor_variable(inputs[0])
+        return super().__call__(*inputs, return_list=return_list, **options)
+
+
+def unconnected(*_: Any) -> Any:
+    """The partial for an input that gives only its shape."""
+    return disconnected_type()
+
+
+def elemwise(
+    name: str,
+    typing: Typing,
+    reference: Callable[..., Any],
+    element: Callable[..., Expr] | None,
+    *partials: Partial | None,
+    row: type[ScalarOp] = ScalarOp,
+) -> Any:
+    """Adds a row to the table, and returns its Op."""
+    SCALAR_OPS[name] = row(name, typing, reference, element, partials)
+    return Elemwise(SCALAR_OPS[name])
+
+
+def pad_rank(x: Any, ndim: int) -> Any:
+    """`x` with leading broadcastable axes, up to `ndim` axes."""
+    if x.ndim == ndim:
+        return x
+    return constant(x.data, ndim=ndim) if isinstance(x, TensorConstant) else as_tensor_variable(x, ndim=ndim)
+
+
+def broadcast_shape(
+    b: Builder, shapes: Sequence[ir.Shape], broadcastable: Sequence[Sequence[bool]]
+) -> list[Expr]:
+    """The common shape of operands of one rank. Requires the extents that do not broadcast to agree."""
+    common = []
+    for axis in range(len(shapes[0])):
+        first, *others = [s for s, pattern in zip(shapes, broadcastable) if not pattern[axis]] or [shapes[0]]
+        extent = first[axis]
+        for other in others:
+            extent = b.same(extent, other[axis], BROADCAST_ERROR, first, other, axis)
+        common.append(extent)
+    return common
+
+
+def sum_broadcast(g: Any, x: Any) -> Any:
+    """The gradient for `x`, from the gradient `g` for `x` after broadcasting."""
+    if not isinstance(g.type, TensorType):
+        return g
+    added = g.ndim - x.ndim
+    pattern = (True,) * added + x.broadcastable
+    axes = [axis for axis in range(g.ndim) if pattern[axis] and not g.broadcastable[axis]]
+    return as_tensor_variable(late.sum(g, axes, keepdims=True) if axes else g, ndim=x.ndim)

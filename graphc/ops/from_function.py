@@ -1,0 +1,43 @@
+"""Makes an Op of a Python function."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from graphc.graph.basic import Apply, Type, as_list
+from graphc.graph.op import Op
+
+
+class FromFunctionOp(Op):
+    """Calls `function` on its inputs' values. It has no gradient."""
+
+    __props__ = ("function",)
+
+    def __init__(
+        self, function: Callable[..., Any], itypes: Any, otypes: Any, infer_shape: Any = None
+    ) -> None:
+        self.function, self.itypes, self.otypes = function, as_list(itypes), as_list(otypes)
+        if not all(isinstance(declared, Type) for declared in [*self.itypes, *self.otypes]):
+            raise TypeError("itypes and otypes must be lists of types, such as [tensor.dmatrix].")
+        if infer_shape is not None:
+            vars(self)["infer_shape"] = infer_shape
+
+    def _props(self) -> tuple[Any, ...]:
+        return self.function, tuple(self.itypes or ()), tuple(self.otypes or ())
+
+    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
+        results = self.function(*inputs)
+        results = results if isinstance(results, list | tuple) else [results]
+        if len(results) != len(output_storage):
+            raise ValueError(f"The function gave {len(results)} results for {len(output_storage)} otypes.")
+        for cell, result in zip(output_storage, results):
+            cell[0] = result
+
+    def __str__(self) -> str:
+        return f"FromFunctionOp{{{getattr(self.function, '__name__', 'function')}}}"
+
+
+def as_op(
+    itypes: Any, otypes: Any, infer_shape: Any = None
+) -> Callable[[Callable[..., Any]], FromFunctionOp]:
+    """A decorator that turns a function of NumPy arrays into an Op with these input and output types."""
+    return lambda function: FromFunctionOp(function, itypes, otypes, infer_shape)

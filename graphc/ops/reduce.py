@@ -1,0 +1,297 @@
+"""Reductions over any set of axes."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from graphc import ir
+from graphc.graph.dtypes import discrete_dtypes, dtype_name, float_dtypes, uint_dtypes, upcast
+from graphc.ir import Array, Builder, Expr
+from graphc.ir.array import flat_offset
+from graphc.ops import math
+from graphc.ops.base import TensorOp, zero_gradient
+from graphc.ops.convert import as_tensor_variable, normalize_axes
+from graphc.ops.shape import expand_dims, extent, product_of
+
+
+class Reduction(TensorOp):
+    """Combines the elements along `axis`, a tuple of axes or None for all. Those axes are dropped."""
+
+    __props__: tuple[str, ...] = ("axis",)
+    combiner: ClassVar[str]
+
+    def __init__(self, axis: Any = None) -> None:
+        self.axis = None if axis is None else tuple(np.atleast_1d(axis).astype(int).tolist())
+
+    def axes(self, x: Any) -> tuple[int, ...]:
+        """The reduced axes of `x`."""
+        return normalize_axes(self.axis, x.ndim)
+
+    def spread(self, reduced: Any, x: Any) -> Any:
+        """A result with the reduced axes back, as broadcastable ones."""
+        return expand_dims(reduced, self.axes(x))
+
+    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+        return [zero_gradient(x)]
+
+
+class _Accumulation(Reduction):
+    """Works in `acc_dtype`, and gives `dtype`. Both are wide by default."""
+
+    __props__ = ("axis", "dtype", "acc_dtype")
+    reference: ClassVar[np.ufunc]
+
+    def __init__(self, axis: Any = None, dtype: Any = None, acc_dtype: Any = None) -> None:
+        super().__init__(axis)
+        self.dtype, self.acc_dtype = (d if d is None else dtype_name(d) for d in (dtype, acc_dtype))
+
+    def _dtypes(self, source: str) -> tuple[str, str]:
+        wide = "float64" if source in float_dtypes else "uint64" if source in uint_dtypes else "int64"
+        dtype = self.dtype or (source if source in float_dtypes else wide)
+        if self.acc_dtype is None:
+            return "float64" if dtype in float_dtypes else wide, dtype
+        if upcast(source, self.acc_dtype) != self.acc_dtype and self.acc_dtype != wide:
+            raise TypeError(f"An acc_dtype of {self.acc_dtype} would lose digits of {source} elements.")
+        return self.acc_dtype, dtype
+
+    def lower(self, b: Builder, x: Array) -> Array:
+        acc_dtype, dtype = self._dtypes(x.dtype)
+        total = b.reduce(self.combiner, x.shape, self.axes(x), acc_dtype, lambda *i: x[i])
+        return b.map(total.shape, dtype, lambda *i: total[i])
+
+    def compute(self, x: np.ndarray) -> Any:
+        acc_dtype, dtype = self._dtypes(x.dtype.name)
+        return self.reference.reduce(x, self.axes(x), acc_dtype).astype(dtype)
+
+    def __str__(self) -> str:
+        return type(self).__name__ + ("" if self.axis is None else f"{{axis={list(self.axis)}}}")
+
+
+class Sum(_Accumulation):
+    """The sum. Floats are added in float64, and integers in 64 bits."""
+
+    combiner, reference = "add", np.add
+    is_linear = True
+
+    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+        if output.dtype in discrete_dtypes:
+            return [zero_gradient(x)]
+        return [math.fill(x, self.spread(g, x))]
+
+
+class Prod(_Accumulation):
+    """The product. Its first three derivatives are exact at zeros too."""
+
+    combiner, reference = "mul", np.multiply
+
+    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+        if output.dtype in discrete_dtypes:
+            return [zero_gradient(x)]
+
+        def over_others(values: Any) -> Any:
+            return sum(values, self.axes(x), keepdims=True) - values
+
+        # Zeros cannot be divided out. Their product is written as a polynomial in them, whose value is 0
+        # but whose derivatives are right.
+        is_zero = math.eq(x, 0)
+        regular, zeros = math.switch(is_zero, 1, x), math.switch(is_zero, x, 0)
+        count, total = over_others(is_zero), over_others(zeros)
+        pair = (total * total - over_others(zeros * zeros)) * 0.5
+        of_zeros = math.switch(count < 2, math.switch(count < 1, 1, total), math.switch(count < 3, pair, 0))
+        wide = prod(regular, self.axes(x), "float64", keepdims=True) / regular
+        return [self.spread(g, x) * math.cast(wide * of_zeros, output.dtype)]
+
+
+class _Extreme(Reduction):
+    reference: ClassVar[Any]
+
+    def lower(self, b: Builder, x: Array) -> Array:
+        axes = self.axes(x)
+        message = "There is no {} of nothing: the shape is {}, and the axes are {}."
+        b.require(ir.all_of(x.shape[a] > 0 for a in axes), ValueError, message, self.combiner, x.shape, axes)
+        return b.reduce(self.combiner, x.shape, axes, x.dtype, lambda *i: x[i])
+
+    def compute(self, x: np.ndarray) -> Any:
+        return self.reference.reduce(x, self.axes(x))
+
+    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+        if output.dtype in discrete_dtypes:
+            return [zero_gradient(x)]
+        return [math.switch(math.eq(x, self.spread(output, x)), self.spread(g, x), 0)]
+
+
+class Max(_Extreme):
+    """The maximum, or NaN if there is one. Each element of a tie gets the whole gradient."""
+
+    combiner, reference = "max", np.maximum
+
+
+class Min(_Extreme):
+    """The minimum, or NaN if there is one. Each element of a tie gets the whole gradient."""
+
+    combiner, reference = "min", np.minimum
+
+
+class _Position(_Extreme):
+    def lower(self, b: Builder, x: Array) -> Array:
+        best, axes = super().lower(b, x), self.axes(x)
+
+        def candidate(*i: Expr) -> Expr:
+            wins = ir.equal(x[i], best[[at for axis, at in enumerate(i) if axis not in axes]])
+            offset = flat_offset([i[axis] for axis in axes], [x.shape[axis] for axis in axes])
+            return ir.select(
+                wins | ~ir.equal(x[i], x[i]), ir.cast(offset, "int64"), ir.identity_of("min", "int64")
+            )
+
+        return b.reduce("min", x.shape, axes, "int64", candidate)
+
+    def compute(self, x: np.ndarray) -> Any:
+        axes = self.axes(x)
+        moved = np.moveaxis(x, axes, range(-len(axes), 0))
+        rows = moved.reshape(
+            *moved.shape[: x.ndim - len(axes)], np.prod([x.shape[a] for a in axes], dtype=int)
+        )
+        return rows.argmax(-1) if self.combiner == "max" else rows.argmin(-1)
+
+
+class Argmax(_Position):
+    """The position of the first maximum or NaN. Over several axes it counts in row-major order."""
+
+    combiner = "max"
+
+
+class Argmin(_Position):
+    """The position of the first minimum or NaN. Over several axes it counts in row-major order."""
+
+    combiner = "min"
+
+
+class _Logical(Reduction):
+    def lower(self, b: Builder, x: Array) -> Array:
+        return b.reduce(self.combiner, x.shape, self.axes(x), "bool", lambda *i: x[i])
+
+
+class All(_Logical):
+    """Whether no element is 0."""
+
+    combiner = "min"
+
+    def compute(self, x: np.ndarray) -> Any:
+        return x.all(self.axes(x))
+
+
+class Any_(_Logical):
+    """Whether some element is not 0."""
+
+    combiner = "max"
+
+    def compute(self, x: np.ndarray) -> Any:
+        return x.any(self.axes(x))
+
+
+def _reduce(op: type[Reduction], x: Any, axis: Any, keepdims: bool, *options: Any) -> Any:
+    x = as_tensor_variable(x)
+    axes = normalize_axes(axis, x.ndim)
+    result = op(None if len(axes) == x.ndim else axes, *options)(x)
+    return expand_dims(result, axes) if keepdims else result
+
+
+def sum(
+    input: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, acc_dtype: Any = None
+) -> Any:
+    """The sum over `axis`: one axis, several, or None for all."""
+    return _reduce(Sum, input, axis, keepdims, dtype, acc_dtype)
+
+
+def prod(
+    input: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    keepdims: bool = False,
+    acc_dtype: Any = None,
+    no_zeros_in_input: bool = False,
+) -> Any:
+    """The product over `axis`. `no_zeros_in_input` has no effect."""
+    return _reduce(Prod, input, axis, keepdims, dtype, acc_dtype)
+
+
+def max(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """The maximum over `axis`."""
+    return _reduce(Max, x, axis, keepdims)
+
+
+def min(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """The minimum over `axis`."""
+    return _reduce(Min, x, axis, keepdims)
+
+
+def argmax(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """The position of the first maximum over `axis`, as an int64."""
+    return _reduce(Argmax, x, axis, keepdims)
+
+
+def argmin(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """The position of the first minimum over `axis`, as an int64."""
+    return _reduce(Argmin, x, axis, keepdims)
+
+
+def max_and_argmax(a: Any, axis: Any = None, keepdims: bool = False) -> list[Any]:
+    """Both `max` and `argmax`."""
+    return [max(a, axis, keepdims), argmax(a, axis, keepdims)]
+
+
+def all(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """Whether no element over `axis` is 0."""
+    return _reduce(All, x, axis, keepdims)
+
+
+def any(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """Whether some element over `axis` is not 0."""
+    return _reduce(Any_, x, axis, keepdims)
+
+
+def ptp(a: Any, axis: Any = None) -> Any:
+    """The maximum less the minimum over `axis`."""
+    return max(a, axis) - min(a, axis)
+
+
+def allclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Any:
+    """Whether `isclose` holds everywhere."""
+    return all(math.isclose(a, b, rtol, atol, equal_nan))
+
+
+def _count(x: Any, axes: Sequence[int]) -> Any:
+    return product_of([extent(x, axis) for axis in axes])
+
+
+def mean(
+    input: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    op: bool = False,
+    keepdims: bool = False,
+    acc_dtype: Any = None,
+) -> Any:
+    """The mean over `axis`. That of integers is a float64. `op` has no effect."""
+    x = as_tensor_variable(input)
+    total = sum(x, axis, dtype or (x.dtype if x.dtype in float_dtypes else "float64"), keepdims, acc_dtype)
+    count = _count(x, normalize_axes(axis, x.ndim))
+    result = total / math.cast(count, total.dtype if total.dtype in float_dtypes else "float64")
+    return result if dtype is None else math.cast(result, dtype)
+
+
+def var(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False) -> Any:
+    """The variance over `axis`, divided by the count less `ddof`. `corrected` cancels the mean's rounding."""
+    x = as_tensor_variable(input)
+    centred = x - mean(x, axis, keepdims=True)
+    count = math.cast(_count(x, normalize_axes(axis, x.ndim)), centred.dtype)
+    squares = sum(math.sqr(centred), axis, keepdims=keepdims)
+    if corrected:
+        squares = squares - math.sqr(sum(centred, axis, keepdims=keepdims)) / count
+    return squares / (count - ddof if ddof else count)
+
+
+def std(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False) -> Any:
+    """The square root of `var`."""
+    return math.sqrt(var(input, axis, ddof, keepdims, corrected))

@@ -1,0 +1,119 @@
+"""NumPy's indexing rules, stated once for reading and for writing.
+
+A key is a `pattern`, which an Op holds, and operands, which are inputs of its node.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from graphc import ir
+from graphc.ir import Array, Builder, Expr
+from graphc.ops.create import range_length
+from graphc.ops.elemwise import broadcast_shape
+
+#: The entries of a pattern. A slice is three bools: whether its start, stop and step are given.
+INTEGER, ARRAY, NEW_AXIS, GAP = "int", "array", "None", "..."
+WHOLE = (False, False, False)
+Pattern = tuple[Any, ...]
+
+
+def numpy_key(pattern: Pattern, operands: Sequence[Any]) -> tuple[Any, ...]:
+    """The key that `pattern` and its operands stand for."""
+    supply = iter(operands)
+
+    def entry(kind: Any) -> Any:
+        if isinstance(kind, tuple):
+            return slice(*[next(supply) if is_given else None for is_given in kind])
+        return None if kind == NEW_AXIS else ... if kind == GAP else next(supply)
+
+    return tuple(map(entry, pattern))
+
+
+def describe(pattern: Pattern) -> str:
+    """A pattern as it would be written in brackets."""
+    return ", ".join(
+        ":".join(INTEGER * given for given in kind).removesuffix(":") if isinstance(kind, tuple) else kind
+        for kind in pattern
+    )
+
+
+class Selection:
+    """The elements of `x` that a key picks: their `shape`, and where each lies in `x`."""
+
+    def __init__(self, b: Builder, x: Array, pattern: Pattern, operands: Sequence[Array]) -> None:
+        self.shape: list[Expr] = []
+        # For each axis of x: an index, an array of them, or the first index, the step and the result's axis.
+        self._sources: list[Any] = []
+        patterns = dict(zip(operands, b.broadcastable[len(b.broadcastable) - len(operands) :]))
+        supply = iter(operands)
+        arrays = [operand for operand in operands if operand.ndim]
+        rank = max((array.ndim for array in arrays), default=0)
+        self._block = _block_position(pattern)
+        for kind in pattern:
+            axis = len(self._sources)
+            if kind == NEW_AXIS:
+                self.shape.append(ir.index(1))
+            elif kind == INTEGER:
+                self._sources.append(_checked_index(b, b.integer(next(supply)), x.shape[axis], axis))
+            elif kind == ARRAY:
+                self._sources.append(b.checked(next(supply), x.shape[axis], axis))
+            elif kind != GAP:
+                first, step, length = _resolve_slice(b, kind, supply, x.shape[axis])
+                self._sources.append((first, step, len(self.shape) + rank * (len(self.shape) >= self._block)))
+                self.shape.append(length)
+        if arrays:
+            shapes = [(ir.index(1),) * (rank - a.ndim) + a.shape for a in arrays]
+            flags = [(True,) * (rank - a.ndim) + patterns[a] for a in arrays]
+            self.shape[self._block : self._block] = broadcast_shape(b, shapes, flags)
+        self._block_end = self._block + rank
+
+    def source(self, *position: Expr) -> list[Expr]:
+        """The index into `x` of the picked element at `position`."""
+
+        def along(source: Any) -> Expr:
+            if isinstance(source, Array):
+                return ir.index(source[position[self._block_end - source.ndim : self._block_end]])
+            return source if isinstance(source, Expr) else source[0] + source[1] * position[source[2]]
+
+        return list(map(along, self._sources))
+
+
+def _block_position(pattern: Pattern) -> int:
+    """Where the index arrays' axes go: in their place if they stand together, else in front."""
+    runs = [
+        (advanced, list(run)) for advanced, run in itertools.groupby(pattern, (INTEGER, ARRAY).__contains__)
+    ]
+    if runs and sum(advanced for advanced, _ in runs) == 1 and not runs[0][0]:
+        return sum(kind != GAP for kind in runs[0][1])
+    return 0
+
+
+def _checked_index(b: Builder, value: Expr, extent: Expr, axis: int) -> Expr:
+    message = "Index {} is out of bounds for axis {} of extent {}."
+    b.require((value >= -extent) & (value < extent), IndexError, message, value, axis, extent)
+    return ir.select(value < 0, value + extent, value)
+
+
+def _resolve_slice(
+    b: Builder, given: Sequence[bool], supply: Iterator[Array], extent: Expr
+) -> tuple[Expr, Expr, Expr]:
+    """The first index, the step and the length of a slice, as `slice.indices` finds them."""
+    start, stop, step = (b.integer(next(supply)) if is_given else None for is_given in given)
+    step = ir.index(1) if step is None else step
+    b.require(~ir.equal(step, 0), ValueError, "The step of a slice cannot be 0.")
+    forward = step > 0
+    low = ir.select(forward, 0, -1)
+    high = extent + low
+
+    def clamp(bound: Expr | None, default: Expr) -> Expr:
+        if bound is None:
+            return default
+        return ir.select(bound < 0, ir.maximum(bound + extent, low), ir.minimum(bound, high))
+
+    first, last = clamp(start, ir.select(forward, low, high)), clamp(stop, ir.select(forward, high, low))
+    length = range_length(first, last, step)
+    # Whenever the slice holds an element, a constant start needs no clamping.
+    if start is not None and start.value is not None and forward.value is (start.value >= 0):
+        first = start if start.value >= 0 else start + extent
+    return first, step, length

@@ -1,0 +1,290 @@
+"""Ops that read a tensor's shape, or show its elements in another one."""
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphc import ir
+from graphc.graph.basic import Apply
+from graphc.graph.tensor_type import TensorType
+from graphc.ir import Array, Builder, Expr
+from graphc.ops.base import TensorOp
+from graphc.ops.convert import as_extents, as_tensor_variable, constant, normalize_axes, normalize_axis
+
+
+class Shape(TensorOp):
+    """All extents, as an int64 vector."""
+
+    data_inputs = slice(0)
+
+    def lower(self, b: Builder, x: Array) -> Array:
+        return b.table([x.ndim], "int64", [ir.cast(extent, "int64") for extent in x.shape])
+
+    def compute(self, x: np.ndarray) -> Any:
+        return x.shape
+
+    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+        return []
+
+
+class Shape_i(Shape):
+    """The extent of axis `i`."""
+
+    __props__ = ("i",)
+
+    def __init__(self, i: int) -> None:
+        self.i = i
+
+    def make_node(self, x: Any) -> Apply:
+        return Apply(self, [as_tensor_variable(x)], [TensorType("int64", ())()])
+
+    def lower(self, b: Builder, x: Array) -> Array:
+        return b.map((), "int64", lambda: x.shape[self.i])
+
+    def compute(self, x: np.ndarray) -> Any:
+        return x.shape[self.i]
+
+
+shape = Shape()
+
+
+def extent(x: Any, axis: int) -> Any:
+    """The extent of one axis, as an int64 scalar."""
+    return Shape_i(normalize_axis(axis, x.ndim))(x)
+
+
+def extents(x: Any) -> list[Any]:
+    """The extent of each axis, as int64 scalars."""
+    return [extent(x, axis) for axis in range(x.ndim)]
+
+
+def product_of(factors: Sequence[Any]) -> Any:
+    """The product of extents."""
+    return functools.reduce(operator.mul, factors) if factors else constant(1, dtype="int64")
+
+
+def size(x: Any) -> Any:
+    """The number of elements, as an int64 scalar."""
+    return product_of(extents(as_tensor_variable(x)))
+
+
+class DimShuffle(TensorOp):
+    """Reorders axes. In `new_order`, "x" is a new broadcastable axis; broadcastable axes may be left out."""
+
+    __props__ = ("input_broadcastable", "new_order")
+    is_linear = True
+
+    def __init__(self, input_broadcastable: Sequence[bool], new_order: Sequence[Any]) -> None:
+        self.input_broadcastable = tuple(map(bool, input_broadcastable))
+        self.new_order: tuple[Any, ...] = tuple(a if a == "x" else operator.index(a) for a in new_order)
+        self.kept = [axis for axis in self.new_order if axis != "x"]
+        axes = range(len(self.input_broadcastable))
+        self.dropped = [axis for axis in axes if axis not in self.kept]
+        if sorted(self.kept + self.dropped) != list(axes):
+            raise ValueError(
+                f"The pattern {self.new_order} repeats an axis, or names one beyond {len(axes)}."
+            )
+        if not all(self.input_broadcastable[axis] for axis in self.dropped):
+            raise ValueError(f"The pattern {self.new_order} drops an axis that is not broadcastable.")
+
+    def make_node(self, x: Any) -> Apply:
+        x = as_tensor_variable(x)
+        if x.ndim != len(self.input_broadcastable) or not all(x.broadcastable[a] for a in self.dropped):
+            raise TypeError(f"{self} needs the pattern {self.input_broadcastable}, not {x.broadcastable}.")
+        static = [1 if axis == "x" else x.type.shape[axis] for axis in self.new_order]
+        return Apply(self, [x], [x.type.clone(shape=static)()])
+
+    def lower(self, b: Builder, x: Array) -> Array:
+        def element(*position: Expr) -> Expr:
+            source = dict(zip(self.new_order, position))
+            return x[[source.get(axis, 0) for axis in range(x.ndim)]]
+
+        return b.map([1 if axis == "x" else x.shape[axis] for axis in self.new_order], x.dtype, element)
+
+    def compute(self, x: np.ndarray) -> Any:
+        reordered = x.transpose(self.kept + self.dropped)
+        return reordered.reshape([1 if axis == "x" else x.shape[axis] for axis in self.new_order])
+
+    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+        return [dimshuffle(g, [self.new_order.index(a) if a in self.kept else "x" for a in range(x.ndim)])]
+
+    def __str__(self) -> str:
+        return f"DimShuffle{{{','.join(map(str, self.new_order))}}}"
+
+
+def dimshuffle(x: Any, pattern: Sequence[Any]) -> Any:
+    """`x` with its axes as in `pattern`: see `DimShuffle`."""
+    return DimShuffle(x.broadcastable, pattern)(x)
+
+
+def transpose(x: Any, axes: Sequence[int] | None = None) -> Any:
+    """`x` with its axes in the given order, or reversed."""
+    x = as_tensor_variable(x)
+    order = list(range(x.ndim))[::-1] if axes is None else [normalize_axis(axis, x.ndim) for axis in axes]
+    if len(order) != x.ndim:
+        raise ValueError(f"The axes {axes} must name each of the {x.ndim} axes once.")
+    return dimshuffle(x, order)
+
+
+def swapaxes(y: Any, axis1: int, axis2: int) -> Any:
+    """`y` with two axes exchanged."""
+    y = as_tensor_variable(y)
+    first, second = normalize_axis(axis1, y.ndim), normalize_axis(axis2, y.ndim)
+    return dimshuffle(y, [{first: second, second: first}.get(axis, axis) for axis in range(y.ndim)])
+
+
+def expand_dims(x: Any, axis: Any) -> Any:
+    """`x` with a new broadcastable axis at each of the given positions of the result."""
+    x = as_tensor_variable(x)
+    ndim = x.ndim + np.size(axis)
+    added, old = normalize_axes(axis, ndim), iter(range(x.ndim))
+    return (
+        dimshuffle(x, ["x" if position in added else next(old) for position in range(ndim)]) if added else x
+    )
+
+
+def shape_padaxis(t: Any, axis: int) -> Any:
+    """`t` with a new broadcastable axis at position `axis`."""
+    return expand_dims(t, axis)
+
+
+def shape_padleft(t: Any, n_ones: int = 1) -> Any:
+    """`t` with new broadcastable axes in front."""
+    return expand_dims(t, range(n_ones))
+
+
+def shape_padright(t: Any, n_ones: int = 1) -> Any:
+    """`t` with new broadcastable axes at the end."""
+    return expand_dims(t, range(-n_ones, 0))
+
+
+def squeeze(x: Any, axis: Any = None) -> Any:
+    """`x` without its broadcastable axes, or without the given ones, whose extents must be 1."""
+    x = as_tensor_variable(x)
+    if axis is None:
+        axis = [a for a in range(x.ndim) if x.broadcastable[a]]
+    dropped = normalize_axes(axis, x.ndim)
+    return dimshuffle(addbroadcast(x, *dropped), [a for a in range(x.ndim) if a not in dropped])
+
+
+class Reshape(TensorOp):
+    """The same elements in row-major order, in `ndim` axes whose extents are the second input."""
+
+    __props__ = ("ndim",)
+    data_inputs = slice(1)
+    is_linear = True
+
+    def __init__(self, ndim: int) -> None:
+        self.ndim = ndim
+
+    def make_node(self, x: Any, shape: Any) -> Apply:
+        wanted = as_extents(shape, self.ndim)
+        if len(wanted) != self.ndim:
+            raise ValueError(f"{self} needs {self.ndim} extents, not {len(wanted)}.")
+        return super().make_node(x, as_tensor_variable(wanted) if wanted else np.zeros(0, "int64"))
+
+    def lower(self, b: Builder, x: Array, shape: Array) -> Array:
+        wanted = b.integers(shape)
+        message = "Cannot reshape a tensor of shape {} to {}."
+        is_free = [n < 0 for n in wanted]
+        known = ir.product(ir.select(free, 1, n) for free, n in zip(is_free, wanted))
+        free_count = sum((ir.index(free) for free in is_free), ir.index(0))
+        is_valid = ir.all_of(n >= -1 for n in wanted) & (free_count <= ir.minimum(known, 1))
+        b.require(is_valid, ValueError, message, x.shape, wanted)
+        result = [ir.select(free, x.size // known, n) for free, n in zip(is_free, wanted)]
+        b.require(ir.equal(ir.product(result), x.size), ValueError, message, x.shape, wanted)
+        return b.reshape(x, result)
+
+    def compute(self, x: np.ndarray, shape: np.ndarray) -> Any:
+        return x.reshape(shape)
+
+    def gradients(self, g: Any, output: Any, x: Any, shape: Any) -> list[Any]:
+        return [reshape(g, extents(x))]
+
+
+def reshape(x: Any, newshape: Any, ndim: int | None = None) -> Any:
+    """`x` in a new shape, of which one extent may be -1. `ndim` is the length of a symbolic `newshape`."""
+    wanted = as_extents(newshape, ndim)
+    return Reshape(len(wanted) if ndim is None else ndim)(x, wanted)
+
+
+def flatten(x: Any, ndim: int | None = None, outdim: int | None = None) -> Any:
+    """`x` with its first `ndim` - 1 axes kept and all others joined. `outdim` is another name for `ndim`."""
+    x = as_tensor_variable(x)
+    ndim = next(given for given in (ndim, outdim, 1) if given is not None)
+    if not 1 <= ndim <= max(x.ndim, 1):
+        raise ValueError(f"Cannot flatten {x.ndim} axes to {ndim}.")
+    old = extents(x)
+    return x if ndim == x.ndim else reshape(x, [*old[: ndim - 1], product_of(old[ndim - 1 :])])
+
+
+class StaticShape(TensorOp):
+    """The same tensor under a type with other static extents. Those that it gains are checked."""
+
+    __props__ = ("shape",)
+    is_linear = True
+
+    def __init__(self, shape: Sequence[int | None]) -> None:
+        self.shape = tuple(shape)
+
+    def make_node(self, x: Any) -> Apply:
+        x = as_tensor_variable(x)
+        if not x.type.admits(self.shape):
+            raise ValueError(f"{x} has the static shape {x.type.shape}, and cannot have {self.shape}.")
+        return Apply(self, [x], [x.type.clone(shape=self.shape)()])
+
+    def lower(self, b: Builder, x: Array) -> Array:
+        message = "The shape is {}, but was declared to be {}."
+        shape = [
+            actual if static is None else b.same(actual, ir.index(static), message, x.shape, self.shape)
+            for actual, static in zip(x.shape, self.shape)
+        ]
+        return b.map(shape, x.dtype, lambda *i: x[i])
+
+    def compute(self, x: np.ndarray) -> Any:
+        return x
+
+    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+        return [patternbroadcast(g, x.broadcastable)]
+
+
+def with_static_shape(x: Any, static: Sequence[int | None]) -> Any:
+    """`x` under a type with exactly these static extents."""
+    return x if x.type.shape == tuple(static) else StaticShape(static)(x)
+
+
+def patternbroadcast(x: Any, broadcastable: Sequence[bool]) -> Any:
+    """`x` with just the given axes broadcastable. Their extents must be 1."""
+    x = as_tensor_variable(x)
+    if len(broadcastable) != x.ndim:
+        raise ValueError(f"The pattern {tuple(broadcastable)} must have one entry for each of {x.ndim} axes.")
+    return with_static_shape(
+        x, [1 if on else None if n == 1 else n for on, n in zip(broadcastable, x.type.shape)]
+    )
+
+
+def addbroadcast(x: Any, *axes: int) -> Any:
+    """`x` with the given axes broadcastable too."""
+    x = as_tensor_variable(x)
+    chosen = normalize_axes(axes, x.ndim)
+    return patternbroadcast(x, [on or axis in chosen for axis, on in enumerate(x.broadcastable)])
+
+
+def unbroadcast(x: Any, *axes: int) -> Any:
+    """`x` with the given axes no longer broadcastable."""
+    x = as_tensor_variable(x)
+    chosen = normalize_axes(axes, x.ndim)
+    return patternbroadcast(x, [on and axis not in chosen for axis, on in enumerate(x.broadcastable)])
+
+
+def get_vector_length(v: Any) -> int:
+    """The static length of a vector."""
+    v = as_tensor_variable(v)
+    if v.ndim != 1:
+        raise TypeError(f"{v} is not a vector.")
+    if v.type.shape[0] is None:
+        raise ValueError(f"The length of {v} is not known before the call.")
+    return v.type.shape[0]

@@ -1,0 +1,22 @@
+"""Computes what is constant when compiling."""
+
+from typing import Any
+
+from graphc.graph.basic import Apply, Constant
+from graphc.graph.evaluate import perform
+from graphc.graph.fgraph import FunctionGraph
+from graphc.graph.op import Op
+from graphc.rewrite.engine import STAGES, rule
+
+
+@rule(Op, stages=STAGES[:4], tags=("fast_run", "fast_compile"))
+def constant_folding(fgraph: FunctionGraph, node: Apply) -> Any:
+    """op(constants) -> constant"""
+    if not all(isinstance(x, Constant) for x in node.inputs) or not node.op.do_constant_folding(node):
+        return None
+    try:
+        values = perform(node, [x.data for x in node.inputs])
+    except Exception:
+        # The node may lie in a branch that never runs. If it does run, it raises then.
+        return None
+    return [output.type.make_constant(value) for output, value in zip(node.outputs, values)]
