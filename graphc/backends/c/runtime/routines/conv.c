@@ -15,7 +15,9 @@ typedef struct {
     int rank;
     /* `inputs` and `outputs` count the channels of one group. */
     int64_t batch, groups, inputs, outputs;
-    int64_t x_plane, w_plane, y_plane;
+    /* Elements in one channel, in one group of an image, and in the filter of one output channel. */
+    int64_t x_plane, w_plane, y_plane, x_group, y_group, filter;
+    /* From index 1, like the axes of a correlation. */
     window windows[MOST_AXES];
 } geometry;
 
@@ -33,9 +35,16 @@ static geometry read_geometry(const int64_t *parameters) {
         g.y_plane *= w.m;
         window *last = &g.windows[g.rank];
         /* Neighbouring axes without a window are one longer axis. */
-        if (g.rank > 0 && is_pointwise(*last) && is_pointwise(w)) last->m = last->n *= w.n;
-        else g.windows[++g.rank] = w;
+        if (g.rank > 0 && is_pointwise(*last) && is_pointwise(w)) {
+            last->n *= w.n;
+            last->m *= w.m;
+        } else {
+            g.windows[++g.rank] = w;
+        }
     }
+    g.x_group = g.inputs * g.x_plane;
+    g.y_group = g.outputs * g.y_plane;
+    g.filter = g.inputs * g.w_plane;
     return g;
 }
 
@@ -59,15 +68,23 @@ static int run_correlation(const correlation *of) {
 /* arrays: x, w, y. Rows are images, terms are input channels, columns are output channels. */
 int GC_TYPED(gc_conv)(void *const *arrays, const int64_t *parameters) {
     geometry g = read_geometry(parameters);
-    int64_t x_group = g.inputs * g.x_plane, filter = g.inputs * g.w_plane, y_group = g.outputs * g.y_plane;
     if (is_product(&g))
-        return multiply_matrices((product){g.batch, g.outputs, g.y_plane, g.inputs, {arrays[1], 0, filter, 1},
-                                           {arrays[0], x_group, g.x_plane, 1}, arrays[2]});
+        return multiply_matrices((product){g.batch,
+                                           g.outputs,
+                                           g.y_plane,
+                                           g.inputs,
+                                           {arrays[1], 0, g.filter, 1},
+                                           {arrays[0], g.x_group, g.x_plane, 1},
+                                           arrays[2]});
     correlation of = {
-        .axes = g.rank + 1, .groups = g.groups, .columns = g.outputs, .results = {g.batch}, .terms = {g.inputs},
-        .a = {arrays[0], .group = x_group, .row = g.groups * x_group, .term = g.x_plane},
-        .b = {arrays[1], .group = g.outputs * filter, .column = filter, .term = g.w_plane},
-        .c = {arrays[2], .group = y_group, .row = g.groups * y_group, .column = g.y_plane},
+        .axes = g.rank + 1,
+        .groups = g.groups,
+        .columns = g.outputs,
+        .results = {g.batch},
+        .terms = {g.inputs},
+        .a = {arrays[0], .group = g.x_group, .row = g.groups * g.x_group, .term = g.x_plane},
+        .b = {arrays[1], .group = g.outputs * g.filter, .column = g.filter, .term = g.w_plane},
+        .c = {arrays[2], .group = g.y_group, .row = g.groups * g.y_group, .column = g.y_plane},
     };
     for (int axis = 1; axis <= g.rank; axis++) {
         window w = g.windows[axis];
@@ -81,15 +98,23 @@ int GC_TYPED(gc_conv)(void *const *arrays, const int64_t *parameters) {
 /* arrays: gy, w, gx. Rows are images, terms are output channels, columns are input channels. */
 int GC_TYPED(gc_conv_input_grad)(void *const *arrays, const int64_t *parameters) {
     geometry g = read_geometry(parameters);
-    int64_t x_group = g.inputs * g.x_plane, filter = g.inputs * g.w_plane, y_group = g.outputs * g.y_plane;
     if (is_product(&g))
-        return multiply_matrices((product){g.batch, g.inputs, g.x_plane, g.outputs, {arrays[1], 0, 1, filter},
-                                           {arrays[0], y_group, g.y_plane, 1}, arrays[2]});
+        return multiply_matrices((product){g.batch,
+                                           g.inputs,
+                                           g.x_plane,
+                                           g.outputs,
+                                           {arrays[1], 0, 1, g.filter},
+                                           {arrays[0], g.y_group, g.y_plane, 1},
+                                           arrays[2]});
     correlation of = {
-        .axes = g.rank + 1, .groups = g.groups, .columns = g.inputs, .results = {g.batch}, .terms = {g.outputs},
-        .a = {arrays[0], .group = y_group, .row = g.groups * y_group, .term = g.y_plane},
-        .b = {arrays[1], .group = g.outputs * filter, .term = filter, .column = g.w_plane},
-        .c = {arrays[2], .group = x_group, .row = g.groups * x_group, .column = g.x_plane},
+        .axes = g.rank + 1,
+        .groups = g.groups,
+        .columns = g.inputs,
+        .results = {g.batch},
+        .terms = {g.outputs},
+        .a = {arrays[0], .group = g.y_group, .row = g.groups * g.y_group, .term = g.y_plane},
+        .b = {arrays[1], .group = g.outputs * g.filter, .term = g.filter, .column = g.w_plane},
+        .c = {arrays[2], .group = g.x_group, .row = g.groups * g.x_group, .column = g.x_plane},
     };
     for (int axis = 1; axis <= g.rank; axis++) {
         window w = g.windows[axis];
@@ -103,12 +128,15 @@ int GC_TYPED(gc_conv_input_grad)(void *const *arrays, const int64_t *parameters)
 /* arrays: x, gy, gw. Rows are input channels, terms are images, columns are output channels. */
 int GC_TYPED(gc_conv_filter_grad)(void *const *arrays, const int64_t *parameters) {
     geometry g = read_geometry(parameters);
-    int64_t x_group = g.inputs * g.x_plane, filter = g.inputs * g.w_plane, y_group = g.outputs * g.y_plane;
     correlation of = {
-        .axes = g.rank + 1, .groups = g.groups, .columns = g.outputs, .results = {g.inputs}, .terms = {g.batch},
-        .a = {arrays[0], .group = x_group, .term = g.groups * x_group, .row = g.x_plane},
-        .b = {arrays[1], .group = y_group, .term = g.groups * y_group, .column = g.y_plane},
-        .c = {arrays[2], .group = g.outputs * filter, .column = filter, .row = g.w_plane},
+        .axes = g.rank + 1,
+        .groups = g.groups,
+        .columns = g.outputs,
+        .results = {g.inputs},
+        .terms = {g.batch},
+        .a = {arrays[0], .group = g.x_group, .term = g.groups * g.x_group, .row = g.x_plane},
+        .b = {arrays[1], .group = g.y_group, .term = g.groups * g.y_group, .column = g.y_plane},
+        .c = {arrays[2], .group = g.outputs * g.filter, .column = g.filter, .row = g.w_plane},
     };
     for (int axis = 1; axis <= g.rank; axis++) {
         window w = g.windows[axis];

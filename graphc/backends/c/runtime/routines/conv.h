@@ -32,7 +32,48 @@ typedef struct {
     operand a, b, c;
 } correlation;
 
-/* conv_blocks.c. There is at least one result and one term. */
+INLINE int64_t volume(const int64_t *extents, int first_axis, int axes) {
+    int64_t count = 1;
+    for (int axis = first_axis; axis < axes; axis++) count *= extents[axis];
+    return count;
+}
+
+/* The most positions that so many results and terms can reach along an axis. */
+INLINE int64_t span(axis_map map, int64_t results, int64_t terms) {
+    int64_t width = (results - 1) * map.result_step + (terms - 1) * larger(map.term_step, -map.term_step);
+    return smaller(map.extent, divide_up(width, map.divisor) + 1);
+}
+
+/* Plans (conv_plan.c) */
+
+/* So few columns would leave half of a vector idle, or more. */
+#define FEW_COLUMNS (LANES / 2)
+#define MOST_PIECE_COLUMNS 64
+
+/* Equal boxes that cover some extents. Along the spatial axes each is contiguous in row-major order. */
+typedef struct {
+    int64_t size[MOST_AXES], volume, count;
+} grid;
+
+/* A piece sums one box of results for some columns of one set, over the boxes of terms in its slice. */
+typedef struct {
+    const correlation *of;
+    /* Each group is a set of columns, unless groups of few columns share vectors: then all are one set. */
+    bool lanewise;
+    int64_t sets, set_columns, piece_columns, column_pieces;
+    /* piece_columns, rounded up to whole vectors. */
+    int64_t pitch;
+    grid results, terms;
+    int64_t slices, b_vector_stride, packed_a_size;
+    bool serial;
+} correlation_plan;
+
+#define plan_correlation GC_TYPED(gc_plan_correlation)
+correlation_plan plan_correlation(const correlation *);
+
+/* Pieces (conv_pieces.c) */
+
+/* Writes the whole of c. No extent may be 0. */
 #define correlate GC_TYPED(gc_correlate)
 int correlate(const correlation *);
 
@@ -67,13 +108,10 @@ typedef struct {
 /* Multiplies a box of results by a box of terms. `work` has all but its rows and terms. Its c is
  * [result][c_pitch] and its b is [vector][term][lane], each in the row-major order of its box. */
 #define multiply_regions GC_TYPED(gc_multiply_regions)
-void multiply_regions(const correlation *, const box *results, const box *terms, const layout *a, int64_t c_pitch,
-                      const tables *, block work);
+void multiply_regions(const correlation *, const box *results, const box *terms, const layout *a,
+                      int64_t c_pitch, const tables *, block work);
 
 /* Lines (conv_lines.c) */
-
-/* So few columns would leave half of a vector idle, or more. */
-#define FEW_COLUMNS (LANES / 2)
 
 /* Like multiply_block for a few `columns`, where each of the rows stands for a `line` of them: at least
  * LANES rows that are adjacent in a. The terms are passed with their two offsets exchanged. */

@@ -15,7 +15,8 @@ static void deliver(const block *work, const block *turned, const destination *d
             const real *from = turned->c + turned->rows[column].other + v * LANES;
             real *to = work->c + destinations[v].offset + column;
             if (work->accumulate)
-                for (int64_t lane = destinations[v].repeated; lane < LANES; lane++) to[lane * step] += from[lane];
+                for (int64_t lane = destinations[v].repeated; lane < LANES; lane++)
+                    to[lane * step] += from[lane];
             else
                 UNROLLED for (int lane = 0; lane < LANES; lane++) to[lane * step] = from[lane];
         }
@@ -27,7 +28,8 @@ void multiply_lines(const block *work, const progression *line, int64_t columns)
     place rows[FEW_COLUMNS];
     column_vector vectors[VECTORS_AT_ONCE];
     destination destinations[VECTORS_AT_ONCE];
-    for (int64_t column = 0; column < columns; column++) rows[column] = (place){column, column * VECTORS_AT_ONCE * LANES};
+    for (int64_t column = 0; column < columns; column++)
+        rows[column] = (place){column, column * VECTORS_AT_ONCE * LANES};
     block turned = {
         .a = work->b,
         .b = work->a,

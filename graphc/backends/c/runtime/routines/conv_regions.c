@@ -7,7 +7,9 @@
 /* Copying from this far back does not wait for the store that it reads. */
 #define LONG_COPY 8
 
-static int64_t greatest_common_divisor(int64_t a, int64_t b) { return b ? greatest_common_divisor(b, a % b) : a; }
+static int64_t greatest_common_divisor(int64_t a, int64_t b) {
+    return b ? greatest_common_divisor(b, a % b) : a;
+}
 
 /* How many of 0, step, 2 * step, ... are below `limit`, up to `most`. */
 static int64_t steps_below(int64_t limit, int64_t step, int64_t most) {
@@ -32,7 +34,9 @@ static run *clip_run(run whole, int64_t extent, run *next) {
         }
         *next++ = (run){
             {count, {position, results->first.other + i * results->step.other}, results->step},
-            {end - first, {first * terms->step.a, terms->first.other + first * terms->step.other}, terms->step},
+            {end - first,
+             {first * terms->step.a, terms->first.other + first * terms->step.other},
+             terms->step},
         };
         last_first = first;
         last_end = end;
@@ -48,14 +52,16 @@ static run *find_runs(axis_map map, int64_t result_start, int64_t result_count, 
     int64_t lowest_term = direction < 0 ? term_count - 1 : 0;
     int64_t common = greatest_common_divisor(rise, map.divisor), period = map.divisor / common;
     for (int64_t phase = 0; phase < smaller(map.divisor, result_count); phase++) {
-        int64_t numerator =
-            map.offset + (result_start + phase) * map.result_step + (term_start + lowest_term) * map.term_step;
+        int64_t numerator = map.offset + (result_start + phase) * map.result_step +
+                            (term_start + lowest_term) * map.term_step;
         int64_t skipped = 0;
         while (skipped < term_count && (numerator + skipped * rise) % map.divisor != 0) skipped++;
         run whole = {
-            {divide_up(result_count - phase, map.divisor), {(numerator + skipped * rise) / map.divisor, phase},
+            {divide_up(result_count - phase, map.divisor),
+             {(numerator + skipped * rise) / map.divisor, phase},
              {map.result_step, map.divisor}},
-            {divide_up(term_count - skipped, period), {0, lowest_term + direction * skipped},
+            {divide_up(term_count - skipped, period),
+             {0, lowest_term + direction * skipped},
              {rise / common, direction * period}},
         };
         next = clip_run(whole, map.extent, next);
@@ -105,7 +111,8 @@ static void multiply_region(const correlation *of, run *const *runs, const table
     progression rows[MOST_AXES], terms[MOST_AXES];
     for (int axis = 0; axis < of->axes; axis++) {
         progression along = runs[axis]->terms;
-        terms[axis] = by_lines ? (progression){along.count, exchanged(along.first), exchanged(along.step)} : along;
+        terms[axis] =
+            by_lines ? (progression){along.count, exchanged(along.first), exchanged(along.step)} : along;
         rows[axis] = runs[axis]->results;
     }
     work.terms = scratch->terms;
@@ -113,18 +120,20 @@ static void multiply_region(const correlation *of, run *const *runs, const table
     if (work.term_count == 0 && work.accumulate) return;
     work.rows = scratch->rows;
     work.row_count = combine(scratch->rows, rows, by_lines ? of->axes - 1 : of->axes);
-    if (by_lines) multiply_lines(&work, line, of->columns);
-    else multiply_block(&work);
+    if (by_lines)
+        multiply_lines(&work, line, of->columns);
+    else
+        multiply_block(&work);
 }
 
-void multiply_regions(const correlation *of, const box *results, const box *terms, const layout *a, int64_t c_pitch,
-                      const tables *scratch, block work) {
+void multiply_regions(const correlation *of, const box *results, const box *terms, const layout *a,
+                      int64_t c_pitch, const tables *scratch, block work) {
     run *first[MOST_AXES], *end[MOST_AXES], *chosen[MOST_AXES], *next = scratch->runs;
     int64_t c_stride = c_pitch, b_stride = LANES;
     for (int axis = of->axes - 1; axis > 0; axis--) {
         chosen[axis] = first[axis] = next;
-        end[axis] = next = find_runs(of->maps[axis], results->start[axis], results->size[axis], terms->start[axis],
-                                     terms->size[axis], next);
+        end[axis] = next = find_runs(of->maps[axis], results->start[axis], results->size[axis],
+                                     terms->start[axis], terms->size[axis], next);
         for (run *each = first[axis]; each < end[axis]; each++) {
             each->results.first.a -= a->origin[axis];
             scale(&each->results, a->stride[axis], c_stride);

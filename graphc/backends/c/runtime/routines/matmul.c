@@ -8,17 +8,14 @@
 #define BLOCK_BYTES (256 << 10)
 /* A multiple of the vector's lanes and of the tiles' heights. */
 #define BLOCK_ROWS 48
-#define COLUMN_UNIT (GC_VECTOR_REGISTERS / 8 * LANES)
+#define COLUMN_UNIT (USUAL_VECTORS * LANES)
 /* With so few rows, b is read too seldom to be worth packing. */
-#ifndef FEW_ROWS
 #define FEW_ROWS 12
-#endif
 /* A large unpacked b is read along this many rows at once, which the prefetcher can follow. */
-#ifndef STREAMED_TERMS
 #define STREAMED_TERMS 16
-#endif
-#define PIECES_PER_THREAD 4
+/* An operand of this size stays in the first-level cache however it is laid out. */
 #define CACHED_BYTES (32 << 10)
+#define PIECES_PER_THREAD 4
 /* Moving an element takes about as long as this many multiplications in a full tile. */
 #define MOVE_COST 4
 
@@ -50,7 +47,8 @@ static int64_t packed_b_size(const plan *p) {
 
 static size_t workspace_bytes(const plan *p) {
     return (packed_a_size(p) + packed_b_size(p) + BLOCK_ROWS * LANES) * sizeof(real) +
-           (BLOCK_ROWS + p->block_terms) * sizeof(place) + divide_up(p->piece_columns, LANES) * sizeof(column_vector);
+           (BLOCK_ROWS + p->block_terms) * sizeof(place) +
+           divide_up(p->piece_columns, LANES) * sizeof(column_vector);
 }
 
 static workspace prepare_workspace(const plan *p, int64_t columns, void *scratch) {
@@ -64,7 +62,8 @@ static workspace prepare_workspace(const plan *p, int64_t columns, void *scratch
         w.rows[r].a = p->pack_a ? r / LANES * p->vector_stride + r % LANES : r * p->of.a.row_stride;
         w.rows[r].other = r * (columns < LANES ? LANES : p->of.n);
     }
-    int64_t a_step = p->pack_a ? LANES : p->of.a.column_stride, b_step = w.pack_b ? LANES : p->of.b.row_stride;
+    int64_t a_step = p->pack_a ? LANES : p->of.a.column_stride,
+            b_step = w.pack_b ? LANES : p->of.b.row_stride;
     for (int64_t t = 0, count = p->block_terms; t < count; t++) w.terms[t] = (place){t * a_step, t * b_step};
     for (int64_t v = 0; v * LANES < columns; v++) {
         int64_t column = smaller(v * LANES, larger(columns - LANES, 0));
@@ -74,11 +73,13 @@ static workspace prepare_workspace(const plan *p, int64_t columns, void *scratch
 }
 
 static void pack_b(const plan *p, const workspace *w, const real *b, int64_t terms) {
-    int64_t whole = w->columns / LANES, column_stride = p->of.b.column_stride, row_stride = p->of.b.row_stride;
+    int64_t whole = w->columns / LANES, column_stride = p->of.b.column_stride,
+            row_stride = p->of.b.row_stride;
     pack_columns(w->b, p->vector_stride, b, whole * LANES, column_stride, terms, row_stride);
     if (w->columns % LANES == 0) return;
     column_vector last = w->vectors[whole];
-    pack_columns(w->b + last.b, 0, b + last.c * column_stride, w->columns - last.c, column_stride, terms, row_stride);
+    pack_columns(w->b + last.b, 0, b + last.c * column_stride, w->columns - last.c, column_stride, terms,
+                 row_stride);
 }
 
 static void copy_narrow(const workspace *w, real *c, int64_t c_stride, int64_t rows, bool accumulate) {
@@ -93,13 +94,15 @@ static void copy_narrow(const workspace *w, real *c, int64_t c_stride, int64_t r
 }
 
 /* Writes or adds to c the product over one block of terms. */
-static void multiply_terms(const plan *p, const workspace *w, const real *a, const real *b, real *c, int64_t rows,
-                           int64_t terms, bool accumulate) {
+static void multiply_terms(const plan *p, const workspace *w, const real *a, const real *b, real *c,
+                           int64_t rows, int64_t terms, bool accumulate) {
     bool narrow = w->columns < LANES;
     if (w->pack_b) pack_b(p, w, b, terms);
-    for (int64_t row = 0; row < rows; row += BLOCK_ROWS, a += BLOCK_ROWS * p->of.a.row_stride, c += BLOCK_ROWS * p->of.n) {
+    for (int64_t row = 0; row < rows;
+         row += BLOCK_ROWS, a += BLOCK_ROWS * p->of.a.row_stride, c += BLOCK_ROWS * p->of.n) {
         int64_t count = smaller(BLOCK_ROWS, rows - row);
-        if (p->pack_a) pack_columns(w->a, p->vector_stride, a, count, p->of.a.row_stride, terms, p->of.a.column_stride);
+        if (p->pack_a)
+            pack_columns(w->a, p->vector_stride, a, count, p->of.a.row_stride, terms, p->of.a.column_stride);
         multiply_block(&(block){
             .a = p->pack_a ? w->a : a,
             .b = w->pack_b ? w->b : b,
@@ -131,38 +134,49 @@ static void multiply_piece(const void *context, int64_t piece, int64_t slice, re
         real *c = result + (item * of->m + row) * of->n + column;
         for (int64_t term = first_term; term < end_term; term += p->block_terms)
             multiply_terms(p, &w, a + term * of->a.column_stride, b + term * of->b.row_stride, c,
-                           smaller(p->piece_rows, of->m - row), smaller(p->block_terms, end_term - term), term > first_term);
+                           smaller(p->piece_rows, of->m - row), smaller(p->block_terms, end_term - term),
+                           term > first_term);
     }
+}
+
+/* Whether a tile that steps through its terms at this stride would miss the cache. */
+static bool is_scattered(int64_t terms, int64_t stride) {
+    int64_t bytes = larger(stride, -stride) * sizeof(real);
+    return bytes > 2 * CACHE_LINE && terms > CACHED_BYTES / bytes;
 }
 
 static void choose_packing(plan *p) {
     const product *of = &p->of;
-    bool b_is_cached = (double)of->k * of->n * sizeof(real) <= CACHED_BYTES;
-    p->pack_b = of->b.column_stride != 1 || (of->m > FEW_ROWS && !b_is_cached);
-    /* Contiguous rows are as good as packed ones. */
-    p->pack_a = of->a.column_stride != 1 && of->m > FEW_ROWS && (double)of->m * of->k * sizeof(real) > CACHED_BYTES;
-    bool streamed = !p->pack_b && (double)of->k * of->n * sizeof(real) > BLOCK_BYTES && of->n > 8 * LANES;
+    p->pack_b = of->b.column_stride != 1 || (of->m > FEW_ROWS && is_scattered(of->k, of->b.row_stride));
+    /* Packing a pays only where several tiles read it. */
+    p->pack_a = of->m > FEW_ROWS && of->n > COLUMN_UNIT && is_scattered(of->k, of->a.column_stride);
+    bool streamed = !p->pack_b && of->n > 8 * LANES && (double)of->k * of->n * sizeof(real) > BLOCK_BYTES;
     p->block_terms = even_part(of->k, streamed ? STREAMED_TERMS : BLOCK_TERMS, LANES);
     p->vector_stride = spread_stride(p->block_terms * LANES);
 }
 
-/* Cuts the batch first, then the longer side of the result, and the sums only if the result is small. */
+/* Cuts the batch first, then the result, and the sums only where they are far longer than its sides. */
 static void choose_pieces(plan *p, int64_t wanted) {
     const product *of = &p->of;
     p->piece_batch = divide_up(of->batch, wanted);
     wanted = divide_up(wanted, of->batch);
     int64_t widest = BLOCK_BYTES / sizeof(real) / larger(p->block_terms, 64) / COLUMN_UNIT * COLUMN_UNIT;
-    int64_t rows = of->m, columns = even_part(of->n, widest, COLUMN_UNIT), slices = 1;
-    while (divide_up(of->m, rows) * divide_up(of->n, columns) * slices < wanted) {
-        if (of->k / slices >= 8 * larger(larger(rows, columns), BLOCK_TERMS / 8)) slices *= 2;
-        else if (columns * (p->pack_a ? 2 : 8) > rows && columns > COLUMN_UNIT) columns = round_up(divide_up(columns, 2), COLUMN_UNIT);
-        else if (rows > FEW_ROWS) rows = round_up(divide_up(rows, 2), rows > 4 * BLOCK_ROWS ? BLOCK_ROWS : FEW_ROWS);
-        else break;
+    int64_t rows = of->m, columns = even_part(of->n, widest, COLUMN_UNIT), slices = 1, count;
+    /* Every piece packs its own b but seldom its a, so tall and narrow pieces repeat the least work. */
+    int64_t tallness = p->pack_a ? 2 : 8;
+    while ((count = divide_up(of->m, rows) * divide_up(of->n, columns) * slices) < wanted) {
+        if (of->k / slices >= larger(BLOCK_TERMS, 8 * larger(rows, columns)))
+            slices *= 2;
+        else if (columns * tallness > rows && columns > COLUMN_UNIT)
+            columns = round_up(divide_up(columns, 2), COLUMN_UNIT);
+        else if (rows > FEW_ROWS)
+            rows = round_up(divide_up(rows, 2), rows > 4 * BLOCK_ROWS ? BLOCK_ROWS : FEW_ROWS);
+        else
+            break;
     }
-    /* Few threads need few pieces, and taller pieces pack b less often. Joining whole blocks of rows
-     * changes no tile, and so no result. */
-    int64_t spare = divide_up(of->m, rows) * divide_up(of->n, columns) * slices / (PIECES_PER_THREAD * gc_threads());
-    if (rows % BLOCK_ROWS == 0 && spare > 1) rows = even_part(of->m, round_up(rows * spare, BLOCK_ROWS), BLOCK_ROWS);
+    /* Few threads need few pieces. Joining whole blocks of rows changes no tile, and so no result. */
+    int64_t joined = count / (PIECES_PER_THREAD * gc_threads());
+    if (rows % BLOCK_ROWS == 0 && joined > 1) rows = even_part(of->m, rows * joined, BLOCK_ROWS);
     p->piece_rows = rows;
     p->piece_columns = columns;
     p->row_pieces = divide_up(of->m, rows);
@@ -218,6 +232,11 @@ int multiply_matrices(product of) {
 /* arrays: a, b, c. parameters: batch, m, n, k, then the batch, row and column strides of a and of b. */
 int GC_TYPED(gc_matmul)(void *const *arrays, const int64_t *parameters) {
     const int64_t *a = parameters + 4, *b = parameters + 7;
-    return multiply_matrices((product){parameters[0], parameters[1], parameters[2], parameters[3],
-                                       {arrays[0], a[0], a[1], a[2]}, {arrays[1], b[0], b[1], b[2]}, arrays[2]});
+    return multiply_matrices((product){parameters[0],
+                                       parameters[1],
+                                       parameters[2],
+                                       parameters[3],
+                                       {arrays[0], a[0], a[1], a[2]},
+                                       {arrays[1], b[0], b[1], b[2]},
+                                       arrays[2]});
 }

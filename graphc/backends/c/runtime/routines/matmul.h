@@ -10,6 +10,9 @@
 
 /* Register tiles (matmul_tiles.c) */
 
+/* The width of the fastest tile, in vectors. */
+#define USUAL_VECTORS (GC_VECTOR_REGISTERS / 8)
+
 /* Where a row or a term lies, in elements: in a, and in the other array that it indexes. */
 typedef struct {
     int64_t a, other;
@@ -57,7 +60,8 @@ void scatter_lanes(real *to, int64_t lane_stride, int64_t count, const real *fro
 void pack_columns(real *to, int64_t vector_stride, const real *from, int64_t columns, int64_t column_stride,
                   int64_t length, int64_t stride);
 
-/* Room for `count` elements. Parts that lie an odd number of cache lines apart do not collide in the cache. */
+/* Room for `count` elements. Parts that lie an odd number of cache lines apart do not collide in the cache.
+ */
 INLINE int64_t spread_stride(int64_t count) {
     int64_t line = CACHE_LINE / sizeof(real);
     return (divide_up(count, line) | 1) * line;
@@ -65,8 +69,8 @@ INLINE int64_t spread_stride(int64_t count) {
 
 /* Sharing out the work (matmul_pieces.c) */
 
-/* How many pieces this many multiplications are worth. The number of threads has no say in how work is
- * cut, which is what keeps results the same for any number. */
+/* How many pieces this many multiplications are worth. The number of threads has no say in it,
+ * which keeps results the same for any number. */
 #define pieces_worth GC_TYPED(gc_pieces_worth)
 int64_t pieces_worth(double multiplications);
 

@@ -27,7 +27,8 @@ INLINE real add_lanes(vector sums) {
     return sums[0] + sums[1];
 }
 
-/* Rows of a times columns of b, all contiguous. `chains` independent sums hide the adder's latency. */
+/* Rows of a times columns of b, all contiguous. A single row is summed in several independent chains,
+ * which hide the adder's latency. */
 INLINE void dot_tile(const plan *p, const real *a, const real *b, int64_t b_stride, real *c, int64_t length,
                      bool accumulate, const int height, const int width) {
     const int chains = TILE_ROWS / height;
@@ -40,6 +41,8 @@ INLINE void dot_tile(const plan *p, const real *a, const real *b, int64_t b_stri
                 sums[s][j] += load(a + s % height * a_stride + at) * load(b + j * b_stride + at);
         }
     }
+    for (; chains > 1 && i + LANES <= length; i += LANES)
+        UNROLLED for (int j = 0; j < width; j++) sums[0][j] += load(a + i) * load(b + j * b_stride + i);
     real totals[TILE_ROWS][TILE_COLUMNS];
     UNROLLED for (int j = 0; j < width; j++) {
         UNROLLED for (int s = height; s < TILE_ROWS; s++) sums[s % height][j] += sums[s][j];
@@ -47,7 +50,8 @@ INLINE void dot_tile(const plan *p, const real *a, const real *b, int64_t b_stri
     }
     for (; i < length; i++)
         UNROLLED for (int r = 0; r < height; r++)
-            UNROLLED for (int j = 0; j < width; j++) totals[r][j] += a[r * a_stride + i] * b[j * b_stride + i];
+            UNROLLED for (int j = 0; j < width; j++)
+                totals[r][j] += a[r * a_stride + i] * b[j * b_stride + i];
     UNROLLED for (int r = 0; r < height; r++) {
         UNROLLED for (int j = 0; j < width; j++) {
             real *to = c + r * p->c_row_stride + j * p->c_column_stride;
@@ -64,10 +68,14 @@ static void dot_rows(const plan *p, const real *a, int64_t rows, const real *b, 
             const real *left = a + row * p->of.a.row_stride, *right = b + column * b_stride;
             real *to = c + row * p->c_row_stride + column * p->c_column_stride;
             bool wide = p->of.n - column >= TILE_COLUMNS;
-            if (height > 1 && wide) dot_tile(p, left, right, b_stride, to, length, accumulate, TILE_ROWS, TILE_COLUMNS);
-            else if (height > 1) dot_tile(p, left, right, b_stride, to, length, accumulate, TILE_ROWS, 1);
-            else if (wide) dot_tile(p, left, right, b_stride, to, length, accumulate, 1, TILE_COLUMNS);
-            else dot_tile(p, left, right, b_stride, to, length, accumulate, 1, 1);
+            if (height > 1 && wide)
+                dot_tile(p, left, right, b_stride, to, length, accumulate, TILE_ROWS, TILE_COLUMNS);
+            else if (height > 1)
+                dot_tile(p, left, right, b_stride, to, length, accumulate, TILE_ROWS, 1);
+            else if (wide)
+                dot_tile(p, left, right, b_stride, to, length, accumulate, 1, TILE_COLUMNS);
+            else
+                dot_tile(p, left, right, b_stride, to, length, accumulate, 1, 1);
         }
     }
 }
@@ -84,7 +92,8 @@ static void dot_piece(const void *context, int64_t piece, int64_t slice, real *r
             if (b->row_stride != 1) {
                 real *packed = scratch;
                 for (int64_t j = 0; j < p->of.n; j++)
-                    for (int64_t i = 0; i < length; i++) packed[j * length + i] = columns[j * b_stride + i * b->row_stride];
+                    for (int64_t i = 0; i < length; i++)
+                        packed[j * length + i] = columns[j * b_stride + i * b->row_stride];
                 columns = packed;
                 b_stride = length;
             }

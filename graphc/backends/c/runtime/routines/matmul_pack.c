@@ -44,15 +44,14 @@ void pack_columns(real *to, int64_t vector_stride, const real *from, int64_t col
     int64_t copied = column_stride == 1 ? columns / LANES : 0;
     for (int64_t i = 0; copied && i < length; i++) {
         for (int64_t v = 0; v < copied; v++) {
-#ifndef NOPF2
             __builtin_prefetch(from + (i + ROWS_AHEAD) * stride + v * LANES);
-#endif
             store(to + v * vector_stride + i * LANES, load(from + i * stride + v * LANES));
         }
     }
     for (int64_t v = copied; v * LANES < columns; v++) {
         int64_t lanes[LANES];
-        for (int lane = 0; lane < LANES; lane++) lanes[lane] = smaller(v * LANES + lane, columns - 1) * column_stride;
+        for (int lane = 0; lane < LANES; lane++)
+            lanes[lane] = smaller(v * LANES + lane, columns - 1) * column_stride;
         gather_lanes(to + v * vector_stride, LANES, from, lanes, length, stride);
     }
 }

@@ -10,9 +10,10 @@
 #define SUMMED_AT_ONCE 4096
 
 int64_t pieces_worth(double multiplications) {
-    /* Twice the pieces take four times the work, since small pieces repeat more packing. */
+    /* Pieces grow in size as well as in number, since small ones repeat more packing. */
     int64_t pieces = 1;
-    for (double needed = LEAST_MULTIPLICATIONS; multiplications >= needed && pieces < MOST_PIECES; needed *= 8)
+    for (double needed = LEAST_MULTIPLICATIONS; multiplications >= needed && pieces < MOST_PIECES;
+         needed *= 8)
         pieces *= 2;
     return pieces;
 }
@@ -30,7 +31,8 @@ static void run_piece(const running_job *running, int64_t index, int worker) {
     const job *work = running->work;
     int64_t slice = index / work->pieces;
     real *result = slice == 0 ? work->result : running->copies + (slice - 1) * work->result_size;
-    work->run(work->plan, index % work->pieces, slice, result, running->scratch + worker * running->scratch_stride);
+    work->run(work->plan, index % work->pieces, slice, result,
+              running->scratch + worker * running->scratch_stride);
 }
 
 /* Each thread starts on its own stretch of the pieces, whose data it may still have in its cache from the
@@ -41,7 +43,8 @@ static void take_pieces(void *context, int64_t turn, int worker) {
     int64_t count = running->work->pieces * running->work->slices, start = worker * count / gc_threads();
     for (int64_t i = 0; i < count; i++) {
         int64_t index = (start + i) % count;
-        if (!running->taken[index] && !atomic_exchange(&running->taken[index], true)) run_piece(running, index, worker);
+        if (!running->taken[index] && !atomic_exchange(&running->taken[index], true))
+            run_piece(running, index, worker);
     }
 }
 

@@ -4,7 +4,6 @@
 #define MOST_ROWS 6
 #define MOST_VECTORS 4
 #define MOST_LANEWISE_ROWS 3
-#define USUAL_VECTORS (GC_VECTOR_REGISTERS / 8)
 /* A tile needs registers for its sums, for one row of b and for one element of a. */
 #define ROWS_THAT_FIT(vectors) ((GC_VECTOR_REGISTERS - 1 - (vectors)) / (vectors))
 /* So many rows meet all the columns before the next rows do, while their part of a is in the cache. */
@@ -27,7 +26,8 @@ INLINE void multiply_tile(const block *work, const place *rows, int64_t first_ve
         PIN(a[r]);
         UNROLLED for (int v = 0; v < width; v++) {
             sums[r][v] = (vector){0};
-            if (v * GC_VECTOR_BYTES % CACHE_LINE == 0) __builtin_prefetch(work->c + vectors[v].c + rows[r].other, 1);
+            if (v * GC_VECTOR_BYTES % CACHE_LINE == 0)
+                __builtin_prefetch(work->c + vectors[v].c + rows[r].other, 1);
         }
     }
 
@@ -57,27 +57,28 @@ INLINE void multiply_tile(const block *work, const place *rows, int64_t first_ve
     }
 }
 
-#define UP_TO_2(X, kind, width) X(kind, 1, width) X(kind, 2, width)
-#define UP_TO_3(X, kind, width) UP_TO_2(X, kind, width) X(kind, 3, width)
-#define UP_TO_4(X, kind, width) UP_TO_3(X, kind, width) X(kind, 4, width)
-#define UP_TO_6(X, kind, width) UP_TO_4(X, kind, width) X(kind, 5, width) X(kind, 6, width)
+/* X(lanewise, height, width) for every tile that fits the registers. */
+#define UP_TO_2(X, lanewise, width) X(lanewise, 1, width) X(lanewise, 2, width)
+#define UP_TO_3(X, lanewise, width) UP_TO_2(X, lanewise, width) X(lanewise, 3, width)
+#define UP_TO_4(X, lanewise, width) UP_TO_3(X, lanewise, width) X(lanewise, 4, width)
+#define UP_TO_6(X, lanewise, width) UP_TO_4(X, lanewise, width) X(lanewise, 5, width) X(lanewise, 6, width)
 #if GC_VECTOR_REGISTERS == 32
-#define SHARED_TILES(X) UP_TO_6(X, 0, 1) UP_TO_6(X, 0, 2) UP_TO_6(X, 0, 3) UP_TO_6(X, 0, 4)
-#define LANEWISE_TILES(X) UP_TO_3(X, 1, 1) UP_TO_3(X, 1, 2) UP_TO_3(X, 1, 3) UP_TO_3(X, 1, 4)
+#define WIDE_TILES(X) UP_TO_6(X, 0, 3) UP_TO_6(X, 0, 4) UP_TO_3(X, 1, 3) UP_TO_3(X, 1, 4)
 #else
-#define SHARED_TILES(X) UP_TO_6(X, 0, 1) UP_TO_6(X, 0, 2) UP_TO_4(X, 0, 3) UP_TO_2(X, 0, 4)
-#define LANEWISE_TILES(X) UP_TO_3(X, 1, 1) UP_TO_3(X, 1, 2) UP_TO_3(X, 1, 3) UP_TO_2(X, 1, 4)
+#define WIDE_TILES(X) UP_TO_4(X, 0, 3) UP_TO_2(X, 0, 4) UP_TO_3(X, 1, 3) UP_TO_2(X, 1, 4)
 #endif
+#define EACH_TILE(X) UP_TO_6(X, 0, 1) UP_TO_6(X, 0, 2) UP_TO_3(X, 1, 1) UP_TO_3(X, 1, 2) WIDE_TILES(X)
 
-#define DEFINE_TILE(lanewise, height, width)                                                            \
-    static void tile_##lanewise##_##height##x##width(const block *work, const place *rows, int64_t at) { \
-        multiply_tile(work, rows, at, height, width, lanewise);                                         \
+#define TILE(lanewise, height, width) tile_##lanewise##_##height##x##width
+#define DEFINE_TILE(lanewise, height, width)                                                     \
+    static void TILE(lanewise, height, width)(const block *work, const place *rows, int64_t v) { \
+        multiply_tile(work, rows, v, height, width, lanewise);                                   \
     }
-#define LIST_TILE(lanewise, height, width) [lanewise][width - 1][height - 1] = tile_##lanewise##_##height##x##width,
+#define LIST_TILE(lanewise, height, width) [lanewise][width - 1][height - 1] = TILE(lanewise, height, width),
 
-SHARED_TILES(DEFINE_TILE)
-LANEWISE_TILES(DEFINE_TILE)
-static const tile_kernel kernels[2][MOST_VECTORS][MOST_ROWS] = {SHARED_TILES(LIST_TILE) LANEWISE_TILES(LIST_TILE)};
+EACH_TILE(DEFINE_TILE)
+
+static const tile_kernel kernels[2][MOST_VECTORS][MOST_ROWS] = {EACH_TILE(LIST_TILE)};
 
 /* Takes `usual` of what is left, but shares the last two parts evenly: a thin tile waits on its own sums. */
 INLINE int64_t next_part(int64_t left, int64_t usual) {
@@ -85,7 +86,8 @@ INLINE int64_t next_part(int64_t left, int64_t usual) {
 }
 
 static void multiply_band(const block *work, const place *rows, int64_t row_count) {
-    static const int rows_that_fit[] = {ROWS_THAT_FIT(1), ROWS_THAT_FIT(2), ROWS_THAT_FIT(3), ROWS_THAT_FIT(4)};
+    static const int rows_that_fit[] = {ROWS_THAT_FIT(1), ROWS_THAT_FIT(2), ROWS_THAT_FIT(3),
+                                        ROWS_THAT_FIT(4)};
     int64_t most_rows = work->lanewise ? MOST_LANEWISE_ROWS : MOST_ROWS;
     /* Few rows leave registers for more vectors. */
     int64_t usual_width = work->lanewise ? MOST_VECTORS : USUAL_VECTORS;

@@ -43,7 +43,7 @@ INLINE int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 INLINE int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
 INLINE int64_t round_up(int64_t count, int64_t size) { return divide_up(count, size) * size; }
 
-/* Hides where a pointer came from, so that the compiler keeps it in a register instead of deriving it anew. */
+/* Hides where a pointer came from, so that it stays in a register instead of being derived anew. */
 #define PIN(pointer) __asm__("" : "+r"(pointer))
 
 #define LANES_2(pick, how, i) pick(i, how), pick(i + 1, how)
