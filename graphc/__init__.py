@@ -10,6 +10,7 @@ from graphc.graph.fgraph import FunctionGraph, MissingInputError
 from graphc.graph.op import Op
 from graphc.graph.shared import shared
 from graphc.graph.traversal import clone
+from graphc.ops.products import dot
 
 __version__ = "0.1.0"
 
@@ -32,6 +33,7 @@ __all__ = [
     "clone",
     "compile",
     "config",
+    "dot",
     "function",
     "grad",
     "gradient",

@@ -11,10 +11,12 @@ from graphc.graph.gradient_types import (
     grad_undefined,
 )
 from graphc.ops.gradient_control import disconnected_grad, grad_clip, grad_scale, undefined_grad, zero_grad
+from graphc.testing.gradients import GradientError, verify_grad
 
 __all__ = [
     "DisconnectedInputError",
     "DisconnectedType",
+    "GradientError",
     "Lop",
     "NullType",
     "NullTypeGradError",
@@ -27,5 +29,6 @@ __all__ = [
     "grad_scale",
     "grad_undefined",
     "undefined_grad",
+    "verify_grad",
     "zero_grad",
 ]

@@ -256,6 +256,40 @@ def with_static_shape(x: Any, static: Sequence[int | None]) -> Any:
     return x if x.type.shape == tuple(static) else StaticShape(static)(x)
 
 
+class SpecifyShape(TensorOp):
+    """`SpecifyShape(axes)(x, *extents)` is `x`, once these axes are checked to have these extents."""
+
+    __props__ = ("axes",)
+    data_inputs = slice(1)
+    is_linear = True
+
+    def __init__(self, axes: Sequence[int]) -> None:
+        self.axes = tuple(axes)
+
+    def lower(self, b: Builder, x: Array, *extents: Array) -> Array:
+        shape = list(x.shape)
+        message = "Shape mismatch: axis {} of the shape {} must have the extent {}."
+        for axis, wanted in zip(self.axes, map(b.integer, extents)):
+            shape[axis] = b.same(x.shape[axis], wanted, message, axis, x.shape, wanted)
+        return b.map(shape, x.dtype, lambda *i: x[i])
+
+    def compute(self, x: np.ndarray, *extents: np.ndarray) -> Any:
+        return x
+
+    def gradients(self, g: Any, output: Any, x: Any, *extents: Any) -> list[Any]:
+        return [g]
+
+
+def specify_shape(x: Any, shape: Any) -> Any:
+    """`x`, checked to have `shape`, where None is any extent. Constant extents become static."""
+    x = as_tensor_variable(x)
+    wanted = shape if isinstance(shape, list | tuple) else as_extents(shape, x.ndim)
+    if len(wanted) != x.ndim:
+        raise ValueError(f"The shape {shape} must have one entry for each of {x.ndim} axes.")
+    axes = [axis for axis in range(x.ndim) if wanted[axis] is not None]
+    return SpecifyShape(axes)(x, *as_extents([wanted[axis] for axis in axes]))
+
+
 def patternbroadcast(x: Any, broadcastable: Sequence[bool]) -> Any:
     """`x` with just the given axes broadcastable. Their extents must be 1."""
     x = as_tensor_variable(x)

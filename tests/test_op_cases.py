@@ -1,0 +1,56 @@
+"""Every built-in Op goes through the one Op checker."""
+
+import importlib
+import pkgutil
+
+import pytest
+
+import graphc
+from graphc.graph.traversal import toposort
+from graphc.ops.elemwise import SCALAR_OPS, Elemwise, Variadic
+from graphc.testing import BACKENDS
+from tests.cases import all_cases
+
+CASES = all_cases()
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("name", CASES)
+def test_case(name, backend):
+    CASES[name].check(backend)
+
+
+@pytest.fixture(scope="module")
+def reached():
+    """The Ops of all cases and of their derivatives, and those that rewriting puts in."""
+    ops = set()
+    for case in CASES.values():
+        graph = case.graph()
+        rewritten = graphc.function(
+            graph.inputs, graph.outputs, graphc.Mode("py", "fast_run"), on_unused_input="ignore"
+        )
+        nodes = toposort(graph.outputs + graph.derivatives) + rewritten.maker.fgraph.toposort()
+        ops.update(node.op for node in nodes)
+    return ops
+
+
+def built_in_op_classes():
+    for module in pkgutil.walk_packages(graphc.ops.__path__, "graphc.ops."):
+        importlib.import_module(module.name)
+    found, pending = set(), [graphc.Op]
+    while pending:
+        subclasses = pending.pop().__subclasses__()
+        found.update(subclasses)
+        pending += subclasses
+    # A Variadic is never in a graph: it builds a chain of Elemwise nodes.
+    return {cls for cls in found if cls.__module__.startswith("graphc.")} - {Variadic}
+
+
+def test_cases_reach_every_op_class(reached):
+    classes = {cls for op in reached for cls in type(op).__mro__}
+    assert sorted(cls.__name__ for cls in built_in_op_classes() - classes) == []
+
+
+def test_cases_reach_every_elementwise_row(reached):
+    rows = {op.scalar_op.name for op in reached if isinstance(op, Elemwise)}
+    assert sorted(set(SCALAR_OPS) - rows) == []
