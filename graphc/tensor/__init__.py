@@ -155,7 +155,8 @@ from graphc.ops.shape import (
     transpose,
     unbroadcast,
 )
-from graphc.tensor import extra_ops
+from graphc.ops.softmax import logsumexp
+from graphc.tensor import extra_ops, nnet, xlogx
 from graphc.tensor.extra_ops import cumprod, cumsum, diff, searchsorted
 from graphc.tensor.sort import argsort, argtopk, sort, topk, topk_and_argtopk
 from graphc.testing.gradients import verify_grad
@@ -271,6 +272,7 @@ __all__ = [
     "log1p",
     "log2",
     "log10",
+    "logsumexp",
     "lt",
     "matmul",
     "max",
@@ -283,6 +285,7 @@ __all__ = [
     "mul",
     "neg",
     "neq",
+    "nnet",
     "ones",
     "ones_like",
     "or_",
@@ -338,6 +341,7 @@ __all__ = [
     "verify_grad",
     "vertical_stack",
     "where",
+    "xlogx",
     "xor",
     "zeros",
     "zeros_like",

@@ -1,0 +1,40 @@
+"""The building blocks of neural networks."""
+
+from graphc.ops.activations import (
+    binary_crossentropy,
+    categorical_crossentropy,
+    crossentropy_categorical_1hot,
+    elu,
+    hard_sigmoid,
+    relu,
+    selu,
+    sigmoid_binary_crossentropy,
+    softsign,
+    ultra_fast_sigmoid,
+)
+from graphc.ops.math import sigmoid, softplus
+from graphc.ops.softmax import LogSoftmax, Softmax, logsoftmax, logsoftmax_op, softmax, softmax_op
+from graphc.tensor.nnet import nnet, sigm
+
+__all__ = [
+    "LogSoftmax",
+    "Softmax",
+    "binary_crossentropy",
+    "categorical_crossentropy",
+    "crossentropy_categorical_1hot",
+    "elu",
+    "hard_sigmoid",
+    "logsoftmax",
+    "logsoftmax_op",
+    "nnet",
+    "relu",
+    "selu",
+    "sigm",
+    "sigmoid",
+    "sigmoid_binary_crossentropy",
+    "softmax",
+    "softmax_op",
+    "softplus",
+    "softsign",
+    "ultra_fast_sigmoid",
+]
