@@ -96,10 +96,7 @@ class Builder:
         value = index(array.flat(index(offset)))
         if value.has_loads:
             value = self._with_reads(value)
-        is_computable = all(
-            part.op in _EXTENT_OPS and part.dtype in (INDEX, "bool") for part in walk([value])
-        )
-        return value if is_computable else self._read(array, offset)
+        return value if is_extent(value) else self._read(array, offset)
 
     def integers(self, vector: Array) -> Shape:
         """All elements of an integer vector of static length."""
@@ -227,6 +224,13 @@ class Builder:
         Operands are contiguous, unless the routine is `strided`: it then gets, after its parameters, the
         stride of each axis of each operand, and views cost no copy.
         """
+
+
+def is_extent(value: Expr) -> bool:
+    """Whether `value` is arithmetic on symbols alone, which a program does between its kernels."""
+    if not value.is_uniform:
+        return False
+    return all(part.op in _EXTENT_OPS and part.dtype in (INDEX, "bool") for part in walk([value]))
 
 
 def _is_followed(array: Array) -> bool:

@@ -41,6 +41,7 @@ PRIMITIVES: dict[str, Callable[..., Any] | None] = {
     "trunc": np.trunc,
     "rint": np.rint,
     "fma": None,
+    "mulhi": lambda a, b: a.astype("uint64") * b >> np.uint64(32),  # of two uint32
 }
 COMPARISONS = ("lt", "le", "eq", "ne")
 _ON_BOOLS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
