@@ -79,6 +79,8 @@ class Tensor(Variable):
     astype, clip, round, dot = _method("cast"), _method("clip"), _method("round"), _method("dot")
     flatten, squeeze, swapaxes = _method("flatten"), _method("squeeze"), _method("swapaxes")
     take, zeros_like, ones_like = _method("take"), _method("zeros_like"), _method("ones_like")
+    sort, argsort, searchsorted = _method("sort"), _method("argsort"), _method("searchsorted")
+    cumsum, cumprod = _method("cumsum"), _method("cumprod")
 
     # NumPy's ufuncs call these on an object that they do not know: np.exp(x) is x.exp().
     exp, exp2, expm1, sqrt = _method("exp"), _method("exp2"), _method("expm1"), _method("sqrt")

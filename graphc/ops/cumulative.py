@@ -1,0 +1,123 @@
+"""Running sums and products along an axis, and differences."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from graphc import ir
+from graphc.graph.dtypes import float_dtypes, upcast_to_float
+from graphc.ir import Array, Builder
+from graphc.ops import math
+from graphc.ops.along import converted, key_along, with_axis
+from graphc.ops.base import TensorOp, zero_gradient
+from graphc.ops.convert import constant
+from graphc.ops.indexing import set_subtensor
+
+#: In the order in which the routine numbers them.
+_KINDS = ("add", "mul", "recurrence")
+
+
+class _Running(TensorOp):
+    """Carries a total along `axis`, from its start or, if `reverse`, from its end. Floats carry float64."""
+
+    __props__: tuple[str, ...] = ("axis", "reverse")
+
+    def __init__(self, axis: int, reverse: bool = False) -> None:
+        self.axis, self.reverse = axis, reverse
+
+    def run(self, b: Builder, kind: str, dtype: str, *operands: Array) -> Array:
+        """Calls the routine on operands of one shape."""
+        shape, axis = operands[0].shape, self.axis
+        routine, carried = (
+            ("cumulative", dtype) if dtype in float_dtypes else ("cumulative_integers", "int64")
+        )
+        result = Array(shape, carried)
+        box = ir.product(shape[:axis]), shape[axis], ir.product(shape[axis + 1 :])
+        operands = tuple(converted(b, x, carried) for x in operands)
+        b.call(routine, operands, [result], [*box, _KINDS.index(kind), int(self.reverse)])
+        return converted(b, result, dtype)
+
+    def oriented(self, x: np.ndarray) -> np.ndarray:
+        """`x` in the order of the steps."""
+        return np.flip(x, self.axis) if self.reverse else x
+
+    def delayed(self, x: Any, first: int) -> Any:
+        """At each step, what `x` has at the step before it; at the first step, `first`."""
+        earlier, later = key_along(self.axis, slice(None, -1)), key_along(self.axis, slice(1, None))
+        source, target = (later, earlier) if self.reverse else (earlier, later)
+        return set_subtensor(math.fill(x, constant(first, dtype=x.dtype))[target], x[source])
+
+    def sent_back(self, g: Any, factors: Any) -> Any:
+        """The gradient for each step's total, if each total is multiplied by the next step's factor."""
+        backwards = Recurrence(self.axis, not self.reverse)
+        return backwards(g, backwards.delayed(factors, 0))
+
+
+class CumOp(_Running):
+    """The running sum if `mode` is "add", or the running product if it is "mul"."""
+
+    __props__ = ("axis", "mode", "reverse")
+
+    def __init__(self, axis: int, mode: str = "add", reverse: bool = False) -> None:
+        super().__init__(axis, reverse)
+        self.mode, self.is_linear = mode, mode == "add"
+
+    def lower(self, b: Builder, x: Array) -> Array:
+        return self.run(b, self.mode, "int64" if x.dtype == "bool" else x.dtype, x)
+
+    def compute(self, x: np.ndarray) -> Any:
+        accumulate = np.cumsum if self.mode == "add" else np.cumprod
+        return self.oriented(
+            accumulate(self.oriented(x), self.axis, "float64" if x.dtype.kind == "f" else None)
+        )
+
+    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+        if output.dtype not in float_dtypes:
+            return [zero_gradient(x)]
+        if self.mode == "add":
+            return [CumOp(self.axis, "add", not self.reverse)(g)]
+        return [self.sent_back(g, x) * self.delayed(output, 1)]
+
+
+class Recurrence(_Running):
+    """`y[i] = x[i] + factors[i] * y[i - 1]`: differentiates a running product without dividing."""
+
+    def lower(self, b: Builder, x: Array, factors: Array) -> Array:
+        for own, other in zip(x.shape, factors.shape, strict=True):
+            b.same(own, other, "The shapes {} and {} must be equal.", x.shape, factors.shape)
+        return self.run(b, "recurrence", upcast_to_float(x.dtype, factors.dtype), x, factors)
+
+    def compute(self, x: np.ndarray, factors: np.ndarray) -> Any:
+        result = x.astype("float64")
+        totals, scales = (np.moveaxis(self.oriented(part), self.axis, 0) for part in (result, factors))
+        for step in range(1, len(totals)):
+            totals[step] += scales[step] * totals[step - 1]
+        return result
+
+    def gradients(self, g: Any, output: Any, x: Any, factors: Any) -> list[Any]:
+        total = self.sent_back(g, factors)
+        return [total, total * self.delayed(output, 0)]
+
+
+def cumsum(x: Any, axis: Any = None) -> Any:
+    """The running sum along `axis`, or of the flattened `x`. It keeps the dtype, but counts bools in int64."""
+    x, axis = with_axis(x, axis)
+    return CumOp(axis, "add")(x)
+
+
+def cumprod(x: Any, axis: Any = None) -> Any:
+    """The running product along `axis`, or of the flattened `x`. Its derivatives are exact at zeros too."""
+    x, axis = with_axis(x, axis)
+    return CumOp(axis, "mul")(x)
+
+
+def diff(x: Any, n: int = 1, axis: Any = -1) -> Any:
+    """The differences of neighbours along `axis`, taken `n` times. Of bools: where neighbours differ."""
+    x, axis = with_axis(x, axis)
+    if operator.index(n) < 0:
+        raise ValueError(f"The order of a difference cannot be negative, but it is {n}.")
+    subtract = math.neq if x.dtype == "bool" else math.sub
+    for _ in range(n):
+        x = subtract(x[key_along(axis, slice(1, None))], x[key_along(axis, slice(None, -1))])
+    return x
