@@ -1,6 +1,6 @@
 """A symbolic tensor compiler with automatic differentiation."""
 
-from graphc import _bindings, compile, gradient, tensor  # noqa: F401
+from graphc import _bindings, compile, configparser, gof, gradient, scalar, tensor  # noqa: F401
 from graphc.autodiff.forward import Rop
 from graphc.autodiff.reverse import Lop, grad
 from graphc.compile import In, Mode, Out, as_op, function
@@ -11,6 +11,7 @@ from graphc.graph.op import Op
 from graphc.graph.shared import shared
 from graphc.graph.traversal import clone
 from graphc.ops.products import dot
+from graphc.tensor import basic as _basic  # noqa: F401
 
 __version__ = "0.1.0"
 
@@ -33,10 +34,13 @@ __all__ = [
     "clone",
     "compile",
     "config",
+    "configparser",
     "dot",
     "function",
+    "gof",
     "grad",
     "gradient",
+    "scalar",
     "shared",
     "tensor",
 ]

@@ -13,6 +13,8 @@ from graphc.graph.gradient_types import (
 from graphc.ops.gradient_control import disconnected_grad, grad_clip, grad_scale, undefined_grad, zero_grad
 from graphc.testing.gradients import GradientError, verify_grad
 
+consider_constant = zero_grad
+
 __all__ = [
     "DisconnectedInputError",
     "DisconnectedType",
@@ -21,6 +23,7 @@ __all__ = [
     "NullType",
     "NullTypeGradError",
     "Rop",
+    "consider_constant",
     "disconnected_grad",
     "disconnected_type",
     "grad",

@@ -3,9 +3,8 @@
 from graphc.compile.function import Function, FunctionMaker, function
 from graphc.compile.interface import In, Out, UnusedInputError
 from graphc.compile.mode import FAST_COMPILE, FAST_RUN, Mode, get_default_mode, get_mode
-from graphc.graph.shared import SharedVariable, shared
-from graphc.ops.from_function import as_op
-from graphc.ops.gradient_control import ViewOp, view_op
+from graphc.compile.ops import ViewOp, as_op, view_op
+from graphc.compile.sharedvalue import SharedVariable, shared
 
 __all__ = [
     "FAST_COMPILE",

@@ -25,6 +25,14 @@ class Type:
         """Returns `value` in this type's own form, or raises TypeError."""
         raise NotImplementedError(f"{type(self).__name__} must define filter().")
 
+    def is_valid_value(self, value: Any) -> bool:
+        """Whether `value` is of this type as it stands."""
+        try:
+            self.filter(value, strict=True)
+        except (TypeError, ValueError):
+            return False
+        return True
+
     def filter_variable(self, other: Any, allow_convert: bool = True) -> Any:
         """Returns a variable of this type that equals `other`, or raises TypeError."""
         if not isinstance(other, Variable):

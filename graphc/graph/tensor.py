@@ -74,9 +74,10 @@ class Tensor(Variable):
     __getitem__ = _method("getitem")
 
     all, any, sum, prod = _method("all"), _method("any"), _method("sum"), _method("prod")
-    mean, var, std, ptp = _method("mean"), _method("var"), _method("std"), _method("ptp")
+    var, std, ptp = _method("var"), _method("std"), _method("ptp")
     max, min, argmax, argmin = _method("max"), _method("min"), _method("argmax"), _method("argmin")
-    astype, clip, round, dot = _method("cast"), _method("clip"), _method("round"), _method("dot")
+    astype, fill, round, dot = _method("cast"), _method("fill"), _method("round"), _method("dot")
+    get_scalar_constant_value = _method("get_scalar_constant_value")
     flatten, squeeze, swapaxes = _method("flatten"), _method("squeeze"), _method("swapaxes")
     take, zeros_like, ones_like = _method("take"), _method("zeros_like"), _method("ones_like")
     sort, argsort, searchsorted = _method("sort"), _method("argsort"), _method("searchsorted")
@@ -134,6 +135,21 @@ class Tensor(Variable):
     def reshape(self, shape: Any, ndim: int | None = None) -> Any:
         """The same elements in another shape. One extent may be -1."""
         return late.reshape(self, shape, ndim)
+
+    def mean(
+        self,
+        axis: Any = None,
+        dtype: Any = None,
+        keepdims: bool = False,
+        acc_dtype: Any = None,
+        out: None = None,
+    ) -> Any:
+        """The mean over `axis`. `out` is there for `np.mean`."""
+        return late.mean(self, axis, dtype, keepdims=keepdims, acc_dtype=acc_dtype)
+
+    def clip(self, a_min: Any, a_max: Any, out: None = None) -> Any:
+        """This tensor, kept between the bounds. `out` is there for `np.clip`."""
+        return late.clip(self, a_min, a_max)
 
     def ravel(self) -> Any:
         """All elements as a vector."""

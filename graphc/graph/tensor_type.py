@@ -113,6 +113,10 @@ class TensorType(Type):
             raise TypeError(f"{other} has the type {other.type}, where {self} is needed. Cast or reshape it.")
         return late.with_static_shape(other, self.shape)
 
+    def values_eq(self, a: Any, b: Any) -> bool:
+        """Whether two values have one shape and the same elements. A NaN equals a NaN."""
+        return np.array_equal(a, b, equal_nan=True)
+
     def values_eq_approx(self, a: Any, b: Any, rtol: float | None = None, atol: float | None = None) -> bool:
         """Whether two values have one shape and are equal up to rounding."""
         if np.shape(a) != np.shape(b) or self.dtype not in float_dtypes:

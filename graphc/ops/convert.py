@@ -22,7 +22,10 @@ def constant(x: Any, name: str | None = None, ndim: int | None = None, dtype: An
         raise AsTensorError("Masked arrays are not supported. Pass array.filled(value).")
     if isinstance(x, TensorConstant):
         x = x.data
-    data = literal_array(x) if dtype is None else np.asarray(x).astype(dtype_name(dtype))
+    try:
+        data = literal_array(x) if dtype is None else np.asarray(x).astype(dtype_name(dtype))
+    except ValueError as error:
+        raise AsTensorError(f"Cannot convert {x!r} to a tensor: {error}") from None
     if data.dtype.kind not in "biufc":
         raise AsTensorError(f"Cannot convert {x!r} to a tensor.")
     if ndim is not None:

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from graphc import ir
-from graphc.config import config
 from graphc.graph.basic import Apply
 from graphc.graph.dtypes import discrete_dtypes, dtype_name, float_dtypes, upcast
+from graphc.graph.evaluate import perform
 from graphc.graph.gradient_types import disconnected_type
-from graphc.graph.tensor import TensorConstant
+from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ir import Array, Builder
 from graphc.ops.base import NotScalarConstantError, TensorOp, static_elements
 from graphc.ops.convert import as_extents, as_tensor_variable, constant
@@ -95,17 +95,32 @@ def uniform_value(x: Any) -> np.ndarray | None:
     return first if x.data.size == 1 or (x.data.flat[-1] == first and (x.data == first).all()) else None
 
 
-def get_scalar_constant_value(x: Any) -> np.ndarray:
-    """The 0-d value that every element of `x` has. Raises NotScalarConstantError if it is not known."""
-    x = as_tensor_variable(x)
-    if (value := uniform_value(x)) is not None:
+def get_scalar_constant_value(
+    orig_v: Any, elemwise: bool = True, only_process_constants: bool = False, max_recur: int = 10
+) -> np.ndarray:
+    """The 0-d value that every element of `orig_v` has. Raises NotScalarConstantError if it is not known.
+
+    The search goes back through at most `max_recur` nodes: none with `only_process_constants`, and no
+    arithmetic without `elemwise`.
+    """
+    if isinstance(orig_v, int | float | np.generic):
+        return np.asarray(orig_v)
+    x = constant(orig_v) if isinstance(orig_v, np.ndarray) else orig_v
+    is_searched = isinstance(x, TensorConstant if only_process_constants else Tensor)
+    if is_searched and (value := uniform_value(x)) is not None:
         return value
-    known = set(static_elements(x) or [None])
-    if len(known) == 1 and None not in known:
-        return np.asarray(known.pop(), x.dtype)
-    if x.owner is None or not isinstance(x.owner.op, Elemwise):
-        raise NotScalarConstantError(f"The value of {x} is not known before the call.")
-    return x.owner.op.scalar_op.evaluate(*map(get_scalar_constant_value, x.owner.inputs))
+    node = x.owner if is_searched and max_recur else None
+    if node is not None and (elemwise or not isinstance(node.op, Elemwise)):
+        known = set(static_elements(x) or [None])
+        if len(known) == 1 and None not in known:
+            return np.asarray(known.pop(), x.dtype)
+        if isinstance(node.op, Elemwise):
+            values = [get_scalar_constant_value(operand, max_recur=max_recur - 1) for operand in node.inputs]
+            return node.op.scalar_op.evaluate(*values)
+        is_fixed = all(isinstance(operand, TensorConstant) for operand in node.inputs)
+        if x.ndim == 0 and is_fixed and node.op.do_constant_folding(node):
+            return perform(node, [operand.data for operand in node.inputs])[x.index]
+    raise NotScalarConstantError(f"The value of {x} is not known before the call.")
 
 
 class ARange(TensorOp):
@@ -151,7 +166,7 @@ class ARange(TensorOp):
 def range_length(start: ir.Expr, stop: ir.Expr, step: ir.Expr) -> ir.Expr:
     """`len(range(start, stop, step))`."""
     distance = ir.select(step > 0, stop - start, start - stop)
-    return ir.maximum((distance + abs(step) - 1) // abs(step), 0)
+    return ir.maximum((distance - 1) // abs(step) + 1, 0)
 
 
 def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
@@ -161,5 +176,5 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> An
     ]
     if dtype is None:
         dtype = upcast(*[bound.dtype for bound in bounds])
-        dtype = "int64" if dtype in discrete_dtypes else upcast(dtype, config.floatX)
+        dtype = "int64" if dtype in discrete_dtypes else dtype
     return ARange(dtype_name(dtype))(*bounds)

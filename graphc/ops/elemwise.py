@@ -8,7 +8,7 @@ import numpy as np
 
 from graphc import ir
 from graphc.graph.basic import Apply
-from graphc.graph.dtypes import float_dtypes
+from graphc.graph.dtypes import float_dtypes, upcast
 from graphc.graph.gradient_types import disconnected_type, is_null
 from graphc.graph.late import late
 from graphc.graph.origin import blame, current_origin
@@ -147,6 +147,7 @@ class Elemwise(TensorOp):
         if nulls := [term for term in terms if is_null(term)]:
             return nulls[:1]
         total = late.add(*terms)
+        total = late.cast(total, upcast(total.dtype, output.dtype))
         return [total if total.broadcastable == output.broadcastable else late.fill(output, total)]
 
     def __str__(self) -> str:
@@ -157,8 +158,13 @@ class Variadic(Elemwise):
     """Takes any number of inputs, and builds a chain of binary `Elemwise` nodes."""
 
     def make_node(self, *inputs: Any) -> Apply:
-        binary = Elemwise(self.scalar_op)
-        return binary.make_node(functools.reduce(binary, inputs[:-1]), inputs[-1])
+        if len(inputs) < 2:
+            raise TypeError(f"A node of {self} needs at least 2 inputs, not {len(inputs)}.")
+        binary, (first, *others) = Elemwise(self.scalar_op), map(as_tensor_variable, inputs)
+        if len(others) > 1:
+            # No link of the chain may wrap or round in a dtype narrower than the result's.
+            first = late.cast(first, self.scalar_op.typing(first.dtype, *[x.dtype for x in others])[1])
+        return binary.make_node(functools.reduce(binary, others[:-1], first), others[-1])
 
     def __call__(self, *inputs: Any, return_list: bool = False, **options: Any) -> Any:
         if len(inputs) == 1:

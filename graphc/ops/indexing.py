@@ -117,7 +117,7 @@ def parse_key(ndim: int, key: Any) -> tuple[Pattern, list[Any]]:
         elif isinstance(entry, slice):
             bounds = entry.start, entry.stop, entry.step
             pattern.append(tuple(bound is not None for bound in bounds))
-            operands += [as_integer(bound, "A slice's bound") for bound in bounds if bound is not None]
+            operands += [_as_bound(bound) for bound in bounds if bound is not None]
         else:
             indices = _as_indices(entry)
             pattern += [ARRAY if variable.ndim else INTEGER for variable in indices]
@@ -130,6 +130,13 @@ def parse_key(ndim: int, key: Any) -> tuple[Pattern, list[Any]]:
     separates = not missing and ARRAY in pattern and 0 < at < len(pattern) - 1
     pattern[at : at + 1] = [GAP] if separates else [WHOLE] * missing
     return tuple(pattern), operands
+
+
+def _as_bound(bound: Any) -> Any:
+    if isinstance(bound, int | np.integer):
+        # No extent is this large, and sums with a larger bound, such as sys.maxsize, could overflow.
+        bound = max(-(2**62), min(int(bound), 2**62))
+    return as_integer(bound, "A slice's bound")
 
 
 def _as_indices(entry: Any) -> list[Any]:

@@ -1,19 +1,22 @@
 """Joins tensors, and splits one."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from graphc import ir
-from graphc.graph.basic import Apply, Variable
+from graphc.graph.basic import Apply, Constant, Variable
 from graphc.graph.dtypes import upcast
 from graphc.graph.gradient_types import is_disconnected
 from graphc.ir import Array, Builder, Expr, Patch
 from graphc.ops.base import TensorOp, zero_gradient
-from graphc.ops.convert import as_extents, as_tensor_variable, normalize_axis
-from graphc.ops.shape import expand_dims, extent
+from graphc.ops.convert import as_extents, as_integer, as_tensor_variable, constant, normalize_axis
+from graphc.ops.create import arange, zeros
+from graphc.ops.indexing import set_subtensor
+from graphc.ops.math import add, switch
+from graphc.ops.shape import expand_dims, extent, shape, unbroadcast
 
 
 def _replaced(items: Sequence[Any], position: int, item: Any) -> list[Any]:
@@ -117,7 +120,31 @@ def join(axis: Any, *tensors_list: Any) -> Any:
         raise ValueError("There is nothing to join.")
     if {part.ndim for part in parts} != {parts[0].ndim or 1}:
         raise TypeError(f"Only tensors of one rank above 0 can be joined, not {[p.ndim for p in parts]}.")
-    return parts[0] if len(parts) == 1 else Join(normalize_axis(axis, parts[0].ndim))(*parts)
+    if len(parts) == 1:
+        return parts[0]
+    if not _is_symbolic(axis):
+        return Join(normalize_axis(axis, parts[0].ndim))(*parts)
+    sizes, dtype = [shape(part)[axis] for part in parts], upcast(*[part.dtype for part in parts])
+    joined = zeros(switch(_marks(axis, parts[0]), add(*sizes), shape(parts[0])), dtype)
+    for part, key in zip(parts, _keys(joined, axis, sizes)):
+        joined = set_subtensor(joined[key], unbroadcast(part, *range(part.ndim)))
+    return joined
+
+
+def _is_symbolic(axis: Any) -> bool:
+    return isinstance(axis, Variable) and not isinstance(axis, Constant)
+
+
+def _marks(axis: Any, x: Any) -> Any:
+    """For each axis of `x`, whether it is the symbolic `axis`."""
+    return constant(np.eye(x.ndim, dtype=bool))[as_integer(axis, "An axis")]
+
+
+def _keys(whole: Any, axis: Any, sizes: Sequence[Any]) -> Iterator[tuple[slice, ...]]:
+    """The keys of consecutive parts of `whole` along a symbolic axis."""
+    is_cut = _marks(axis, whole)
+    for start, stop in itertools.pairwise(itertools.accumulate(sizes, initial=0)):
+        yield tuple(map(slice, switch(is_cut, start, 0), switch(is_cut, stop, shape(whole))))
 
 
 def concatenate(tensor_list: Sequence[Any], axis: Any = 0) -> Any:
@@ -139,7 +166,7 @@ def stack(*arguments: Any, tensors: Any = None, axis: int = 0) -> Any:
 
 def stacklists(arg: Any) -> Any:
     """Stacks nested lists of tensors."""
-    return arg if isinstance(arg, Variable) else stack(list(map(stacklists, arg)))
+    return stack(list(map(stacklists, arg))) if isinstance(arg, list | tuple) else arg
 
 
 def horizontal_stack(*args: Any) -> Any:
@@ -158,4 +185,8 @@ def split(x: Any, splits_size: Any, n_splits: int, axis: Any = 0) -> list[Any]:
     sizes = as_extents(splits_size, n_splits)
     if len(sizes) != n_splits:
         raise ValueError(f"There are {len(sizes)} sizes for {n_splits} parts.")
-    return Split(normalize_axis(axis, x.ndim))(x, *sizes, return_list=True)
+    if not _is_symbolic(axis):
+        return Split(normalize_axis(axis, x.ndim))(x, *sizes, return_list=True)
+    # Splitting the positions along that axis checks the sizes.
+    sizes = [extent(part, 0) for part in split(arange(shape(x)[axis]), sizes, n_splits)]
+    return [x[key] for key in _keys(x, axis, sizes)]

@@ -116,9 +116,9 @@ def divmod(x: Any, y: Any) -> tuple[Any, Any]:
     return int_div(x, y), mod(x, y)
 
 
-def ceil_intdiv(x: Any, y: Any) -> Any:
+def ceil_intdiv(a: Any, b: Any) -> Any:
     """The quotient of two integers, rounded up."""
-    return int_div(x, y) + neq(mod(x, y), 0)
+    return int_div(a, b) + neq(mod(a, b), 0)
 
 
 class _Power(ScalarOp):

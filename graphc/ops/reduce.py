@@ -273,12 +273,11 @@ def mean(
     keepdims: bool = False,
     acc_dtype: Any = None,
 ) -> Any:
-    """The mean over `axis`. That of integers is a float64. `op` has no effect."""
+    """The mean over `axis`, from a sum of `dtype`. That of integers is a float64. `op` has no effect."""
     x = as_tensor_variable(input)
     total = sum(x, axis, dtype or (x.dtype if x.dtype in float_dtypes else "float64"), keepdims, acc_dtype)
     count = _count(x, normalize_axes(axis, x.ndim))
-    result = total / math.cast(count, total.dtype if total.dtype in float_dtypes else "float64")
-    return result if dtype is None else math.cast(result, dtype)
+    return total / math.cast(count, total.dtype if total.dtype in float_dtypes else "float64")
 
 
 def var(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False) -> Any:

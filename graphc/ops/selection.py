@@ -10,7 +10,7 @@ from typing import Any
 from graphc import ir
 from graphc.ir import Array, Builder, Expr
 from graphc.ops.create import range_length
-from graphc.ops.elemwise import broadcast_shape
+from graphc.ops.elemwise import BROADCAST_ERROR, broadcast_shape
 
 #: The entries of a pattern. A slice is three bools: whether its start, stop and step are given.
 INTEGER, ARRAY, NEW_AXIS, GAP = "int", "array", "None", "..."
@@ -50,7 +50,10 @@ class Selection:
         arrays = [operand for operand in operands if operand.ndim]
         rank = max((array.ndim for array in arrays), default=0)
         self._block = _block_position(pattern)
-        for kind in pattern:
+        missing = x.ndim - sum(kind not in (NEW_AXIS, GAP) for kind in pattern)
+        if missing < 0:
+            raise IndexError(f"Too many indices for a tensor of {x.ndim} dimensions.")
+        for kind in pattern + (WHOLE,) * missing:
             axis = len(self._sources)
             if kind == NEW_AXIS:
                 self.shape.append(ir.index(1))
@@ -65,7 +68,7 @@ class Selection:
         if arrays:
             shapes = [(ir.index(1),) * (rank - a.ndim) + a.shape for a in arrays]
             flags = [(True,) * (rank - a.ndim) + patterns[a] for a in arrays]
-            self.shape[self._block : self._block] = broadcast_shape(b, shapes, flags)
+            self.shape[self._block : self._block] = _common_shape(b, shapes, flags)
         self._block_end = self._block + rank
 
     def source(self, *position: Expr) -> list[Expr]:
@@ -77,6 +80,15 @@ class Selection:
             return source if isinstance(source, Expr) else source[0] + source[1] * position[source[2]]
 
         return list(map(along, self._sources))
+
+
+def _common_shape(b: Builder, shapes: Sequence[ir.Shape], flags: Sequence[Sequence[bool]]) -> list[Expr]:
+    """The shape to which index arrays broadcast. As in NumPy, a mismatch is an IndexError."""
+    for axis in range(len(shapes[0])):
+        fixed = [shape for shape, broadcasts in zip(shapes, flags) if not broadcasts[axis]]
+        for first, other in itertools.pairwise(fixed):
+            b.require(ir.equal(first[axis], other[axis]), IndexError, BROADCAST_ERROR, first, other, axis)
+    return broadcast_shape(b, shapes, flags)
 
 
 def _block_position(pattern: Pattern) -> int:

@@ -123,10 +123,11 @@ def dimshuffle(x: Any, pattern: Sequence[Any]) -> Any:
 def transpose(x: Any, axes: Sequence[int] | None = None) -> Any:
     """`x` with its axes in the given order, or reversed."""
     x = as_tensor_variable(x)
-    order = list(range(x.ndim))[::-1] if axes is None else [normalize_axis(axis, x.ndim) for axis in axes]
-    if len(order) != x.ndim:
-        raise ValueError(f"The axes {axes} must name each of the {x.ndim} axes once.")
-    return dimshuffle(x, order)
+    if axes is not None:
+        return dimshuffle(x, [axis if axis == "x" else normalize_axis(axis, x.ndim) for axis in axes])
+    result = dimshuffle(x, range(x.ndim)[::-1])
+    result.name = x.name and f"{x.name}.T"
+    return result
 
 
 def swapaxes(y: Any, axis1: int, axis2: int) -> Any:
@@ -256,6 +257,10 @@ def with_static_shape(x: Any, static: Sequence[int | None]) -> Any:
     return x if x.type.shape == tuple(static) else StaticShape(static)(x)
 
 
+class ShapeError(ValueError, AssertionError):
+    """A tensor does not have the shape that was specified."""
+
+
 class SpecifyShape(TensorOp):
     """`SpecifyShape(axes)(x, *extents)` is `x`, once these axes are checked to have these extents."""
 
@@ -270,6 +275,7 @@ class SpecifyShape(TensorOp):
         shape = list(x.shape)
         message = "Shape mismatch: axis {} of the shape {} must have the extent {}."
         for axis, wanted in zip(self.axes, map(b.integer, extents)):
+            b.require(ir.equal(x.shape[axis], wanted), ShapeError, message, axis, x.shape, wanted)
             shape[axis] = b.same(x.shape[axis], wanted, message, axis, x.shape, wanted)
         return b.map(shape, x.dtype, lambda *i: x[i])
 

@@ -12,8 +12,6 @@ from graphc.graph.dtypes import (
     uint_dtypes,
 )
 from graphc.graph.op import Op
-from graphc.graph.tensor import TensorConstant, TensorVariable
-from graphc.graph.tensor_type import TensorType
 from graphc.ops.base import NotScalarConstantError
 from graphc.ops.convert import as_tensor_variable, constant
 from graphc.ops.convert import as_tensor_variable as as_tensor
@@ -31,8 +29,6 @@ from graphc.ops.create import (
 )
 from graphc.ops.declare import CONSTRUCTORS as _CONSTRUCTORS
 from graphc.ops.declare import tensor
-from graphc.ops.elemwise import Elemwise
-from graphc.ops.indexing import IncSubtensor, Subtensor, inc_subtensor, set_subtensor, take
 from graphc.ops.join import (
     Join,
     Split,
@@ -132,12 +128,12 @@ from graphc.ops.reduce import (
     ptp,
     std,
     sum,
-    var,
 )
 from graphc.ops.shape import (
     DimShuffle,
     Reshape,
     Shape,
+    ShapeError,
     SpecifyShape,
     addbroadcast,
     expand_dims,
@@ -156,11 +152,16 @@ from graphc.ops.shape import (
     unbroadcast,
 )
 from graphc.ops.softmax import logsumexp
-from graphc.tensor import extra_ops, nnet, xlogx
+from graphc.tensor import extra_ops, nnet, sharedvar, xlogx
+from graphc.tensor.elemwise import CAReduce, Elemwise
 from graphc.tensor.extra_ops import cumprod, cumsum, diff, searchsorted
 from graphc.tensor.sort import argsort, argtopk, sort, topk, topk_and_argtopk
+from graphc.tensor.subtensor import IncSubtensor, Subtensor, inc_subtensor, set_subtensor, take
+from graphc.tensor.type import TensorType
+from graphc.tensor.var import AsTensorError, TensorConstant, TensorVariable, var
 from graphc.testing.gradients import verify_grad
 
+Tensor, tensor_copy = TensorType, identity
 where, power, square, floor_div = switch, pow, sqr, int_div
 bitwise_and, bitwise_or, bitwise_xor, bitwise_not = and_, or_, xor, invert
 
@@ -169,7 +170,9 @@ __all__ = [
     "Alloc",
     "Apply",
     "Argmax",
+    "AsTensorError",
     "BatchedDot",
+    "CAReduce",
     "Constant",
     "DimShuffle",
     "Dot",
@@ -184,10 +187,12 @@ __all__ = [
     "Reshape",
     "Rop",
     "Shape",
+    "ShapeError",
     "SpecifyShape",
     "Split",
     "Subtensor",
     "Sum",
+    "Tensor",
     "TensorConstant",
     "TensorType",
     "TensorVariable",
@@ -308,6 +313,7 @@ __all__ = [
     "shape_padaxis",
     "shape_padleft",
     "shape_padright",
+    "sharedvar",
     "sin",
     "sinh",
     "smallest",
@@ -329,6 +335,7 @@ __all__ = [
     "tan",
     "tanh",
     "tensor",
+    "tensor_copy",
     "tensordot",
     "topk",
     "topk_and_argtopk",

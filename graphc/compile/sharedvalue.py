@@ -1,0 +1,5 @@
+"""Variables whose value lives between calls."""
+
+from graphc.graph.shared import SharedVariable, shared
+
+__all__ = ["SharedVariable", "shared"]

@@ -1,0 +1,24 @@
+"""The parts that graphs are made of."""
+
+from graphc.gof import fg, graph, op
+from graphc.gof.fg import FunctionGraph, MissingInputError
+from graphc.gof.graph import Apply, Constant, Variable
+from graphc.gof.op import MethodNotDefined, Op
+from graphc.graph.basic import Generic, Type
+from graphc.graph.shared import Container
+
+__all__ = [
+    "Apply",
+    "Constant",
+    "Container",
+    "FunctionGraph",
+    "Generic",
+    "MethodNotDefined",
+    "MissingInputError",
+    "Op",
+    "Type",
+    "Variable",
+    "fg",
+    "graph",
+    "op",
+]

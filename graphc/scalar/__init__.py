@@ -1,0 +1,5 @@
+"""The rule that combines dtypes."""
+
+from graphc.graph.dtypes import upcast
+
+__all__ = ["upcast"]

@@ -1,0 +1,5 @@
+"""Shared variables that hold arrays."""
+
+from graphc.graph.shared import SharedVariable, TensorSharedVariable
+
+__all__ = ["SharedVariable", "TensorSharedVariable"]
