@@ -1,6 +1,6 @@
 """A symbolic tensor compiler with automatic differentiation."""
 
-from graphc import _bindings, compile, configparser, gof, gradient, scalar, tensor  # noqa: F401
+from graphc import _bindings, compile, configparser, gof, gradient, nn, scalar, tensor  # noqa: F401
 from graphc.autodiff.forward import Rop
 from graphc.autodiff.reverse import Lop, grad
 from graphc.compile import In, Mode, Out, as_op, function
@@ -40,6 +40,7 @@ __all__ = [
     "gof",
     "grad",
     "gradient",
+    "nn",
     "scalar",
     "shared",
     "tensor",

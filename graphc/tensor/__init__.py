@@ -152,7 +152,7 @@ from graphc.ops.shape import (
     unbroadcast,
 )
 from graphc.ops.softmax import logsumexp
-from graphc.tensor import extra_ops, nnet, sharedvar, xlogx
+from graphc.tensor import extra_ops, nnet, sharedvar, signal, xlogx
 from graphc.tensor.elemwise import CAReduce, Elemwise
 from graphc.tensor.extra_ops import cumprod, cumsum, diff, searchsorted
 from graphc.tensor.sort import argsort, argtopk, sort, topk, topk_and_argtopk
@@ -314,6 +314,7 @@ __all__ = [
     "shape_padleft",
     "shape_padright",
     "sharedvar",
+    "signal",
     "sin",
     "sinh",
     "smallest",

@@ -14,6 +14,7 @@ from graphc.ops.activations import (
 )
 from graphc.ops.math import sigmoid, softplus
 from graphc.ops.softmax import LogSoftmax, Softmax, logsoftmax, logsoftmax_op, softmax, softmax_op
+from graphc.ops.windows.theano_conv import conv2d, conv3d
 from graphc.tensor.nnet import nnet, sigm
 
 __all__ = [
@@ -21,6 +22,8 @@ __all__ = [
     "Softmax",
     "binary_crossentropy",
     "categorical_crossentropy",
+    "conv2d",
+    "conv3d",
     "crossentropy_categorical_1hot",
     "elu",
     "hard_sigmoid",

@@ -1,0 +1,1 @@
+"""Operators that slide a window over an image: pooling, convolution and their kin."""

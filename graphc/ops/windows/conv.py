@@ -1,0 +1,179 @@
+"""Convolution and its two gradients.
+
+All three are derivatives of one number, the sum of `conv(x, w) * y`. Each Op takes two of `x`, `w` and `y`
+and gives an array shaped like the third, so the gradients of each are the other two.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from graphc import ir
+from graphc.graph.basic import Apply
+from graphc.ir import Array, Builder, Expr, Shape
+from graphc.ops.base import TensorOp
+from graphc.ops.convert import as_integer, as_tensor_variable
+from graphc.ops.math import cast
+from graphc.ops.shape import extents
+from graphc.ops.windows.geometry import Axis, Sliding
+from graphc.ops.windows.reference import tap_offsets
+
+#: The most spatial axes that the native routines take.
+MOST_AXES = 8
+
+
+class ConvolutionOp(TensorOp):
+    """The base of the three. `x` is (..., C, *n), `w` is (O, C / groups, *k) and `y` is (..., O, *m)."""
+
+    __props__ = ("sliding", "stride", "groups")
+    data_inputs = slice(2)
+    routine: str
+    #: Which of "x", "w" and "y" the two operands and the result are.
+    roles: tuple[str, str, str]
+
+    def __init__(self, sliding: Sliding, stride: tuple[int, ...], groups: int) -> None:
+        self.sliding, self.stride, self.groups = sliding, stride, groups
+        self.ndim = sliding.ndim
+        if self.ndim > MOST_AXES:
+            raise ValueError(f"A convolution may have up to {MOST_AXES} spatial axes, not {self.ndim}.")
+
+    def image_and_filters(self, first: Shape, second: Shape, spatial: Shape) -> tuple[Shape, Shape]:
+        """The shapes of `x` and `w`, from those of the operands and the result's spatial extents."""
+        raise NotImplementedError
+
+    def add_tap(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, read: Any, written: Any) -> None:
+        """Adds one tap's part to the result, where the planes `x[..., read]` meet `y[..., written]`."""
+        raise NotImplementedError
+
+    def make_node(self, first: Any, second: Any, *spatial: Any) -> Apply:
+        operands = as_tensor_variable(first), as_tensor_variable(second)
+        if {operand.dtype for operand in operands} not in ({"float32"}, {"float64"}):
+            raise TypeError(f"{self} needs two operands of float32, or two of float64.")
+        for role, operand in zip(self.roles, operands):
+            if role == "w" and operand.ndim != self.ndim + 2:
+                raise TypeError(f"The filters must have {self.ndim + 2} axes, not {operand.ndim}.")
+            if operand.ndim <= self.ndim:
+                raise TypeError(
+                    f"An image needs channels and {self.ndim} more axes, not {operand.ndim} in all."
+                )
+        return super().make_node(*operands, *[as_integer(extent, "An extent") for extent in spatial])
+
+    def _layout(self, b: Builder, inputs: Sequence[Array]) -> tuple[dict[str, Shape], list[Axis]]:
+        """The checked shape for each role, and the spatial axes."""
+        spatial = tuple(map(b.integer, inputs[2:]))
+        message = "The result cannot have the negative extents {}."
+        b.require(ir.all_of(extent >= 0 for extent in spatial), ValueError, message, spatial)
+        spatial = tuple(ir.maximum(extent, 0) for extent in spatial)
+        x, w = self.image_and_filters(inputs[0].shape, inputs[1].shape, spatial)
+        channels = self._channels(x)
+        for name, count in ("input", channels), ("output", w[0]):
+            message = f"{self.groups} groups do not divide the {{}} {name} channels."
+            b.require(ir.equal(count % self.groups, 0), ValueError, message, count)
+        message = (
+            f"The image has {{}} channels, but filters of shape {{}} in {self.groups} group(s) take {{}}."
+        )
+        b.same(channels, w[1] * self.groups, message, channels, w, w[1] * self.groups)
+        axes = self.sliding.axes(b, x[-self.ndim :], w[2:], self.stride)
+        y = (*self._leading(x), w[0], *[axis.count for axis in axes])
+        if "y" in self.roles[:2]:
+            given = inputs[self.roles.index("y")].shape
+            message = (
+                "An image of shape {} and filters of shape {} give the shape {}, but the gradient has {}."
+            )
+            b.same(ir.index(len(given)), ir.index(len(y)), message, x, w, y, given)
+            for actual, wanted in zip(given, y):
+                b.same(actual, wanted, message, x, w, y, given)
+        return {"x": x, "w": w, "y": y}, axes
+
+    def _leading(self, image: Shape) -> Shape:
+        return image[: -self.ndim - 1]
+
+    def _channels(self, image: Shape) -> Expr:
+        return image[-self.ndim - 1]
+
+    def lower(self, b: Builder, *inputs: Array) -> Array:
+        shapes, axes = self._layout(b, inputs)
+        x, w = shapes["x"], shapes["w"]
+        parameters = [self.ndim, ir.product(self._leading(x)), self.groups, self._channels(x), w[0]]
+        for axis in axes:
+            parameters += [axis.extent, axis.taps, axis.count, axis.stride, axis.dilation, axis.low]
+        result = Array(shapes[self.roles[2]], inputs[0].dtype)
+        b.call(self.routine, inputs[:2], [result], parameters)
+        return result
+
+    def compute(self, *inputs: np.ndarray) -> Any:
+        b = Builder()
+        shapes, axes = self._layout(b, [b.literal(value) for value in inputs])
+        result = np.zeros([extent.value for extent in shapes[self.roles[2]]], inputs[0].dtype)
+        arrays = dict(zip(self.roles, [*inputs[:2], result]))
+        x, y = (self._by_group(arrays[role], -self.ndim - 1, -self.ndim) for role in "xy")
+        w = self._by_group(arrays["w"], 0, 2)
+        for tap, read, written in _taps(axes):
+            self.add_tap(x, w[0, ..., tap], y, read, written)
+        return result
+
+    def _by_group(self, array: np.ndarray, channel_axis: int, spatial_axis: int) -> np.ndarray:
+        """`array` with its leading axes joined, its channels split by group and its spatial axes joined."""
+        channels, *others = array.shape[channel_axis:spatial_axis]
+        batch, plane = math.prod(array.shape[:channel_axis]), math.prod(array.shape[spatial_axis:])
+        return array.reshape(batch, self.groups, channels // self.groups, *others, plane)
+
+    def gradients(self, g: Any, output: Any, first: Any, second: Any, *spatial: Any) -> list[Any]:
+        known = dict(zip(self.roles, (first, second, cast(g, output.dtype))))
+
+        def gradient(role: str) -> Any:
+            kind = {"y": Conv, "x": ConvInputGrad, "w": ConvFilterGrad}[role]
+            size = [] if role == "y" else extents(known[role])[-self.ndim :]
+            return kind(self.sliding, self.stride, self.groups)(*[known[r] for r in kind.roles[:2]], *size)
+
+        return [gradient(role) for role in self.roles[:2]]
+
+    def __str__(self) -> str:
+        settings = f"stride={self.stride}, pad={self.sliding.pads}, dilation={self.sliding.dilation}"
+        settings += f", rounding={self.sliding.rounding!r}" * (self.sliding.rounding != "floor")
+        return f"{type(self).__name__}{{{settings}, groups={self.groups}}}"
+
+
+def _taps(axes: Sequence[Axis]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Each tap, with the offsets that it reads in a plane of `x` and those of its windows in one of `y`."""
+    for tap, offsets in enumerate(tap_offsets(axes).T):
+        (windows,) = np.nonzero(offsets >= 0)
+        yield tap, offsets[windows], windows
+
+
+class Conv(ConvolutionOp):
+    """`y` from `(x, w)`: a cross-correlation, with zeros outside `x`."""
+
+    routine, roles = "conv", ("x", "w", "y")
+
+    def image_and_filters(self, first: Shape, second: Shape, spatial: Shape) -> tuple[Shape, Shape]:
+        return first, second
+
+    def add_tap(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, read: Any, written: Any) -> None:
+        y[..., written] += w @ x[..., read]
+
+
+class ConvInputGrad(ConvolutionOp):
+    """The transpose of `Conv` in `x`, from `(y, w, *n)`."""
+
+    routine, roles = "conv_input_grad", ("y", "w", "x")
+
+    def image_and_filters(self, first: Shape, second: Shape, spatial: Shape) -> tuple[Shape, Shape]:
+        return (*self._leading(first), second[1] * self.groups, *spatial), second
+
+    def add_tap(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, read: Any, written: Any) -> None:
+        x[..., read] += w.mT @ y[..., written]
+
+
+class ConvFilterGrad(ConvolutionOp):
+    """The transpose of `Conv` in `w`, from `(x, y, *k)`."""
+
+    routine, roles = "conv_filter_grad", ("x", "y", "w")
+
+    def image_and_filters(self, first: Shape, second: Shape, spatial: Shape) -> tuple[Shape, Shape]:
+        return first, (self._channels(second), self._channels(first) // self.groups, *spatial)
+
+    def add_tap(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, read: Any, written: Any) -> None:
+        w += (y[..., written] @ x[..., read].mT).sum(axis=0)

@@ -1,0 +1,67 @@
+"""The two ways to walk the pairs of an image's element and a window that reads it."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+
+from graphc import ir
+from graphc.ir import Expr, Shape
+from graphc.ir.array import flat_offset
+from graphc.ops.windows.geometry import Axis
+
+Term = Callable[[Shape], Expr]
+
+
+def spatial_slice(rank: int, ndim: int, channel_last: bool) -> slice:
+    """Where the `ndim` spatial axes lie among the `rank` axes of an image."""
+    end = rank - channel_last
+    if end < ndim:
+        channels = ", and then the channels" if channel_last else ""
+        raise TypeError(f"The image must have {ndim} spatial axes{channels}, but it has {rank} axes in all.")
+    return slice(end - ndim, end)
+
+
+class Windows:
+    """Windows on an image. A `source` is a position in the image, and a `target` one in the result."""
+
+    def __init__(self, image_shape: Shape, spatial: slice, axes: Sequence[Axis]) -> None:
+        self.image_shape, self.spatial, self.axes = image_shape, spatial, axes
+        self.pooled_shape = self._moved(image_shape, [axis.count for axis in axes])
+
+    def _moved(self, position: Shape, coordinates: Sequence[Expr]) -> Shape:
+        return (*position[: self.spatial.start], *coordinates, *position[self.spatial.stop :])
+
+    def over_taps(self, combiner: str, target: Shape, term: Term) -> Expr:
+        """Combines `term(source)` over the elements that the window at `target` reads."""
+        return self._fold(combiner, target, [axis.tap_steps for axis in self.axes], Axis.tap, term)
+
+    def over_readers(self, combiner: str, source: Shape, term: Term) -> Expr:
+        """Combines `term(target)` over the windows that read `source`. It is the transpose of `over_taps`."""
+        return self._fold(combiner, source, [axis.reader_steps for axis in self.axes], Axis.reader, term)
+
+    def _fold(
+        self,
+        combiner: str,
+        position: Shape,
+        extents: Sequence[Expr],
+        move: Callable[[Axis, Expr, Expr], tuple[Expr, Expr]],
+        term: Term,
+    ) -> Expr:
+        def guarded(*steps: Expr) -> Expr:
+            coordinates, conditions = zip(*map(move, self.axes, position[self.spatial], steps))
+            value = term(self._moved(position, coordinates))
+            return ir.guard(ir.all_of(conditions), value, ir.identity_of(combiner, value.dtype))
+
+        return ir.fold(combiner, extents, guarded)
+
+    def divisor(self, mode: str, target: Shape, dtype: str) -> Expr:
+        """What the sum of the window at `target` is divided by, in one of the averaging modes."""
+        counts = [
+            axis.taps if mode == "average_full" else axis.taps_inside(window, mode == "average_inc_pad")
+            for axis, window in zip(self.axes, target[self.spatial])
+        ]
+        return functools.reduce(operator.mul, [ir.cast(ir.maximum(count, 1), dtype) for count in counts])
+
+    def place(self, position: Shape, shape: Shape) -> Expr:
+        """The place of `position` in the row-major order of its spatial axes."""
+        return flat_offset(position[self.spatial], shape[self.spatial])
