@@ -6,8 +6,10 @@ from graphc.compile.function import function
 from graphc.graph.late import late
 from graphc.ops.indexing import getitem
 from graphc.ops.infer_shape import infer_shape
+from graphc.ops.linalg.composed import vector_norm
 from graphc.ops.shape import dimshuffle, size, with_static_shape
 
 vars(late).update({name: getattr(tensor, name) for name in tensor.__all__})
 for _needed in (dimshuffle, function, getitem, infer_shape, size, transpose_gradient, with_static_shape):
     setattr(late, _needed.__name__, _needed)
+late.vector_norm = vector_norm

@@ -81,7 +81,9 @@ class Tensor(Variable):
     flatten, squeeze, swapaxes = _method("flatten"), _method("squeeze"), _method("swapaxes")
     take, zeros_like, ones_like = _method("take"), _method("zeros_like"), _method("ones_like")
     sort, argsort, searchsorted = _method("sort"), _method("argsort"), _method("searchsorted")
-    cumsum, cumprod = _method("cumsum"), _method("cumprod")
+    cumsum, cumprod, repeat, fill = _method("cumsum"), _method("cumprod"), _method("repeat"), _method("fill")
+    nonzero, nonzero_values, compress = _method("nonzero"), _method("nonzero_values"), _method("compress")
+    diagonal, trace, choose = _method("diagonal"), _method("trace"), _method("choose")
 
     # NumPy's ufuncs call these on an object that they do not know: np.exp(x) is x.exp().
     exp, exp2, expm1, sqrt = _method("exp"), _method("exp2"), _method("expm1"), _method("sqrt")
@@ -150,6 +152,10 @@ class Tensor(Variable):
     def clip(self, a_min: Any, a_max: Any, out: None = None) -> Any:
         """This tensor, kept between the bounds. `out` is there for `np.clip`."""
         return late.clip(self, a_min, a_max)
+
+    def norm(self, L: Any, axis: Any = None, keepdims: bool = False) -> Any:
+        """`sum(abs(x) ** L) ** (1 / L)` over `axis`. `nlinalg.norm` has the norms of a matrix."""
+        return late.vector_norm(self, L, axis, keepdims)
 
     def ravel(self) -> Any:
         """All elements as a vector."""

@@ -14,6 +14,7 @@ from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.convert import as_integer, as_tensor_variable, normalize_axis
 from graphc.ops.create import arange, zeros_like
 from graphc.ops.elemwise import BROADCAST_ERROR, pad_rank, sum_broadcast
+from graphc.ops.nonzero import mask_indices
 from graphc.ops.selection import ARRAY, GAP, INTEGER, NEW_AXIS, WHOLE, Pattern, Selection, describe, numpy_key
 from graphc.ops.shape import Shape_i, extent, extents, flatten, shape, size
 
@@ -106,11 +107,13 @@ class IncSubtensor(TensorOp):
         return f"{'Set' if self.set_instead_of_inc else 'Inc'}Subtensor{{{describe(self.pattern)}}}"
 
 
-def parse_key(ndim: int, key: Any) -> tuple[Pattern, list[Any]]:
-    """A NumPy key as a pattern that covers all `ndim` axes, and its operands."""
+def parse_key(x: Any, key: Any) -> tuple[Pattern, list[Any]]:
+    """A NumPy key as a pattern that covers all axes of `x`, and its operands."""
     is_old_tuple = isinstance(key, list) and any(isinstance(e, slice) or e is None or e is ... for e in key)
     pattern: list[Any] = []
     operands: list[Any] = []
+    # For each mask: where its index vectors start among the operands, and the entries before it.
+    masks: list[tuple[int, list[Any]]] = []
     for entry in key if isinstance(key, tuple) or is_old_tuple else [key]:
         if entry is None or entry is ...:
             pattern.append(NEW_AXIS if entry is None else GAP)
@@ -119,17 +122,27 @@ def parse_key(ndim: int, key: Any) -> tuple[Pattern, list[Any]]:
             pattern.append(tuple(bound is not None for bound in bounds))
             operands += [_as_bound(bound) for bound in bounds if bound is not None]
         else:
-            indices = _as_indices(entry)
-            pattern += [ARRAY if variable.ndim else INTEGER for variable in indices]
-            operands += indices
-    missing = ndim - sum(kind not in (NEW_AXIS, GAP) for kind in pattern)
+            index, count = _as_index(entry, may_be_mask=True), 1
+            if index.dtype == "bool":
+                masks.append((len(operands), pattern.copy()))
+                count = index.ndim
+            pattern += [ARRAY if index.ndim else INTEGER] * count
+            operands += [index] * count
+    missing = x.ndim - _axes_taken(pattern)
     if missing < 0 or pattern.count(GAP) > 1:
-        raise IndexError(f"Too many indices, or more than one ellipsis, for a tensor of {ndim} dimensions.")
+        raise IndexError(f"Too many indices, or more than one ellipsis, for a tensor of {x.ndim} dimensions.")
+    for start, before in masks:
+        mask, axis = operands[start], _axes_taken(before) + missing * (GAP in before)
+        operands[start : start + mask.ndim] = mask_indices(mask, x, axis)
     at = pattern.index(GAP) if GAP in pattern else len(pattern)
     # An ellipsis that stands for no axis still separates two index arrays.
     separates = not missing and ARRAY in pattern and 0 < at < len(pattern) - 1
     pattern[at : at + 1] = [GAP] if separates else [WHOLE] * missing
     return tuple(pattern), operands
+
+
+def _axes_taken(pattern: Sequence[Any]) -> int:
+    return sum(kind not in (NEW_AXIS, GAP) for kind in pattern)
 
 
 def _as_bound(bound: Any) -> Any:
@@ -139,22 +152,22 @@ def _as_bound(bound: Any) -> Any:
     return as_integer(bound, "A slice's bound")
 
 
-def _as_indices(entry: Any) -> list[Any]:
-    """The integer operands that one entry of a key stands for: a mask has one for each of its axes."""
+def _as_index(entry: Any, may_be_mask: bool = False) -> Any:
     if isinstance(entry, int | np.integer) and not isinstance(entry, bool):
-        return [as_integer(entry, "An index")]
+        return as_integer(entry, "An index")
     is_empty_list = isinstance(entry, list | tuple | range) and len(entry) == 0
     variable = as_tensor_variable(np.zeros(0, "int64") if is_empty_list else entry)
-    if variable.dtype not in integer_dtypes:
+    is_mask = may_be_mask and variable.dtype == "bool" and variable.ndim > 0
+    if variable.dtype not in integer_dtypes and not is_mask:
         raise TypeError(f"An index must be of an integer dtype, but {variable} is a {variable.type}.")
-    return [variable]
+    return variable
 
 
 def getitem(x: Any, key: Any) -> Any:
     """`x[key]`, by NumPy's rules."""
     if x.owner is not None and x.owner.op == shape and type(key) is int:
         return extent(x.owner.inputs[0], key)
-    pattern, operands = parse_key(x.ndim, key)
+    pattern, operands = parse_key(x, key)
     return Subtensor(pattern)(x, *operands)
 
 
@@ -184,7 +197,7 @@ def set_subtensor(x: Any, y: Any, inplace: bool = False, tolerate_inplace_aliasi
 
 def take(a: Any, indices: Any, axis: int | None = None, mode: str = "raise") -> Any:
     """The elements at `indices` along `axis`, or of the flattened `a`. `mode` may be "wrap" or "clip"."""
-    a, (indices,) = as_tensor_variable(a), _as_indices(indices)
+    a, indices = as_tensor_variable(a), _as_index(indices)
     a, axis = (flatten(a), 0) if axis is None else (a, normalize_axis(axis, a.ndim))
     if mode == "wrap":
         indices = indices % extent(a, axis)

@@ -29,6 +29,17 @@ from graphc.ops.create import (
 )
 from graphc.ops.declare import CONSTRUCTORS as _CONSTRUCTORS
 from graphc.ops.declare import tensor
+from graphc.ops.diagonals import diag, diagonal, eye, identity_like, trace, tri, tril, triu
+from graphc.ops.gather import (
+    advanced_inc_subtensor1,
+    advanced_set_subtensor1,
+    advanced_subtensor1,
+    choose,
+    inverse_permutation,
+    permute_row_elements,
+    take_along_axis,
+)
+from graphc.ops.grids import linspace, mgrid, ogrid
 from graphc.ops.join import (
     Join,
     Split,
@@ -109,7 +120,9 @@ from graphc.ops.math import (
     trunc,
     xor,
 )
+from graphc.ops.nonzero import flatnonzero, nonzero, nonzero_values, where
 from graphc.ops.products import BatchedDot, Dot, batched_dot, batched_tensordot, dot, matmul, outer, tensordot
+from graphc.ops.rearrange import flip, pad, roll, tile
 from graphc.ops.reduce import (
     Argmax,
     Max,
@@ -152,9 +165,24 @@ from graphc.ops.shape import (
     unbroadcast,
 )
 from graphc.ops.softmax import logsumexp
-from graphc.tensor import extra_ops, nnet, sharedvar, signal, xlogx
+from graphc.tensor import extra_ops, fft, nlinalg, nnet, opt, sharedvar, signal, slinalg, xlogx
 from graphc.tensor.elemwise import CAReduce, Elemwise
-from graphc.tensor.extra_ops import cumprod, cumsum, diff, searchsorted
+from graphc.tensor.extra_ops import (
+    bartlett,
+    bincount,
+    broadcast_to,
+    compress,
+    cumprod,
+    cumsum,
+    diff,
+    fill_diagonal,
+    fill_diagonal_offset,
+    ravel_multi_index,
+    repeat,
+    searchsorted,
+    unique,
+    unravel_index,
+)
 from graphc.tensor.sort import argsort, argtopk, sort, topk, topk_and_argtopk
 from graphc.tensor.subtensor import IncSubtensor, Subtensor, inc_subtensor, set_subtensor, take
 from graphc.tensor.type import TensorType
@@ -162,7 +190,7 @@ from graphc.tensor.var import AsTensorError, TensorConstant, TensorVariable, var
 from graphc.testing.gradients import verify_grad
 
 Tensor, tensor_copy = TensorType, identity
-where, power, square, floor_div = switch, pow, sqr, int_div
+power, square, floor_div = pow, sqr, int_div
 bitwise_and, bitwise_or, bitwise_xor, bitwise_not = and_, or_, xor, invert
 
 __all__ = [
@@ -200,6 +228,9 @@ __all__ = [
     "abs_",
     "add",
     "addbroadcast",
+    "advanced_inc_subtensor1",
+    "advanced_set_subtensor1",
+    "advanced_subtensor1",
     "all",
     "all_dtypes",
     "allclose",
@@ -220,16 +251,21 @@ __all__ = [
     "argtopk",
     "as_tensor",
     "as_tensor_variable",
+    "bartlett",
     "batched_dot",
     "batched_tensordot",
+    "bincount",
     "bitwise_and",
     "bitwise_not",
     "bitwise_or",
     "bitwise_xor",
+    "broadcast_to",
     "cast",
     "ceil",
     "ceil_intdiv",
+    "choose",
     "clip",
+    "compress",
     "concatenate",
     "constant",
     "cos",
@@ -237,6 +273,8 @@ __all__ = [
     "cumprod",
     "cumsum",
     "deg2rad",
+    "diag",
+    "diagonal",
     "diff",
     "discrete_dtypes",
     "divmod",
@@ -247,8 +285,14 @@ __all__ = [
     "expand_dims",
     "expm1",
     "extra_ops",
+    "eye",
+    "fft",
     "fill",
+    "fill_diagonal",
+    "fill_diagonal_offset",
+    "flatnonzero",
     "flatten",
+    "flip",
     "float_dtypes",
     "floor",
     "floor_div",
@@ -260,11 +304,13 @@ __all__ = [
     "gt",
     "horizontal_stack",
     "identity",
+    "identity_like",
     "inc_subtensor",
     "int_div",
     "int_dtypes",
     "integer_dtypes",
     "inv",
+    "inverse_permutation",
     "invert",
     "iround",
     "isclose",
@@ -273,6 +319,7 @@ __all__ = [
     "join",
     "largest",
     "le",
+    "linspace",
     "log",
     "log1p",
     "log2",
@@ -284,24 +331,35 @@ __all__ = [
     "max_and_argmax",
     "maximum",
     "mean",
+    "mgrid",
     "min",
     "minimum",
     "mod",
     "mul",
     "neg",
     "neq",
+    "nlinalg",
     "nnet",
+    "nonzero",
+    "nonzero_values",
+    "ogrid",
     "ones",
     "ones_like",
+    "opt",
     "or_",
     "outer",
+    "pad",
     "patternbroadcast",
+    "permute_row_elements",
     "pow",
     "power",
     "prod",
     "ptp",
     "rad2deg",
+    "ravel_multi_index",
+    "repeat",
     "reshape",
+    "roll",
     "round",
     "round_half_away_from_zero",
     "round_half_to_even",
@@ -317,6 +375,7 @@ __all__ = [
     "signal",
     "sin",
     "sinh",
+    "slinalg",
     "smallest",
     "sort",
     "specify_shape",
@@ -333,18 +392,26 @@ __all__ = [
     "swapaxes",
     "switch",
     "take",
+    "take_along_axis",
     "tan",
     "tanh",
     "tensor",
     "tensor_copy",
     "tensordot",
+    "tile",
     "topk",
     "topk_and_argtopk",
+    "trace",
     "transpose",
+    "tri",
+    "tril",
+    "triu",
     "true_div",
     "trunc",
     "uint_dtypes",
     "unbroadcast",
+    "unique",
+    "unravel_index",
     "var",
     "verify_grad",
     "vertical_stack",

@@ -1,0 +1,77 @@
+/* Loads LAPACK, and runs a task on each matrix of a stack. */
+#include "lapack.h"
+
+#include <dlfcn.h>
+
+#include "rows.h"
+
+#if GC_BITS == 32
+#define PRECISION "s"
+#else
+#define PRECISION "d"
+#endif
+
+lapack_functions lapack;
+
+#define RESOLVE(interface, name, ...) \
+    if (!(*(void **)&lapack.name = dlsym(library, "scipy_" #interface "_" PRECISION #name))) return dlerror();
+
+/* Returns NULL, or why the OpenBLAS at `path` cannot be used. */
+const char *GC_TYPED(gc_open_lapack)(const char *path) {
+    /* Its symbols stay local, so that they do not replace those of the copy that SciPy uses. */
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!library) return dlerror();
+    void (*set_threads)(int);
+    if (!(*(void **)&set_threads = dlsym(library, "scipy_openblas_set_num_threads"))) return dlerror();
+    set_threads(1);
+    EACH_LAPACK_FUNCTION(RESOLVE)
+    return NULL;
+}
+
+bool copy_finite(real *to, const real *from, int64_t count) {
+    int finite = 1;
+    for (int64_t i = 0; i < count; i++) finite &= from[i] - from[i] == 0;
+    memcpy(to, from, count * sizeof(real));
+    return finite;
+}
+
+bool copy_triangle(real *to, const real *from, int64_t n, bool is_lower) {
+    bool finite = true;
+    for (int64_t row = 0; row < n; row++, to += n, from += n) {
+        int64_t start = is_lower ? 0 : row, count = is_lower ? row + 1 : n - row;
+        finite &= copy_finite(to + start, from + start, count);
+        memset(is_lower ? to + count : to, 0, (n - count) * sizeof(real));
+    }
+    return finite;
+}
+
+typedef struct {
+    int (*task)(const problem *);
+    void *const *arrays;
+    int64_t scratch;
+} stack_job;
+
+static int run_matrices(void *const *context, const int64_t *parameters, int64_t first, int64_t last) {
+    const stack_job *job = context[0];
+    const int64_t *sizes = parameters + SIZES;
+    problem p = {parameters[ROWS], parameters[COLUMNS], parameters[OPTION], {0}, NULL};
+    if (!(p.scratch = gc_allocate(job->scratch * sizeof(real)))) return GC_NO_MEMORY;
+    int status = GC_OK;
+    for (int64_t matrix = first; matrix < last && status == GC_OK; matrix++) {
+        for (int k = 0; k < parameters[ARRAYS]; k++) p.arrays[k] = (real *)job->arrays[k] + matrix * sizes[k];
+        if ((status = job->task(&p)) != UNDEFINED) continue;
+        for (int k = parameters[OPERANDS]; k < parameters[ARRAYS]; k++) {
+            for (int64_t i = 0; i < sizes[k]; i++) p.arrays[k][i] = NAN;
+        }
+        status = GC_OK;
+    }
+    gc_release(p.scratch);
+    return status;
+}
+
+int for_matrices(int (*task)(const problem *), void *const *arrays, const int64_t *parameters, int64_t scratch) {
+    int64_t results = 0, area = parameters[ROWS] * parameters[COLUMNS];
+    for (int k = parameters[OPERANDS]; k < parameters[ARRAYS]; k++) results += parameters[SIZES + k];
+    stack_job job = {task, arrays, scratch};
+    return for_rows(run_matrices, (void *[]){&job}, parameters, results ? parameters[STACK] : 0, 300 + 10 * area);
+}

@@ -1,0 +1,67 @@
+/* LAPACK and BLAS, found at run time, and the loop that applies them to each matrix of a stack. */
+#ifndef GC_LAPACK_H
+#define GC_LAPACK_H
+
+#include <math.h>
+#include <stdbool.h>
+#include <string.h>
+
+#include "runtime.h"
+
+/* The constants of CBLAS and LAPACKE. */
+enum { BY_ROWS = 101, BY_COLUMNS, PLAIN = 111, TRANSPOSED, UPPER = 121, LOWER };
+enum { ANY_DIAGONAL = 131, UNIT_DIAGONAL, LEFT = 141, RIGHT };
+
+/* Each function: its interface, its name without the letter of the precision, its result, its parameters. */
+#define EACH_LAPACK_FUNCTION(X)                                                                          \
+    X(cblas, gemm, void, int, int, int, int, int, int, real, const real *, int, const real *, int, real, \
+      real *, int)                                                                                       \
+    X(cblas, trsm, void, int, int, int, int, int, int, int, real, const real *, int, real *, int)        \
+    X(cblas, trsv, void, int, int, int, int, int, const real *, int, real *, int)                        \
+    X(LAPACKE, potrf_work, int, int, char, int, real *, int)                                             \
+    X(LAPACKE, getrf_work, int, int, int, int, real *, int, int *)                                       \
+    X(LAPACKE, gesv_work, int, int, int, int, real *, int, int *, real *, int)                           \
+    X(LAPACKE, trtri_work, int, int, char, char, int, real *, int)                                       \
+    X(LAPACKE, syevd, int, int, char, char, int, real *, int, real *)                                    \
+    X(LAPACKE, gesdd, int, int, char, int, int, real *, int, real *, real *, int, real *, int)           \
+    X(LAPACKE, geqrf, int, int, int, int, real *, int, real *)                                           \
+    X(LAPACKE, orgqr, int, int, int, int, int, real *, int, const real *)
+
+#define DECLARE_FUNCTION(interface, name, result, ...) result (*name)(__VA_ARGS__);
+typedef struct {
+    EACH_LAPACK_FUNCTION(DECLARE_FUNCTION)
+} lapack_functions;
+
+#define lapack GC_TYPED(gc_lapack_functions)
+extern lapack_functions lapack;
+
+/* A task that returns UNDEFINED has all its results filled with NaN, and does not fail the call. */
+enum { FAILED = 1, UNDEFINED };
+
+enum { MOST_ARRAYS = 4 };
+
+/* One matrix of a stack, of `m` rows and `n` columns, with its part of each array. */
+typedef struct {
+    int64_t m, n, option;
+    real *arrays[MOST_ARRAYS], *scratch;
+} problem;
+
+/* Every LAPACK routine has these parameters. SIZES is the first of each array's elements per matrix. */
+enum { STACK, ROWS, COLUMNS, OPTION, OPERANDS, ARRAYS, SIZES };
+
+/* Runs `task` for each matrix, with `scratch` elements of its own. */
+#define for_matrices GC_TYPED(gc_for_matrices)
+int for_matrices(int (*task)(const problem *), void *const *arrays, const int64_t *parameters, int64_t scratch);
+
+/* Returns whether all elements are finite: LAPACK may not end, or may fail, on others. */
+#define copy_finite GC_TYPED(gc_copy_finite)
+bool copy_finite(real *to, const real *from, int64_t count);
+
+/* The same for one triangle of a square. The other is filled with zeros. */
+#define copy_triangle GC_TYPED(gc_copy_triangle)
+bool copy_triangle(real *to, const real *from, int64_t n, bool is_lower);
+
+/* LAPACKE's negative results, given valid arguments, mean that it could not allocate. */
+static inline int status_of(int info) { return info < 0 ? GC_NO_MEMORY : info ? FAILED : GC_OK; }
+
+#endif

@@ -1,0 +1,110 @@
+"""What the Ops that run through LAPACK share."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from graphc import ir
+from graphc.graph.basic import Apply, as_list
+from graphc.graph.dtypes import upcast_to_float
+from graphc.graph.gradient_types import is_disconnected
+from graphc.ir import Array, Builder, Expr
+from graphc.ops import math
+from graphc.ops.along import converted, positions
+from graphc.ops.base import TensorOp
+from graphc.ops.convert import as_tensor_variable
+from graphc.ops.create import uniform_value
+from graphc.ops.diagonals import tril
+from graphc.ops.shape import swapaxes
+
+
+class MatrixOp(TensorOp):
+    """Works on each matrix in the last two axes, in floats. One that holds a NaN or an infinity gives NaN.
+
+    A subclass writes `compute_one` in place of `compute`.
+    """
+
+    #: The message of the LinAlgError, for a matrix that the Op cannot work on.
+    failure: ClassVar[str] = "The iteration did not converge."
+    #: LAPACK counts in 32 bits, so its workspace limits the shorter side of a matrix.
+    longest_side: ClassVar[int] = 46_000
+
+    def make_node(self, x: Any, *others: Any) -> Apply:
+        x = as_tensor_variable(x)
+        if x.ndim < 2:
+            raise TypeError(f"{self} needs a matrix or a stack of matrices, but {x} is a {x.type}.")
+        return super().make_node(x, *others)
+
+    def side(self, b: Builder, x: Array) -> Expr:
+        """The number of rows of `x`, which must be square."""
+        return b.same(
+            x.shape[-2], x.shape[-1], "{} needs a square matrix, not the shape {}.", str(self), x.shape
+        )
+
+    def run(
+        self, b: Builder, routine: str, operands: Sequence[Array], cores: Sequence[ir.Shape], option: int = 0
+    ) -> list[Array]:
+        """Calls a routine on stacks of one shape. `cores` has each result's shape for a single matrix."""
+        *stack, rows, columns = operands[-1].shape
+        fits = (ir.minimum(rows, columns) <= self.longest_side) & (rows * columns < 2**31)
+        b.require(fits, ValueError, "A matrix of shape {} is too large for LAPACK.", (rows, columns))
+        dtype = upcast_to_float(*[x.dtype for x in operands])
+        results = [Array([*stack, *core], dtype) for core in cores]
+        sizes = [ir.product(x.shape[len(stack) :]) for x in (*operands, *results)]
+        parameters = [ir.product(stack), rows, columns, option, len(operands), len(sizes), *sizes]
+        floats = [converted(b, x, dtype) for x in operands]
+        b.call(f"lapack_{routine}", floats, results, parameters, failures={1: (LinAlgError, self.failure)})
+        return results
+
+    def read_part(self, x: np.ndarray) -> np.ndarray:
+        """The first input, with zeros in place of the elements that the Op does not read."""
+        return x
+
+    def compute_one(self, *matrices: np.ndarray) -> Any:
+        """The result, or a list of them, for one finite matrix of each input."""
+        raise NotImplementedError
+
+    def compute(self, *inputs: np.ndarray) -> Any:
+        b = Builder()
+        b.broadcastable = [(False,) * x.ndim for x in inputs]
+        arrays = as_list(self.lower(b, *[Array(x.shape, x.dtype.name) for x in inputs]))
+        results = [np.full([n.value for n in array.shape], np.nan, array.dtype) for array in arrays]
+        x, *others = (value.astype(results[0].dtype) for value in inputs)
+        x = self.read_part(x)
+        for at in np.ndindex(x.shape[:-2]) if any(result.size for result in results) else ():
+            if np.isfinite(x[at]).all():
+                try:
+                    found = self.compute_one(x[at], *[other[at] for other in others])
+                except LinAlgError:
+                    raise LinAlgError(self.failure) from None
+                for result, value in zip(results, found if len(results) > 1 else [found], strict=True):
+                    result[at] = value
+        return results if len(results) > 1 else results[0]
+
+
+def flipped(x: Any) -> Any:
+    """The transpose of each matrix."""
+    return swapaxes(x, -1, -2)
+
+
+def on_diagonal(x: Any) -> Any:
+    """Whether each element is on the diagonal of its matrix."""
+    return math.eq(positions(x, -2), positions(x, -1))
+
+
+def half_triangle(x: Any) -> Any:
+    """The lower triangle, with half of the diagonal."""
+    return tril(math.switch(on_diagonal(x), x * 0.5, x))
+
+
+def triangle_gradient(g: Any, is_lower: bool) -> Any:
+    """From the gradient for a symmetric matrix, that for the one triangle of it that was read."""
+    folded = half_triangle(g + flipped(g))
+    return folded if is_lower else flipped(folded)
+
+
+def flows(g: Any) -> bool:
+    """Whether a gradient may be other than zero."""
+    return not is_disconnected(g) and uniform_value(g) != 0

@@ -1,0 +1,117 @@
+"""The linear algebra that needs no Op of its own: norms, powers and Kronecker products."""
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from graphc.graph.dtypes import upcast_to_float
+from graphc.graph.tensor import Tensor
+from graphc.ops import math, reduce
+from graphc.ops.convert import as_tensor_variable, normalize_axes, normalize_axis
+from graphc.ops.elemwise import pad_rank
+from graphc.ops.linalg.base import on_diagonal
+from graphc.ops.linalg.orthogonal import svd
+from graphc.ops.linalg.systems import matrix_inverse, solve
+from graphc.ops.products import dot
+from graphc.ops.shape import (
+    dimshuffle,
+    expand_dims,
+    extent,
+    extents,
+    flatten,
+    product_of,
+    reshape,
+    specify_shape,
+)
+
+
+def matrix_dot(*args: Any) -> Any:
+    """The product of all arguments, from the left."""
+    return functools.reduce(dot, args)
+
+
+def matrix_power(M: Any, n: int) -> Any:
+    """The product of `n` copies of the square `M`, or of `-n` copies of its inverse."""
+    M, n = as_tensor_variable(M), operator.index(n)
+    if M.ndim < 2:
+        raise TypeError(f"matrix_power needs a matrix or a stack of matrices, but {M} is a {M.type}.")
+    M = specify_shape(M, [None] * (M.ndim - 1) + [extent(M, -2)])
+    if n == 0:
+        return math.fill(M, math.cast(on_diagonal(M), M.dtype))
+    result = base = M if n > 0 else matrix_inverse(M)
+    for bit in f"{abs(n):b}"[1:]:
+        result = result @ result @ base if bit == "1" else result @ result
+    return result
+
+
+def kron(a: Any, b: Any) -> Any:
+    """The Kronecker product: a block `a[i, j] * b` for each element of `a`."""
+    a, b = as_tensor_variable(a), as_tensor_variable(b)
+    ndim = max(a.ndim, b.ndim)
+    a, b = pad_rank(a, ndim), pad_rank(b, ndim)
+    blocks = expand_dims(a, range(1, 2 * ndim, 2)) * expand_dims(b, range(0, 2 * ndim, 2))
+    return reshape(blocks, [m * n for m, n in zip(extents(a), extents(b))])
+
+
+def tensorinv(a: Any, ind: int = 2) -> Any:
+    """The inverse of `a` as a matrix whose rows are its first `ind` axes, and whose columns are the others."""
+    shape = extents(as_tensor_variable(a))
+    matrix = reshape(a, [product_of(shape[:ind]), product_of(shape[ind:])])
+    return reshape(matrix_inverse(matrix), shape[ind:] + shape[:ind])
+
+
+def tensorsolve(a: Any, b: Any, axes: Any = None) -> Any:
+    """The `x` with `tensordot(a, x, x.ndim) == b`, once the `axes` of `a` have been moved to its end."""
+    a, b = as_tensor_variable(a), as_tensor_variable(b)
+    last = [normalize_axis(axis, a.ndim) for axis in axes or ()]
+    a = dimshuffle(a, [axis for axis in range(a.ndim) if axis not in last] + last)
+    rows, columns = extents(a)[: b.ndim], extents(a)[b.ndim :]
+    return reshape(solve(reshape(a, [product_of(rows), product_of(columns)]), flatten(b)), columns)
+
+
+def _floating(x: Any) -> Any:
+    x = as_tensor_variable(x)
+    return math.cast(x, upcast_to_float(x.dtype))
+
+
+def vector_norm(x: Any, L: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """`sum(abs(x) ** L) ** (1 / L)` over `axis`. `L` may be infinite, or 0 to count what is not 0."""
+    x = _floating(x)
+    L = L if isinstance(L, Tensor) else float(L)
+    if L in (np.inf, -np.inf):
+        return (reduce.max if L > 0 else reduce.min)(abs(x), axis, keepdims)
+    if L in (0, 1):
+        return reduce.sum(abs(x) if L else math.neq(x, 0), axis, x.dtype, keepdims)
+    if L == 2:
+        return math.sqrt(reduce.sum(math.sqr(x), axis, keepdims=keepdims))
+    power = math.cast(L, x.dtype) if isinstance(L, Tensor) else math.like(L, x)
+    return reduce.sum(abs(x) ** power, axis, keepdims=keepdims) ** (1 / power)
+
+
+def _matrix_norm(x: Any, ord: Any) -> Any:
+    if ord == "fro":
+        return vector_norm(x, 2, (-2, -1))
+    if ord == "nuc":
+        return reduce.sum(svd(x, compute_uv=False), -1)
+    if ord not in (1, -1, 2, -2, np.inf, -np.inf):
+        raise ValueError(
+            f"The norm of a matrix is 'fro', 'nuc', 1, 2, 'inf' or their negatives, not {ord!r}."
+        )
+    parts = svd(x, compute_uv=False) if abs(ord) == 2 else vector_norm(x, 1, -2 if abs(ord) == 1 else -1)
+    return (reduce.max if ord > 0 else reduce.min)(parts, -1)
+
+
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    """NumPy's norm of a vector or a matrix, or of those along one or two axes. `ord` may also be "inf"."""
+    x = _floating(x)
+    ord = float(ord) if ord in ("inf", "-inf") else ord
+    axes = normalize_axes(axis, x.ndim)
+    if ord is None or (len(axes) == 1 and not isinstance(ord, str)):
+        return vector_norm(x, 2 if ord is None else ord, axes, keepdims)
+    if len(axes) != 2:
+        raise ValueError(f"There is no norm {ord!r} over {len(axes)} axes.")
+    pair = list(axes) if axis is None else [normalize_axis(one, x.ndim) for one in axis]
+    result = _matrix_norm(dimshuffle(x, [other for other in range(x.ndim) if other not in axes] + pair), ord)
+    return expand_dims(result, axes) if keepdims else result

@@ -1,0 +1,176 @@
+"""Linear systems, inverses and Cholesky factors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphc import ir
+from graphc.graph.basic import Apply
+from graphc.ir import Array, Builder
+from graphc.ops.base import zero_gradient
+from graphc.ops.convert import as_tensor_variable
+from graphc.ops.create import alloc
+from graphc.ops.diagonals import tril, triu
+from graphc.ops.elemwise import pad_rank
+from graphc.ops.linalg.base import MatrixOp, flipped, half_triangle, triangle_gradient
+from graphc.ops.products import outer
+from graphc.ops.shape import expand_dims, extent, extents
+
+_TRIANGLES = {"lower_triangular": "upper_triangular", "upper_triangular": "lower_triangular"}
+_STRUCTURES = ("general", "symmetric", "hermitian", "banded", "diagonal", "toeplitz", *_TRIANGLES)
+_SINGULAR = "The matrix is singular."
+
+
+class Solve(MatrixOp):
+    """`Solve(A_structure)(A, b)` is the `x` with `A @ x == b`. `b` is a vector, or matrices. Stacks broadcast.
+
+    "lower_triangular" and "upper_triangular" read only that triangle of `A`. The other structures are solved
+    as "general". `lower`, `overwrite_A` and `overwrite_b` have no effect.
+    """
+
+    __props__ = ("A_structure",)
+    failure = _SINGULAR
+
+    def __init__(
+        self,
+        A_structure: str = "general",
+        lower: bool = False,
+        overwrite_A: bool = False,
+        overwrite_b: bool = False,
+    ) -> None:
+        if A_structure not in _STRUCTURES:
+            raise ValueError(f"A_structure is one of {', '.join(_STRUCTURES)}, not {A_structure!r}.")
+        self.A_structure = A_structure
+        self.is_triangular, self.is_lower = A_structure in _TRIANGLES, A_structure == "lower_triangular"
+
+    def make_node(self, x: Any, *others: Any) -> Apply:
+        a, (rhs,) = as_tensor_variable(x), map(as_tensor_variable, others)
+        if rhs.ndim == 0:
+            raise TypeError(f"The right-hand side of {self} must be a vector or a matrix, not a scalar.")
+        if a.ndim > 2 and rhs.ndim == 1:
+            return self(a, expand_dims(rhs, -1))[..., 0].owner
+        if a.ndim >= 2 and a.broadcastable[:-2] != rhs.broadcastable[:-2]:
+            a, rhs = (pad_rank(part, max(a.ndim, rhs.ndim)) for part in (a, rhs))
+            stack = [extent(rhs if a.broadcastable[axis] else a, axis) for axis in range(a.ndim - 2)]
+            a, rhs = (alloc(part, *stack, *extents(part)[-2:]) for part in (a, rhs))
+        return super().make_node(a, rhs)
+
+    def lower(self, b: Builder, a: Array, rhs: Array) -> Array:
+        message = "Cannot solve a system of shape {} for a right-hand side of shape {}."
+        self.side(b, a)
+        shape = [
+            b.same(own, other, message, a.shape, rhs.shape) for own, other in zip(rhs.shape, a.shape[:-1])
+        ]
+        shape += rhs.shape[len(shape) :]
+        columns = rhs if rhs.ndim == a.ndim else b.reshape(rhs, [*rhs.shape, ir.index(1)])
+        routine = "solve_triangular" if self.is_triangular else "solve"
+        return self.run(b, routine, [a, columns], [tuple(shape[a.ndim - 2 :])], int(self.is_lower))[0]
+
+    def read_part(self, x: np.ndarray) -> np.ndarray:
+        return (np.tril if self.is_lower else np.triu)(x) if self.is_triangular else x
+
+    def compute_one(self, *matrices: np.ndarray) -> Any:
+        import scipy.linalg  # noqa: PLC0415
+
+        if self.is_triangular:
+            return scipy.linalg.solve_triangular(*matrices, lower=self.is_lower, check_finite=False)
+        return np.linalg.solve(*matrices)
+
+    def _masked(self, x: Any) -> Any:
+        return (tril if self.is_lower else triu)(x) if self.is_triangular else x
+
+    def gradients(self, g: Any, output: Any, a: Any, rhs: Any) -> list[Any]:
+        pulled = Solve(_TRIANGLES.get(self.A_structure, "general"))(flipped(a), g)
+        return [-self._masked(outer(pulled, output) if rhs.ndim == 1 else pulled @ flipped(output)), pulled]
+
+    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+        (a, rhs), (of_a, of_rhs) = inputs, eval_points
+        change = zero_gradient(rhs) if of_rhs is None else of_rhs
+        return [self(a, change if of_a is None else change - self._masked(of_a) @ self(a, rhs))]
+
+
+solve, solve_symmetric = Solve(), Solve("symmetric")
+solve_lower_triangular, solve_upper_triangular = Solve("lower_triangular"), Solve("upper_triangular")
+
+
+class MatrixInverse(MatrixOp):
+    """The inverse. To apply it, `solve` is faster and more exact."""
+
+    failure = _SINGULAR
+
+    def lower(self, b: Builder, x: Array) -> Array:
+        side = self.side(b, x)
+        identity = b.map(x.shape, x.dtype, lambda *i: ir.equal(i[-2], i[-1]))
+        return self.run(b, "solve", [x, identity], [(side, side)])[0]
+
+    def compute_one(self, *matrices: np.ndarray) -> Any:
+        return np.linalg.inv(*matrices)
+
+    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+        return [-(flipped(output) @ g @ flipped(output))]
+
+
+matrix_inverse = MatrixInverse()
+
+
+class MatrixPinv(MatrixOp):
+    """The pseudo-inverse. Singular values up to `max(m, n) * eps` times the largest count as 0.
+
+    Its derivatives hold along changes that keep the rank.
+    """
+
+    longest_side = 23_000
+
+    def lower(self, b: Builder, x: Array) -> Array:
+        return self.run(b, "pinv", [x], [(x.shape[-1], x.shape[-2])])[0]
+
+    def compute_one(self, *matrices: np.ndarray) -> Any:
+        return np.linalg.pinv(matrices[0], rtol=None)
+
+    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+        back = flipped(output)
+        # The last two terms are the changes of the column space and of the row space.
+        left, right = flipped(g) @ output @ back, back @ output @ flipped(g)
+        return [-(back @ g @ back) + (left - x @ output @ left) + (right - right @ output @ x)]
+
+
+pinv = MatrixPinv()
+
+
+class Cholesky(MatrixOp):
+    """The lower factor `L` of `L @ L.T`, or else its transpose. Only that triangle of the input is read.
+
+    A matrix that is not positive definite raises LinAlgError, or gives NaN if `on_error` is "nan".
+    """
+
+    __props__ = ("is_lower", "on_error")
+    failure = "The matrix is not positive definite. Add a little to its diagonal, or pass on_error='nan'."
+
+    def __init__(self, lower: bool = True, on_error: str = "raise") -> None:
+        if on_error not in ("raise", "nan"):
+            raise ValueError(f"on_error is 'raise' or 'nan', not {on_error!r}.")
+        self.is_lower, self.on_error = bool(lower), on_error
+
+    def lower(self, b: Builder, x: Array) -> Array:
+        side = self.side(b, x)
+        return self.run(b, "cholesky", [x], [(side, side)], self.is_lower + 2 * (self.on_error == "nan"))[0]
+
+    def read_part(self, x: np.ndarray) -> np.ndarray:
+        return np.tril(x) if self.is_lower else np.triu(x)
+
+    def compute_one(self, *matrices: np.ndarray) -> Any:
+        try:
+            return np.linalg.cholesky(matrices[0], upper=not self.is_lower)
+        except np.linalg.LinAlgError:
+            if self.on_error == "raise":
+                raise
+            return np.nan
+
+    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+        upper, g = (flipped(output), g) if self.is_lower else (output, flipped(g))
+        inner = solve_upper_triangular(upper, half_triangle(upper @ tril(g)))
+        return [triangle_gradient(solve_upper_triangular(upper, flipped(inner)), self.is_lower)]
+
+
+cholesky = Cholesky()
