@@ -10,7 +10,6 @@ from graphc.ops import math
 from graphc.ops.along import converted, key_along, with_axis
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
-from graphc.ops.join import stack
 from graphc.ops.shape import extent, extents, flatten
 
 
@@ -55,7 +54,7 @@ def nonzero(a: Any, return_matrix: bool = False) -> Any:
     if a.ndim == 0:
         raise ValueError("A scalar has no indices. Give nonzero a tensor with at least one axis.")
     indices = unravel(flatnonzero(a), extents(a))
-    return stack(indices) if return_matrix else indices
+    return as_tensor_variable(indices) if return_matrix else indices
 
 
 def nonzero_values(a: Any) -> Any:
