@@ -1,6 +1,18 @@
 """The rewrite engine, and its rules by subject. Importing a subject registers its rules."""
 
-from graphc.rewrite import folding
+from graphc.rewrite import algebra, allocs, branches, folding, fusion, increments, shapes, stability, views
 from graphc.rewrite.engine import Query, optimize
 
-__all__ = ["Query", "folding", "optimize"]
+__all__ = [
+    "Query",
+    "algebra",
+    "allocs",
+    "branches",
+    "folding",
+    "fusion",
+    "increments",
+    "optimize",
+    "shapes",
+    "stability",
+    "views",
+]

@@ -6,13 +6,16 @@ from typing import Any
 
 from graphc.graph.basic import Apply, Constant, as_list
 from graphc.graph.fgraph import FunctionGraph
+from graphc.graph.op import Op
 from graphc.graph.origin import inherit_origin
 from graphc.graph.tensor import Tensor
-from graphc.ops.shape import patternbroadcast
+from graphc.ops.elemwise import Elemwise
+from graphc.ops.shape import with_static_shape
 
 STAGES = ("merge", "canonicalize", "stabilize", "specialize", "device", "fusion")
 
-#: Gives new outputs for a node (one variable, or a list with None for those that stay), or None.
+#: Gives new outputs for a node (one variable, or a list with None for those that stay), a dict from any
+#: variables to their replacements, or None.
 Transform = Callable[[FunctionGraph, Apply], Any]
 
 
@@ -26,12 +29,23 @@ class Rule:
     stages: tuple[str, ...]
     tags: frozenset[str]
 
+    def applies_to(self, op: Any) -> bool:
+        """Whether the rule is tried on nodes of `op`."""
+        return any(isinstance(op, m) if isinstance(m, type) else _row(op) == _row(m) for m in self.matches)
+
+
+def _row(op: Any) -> Any:
+    # `add` takes any number of operands, and makes nodes of another class with the same scalar operation.
+    return op.scalar_op if isinstance(op, Elemwise) else op
+
 
 RULES: dict[str, Rule] = {}
 
 
 def rule(
-    *matches: Any, stages: Sequence[str] = ("canonicalize",), tags: Iterable[str] = ("fast_run",)
+    *matches: Any,
+    stages: Sequence[str] = ("canonicalize", "stabilize", "specialize"),
+    tags: Iterable[str] = ("fast_run",),
 ) -> Callable[[Transform], Transform]:
     """Registers a function as a rule. Its name and its stages are tags too."""
 
@@ -59,8 +73,9 @@ class Query:
         return replace(self, exclude=self.exclude | set(tags))
 
     def rules(self, stage: str) -> list[Rule]:
-        """The chosen rules of one stage."""
-        return [r for r in RULES.values() if stage in r.stages and self.admits(r.tags | {stage})]
+        """The chosen rules of one stage. Those for every Op go first, since they remove the whole node."""
+        chosen = [r for r in RULES.values() if stage in r.stages and self.admits(r.tags | {stage})]
+        return sorted(chosen, key=lambda r: Op not in r.matches)
 
     def admits(self, tags: frozenset[str]) -> bool:
         """Whether something with these tags is chosen."""
@@ -70,68 +85,73 @@ class Query:
 def optimize(fgraph: FunctionGraph, query: Query) -> list[tuple[str, str]]:
     """Rewrites `fgraph` in place. Returns, for each rule that fired, its name and the Op that it replaced."""
     merges = query.admits(frozenset(["merge", "fast_compile", "fast_run"]))
-    fired: list[tuple[str, str]] = []
+    rewriter = _Rewriter(fgraph, merges)
+    previous: list[Rule] | None = None
     for stage in STAGES:
         rules = query.rules(stage)
-        if rules or (merges and stage == "merge"):
-            _Stage(fgraph, rules, merges, fired).run()
-    return fired
+        new = [r for r in rules if r not in (previous or ())]
+        if new or (merges and previous is None):
+            rewriter.run(rules, new, everywhere=previous is None)
+            previous = rules
+    return rewriter.fired
 
 
-class _Stage:
-    def __init__(self, fgraph: FunctionGraph, rules: list[Rule], merges: bool, fired: list[Any]) -> None:
-        self.fgraph, self.rules, self.merges, self.fired = fgraph, rules, merges, fired
-        self.rules_by_op: dict[Any, list[Rule]] = {}
+class _Rewriter:
+    def __init__(self, fgraph: FunctionGraph, merges: bool) -> None:
+        self.fgraph, self.merges = fgraph, merges
+        self.fired: list[tuple[str, str]] = []
         self.nodes: dict[Hashable, Apply] = {}
         self.constants: dict[Hashable, Constant] = {}
         self.merged_constants: set[Constant] = set()
 
-    def run(self) -> None:
+    def run(self, rules: list[Rule], new: list[Rule], everywhere: bool) -> None:
+        """One stage. Its other rules have been tried already, so it starts from where a `new` one applies."""
+        rules_for, new_rules_for = _indexed(rules), _indexed(new)
         # Nodes are visited inputs first. What a change touches is visited before the walk goes on.
-        pending = self.fgraph.toposort()[::-1]
+        pending = [node for node in reversed(self.fgraph.toposort()) if everywhere or new_rules_for(node.op)]
         waiting = set(pending)
         touched: list[Apply] = []
-        limit = len(self.fired) + 100 * len(pending) + 1000
+        limit = len(self.fired) + 100 * len(self.fgraph.apply_nodes) + 1000
         self.fgraph.listeners.append(touched.append)
         try:
             while pending:
                 node = pending.pop()
                 waiting.discard(node)
-                if node in self.fgraph.apply_nodes:
-                    self.visit(node)
-                fresh = [node for node in dict.fromkeys(touched) if node not in waiting]
-                touched.clear()
-                waiting.update(fresh)
-                pending += reversed(fresh)
+                if node in self.fgraph.apply_nodes and not (self.merges and self.merge(node)):
+                    self.apply_first(rules_for(node.op), node)
+                if touched:
+                    fresh = [node for node in dict.fromkeys(touched) if node not in waiting]
+                    touched.clear()
+                    waiting.update(fresh)
+                    pending += reversed(fresh)
                 if len(self.fired) > limit:
                     names = sorted({name for name, _ in self.fired[-20:]})
                     raise RuntimeError(f"The rewrites {names} undo each other. Exclude one from the mode.")
         finally:
             self.fgraph.listeners.pop()
 
-    def visit(self, node: Apply) -> None:
-        is_hashable = type(node.op).__hash__ is not None
-        if self.merges and is_hashable and self.merge(node):
-            return
-        for candidate in self.rules_for(node.op) if is_hashable else ():
-            with inherit_origin(node.origin):
-                outputs = as_list(candidate.transform(self.fgraph, node) or None)
-                changes = [(old, new) for old, new in zip(node.outputs, outputs) if new not in (None, old)]
-                changes = [(old, _conform(new, old, candidate)) for old, new in changes]
-            for old, new in changes:
-                self.fgraph.replace(old, new)
-            if changes:
-                self.fired.append((candidate.name, str(node.op)))
-                return
+    def apply_first(self, rules: list[Rule], node: Apply) -> None:
+        with inherit_origin(node.origin):
+            for candidate in rules:
+                if changes := self.changes(candidate, node):
+                    for old, new in changes:
+                        self.fgraph.replace(old, new)
+                    self.fired.append((candidate.name, str(node.op)))
+                    return
 
-    def rules_for(self, op: Any) -> list[Rule]:
-        if op not in self.rules_by_op:
-            self.rules_by_op[op] = [
-                r
-                for r in self.rules
-                if any(isinstance(op, m) if isinstance(m, type) else op == m for m in r.matches)
+    def changes(self, candidate: Rule, node: Apply) -> list[tuple[Any, Any]]:
+        try:
+            if (found := candidate.transform(self.fgraph, node)) is None:
+                return []
+            pairs = found.items() if isinstance(found, dict) else zip(node.outputs, as_list(found))
+            return [
+                (old, _conform(new, old, candidate))
+                for old, new in pairs
+                if new is not None and new is not old and self.fgraph.clients[old]
             ]
-        return self.rules_by_op[op]
+        except (ValueError, IndexError):
+            # Extents that rewriting has revealed conflict. The node stays, and raises if it ever runs.
+            return []
 
     def merge(self, node: Apply) -> bool:
         for operand in list(node.inputs):
@@ -139,11 +159,13 @@ class _Stage:
                 kept = self.constants.setdefault(operand.signature(), operand)
                 self.merged_constants.add(kept)
                 self.fgraph.replace(operand, kept)
-        if node.op.has_effects:
+        if node.op.has_effects or type(node.op).__hash__ is None:
             return False
         key = (node.op, *node.inputs, *[output.type for output in node.outputs])
-        twin = self.nodes.get(key)
-        if twin is node or twin not in self.fgraph.apply_nodes or twin.inputs != node.inputs:
+        twin = self.nodes.setdefault(key, node)
+        if twin is node:
+            return False
+        if twin not in self.fgraph.apply_nodes or twin.inputs != node.inputs:
             self.nodes[key] = node
             return False
         for old, new in zip(node.outputs, twin.outputs):
@@ -151,10 +173,31 @@ class _Stage:
         return True
 
 
+def _indexed(rules: list[Rule]) -> Callable[[Any], list[Rule]]:
+    """A quick way from an Op to the rules that apply to it."""
+    known: dict[Any, list[Rule]] = {}
+
+    def rules_for(op: Any) -> list[Rule]:
+        if type(op).__hash__ is None:
+            return [r for r in rules if r.applies_to(op)]
+        key = (type(op), op.scalar_op) if isinstance(op, Elemwise) else op
+        if (found := known.get(key)) is None:
+            found = known[key] = [r for r in rules if r.applies_to(op)]
+        return found
+
+    return rules_for
+
+
+def conformed_shape(new: Any, old: Any) -> tuple[int | None, ...]:
+    """The static shape under which `new` stands for `old`: the same axes broadcast, and no extent is lost."""
+    return tuple(
+        [was if was is not None or now == 1 else now for now, was in zip(new.type.shape, old.type.shape)]
+    )
+
+
 def _conform(new: Any, old: Any, source: Rule) -> Any:
-    """Readers broadcast by type, so a replacement keeps the broadcastable axes."""
     if not isinstance(old, Tensor):
         return old.type.filter_variable(new)
     if not isinstance(new, Tensor) or (new.dtype, new.ndim) != (old.dtype, old.ndim):
         raise TypeError(f"The rewrite {source.name} replaced a {old.type} by a {new.type}.")
-    return patternbroadcast(new, old.broadcastable)
+    return with_static_shape(new, conformed_shape(new, old))

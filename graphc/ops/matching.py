@@ -1,0 +1,39 @@
+"""Questions that stable forms and rewrites ask about how a variable was made."""
+
+from typing import Any
+
+from graphc.ops.elemwise import Elemwise
+from graphc.ops.indexing import Subtensor
+from graphc.ops.math import neg
+from graphc.ops.selection import NEW_AXIS, WHOLE
+from graphc.ops.shape import DimShuffle
+
+
+def operands_of(variable: Any, op: Any) -> list[Any]:
+    """The inputs of the node behind `variable` if it applies `op`, an `Elemwise` or a class. Else none."""
+    node = variable.owner
+    if node is None:
+        return []
+    if isinstance(op, Elemwise):
+        return node.inputs if getattr(node.op, "scalar_op", None) is op.scalar_op else []
+    return node.inputs if isinstance(node.op, op) else []
+
+
+def negated(x: Any) -> Any:
+    """`-x`, without a double negation."""
+    return operands[0] if (operands := operands_of(x, neg)) else -x
+
+
+def broadcasts(x: Any, other: Any) -> bool:
+    """Whether `x` is stretched along some axis when it meets `other`, which has its rank."""
+    return any(mine and not theirs for mine, theirs in zip(x.broadcastable, other.broadcastable))
+
+
+def axis_order(op: Any) -> tuple[Any, ...] | None:
+    """The `new_order` of a `DimShuffle`, or of the one that equals indexing such as `x[:, None]`."""
+    if isinstance(op, DimShuffle):
+        return op.new_order
+    if not isinstance(op, Subtensor) or not all(kind in (WHOLE, NEW_AXIS) for kind in op.pattern):
+        return None
+    axes = iter(range(len(op.pattern)))
+    return tuple("x" if kind == NEW_AXIS else next(axes) for kind in op.pattern)

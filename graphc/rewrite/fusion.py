@@ -1,0 +1,76 @@
+"""Turns each tree of elementwise nodes into one node. The backend fuses further, on kernels."""
+
+from typing import Any
+
+from graphc.graph.basic import Apply
+from graphc.graph.fgraph import FunctionGraph
+from graphc.graph.origin import Origin, inherit_origin
+from graphc.graph.traversal import toposort
+from graphc.ops.composite import Composite
+from graphc.ops.elemwise import Elemwise, ScalarOp
+from graphc.rewrite.engine import rule
+
+#: The most operations in one `Composite`.
+MAX_STEPS = 32
+
+
+class _Origins(Origin):
+    """Several lines, of which any may be at fault."""
+
+    lines: list[Origin]
+
+    def __str__(self) -> str:
+        return "\n  ".join(map(str, self.lines))
+
+
+def _is_plain(node: Any) -> bool:
+    """Whether `node` is elementwise, not fused yet, and nothing but its scalar operation."""
+    if node is None or node == "output" or getattr(type(node.op), "lower", None) is not Elemwise.lower:
+        return False
+    return not isinstance(node.op.scalar_op, Composite)
+
+
+def _joins_reader(fgraph: FunctionGraph, x: Any) -> bool:
+    """Whether `x` has one reader, which can compute it in passing without computing an element twice."""
+    readers = (reader for reader, _ in fgraph.clients[x])
+    first = next(readers)
+    if not (_is_plain(x.owner) and _is_plain(first)) or any(reader is not first for reader in readers):
+        return False
+    return x.broadcastable == first.outputs[0].broadcastable
+
+
+def _may_fail(node: Apply) -> bool:
+    tensors = {x for x in node.inputs if not all(x.broadcastable)}
+    return len(tensors) > 1 or type(node.op.scalar_op).check is not ScalarOp.check
+
+
+def _origin(nodes: list[Apply]) -> Origin | None:
+    """The lines that an error in the fused node quotes."""
+    lines = list(dict.fromkeys(node.origin for node in nodes if node.origin and _may_fail(node)))
+    if len(lines) < 2:
+        return lines[0] if lines else nodes[-1].origin
+    origin = _Origins(*lines[-1])
+    origin.lines = [line for line in lines if line]
+    return origin
+
+
+@rule(Elemwise, stages=["fusion"])
+def fuse_elemwise(fgraph: FunctionGraph, node: Apply) -> Any:
+    """f(g(x, y), z) -> Composite{f(g(i0, i1), i2)}(x, y, z), if nothing else reads g(x, y)"""
+    if not _is_plain(node) or _joins_reader(fgraph, node.outputs[0]):
+        return None
+    members, outside = [node], {}
+    for member in members:
+        for x in dict.fromkeys(member.inputs):
+            if len(members) < MAX_STEPS and _joins_reader(fgraph, x):
+                members.append(x.owner)
+            else:
+                outside[x] = None
+    if len(members) == 1:
+        return None
+    members = toposort(node.outputs, outside)
+    inputs = list(dict.fromkeys(x for member in members for x in member.inputs if x in outside))
+    numbers = {x: number for number, x in enumerate(inputs + [member.outputs[0] for member in members])}
+    steps = [(member.op.scalar_op, tuple([numbers[x] for x in member.inputs])) for member in members]
+    with inherit_origin(_origin(members)):
+        return Elemwise(Composite(len(inputs), steps))(*inputs)

@@ -1,0 +1,39 @@
+"""Substitutes the forms of `ops.stable`, and shares work among them."""
+
+from typing import Any
+
+from graphc.graph.basic import Apply
+from graphc.graph.fgraph import FunctionGraph
+from graphc.ops.elemwise import Elemwise
+from graphc.ops.matching import negated, operands_of
+from graphc.ops.math import cast, sigmoid, sub
+from graphc.ops.softmax import LogSoftmax, Softmax, SoftmaxAndLog
+from graphc.ops.stable import Reader, stable_form
+from graphc.rewrite.engine import rule
+from graphc.rewrite.facts import is_read_once
+
+
+@rule(Elemwise, stages=["stabilize"])
+def use_stable_form(fgraph: FunctionGraph, node: Apply) -> Any:
+    """log(1 + x) -> log1p(x), log(softmax(x)) -> logsoftmax(x), and every other form of `ops.stable`"""
+    return stable_form(node.outputs[0])
+
+
+@rule(sub, stages=["stabilize"])
+def complement_of_sigmoid(fgraph: FunctionGraph, node: Apply) -> Any:
+    """1 - sigmoid(x) -> sigmoid(-x), unless the first sigmoid is needed anyway"""
+    (result,) = node.outputs
+    y = Reader(result.dtype, ()).one_minus(result)
+    if y is None or not operands_of(y, sigmoid) or not is_read_once(fgraph, y):
+        return None
+    return sigmoid(negated(cast(y.owner.inputs[0], result.dtype)))
+
+
+@rule(LogSoftmax, stages=["specialize"])
+def share_exponentials(fgraph: FunctionGraph, node: Apply) -> Any:
+    """softmax(x), logsoftmax(x) -> one node that gives both"""
+    (x,) = node.inputs
+    for reader, _ in fgraph.clients[x]:
+        if reader != "output" and reader.op == Softmax(node.op.axes):
+            return dict(zip(reader.outputs + node.outputs, SoftmaxAndLog(node.op.axes)(x)))
+    return None

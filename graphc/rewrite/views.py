@@ -1,0 +1,121 @@
+"""Drops nodes that change nothing, and joins chains of views."""
+
+from typing import Any
+
+from graphc.graph.basic import Apply
+from graphc.graph.dtypes import float_dtypes, upcast
+from graphc.graph.fgraph import FunctionGraph
+from graphc.graph.tensor import TensorConstant
+from graphc.ops.convert import constant
+from graphc.ops.gradient_control import ViewOp
+from graphc.ops.indexing import Subtensor
+from graphc.ops.join import MakeVector
+from graphc.ops.matching import axis_order, operands_of
+from graphc.ops.math import Cast, cast, identity
+from graphc.ops.reduce import Max, Min, Prod, Sum
+from graphc.ops.selection import NEW_AXIS, WHOLE, numpy_key
+from graphc.ops.shape import DimShuffle, Reshape, StaticShape, dimshuffle
+from graphc.rewrite.engine import conformed_shape, rule
+from graphc.rewrite.facts import cannot_fail, constant_value, has_extent
+
+
+@rule(ViewOp, identity)
+def useless_copy(fgraph: FunctionGraph, node: Apply) -> Any:
+    """identity(x) -> x, and the same for the Ops that change only a gradient"""
+    return node.inputs[0]
+
+
+@rule(Cast)
+def useless_cast(fgraph: FunctionGraph, node: Apply) -> Any:
+    """cast(x, x.dtype) -> x, cast(cast(x, wider), dtype) -> cast(x, dtype)"""
+    (middle,), dtype = node.inputs, node.outputs[0].dtype
+    if middle.dtype == dtype:
+        return middle
+    for x in operands_of(middle, Cast):
+        is_same_kind = (x.dtype in float_dtypes) == (middle.dtype in float_dtypes)
+        if is_same_kind and upcast(x.dtype, middle.dtype) == middle.dtype:
+            return cast(x, dtype)
+    return None
+
+
+@rule(DimShuffle)
+def useless_dimshuffle(fgraph: FunctionGraph, node: Apply) -> Any:
+    """x.dimshuffle(0, 1, ...) -> x, also with "x" in the place of a broadcastable axis"""
+    (x,), order = node.inputs, node.op.new_order
+    if len(order) != x.ndim:
+        return None
+    stays = [a == axis or (x.broadcastable[axis] and a == "x") for axis, a in enumerate(order)]
+    return x if all(stays) else None
+
+
+@rule(DimShuffle)
+def join_dimshuffles(fgraph: FunctionGraph, node: Apply) -> Any:
+    """x.dimshuffle(p).dimshuffle(q) -> x.dimshuffle(p[q])"""
+    for x in operands_of(node.inputs[0], DimShuffle):
+        inner = node.inputs[0].owner.op.new_order
+        return dimshuffle(x, [axis if axis == "x" else inner[axis] for axis in node.op.new_order])
+    return None
+
+
+@rule(Reshape)
+def useless_reshape(fgraph: FunctionGraph, node: Apply) -> Any:
+    """x.reshape(x.shape) -> x, vector.reshape(-1) -> vector"""
+    x, shape = node.inputs
+    if x.ndim != node.op.ndim:
+        return None
+    is_constant = isinstance(shape, TensorConstant)
+    wanted = list(map(constant, shape.data)) if is_constant else operands_of(shape, MakeVector)
+    if x.ndim == 1 and constant_value(shape) == -1:
+        return x
+    is_same = len(wanted) == x.ndim and all(has_extent(fgraph, x, a, n) for a, n in enumerate(wanted))
+    return x if is_same else None
+
+
+@rule(Reshape)
+def join_reshapes(fgraph: FunctionGraph, node: Apply) -> Any:
+    """x.reshape(a).reshape(b) -> x.reshape(b), if a is sure to fit"""
+    middle, shape = node.inputs
+    if not operands_of(middle, Reshape) or not cannot_fail(middle.owner):
+        return None
+    return Apply(node.op, [middle.owner.inputs[0], shape], [node.outputs[0].type()]).outputs
+
+
+@rule(Subtensor)
+def useless_slice(fgraph: FunctionGraph, node: Apply) -> Any:
+    """x[0 : x.shape[0] : 1] -> x, x[:, None] -> x.dimshuffle(0, "x")"""
+    x, *operands = node.inputs
+    if not all(isinstance(kind, tuple) or kind == NEW_AXIS for kind in node.op.pattern):
+        return None
+    for axis, part in enumerate(filter(None, numpy_key(node.op.pattern, operands))):
+        starts = part.start is None or constant_value(part.start) == 0
+        steps = part.step is None or constant_value(part.step) == 1
+        if not (starts and steps and (part.stop is None or has_extent(fgraph, x, axis, part.stop))):
+            return None
+    order = axis_order(Subtensor(tuple(kind if kind == NEW_AXIS else WHOLE for kind in node.op.pattern)))
+    return dimshuffle(x, order) if order and "x" in order else x
+
+
+@rule(Sum, Prod, Max, Min)
+def useless_reduction(fgraph: FunctionGraph, node: Apply) -> Any:
+    """sum(x, broadcastable axes) -> x without them, and the same for prod, max and min"""
+    (x,), axes = node.inputs, node.op.axes(node.inputs[0])
+    if x.dtype != node.outputs[0].dtype or not all(x.broadcastable[axis] for axis in axes):
+        return None
+    return dimshuffle(x, [axis for axis in range(x.ndim) if axis not in axes])
+
+
+@rule(StaticShape)
+def useless_static_shape(fgraph: FunctionGraph, node: Apply) -> Any:
+    """StaticShape(x) -> x, if it checks nothing and the same axes broadcast"""
+    (x,) = node.inputs
+    return x if conformed_shape(x, node.outputs[0]) == x.type.shape else None
+
+
+@rule(StaticShape)
+def join_static_shapes(fgraph: FunctionGraph, node: Apply) -> Any:
+    """StaticShape(StaticShape(x)) -> StaticShape(x), if that checks as much"""
+    (middle,) = node.inputs
+    for x in operands_of(middle, StaticShape):
+        if all(n in (None, was, now) for was, n, now in zip(x.type.shape, middle.type.shape, node.op.shape)):
+            return node.op(x)
+    return None
