@@ -1,6 +1,6 @@
 """A symbolic tensor compiler with automatic differentiation."""
 
-from graphc import _bindings, compile, configparser, gof, gradient, nn, scalar, tensor  # noqa: F401
+from graphc import _bindings, compile, configparser, gof, gradient, nn, printing, scalar, tensor  # noqa: F401
 from graphc.autodiff.forward import Rop
 from graphc.autodiff.reverse import Lop, grad
 from graphc.compile import In, Mode, Out, as_op, function
@@ -11,6 +11,7 @@ from graphc.graph.op import Op
 from graphc.graph.shared import shared
 from graphc.graph.traversal import clone
 from graphc.ops.products import dot
+from graphc.printing import pp, pprint
 from graphc.tensor import basic as _basic  # noqa: F401
 
 __version__ = "0.1.0"
@@ -41,6 +42,9 @@ __all__ = [
     "grad",
     "gradient",
     "nn",
+    "pp",
+    "pprint",
+    "printing",
     "scalar",
     "shared",
     "tensor",
