@@ -1,4 +1,4 @@
-"""Sine, cosine and tangent. Each splits `|x|` as `n * pi / 2 + r`, and a kernel that has several shares that."""
+"""Sine, cosine and tangent. All split `|x|` as `n * pi / 2 + r`, which a kernel then does once."""
 
 from graphc.ir.elementary import coefficients
 from graphc.ir.elementary.formats import (

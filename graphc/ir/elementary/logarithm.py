@@ -24,7 +24,7 @@ def _exponent_field(x: Expr) -> Expr:
 
 
 def _negated_exponent(field: Expr, dtype: str, excess: Expr | int = 0) -> Expr:
-    """`excess - k` as a float. Its product with a negative constant keeps the sign of a zero that is added."""
+    """`excess - k` as a float. Times a negative constant, 0 becomes -0, which a sum leaves alone."""
     form = FORMATS[dtype]
     whole = 2.0**form.fraction
     return excess + (whole + form.bias) - form.from_bits(field >> form.fraction | form.bits_of(whole))

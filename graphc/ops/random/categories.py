@@ -1,0 +1,80 @@
+"""Turns uniform draws into choices among weighted categories, which lie along the last axis.
+
+The weights are float64 and need not add up to 1. A category whose weight is 0 is never chosen.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from graphc import ir
+from graphc.ir import Array, Builder
+from graphc.ops import math
+from graphc.ops.base import TensorOp
+from graphc.ops.checks import checked
+from graphc.ops.cumulative import CumOp, cumsum
+from graphc.ops.gradient_control import UndefinedGrad
+from graphc.ops.random.sources import binomial_quantile
+from graphc.ops.sorting import argsort, searchsorted
+
+
+class Apportion(TensorOp):
+    """`Apportion()(u, shares, n)`: each category in turn takes a binomial part of what is left of `n`.
+
+    `u` is uniform, and `shares` holds the probabilities of those parts. `n` lacks their last axis.
+    """
+
+    data_inputs = slice(1, 3)
+
+    def lower(self, b: Builder, u: Array, shares: Array, n: Array) -> Array:
+        for x in (shares, n):
+            for wanted, own in zip(u.shape, x.shape):
+                b.same(wanted, own, "The shapes {} and {} must agree.", u.shape, x.shape)
+        counts = Array(u.shape, "int64")
+        b.call("apportion", [u, shares, n], [counts], [ir.product(u.shape[:-1]), u.shape[-1]])
+        return counts
+
+    def compute(self, u: np.ndarray, shares: np.ndarray, n: np.ndarray) -> Any:
+        counts = np.zeros(u.shape)
+        for k in range(u.shape[-1]):
+            counts[..., k] = binomial_quantile(u[..., k], n, shares[..., k])
+            n = n - counts[..., k]
+        return counts
+
+
+def as_weights(p: Any) -> Any:
+    """`p` as checked weights. No gradient passes through them."""
+    weights = math.cast(UndefinedGrad()(p), "float64")
+    total = weights.sum(-1)
+    is_valid = (weights >= 0).all(-1) & (total > 0) & (total < np.inf)
+    return checked(weights, is_valid, "Probabilities must be finite and at least 0, and one must be above 0.")
+
+
+def one_hot_of(u: Any, weights: Any) -> Any:
+    """For each `u`, a row that is true at the category that it picks."""
+    running = CumOp(weights.ndim - 1)
+    totals = running(weights)
+    point = (u * totals[..., -1])[..., None]
+    return (running.delayed(totals, 0) <= point) & (point < totals)
+
+
+def counts_of(u: Any, weights: Any, n: Any) -> Any:
+    """How often each category comes up in `n` trials, from one `u` for each category."""
+    remaining = CumOp(weights.ndim - 1, reverse=True)(weights)
+    shares = math.switch(weights > 0, weights / remaining, 0)
+    return Apportion()(u, math.fill(u, shares), math.fill(u[..., 0], n))
+
+
+def picks_of(u: Any, weights: Any) -> Any:
+    """The category that each `u` picks. Several rows of weights take a row of `u` each."""
+    totals = cumsum(weights, -1)
+    if weights.ndim == 1:
+        return searchsorted(totals, u * totals[-1], "right")
+    return (totals[..., None, :] <= (u * totals[..., -1, None])[..., None]).sum(-1)
+
+
+def distinct_picks_of(u: Any, weights: Any, count: Any) -> Any:
+    """`count` picks without replacement, from one `u` for each category: an exponential race's winners."""
+    message = "Without replacement, the sample cannot be larger than the number of possible choices."
+    times = checked(math.log(-math.log(u)) - math.log(weights), (weights > 0).sum(-1) >= count, message)
+    return argsort(times)[..., :count]

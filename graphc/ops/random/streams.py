@@ -1,0 +1,282 @@
+"""`RandomStreams` makes random variables, and keeps their states."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphc.graph.basic import Variable
+from graphc.graph.dtypes import discrete_dtypes, dtype_name, float_dtypes, upcast_to_float
+from graphc.graph.shared import shared
+from graphc.ops import math
+from graphc.ops.along import positions
+from graphc.ops.checks import checked
+from graphc.ops.convert import as_extents, as_integer, as_tensor_variable, constant
+from graphc.ops.create import ones, uniform_value
+from graphc.ops.indexing import set_subtensor
+from graphc.ops.random import categories
+from graphc.ops.random.draw import Draw
+from graphc.ops.shape import extent, extents
+from graphc.ops.sorting import argsort
+
+#: The standard deviation of a standard normal variable that is cut at -2 and 2.
+TRUNCATED_DEVIATION = 0.8796256610342398
+#: Probabilities whose sum is this near 1 are taken to have been rounded.
+SUM_TOLERANCE = 1e-5
+#: Counts are computed in float64, which is exact well beyond this.
+LARGEST_COUNT = 1e15
+
+
+class RandomStreams:
+    """Makes random variables. Each has one value during a call of a function, and a new one in the next.
+
+    `seed` is an integer or a sequence of them, or None for a new one from the operating system.
+
+    In each method, `size` is a tuple of extents or an integer vector; `ndim` is needed only for a vector
+    of unknown length. The parameters broadcast to `size`, and give the extents where it is None or -1.
+    """
+
+    def __init__(self, seed: Any = None) -> None:
+        self.default_instance_seed = seed
+        #: For each variable that was made: its shared state, and the value of that state after a call.
+        self.state_updates: list[tuple[Any, Any]] = []
+        self._entropy = _entropy_of(seed)
+
+    def seed(self, seed: Any = None) -> None:
+        """Restarts all variables, in compiled functions too, as if made with `seed` or else the first one."""
+        self._entropy = _entropy_of(self.default_instance_seed if seed is None else seed)
+        for number, (state, _) in enumerate(self.state_updates):
+            state.set_value(self._first_state(number), borrow=True)
+
+    def updates(self) -> list[tuple[Any, Any]]:
+        """The updates that advance all states. Functions apply them by default."""
+        return list(self.state_updates)
+
+    def __getitem__(self, state: Any) -> np.ndarray:
+        return state.get_value()
+
+    def __setitem__(self, state: Any, value: np.ndarray) -> None:
+        state.set_value(value)
+
+    def _first_state(self, number: int) -> np.ndarray:
+        (key,) = np.random.SeedSequence(self._entropy, spawn_key=[number]).generate_state(1, np.uint64)
+        return np.array([key, 0], "uint64")
+
+    def _draw(self, distribution: str, dtype: Any, size: Any, ndim: int | None, *parameters: Any) -> Any:
+        state = shared(self._first_state(len(self.state_updates)), shape=(2,))
+        state.default_update = state + np.array([0, 1], "uint64")
+        sample = Draw(distribution, dtype_name(dtype))(state, *parameters, *shape_of(size, ndim, parameters))
+        self.state_updates.append((state, state.default_update))
+        return self._result(sample, dtype)
+
+    def _result(self, sample: Any, dtype: Any) -> Any:
+        """`sample`, which comes from the latest state, as the user gets it."""
+        sample = math.cast(sample, dtype)
+        sample.rng, _ = sample.update = self.state_updates[-1]
+        return sample
+
+    def _unit(self, shape: Sequence[Any], dtype: str = "float64") -> Any:
+        return self._draw("uniform", dtype, shape, None, *as_floats(dtype, 0, 1))
+
+    def _bell(self, distribution: str, size: Any, avg: Any, std: Any, ndim: int | None, dtype: Any) -> Any:
+        avg, std = as_floats(dtype, avg, std)
+        std = checked(std, ~(std < 0), "The standard deviation cannot be negative.")
+        return self._draw(distribution, dtype, size, ndim, avg, std)
+
+    def uniform(
+        self, size: Any = None, low: Any = 0.0, high: Any = 1.0, ndim: int | None = None, dtype: Any = None
+    ) -> Any:
+        """Values between `low` and `high`, by default of floatX. Between 0 and 1, neither end occurs."""
+        return self._draw("uniform", dtype, size, ndim, *as_floats(dtype, low, high))
+
+    def normal(
+        self, size: Any = None, avg: Any = 0.0, std: Any = 1.0, ndim: int | None = None, dtype: Any = None
+    ) -> Any:
+        """Normal values with the mean `avg` and the standard deviation `std`, by default of floatX."""
+        return self._bell("normal", size, avg, std, ndim, dtype)
+
+    def truncated_normal(
+        self, size: Any = None, avg: Any = 0.0, std: Any = 1.0, ndim: int | None = None, dtype: Any = None
+    ) -> Any:
+        """Normal values cut at 2 deviations, then widened so that their standard deviation is `std`."""
+        std, narrowing = as_floats(dtype, std, TRUNCATED_DEVIATION)
+        return self._bell("truncated_normal", size, avg, std / narrowing, ndim, dtype)
+
+    def binomial(
+        self,
+        size: Any = None,
+        n: Any = 1,
+        p: Any = 0.5,
+        ndim: int | None = None,
+        dtype: Any = "int64",
+        prob: Any = None,
+    ) -> Any:
+        """The number of successes in `n` trials of probability `p`. `prob` is an older name for `p`."""
+        p = p if prob is None else prob
+        is_single = is_one(n)
+        (p,) = as_floats(float_dtype_of(p) if is_single else "float64", p)
+        p = checked(p, (p >= 0) & (p <= 1), "The probability p must lie between 0 and 1.")
+        if is_single:
+            return self._draw("bernoulli", dtype, size, ndim, p)
+        return self._draw("binomial", dtype, size, ndim, _as_trials(n), p)
+
+    def poisson(self, size: Any = None, lam: Any = 1.0, ndim: int | None = None, dtype: Any = "int64") -> Any:
+        """Poisson counts with the mean `lam`."""
+        (lam,) = as_floats("float64", lam)
+        lam = checked(lam, _is_count(lam), "The mean lam must lie between 0 and 1e15.")
+        return self._draw("poisson", dtype, size, ndim, lam)
+
+    def random_integers(
+        self, size: Any = None, low: Any = 0, high: Any = 1, ndim: int | None = None, dtype: Any = "int64"
+    ) -> Any:
+        """Integers from `low` to `high`, both included."""
+        low, high = as_tensor_variable(low), as_tensor_variable(high)
+        if low.dtype not in discrete_dtypes or high.dtype not in discrete_dtypes:
+            raise TypeError(f"low and high must be integers, not {low.dtype} and {high.dtype}.")
+        high = checked(high, low <= high, "There is nothing to choose from: high is below low.")
+        whole = "uint64" if high.dtype == "uint64" else "int64"
+        return self._result(self._draw("integers", whole, size, ndim, low, high), dtype)
+
+    def permutation(self, size: Any = None, n: Any = 1, ndim: int | None = None, dtype: Any = "int64") -> Any:
+        """Permutations of `range(n)`, along a last axis that follows those of `size`."""
+        return self._result(argsort(self._unit([*shape_of(size, ndim), as_integer(n, "n")])), dtype)
+
+    def shuffle_row_elements(self, input: Any) -> Any:
+        """`input` with each row along its last axis in an order of its own."""
+        x = as_tensor_variable(input)
+        if x.ndim == 0:
+            raise TypeError("A scalar has no rows to shuffle.")
+        order = argsort(self._unit(extents(x)))
+        return self._result(x[(*[positions(x, axis) for axis in range(x.ndim - 1)], order)], x.dtype)
+
+    def multinomial(
+        self,
+        size: Any = None,
+        n: Any = 1,
+        pvals: Any = (0.5, 0.5),
+        ndim: int | None = None,
+        dtype: Any = "int64",
+    ) -> Any:
+        """How often each category comes up in `n` trials, along a last axis that follows those of `size`.
+
+        `pvals` has the probabilities on its last axis. The last category gets what the others leave.
+        """
+        (p,) = as_floats("float64", as_probabilities(pvals))
+        rest = 1 - p[..., :-1].sum(-1)
+        rest = checked(rest, rest > -SUM_TOLERANCE, "The probabilities pvals add up to more than 1.")
+        last = math.switch(abs(rest - p[..., -1]) < SUM_TOLERANCE, p[..., -1], rest)
+        return self._multinomial(size, n, set_subtensor(p[..., -1], math.maximum(last, 0)), ndim, dtype)
+
+    def _multinomial(self, size: Any, n: Any, p: Any, ndim: int | None, dtype: Any) -> Any:
+        weights, trials = categories.as_weights(p), _as_trials(n)
+        rows = shape_of(size, ndim, [trials, weights[..., 0]])
+        if max(trials.ndim, weights.ndim - 1) > len(rows):
+            raise ValueError(f"The size has {len(rows)} dimensions, which is too few for n and pvals.")
+        if is_one(n):
+            u = self._draw("uniform", "float64", rows, None, constant(0, dtype="float64"), _ones_for(weights))
+            return self._result(categories.one_hot_of(u, weights), dtype)
+        u = self._unit([*rows, extent(weights, -1)])
+        return self._result(categories.counts_of(u, weights, trials), dtype)
+
+    def choice(
+        self,
+        size: Any = None,
+        a: Any = 2,
+        replace: bool = True,
+        p: Any = None,
+        ndim: int | None = None,
+        dtype: Any = "int64",
+    ) -> Any:
+        """Elements of the vector `a`, or of `range(a)`, with the probabilities `p` or else equal ones."""
+        a, shape = as_tensor_variable(a), shape_of(size, ndim)
+        if a.ndim > 1:
+            raise ValueError(f"a must be a vector or an integer, but it has {a.ndim} dimensions.")
+        choices = extent(a, 0) if a.ndim else as_integer(a, "a")
+        weights = ones([choices], "float64") if p is None else _as_distribution(p, choices)
+        if not replace:
+            count = math.mul(constant(1, dtype="int64"), *shape)
+            picks = categories.distinct_picks_of(self._unit([choices]), weights, count).reshape(shape)
+        elif p is None:
+            picks = self.random_integers(shape, 0, math.cast(choices, "int64") - 1)
+        else:
+            picks = categories.picks_of(self._unit(shape), weights)
+        return self._result(a[picks] if a.ndim else picks, dtype)
+
+
+def _entropy_of(seed: Any) -> Any:
+    if seed is None:
+        return np.random.SeedSequence().entropy
+    try:
+        numbers = [operator.index(number) for number in (seed if np.iterable(seed) else [seed])]
+    except TypeError:
+        raise TypeError(f"A seed is an integer, a sequence of integers or None, not {seed!r}.") from None
+    return [number % 2**64 if number < 0 else number for number in numbers]
+
+
+def shape_of(size: Any, ndim: int | None, parameters: Sequence[Any] = ()) -> list[Any]:
+    """The extents of a draw, as integer scalars."""
+    if size is None:
+        shape = as_extents([-1] * (max([0, *[x.ndim for x in parameters]]) if ndim is None else ndim))
+    else:
+        shape = as_extents(size, ndim)
+    if ndim not in (None, len(shape)):
+        raise ValueError(f"ndim is {ndim}, but the size has {len(shape)} extents.")
+    for axis in range(-len(shape), 0):
+        if uniform_value(shape[axis]) == -1:
+            having = sorted([x for x in parameters if x.ndim >= -axis], key=lambda x: x.broadcastable[axis])
+            if not having:
+                raise ValueError(
+                    f"No parameter gives the extent of axis {len(shape) + axis}. Put it in size."
+                )
+            shape[axis] = extent(having[0], axis)
+    return shape
+
+
+def float_dtype_of(value: Any) -> str:
+    """The narrowest floating dtype that holds `value`."""
+    return upcast_to_float(as_tensor_variable(value).dtype)
+
+
+def as_floats(dtype: Any, *values: Any) -> list[Any]:
+    """The parameters of a draw of `dtype`, in the floating dtype in which it is computed."""
+    dtype = dtype_name(dtype) if dtype_name(dtype) in float_dtypes else "float64"
+    return [constant(x, dtype=dtype) if isinstance(x, int | float) else math.cast(x, dtype) for x in values]
+
+
+def is_one(n: Any) -> bool:
+    """Whether `n` is a scalar that is known to be 1."""
+    n = as_tensor_variable(n)
+    return n.ndim == 0 and bool(uniform_value(n) == 1)
+
+
+def as_probabilities(p: Any) -> Any:
+    """`p` as a tensor with an axis of categories."""
+    if p is None or (p := as_tensor_variable(p)).ndim == 0:
+        raise TypeError("The probabilities must be given, as a tensor whose last axis holds the categories.")
+    return p
+
+
+def _is_count(x: Any) -> Any:
+    return (x >= 0) & (x <= math.like(LARGEST_COUNT, x))
+
+
+def _as_trials(n: Any) -> Any:
+    (n,) = as_floats("float64", n)
+    is_valid = _is_count(n) & math.eq(n, math.floor(n))
+    return checked(n, is_valid, "The number of trials n must be a whole number between 0 and 1e15.")
+
+
+def _ones_for(weights: Any) -> Any:
+    """A 1 for each row. As a parameter, it makes a draw check its size against the rows."""
+    return math.fill(weights[..., 0], constant(1, dtype="float64"))
+
+
+def _as_distribution(p: Any, choices: Variable) -> Any:
+    weights = categories.as_weights(as_probabilities(p))
+    if weights.ndim != 1:
+        raise ValueError(f"p must be a vector, but it has {weights.ndim} dimensions.")
+    weights = checked(
+        weights, math.eq(extent(weights, 0), choices), "p must have one element for each choice."
+    )
+    return checked(weights, abs(weights.sum() - 1) < SUM_TOLERANCE, "The probabilities p must add up to 1.")

@@ -1,0 +1,117 @@
+import functools
+import re
+from pathlib import Path
+
+import mpmath
+import numpy as np
+import pytest
+import scipy.special
+
+import graphc
+import graphc.tensor as T
+from graphc.ir.elementary import EXPANSIONS
+from graphc.testing import fetch_seed
+
+pytestmark = pytest.mark.parametrize("dtype", ["float32", "float64"])
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "accuracy.md").read_text()
+#: The documented bound of each function, in units in the last place.
+BOUNDS = {
+    name: float(bound)
+    for names, bound in re.findall(r"^\| (`.*`) \| ([\d.]+) ulp \|$", MANUAL, re.MULTILINE)
+    for name in re.findall(r"`(\w+)`", names)
+}
+NAMES = [name for name in EXPANSIONS if not name.startswith("philox")]
+EXACT = {"exp2": lambda x: mpmath.power(2, x), "log2": lambda x: mpmath.log(x, 2)}
+
+
+@functools.cache
+def native(dtype, ndim=1):
+    x = T.TensorType(dtype, [False] * ndim)()
+    return graphc.function([x], {name: getattr(T, name)(x) for name in NAMES}, "FAST_RUN")
+
+
+def special_values(dtype):
+    info = np.finfo(dtype)
+    limits = np.array([info.smallest_subnormal, info.tiny, info.eps, 1, 2, info.max], dtype)
+    with np.errstate(over="ignore"):
+        turning = np.r_[limits, np.log(limits), np.log2(limits), np.log(info.max) + np.log(limits[4])]
+        values = np.r_[turning, np.nextafter(turning, np.inf), np.nextafter(turning, -np.inf), np.inf, np.nan]
+    return np.r_[values, -values].astype(dtype)
+
+
+@functools.cache
+def arguments(dtype):
+    """Special values, any bits, ranges that cover each reduction, and what is nearest to multiples of pi/2."""
+    rng, count = np.random.default_rng(fetch_seed()), 20000 if dtype == "float32" else 400
+    ranges = [rng.uniform(-reach, reach, count) for reach in (0.5, 1.5, 6, 110, 760, 7000, 3e7)]
+    any_bits = rng.integers(0, 256, count * np.dtype(dtype).itemsize, "uint8").view(dtype)
+    turns = np.r_[np.arange(count // 2), rng.integers(0, 2**24, count // 2)] * np.pi / 2
+    return np.concatenate([special_values(dtype), any_bits, *[x.astype(dtype) for x in (*ranges, turns)]])
+
+
+def errors(name, x, found):
+    """In units in the last place. Where the result is 0 or not finite, all but that very value is infinite."""
+    with np.errstate(all="ignore"):
+        wide = getattr(scipy.special if name == "erf" else np, name)(x.astype("float64"))
+        rounded = wide.astype(x.dtype)
+        is_ordinary = np.isfinite(rounded) & (rounded != 0) & np.isfinite(x)
+        unit = np.spacing(np.minimum(abs(rounded), np.finfo(x.dtype).max / 1.5)).astype("float64")
+        error = abs(found - wide) / unit
+        if x.dtype == "float64":
+            exact = EXACT.get(name) or getattr(mpmath, name)
+            with mpmath.workprec(100):
+                for i in np.flatnonzero(is_ordinary):
+                    error[i] = abs(exact(mpmath.mpf(x[i])) - mpmath.mpf(found[i])) / unit[i]
+    # At the very edge of underflow, the least denormal is as good as 0.
+    is_zero = (rounded == 0) & (x != 0) & (abs(found) <= np.finfo(x.dtype).smallest_subnormal)
+    is_same = ((found == rounded) | is_zero) & (np.signbit(found) == np.signbit(rounded))
+    return np.where(is_ordinary, error, np.where(is_same | np.isnan(found) & np.isnan(rounded), 0, np.inf))
+
+
+def bits(x):
+    return np.where(np.isnan(x), np.nan, x).view(f"uint{8 * x.itemsize}")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_native_error_is_within_the_documented_bound(name, dtype):
+    x = arguments(dtype)
+    error = errors(name, x, native(dtype)(x)[name])
+    assert error.max() <= BOUNDS[name], f"at {x[error.argmax()]!r}"
+
+
+def test_native_results_that_are_whole_numbers_are_exact(dtype):
+    info, f = np.finfo(dtype), native(dtype)
+    twos = np.arange(info.minexp - info.nmant, info.maxexp).astype(dtype)
+    tens = np.arange(11 if dtype == "float32" else 23)
+    powers = np.ldexp(np.ones_like(twos), twos.astype(int))
+    np.testing.assert_array_equal(f(twos)["exp2"], powers)
+    np.testing.assert_array_equal(f(powers)["log2"], twos)
+    np.testing.assert_array_equal(f(np.array([float(10 ** int(k)) for k in tens], dtype))["log10"], tens)
+    assert [f(np.zeros(1, dtype))[name] for name in ("exp", "cos", "cosh")] == [1, 1, 1]
+
+
+def test_native_bounded_functions_stay_bounded(dtype):
+    found = native(dtype)(arguments(dtype))
+    assert max(np.nanmax(abs(found[name])) for name in ("tanh", "erf", "sin", "cos")) == 1
+    assert np.nanmin(found["cosh"]) == 1
+
+
+def test_native_bits_are_the_same_in_a_body_a_tail_and_a_scalar(dtype, rng):
+    x = rng.permutation(np.r_[special_values(dtype), rng.choice(arguments(dtype), 150)])
+    body = native(dtype)(np.tile(x, 2))
+    tails = [native(dtype)(x[start : start + 3]) for start in range(0, len(x), 3)]
+    scalars = [native(dtype, ndim=0)(value) for value in x]
+    for name in NAMES:
+        for pieces in (tails, scalars):
+            found = np.hstack([piece[name] for piece in pieces])
+            np.testing.assert_array_equal(bits(found), bits(body[name][: len(x)]), name)
+
+
+def test_native_shortcuts_for_a_known_sign_give_the_same_bits(dtype):
+    x, values = T.vector(dtype=dtype), np.r_[arguments(dtype), np.arange(300, dtype=dtype) / 4]
+    shortcuts = [T.exp(-abs(x)), T.exp2(-abs(x)), T.nnet.softplus(-abs(x))]
+    found = graphc.function([x], shortcuts, "FAST_RUN")(values)
+    plain = native(dtype)(-abs(values))
+    expected = [plain["exp"], plain["exp2"], native(dtype)(plain["exp"])["log1p"]]
+    np.testing.assert_array_equal(bits(np.array(found)), bits(np.array(expected)))
