@@ -15,7 +15,7 @@ class Request:
     The graph's inputs are the arguments, then one for each of `containers`. Its outputs are the results,
     then one for each of `updated`, which says into which container that value goes.
 
-    A backend returns a callable that takes all arguments by position. It gives a list of the results, or
+    A backend makes an object whose `run` takes all arguments by position. It gives a list of the results, or
     with `single` the only one. Either all updates happen, or none.
     """
 

@@ -5,19 +5,20 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from graphc.backends.c.function import NativeFunction
 from graphc.backends.python import NumPyFunction
 from graphc.backends.request import Request
 from graphc.compile.interface import In, Out, close_graph
 from graphc.compile.mode import Mode, get_mode
 from graphc.config import config
-from graphc.graph.basic import as_list
+from graphc.graph.basic import Apply, as_list
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.origin import extend_message
 from graphc.graph.shared import SharedVariable
 from graphc.rewrite import optimize
 from graphc.rewrite.engine import RULES
 
-_BACKENDS: dict[str, Callable[[Request], Any]] = {"py": NumPyFunction}
+_BACKENDS: dict[str, Callable[[Request], Any]] = {"py": NumPyFunction, "c": NativeFunction}
 
 
 class FunctionMaker:
@@ -50,7 +51,7 @@ class FunctionMaker:
             raise
 
     def link(self, shared: Sequence[SharedVariable], updated: list[int], single: bool) -> Any:
-        """The backend's callable."""
+        """The backend's function."""
         chosen = [rule for rule in RULES.values() if self.mode.optimizer.admits(rule.tags | set(rule.stages))]
         is_own = all(rule.transform.__module__.startswith("graphc.") for rule in chosen)
         containers = [variable.container for variable in shared]
@@ -86,7 +87,8 @@ class Function:
         self._stateful = [position for position, given in enumerate(maker.inputs) if given.update is not None]
         # One order for all functions, so that no two wait for each other.
         self._locks = sorted({shared[position].container.lock for position in updated}, key=id)
-        self._run = maker.link(shared, updated, self._single and not self._stateful)
+        self._linked = maker.link(shared, updated, self._single and not self._stateful)
+        self._run = self._linked.run
         is_plain = not (self._locks or self._stateful or self._keys is not None)
         self._plain_count = len(maker.inputs) if is_plain else -1
 
@@ -139,6 +141,19 @@ class Function:
     def __setitem__(self, key: Any, value: Any) -> None:
         position = self._position(key)
         self._defaults[position] = self.maker.convert(position, value)
+
+    def c_source(self) -> str:
+        """The generated C: one function for each kernel."""
+        if not isinstance(self._linked, NativeFunction):
+            raise ValueError("This function runs on NumPy, and has no C. Compile it with mode='FAST_RUN'.")
+        return self._linked.source()
+
+    @property
+    def python_nodes(self) -> list[Apply]:
+        """The nodes that run in Python, through `perform`. A wholly native function has none."""
+        return list(
+            self._linked.callbacks if isinstance(self._linked, NativeFunction) else self._linked.nodes
+        )
 
     def get_shared(self) -> list[SharedVariable]:
         """The shared variables that the function reads or updates."""

@@ -51,6 +51,15 @@ class Patch:
     combiner: str | None = None
 
 
+@dataclass(frozen=True)
+class Iteration:
+    """What one run of a loop's body gives: the next states, a row for each stack, and a stop flag."""
+
+    states: list[Array]
+    rows: list[Array]
+    stop: Array | None = None
+
+
 class Builder:
     """Makes arrays, and states what must hold for them."""
 

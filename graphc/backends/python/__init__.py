@@ -22,7 +22,8 @@ class NumPyFunction:
             last_reader.pop(output, None)
         self.expiring = {node: {v for v in node.inputs if last_reader.get(v) is node} for node in self.nodes}
 
-    def __call__(self, *arguments: Any) -> Any:
+    def run(self, *arguments: Any) -> Any:
+        """Computes the results, and stores the updates."""
         request = self.request
         given = [request.convert(position, value) for position, value in enumerate(arguments)]
         given += [container.value for container in request.containers]

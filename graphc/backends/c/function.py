@@ -1,0 +1,89 @@
+"""Makes a function that runs as one native call."""
+
+import array
+import functools
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from graphc.backends.c.encoding import Encoded, Register, encode
+from graphc.backends.c.library import kernel_name, load_kernels, load_runtime
+from graphc.backends.c.source import Source, translation_unit
+from graphc.backends.c.toolchain import current_toolchain
+from graphc.backends.planning import plan
+from graphc.backends.request import Request
+from graphc.graph.basic import Apply
+from graphc.graph.evaluate import perform
+from graphc.graph.origin import blame
+from graphc.graph.tensor_type import TensorType
+
+
+class NativeFunction:
+    """A request, planned, compiled and loaded. `run` is the native callable."""
+
+    def __init__(self, request: Request) -> None:
+        toolchain = current_toolchain()
+        runtime = load_runtime(toolchain)
+        program = plan(request.rewritten(), [request.argument_count + cell for cell in request.updated])
+        encoded = encode(
+            program, request.argument_count, request.updated, request.single, toolchain.vector_bytes
+        )
+        self.kernels = [function for function in encoded.functions if isinstance(function, Source)]
+        #: The nodes that run in Python, through `perform`.
+        self.callbacks = encoded.callbacks
+        kernels = dict(zip(self.kernels, load_kernels(toolchain, self.kernels)))
+        addresses = [kernels[f] if isinstance(f, Source) else runtime.routine(*f) for f in encoded.functions]
+        # NumPy keeps its built-in dtypes for good, so their addresses stay valid.
+        words = [id(np.dtype(word)) if isinstance(word, str) else word for word in encoded.words]
+        cells = [container.storage for container in request.containers] + [
+            [data] for data in encoded.constants
+        ]
+        self.run: Callable[..., Any] = runtime.bind(
+            array.array("q", words).tobytes(),
+            array.array("q", addresses).tobytes(),
+            tuple(cells),
+            functools.partial(_convert, request),
+            functools.partial(_call_back, encoded.callbacks),
+            functools.partial(_fail, encoded),
+        )
+
+    def source(self) -> str:
+        """The C of all its kernels."""
+        return translation_unit((kernel_name(kernel), kernel) for kernel in self.kernels)
+
+
+def _native_form(type: Any, value: Any) -> Any:
+    if not isinstance(type, TensorType):
+        return value
+    return value if value.flags.c_contiguous and value.flags.aligned else value.copy(order="C")
+
+
+def _convert(request: Request, position: int, value: Any) -> Any:
+    """An input that the runtime could not read as it was."""
+    if position >= len(request.graph.inputs):
+        return value
+    type = request.graph.inputs[position].type
+    return _native_form(
+        type, request.convert(position, value) if position < request.argument_count else type.filter(value)
+    )
+
+
+def _call_back(nodes: list[Apply], number: int, operands: list[Any]) -> list[Any]:
+    node = nodes[number]
+    return [_native_form(output.type, value) for output, value in zip(node.outputs, perform(node, operands))]
+
+
+def _fail(encoded: Encoded, number: int, code: int, registers: bytes) -> NoReturn:
+    if number < 0:
+        amount = f"{code:,} bytes" if code > 0 else "working memory"
+        raise MemoryError(f"Cannot allocate {amount}. Check the shapes, or work in smaller batches.")
+    values, failure = array.array("q", registers), encoded.failures[number]
+
+    def shown(detail: Any) -> Any:
+        if isinstance(detail, tuple):
+            return tuple(map(shown, detail))
+        return values[detail] if isinstance(detail, Register) else detail
+
+    error, message = failure.errors.get(code, (RuntimeError, f"A routine failed with the code {code}."))
+    raise error(message.format(*shown(failure.details)) + blame(*failure.source))

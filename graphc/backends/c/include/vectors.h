@@ -1,0 +1,162 @@
+/* Macros that define a vector type with its helpers. A kernel's file names the types that it needs.
+ *
+ * Where the vector extension has no operator, x86 gets one instruction by inline assembly, which serves all
+ * widths and both compilers, and spares the slow immintrin.h. Other machines go lane by lane. Either way a
+ * lane has the bits of the scalar operation.
+ */
+#include "kernel.h"
+
+#define GC_BLEND(type, bits, mask, a, b) (type)(((bits)(a) & (mask)) | ((bits)(b) & ~(mask)))
+
+#if defined(__clang__) || __GNUC__ >= 12
+#define GC_SHUFFLE(bits, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define GC_SHUFFLE(bits, a, b, ...) __builtin_shuffle(a, b, (bits){__VA_ARGS__})
+#endif
+
+/* A vector that may reach beyond an input. The lanes outside it are never used. */
+#define GC_LOAD_NEAR(type, name, offset)                                                                      \
+    (__builtin_expect(GC_READABLE(name, offset, (int64_t)(sizeof(type) / sizeof *name)), 1)                   \
+         ? type##_load(name + (offset))                                                                       \
+         : type##_load_edge(name + name##_low, name##_count, (offset) - name##_low))
+
+#define GC_COPIES_2(x) x, x
+#define GC_COPIES_4(x) GC_COPIES_2(x), GC_COPIES_2(x)
+#define GC_COPIES_8(x) GC_COPIES_4(x), GC_COPIES_4(x)
+#define GC_COPIES_16(x) GC_COPIES_8(x), GC_COPIES_8(x)
+
+#define GC_STORE_PART(lanes, count)                                                                           \
+    if (count < lanes && (active & count)) {                                                                  \
+        __builtin_memcpy(to, from, count * sizeof *to);                                                       \
+        to += count, from += count;                                                                           \
+    }
+
+#define GC_VECTOR(V, T, lanes)                                                                                \
+    typedef T V __attribute__((vector_size(lanes * sizeof(T))));                                              \
+    typedef V V##_unaligned __attribute__((aligned(1), may_alias));                                           \
+    GC_INLINE V V##_of(T x) { return (V){GC_COPIES_##lanes(x)}; }                                             \
+    GC_INLINE V V##_load(const T *from) { return *(const V##_unaligned *)from; }                              \
+    GC_INLINE void V##_store(T *to, V x) { *(V##_unaligned *)to = x; }                                        \
+    GC_INLINE void V##_store_first(T *to, V x, int active) {                                                  \
+        if (active == lanes) return V##_store(to, x);                                                         \
+        const V copy = x;                                                                                     \
+        const T *from = (const T *)&copy;                                                                     \
+        GC_STORE_PART(lanes, 8) GC_STORE_PART(lanes, 4) GC_STORE_PART(lanes, 2) GC_STORE_PART(lanes, 1)       \
+    }                                                                                                         \
+    static __attribute__((noinline, unused)) V V##_load_edge(const T *from, uint64_t count, int64_t at) {     \
+        V x = {0};                                                                                            \
+        for (int lane = 0; lane < lanes; lane++)                                                              \
+            if ((uint64_t)(at + lane) < count) x[lane] = from[at + lane];                                     \
+        return x;                                                                                             \
+    }
+
+#define GC_INTEGER(V, lanes)                                                                                  \
+    GC_INLINE V V##_max(V a, V b) { return GC_BLEND(V, V, (V)(a > b), a, b); }                                \
+    GC_INLINE V V##_min(V a, V b) { return GC_BLEND(V, V, (V)(a < b), a, b); }                                \
+    GC_INLINE int V##_any(V mask) {                                                                           \
+        uint64_t words[(sizeof mask + 7) / 8] = {0}, all = 0;                                                 \
+        __builtin_memcpy(words, &mask, sizeof mask);                                                          \
+        _Pragma("GCC unroll 8") for (unsigned word = 0; word < sizeof words / 8; word++) all |= words[word];  \
+        return all != 0;                                                                                      \
+    }
+
+/* "max" and "min" keep a NaN on either side. Their "or_second" forms give `b` if there is one. */
+#define GC_EXTREMES(V, bits)                                                                                  \
+    GC_INLINE V V##_max(V a, V b) { return (V)((bits)V##_max_or_second(a, b) | (bits)(a != a)); }             \
+    GC_INLINE V V##_min(V a, V b) { return (V)((bits)V##_min_or_second(a, b) | (bits)(a != a)); }
+
+#define GC_BY_LANE(V, value)                                                                                  \
+    {                                                                                                         \
+        V r = {0};                                                                                            \
+        _Pragma("GCC unroll 16") for (unsigned l = 0; l < sizeof r / sizeof r[0]; l++) r[l] = value;          \
+        return r;                                                                                             \
+    }
+
+#define GC_PORTABLE_FLOAT(V, bits, dtype, f)                                                                  \
+    GC_INLINE V V##_fma(V a, V b, V c) GC_BY_LANE(V, gc_fma_##dtype(a[l], b[l], c[l]))                        \
+    GC_INLINE V V##_sqrt(V a) GC_BY_LANE(V, __builtin_sqrt##f(a[l]))                                          \
+    GC_INLINE V V##_floor(V a) GC_BY_LANE(V, __builtin_floor##f(a[l]))                                        \
+    GC_INLINE V V##_ceil(V a) GC_BY_LANE(V, __builtin_ceil##f(a[l]))                                          \
+    GC_INLINE V V##_trunc(V a) GC_BY_LANE(V, __builtin_trunc##f(a[l]))                                        \
+    GC_INLINE V V##_rint(V a) GC_BY_LANE(V, __builtin_rint##f(a[l]))                                          \
+    GC_INLINE V V##_widen(const float *from) GC_BY_LANE(V, from[l])                                           \
+    GC_INLINE V V##_max_or_second(V a, V b) { return GC_BLEND(V, bits, (bits)(a > b), a, b); }                \
+    GC_INLINE V V##_min_or_second(V a, V b) { return GC_BLEND(V, bits, (bits)(a < b), a, b); }                \
+    GC_EXTREMES(V, bits)
+#define GC_PORTABLE_MULHI(V) GC_INLINE V V##_mulhi(V a, V b) GC_BY_LANE(V, (uint64_t)a[l] * b[l] >> 32)
+
+#define GC_INSTRUCTION(V, text, ...)                                                                          \
+    {                                                                                                         \
+        V r;                                                                                                  \
+        __asm__(text : "=v"(r) : __VA_ARGS__);                                                                \
+        return r;                                                                                             \
+    }
+
+#ifdef __AVX512VL__
+#define GC_ROUND "vrndscale"
+#else
+#define GC_ROUND "vround"
+#endif
+
+#define GC_X86_FLOAT(V, bits, p)                                                                              \
+    typedef float V##_half __attribute__((vector_size(sizeof(V) / 2), aligned(1), may_alias));                \
+    GC_INLINE V V##_fma(V a, V b, V c) {                                                                      \
+        __asm__("vfmadd213" p " %2, %1, %0" : "+v"(a) : "v"(b), GC_REGISTER_OR_MEMORY(c));                    \
+        return a;                                                                                             \
+    }                                                                                                         \
+    GC_INLINE V V##_sqrt(V a) GC_INSTRUCTION(V, "vsqrt" p " %1, %0", "v"(a))                                  \
+    GC_INLINE V V##_rint(V a) GC_INSTRUCTION(V, GC_ROUND p " $8, %1, %0", "v"(a))                             \
+    GC_INLINE V V##_floor(V a) GC_INSTRUCTION(V, GC_ROUND p " $9, %1, %0", "v"(a))                            \
+    GC_INLINE V V##_ceil(V a) GC_INSTRUCTION(V, GC_ROUND p " $10, %1, %0", "v"(a))                            \
+    GC_INLINE V V##_trunc(V a) GC_INSTRUCTION(V, GC_ROUND p " $11, %1, %0", "v"(a))                           \
+    GC_INLINE V V##_widen(const float *from)                                                                  \
+        GC_INSTRUCTION(V, "vcvtps2pd %1, %0", "v"(*(const V##_half *)from))                                   \
+    GC_INLINE V V##_max_or_second(V a, V b) GC_INSTRUCTION(V, "vmax" p " %2, %1, %0", "v"(a), "v"(b))         \
+    GC_INLINE V V##_min_or_second(V a, V b) GC_INSTRUCTION(V, "vmin" p " %2, %1, %0", "v"(a), "v"(b))         \
+    GC_EXTREMES(V, bits)
+
+/* The instruction multiplies the even lanes only, so the odd ones take a second turn. */
+#define GC_X86_MULHI(V)                                                                                       \
+    typedef uint64_t V##_pairs __attribute__((vector_size(sizeof(V))));                                       \
+    GC_INLINE V##_pairs V##_even_products(V##_pairs a, V##_pairs b)                                           \
+        GC_INSTRUCTION(V##_pairs, "vpmuludq %2, %1, %0", "v"(a), "v"(b))                                      \
+    GC_INLINE V V##_mulhi(V a, V b) {                                                                         \
+        V##_pairs even = V##_even_products((V##_pairs)a, (V##_pairs)b);                                       \
+        V##_pairs odd = V##_even_products((V##_pairs)a >> 32, (V##_pairs)b >> 32);                            \
+        return (V)(even >> 32 | (odd & 0xFFFFFFFF00000000));                                                  \
+    }
+
+/* Given the choice, Clang always picks memory. */
+#ifdef __clang__
+#define GC_REGISTER_OR_MEMORY "v"
+#else
+#define GC_REGISTER_OR_MEMORY "vm"
+#endif
+
+/* By element and by the vector's bytes. */
+#define GC_FLOAT32_8(V, bits) GC_PORTABLE_FLOAT(V, bits, float32, f)
+#define GC_FLOAT64_8(V, bits) GC_PORTABLE_FLOAT(V, bits, float64, )
+#define GC_MULHI_8 GC_PORTABLE_MULHI
+
+#if defined(__AVX2__) && defined(__FMA__)
+#define GC_FLOAT32_16(V, bits) GC_X86_FLOAT(V, bits, "ps")
+#define GC_FLOAT64_32(V, bits) GC_X86_FLOAT(V, bits, "pd")
+#define GC_MULHI_16 GC_X86_MULHI
+#else
+#define GC_FLOAT32_16 GC_FLOAT32_8
+#define GC_FLOAT64_32 GC_FLOAT64_8
+#define GC_MULHI_16 GC_MULHI_8
+#endif
+#define GC_FLOAT64_16 GC_FLOAT64_8
+#define GC_FLOAT32_32 GC_FLOAT32_16
+#define GC_MULHI_32 GC_MULHI_16
+
+#ifdef __AVX512VL__
+#define GC_FLOAT32_64 GC_FLOAT32_32
+#define GC_FLOAT64_64 GC_FLOAT64_32
+#define GC_MULHI_64 GC_MULHI_32
+#else
+#define GC_FLOAT32_64 GC_FLOAT32_8
+#define GC_FLOAT64_64 GC_FLOAT64_8
+#define GC_MULHI_64 GC_MULHI_8
+#endif

@@ -1,0 +1,145 @@
+"""Builds and loads native code: the fixed runtime, and kernels."""
+
+import functools
+import os
+import shutil
+import sys
+import sysconfig
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphc.backends.c.source import Source, translation_unit
+from graphc.backends.c.toolchain import FOLDER, LINK_FLAGS, CompileError, Toolchain, core_count, digest
+from graphc.config import config
+
+#: A value has the same bits in every kernel only if the compiler fuses and reorders nothing by itself.
+KERNEL_FLAGS = ["-ffp-contract=off", "-fwrapv", "-fno-tree-vectorize", f"-I{FOLDER / 'include'}"]
+_DECLARATIONS = """
+    void gc_set_threads(int);
+    void gc_set_numpy(intptr_t);
+    void gc_make_callable(intptr_t, intptr_t);
+    intptr_t gc_find(const char *, const char *);
+"""
+
+
+def thread_count() -> int:
+    """`config.threads`, or else `OMP_NUM_THREADS`, or else the number of cores."""
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(config.threads or (int(asked) if asked.isdigit() else 0) or core_count(), 1024)
+
+
+class Runtime:
+    """The fixed library: interpreter, thread pool, allocator and routines. A process loads one."""
+
+    def __init__(self, toolchain: Toolchain) -> None:
+        import cffi  # noqa: PLC0415  (slow to import, and not needed before the first native function)
+
+        if sysconfig.get_config_var("Py_GIL_DISABLED"):
+            raise CompileError("The C backend needs a Python that has the GIL. Use mode='FAST_COMPILE' here.")
+        self.path = toolchain.folder / "runtime.so"
+        if not self.path.exists():
+            _build_runtime(toolchain, self.path)
+        ffi = cffi.FFI()
+        ffi.cdef(_DECLARATIONS)
+        self._library: Any = ffi.dlopen(str(self.path))
+        self._library.gc_set_numpy(id(np._core._multiarray_umath._ARRAY_API))  # type: ignore[attr-defined]
+        self._library.gc_set_threads(thread_count())
+
+    def find(self, path: Path, name: str) -> int:
+        """The address of a function in a shared library, or 0."""
+        return self._library.gc_find(os.fsencode(path), name.encode())
+
+    def routine(self, name: str, dtype: str) -> int:
+        """The address of a routine."""
+        if name.startswith("lapack_"):
+            from graphc.backends.c import lapack
+
+            lapack.prepare(self.path)
+        address = self.find(self.path, f"gc_{name}_{dtype}") or self.find(self.path, f"gc_{name}")
+        if not address:
+            raise NotImplementedError(f"The C backend has no routine {name} for {dtype}.")
+        return address
+
+    def bind(self, *items: Any) -> Callable[..., Any]:
+        """The native callable for a program: see runtime/entry.c for `items`."""
+        made: list[Callable[..., Any]] = []
+        self._library.gc_make_callable(id(items), id(made))
+        return made[0]
+
+
+_runtimes: list[Runtime] = []
+_loading = threading.Lock()
+
+
+def load_runtime(toolchain: Toolchain) -> Runtime:
+    """The runtime of this process. The first toolchain that asks builds it."""
+    with _loading:
+        if not _runtimes:
+            _runtimes.append(Runtime(toolchain))
+    return _runtimes[0]
+
+
+def _build_runtime(toolchain: Toolchain, path: Path) -> None:
+    print("graphc: building the native runtime, once for this machine...", file=sys.stderr, flush=True)
+    folder = FOLDER / "runtime"
+    units = [
+        (source, [f"-DGC_BITS={bits}", "-ffp-contract=fast"])
+        for source in folder.glob("routines/*.c")
+        for bits in (32, 64)
+    ]
+    units += [(source, []) for source in folder.glob("*.c")]
+    with toolchain.workshop() as workshop:
+        objects = [Path(workshop, f"{number}.o") for number in range(len(units))]
+        toolchain.run_all(
+            [[*flags, f"-I{folder}", "-c", source, "-o", out] for (source, flags), out in zip(units, objects)]
+        )
+        toolchain.run(*LINK_FLAGS, *objects, "-o", Path(workshop, path.name), "-pthread", "-lm", "-ldl")
+        Path(workshop, path.name).replace(path)
+
+
+@functools.lru_cache(maxsize=4096)
+def kernel_name(source: Source) -> str:
+    """The name of a kernel's function, and of its file in the cache."""
+    return f"kernel_{digest(source.body)}"
+
+
+def load_kernels(toolchain: Toolchain, sources: Sequence[Source]) -> list[int]:
+    """The address of each kernel. Those that the cache lacks are compiled, on all cores."""
+
+    def find(source: Source) -> int:
+        name = kernel_name(source)
+        return load_runtime(toolchain).find(toolchain.folder / f"{name}.so", name)
+
+    if missing := [source for source in sources if not find(source)]:
+        _build_kernels(toolchain, missing)
+    addresses = list(map(find, sources))
+    if not all(addresses):
+        raise CompileError(f"A compiled kernel does not load. Does {toolchain.folder} allow running code?")
+    return addresses
+
+
+def _build_kernels(toolchain: Toolchain, sources: Sequence[Source]) -> None:
+    # Starting the compiler costs as much as a small kernel, so each core gets one file of several.
+    batches: list[list[Source]] = [[] for _ in range(min(core_count(), len(sources)))]
+    for source in sorted(sources, key=lambda source: -len(source.body)):
+        min(batches, key=lambda batch: sum(len(member.body) for member in batch)).append(source)
+    with toolchain.workshop() as workshop:
+        files = [Path(workshop, f"{number}.c") for number in range(len(batches))]
+        for file, batch in zip(files, batches):
+            file.write_text(translation_unit((kernel_name(source), source) for source in batch))
+        toolchain.run_all(
+            [[*KERNEL_FLAGS, *LINK_FLAGS, file, "-o", file.with_suffix(".so"), "-lm"] for file in files]
+        )
+        for file, batch in zip(files, batches):
+            for source in batch:
+                # Each kernel is cached by its own content: as a link to the library that holds it.
+                entry = Path(workshop, f"{kernel_name(source)}.so")
+                try:
+                    os.link(file.with_suffix(".so"), entry)
+                except OSError:
+                    shutil.copy(file.with_suffix(".so"), entry)
+                entry.replace(toolchain.folder / entry.name)

@@ -1,0 +1,82 @@
+#include "arrays.h"
+
+#include <string.h>
+
+/* A smaller result is copied into NumPy's own memory. */
+#define LEAST_LENT_BYTES 8192
+
+static const char BLOCK[] = "graphc block";
+static void **numpy;
+
+void gc_set_numpy(PyObject *capsule) {
+    int state = PyGILState_Ensure();
+    numpy = PyCapsule_GetPointer(capsule, NULL);
+    PyGILState_Release(state);
+}
+
+int gc_fits(const PyObject *value, const gc_record *record) {
+    const ndarray *array = (const ndarray *)value;
+    const int layout = NPY_CONTIGUOUS | NPY_ALIGNED;
+    if (value->type != numpy[NPY_ARRAY_TYPE] || (intptr_t)array->dtype != record->dtype) return 0;
+    if (array->rank != record->rank || (array->flags & layout) != layout) return 0;
+    for (int axis = 0; axis < array->rank; axis++)
+        if (record->extents[axis] < 0 && ~record->extents[axis] != array->extents[axis]) return 0;
+    return 1;
+}
+
+int gc_is_exclusive(const PyObject *value) {
+    const ndarray *array = (const ndarray *)value;
+    if (value->references != 1 || !(array->flags & NPY_WRITEABLE)) return 0;
+    return array->base ? PyCapsule_IsValid(array->base, BLOCK) : (array->flags & NPY_OWNS_DATA) != 0;
+}
+
+void gc_borrow(gc_frame *frame, PyObject *value, const gc_record *record) {
+    if (!record->dtype) {
+        frame->slots[record->slot] = (gc_slot){.object = value};
+        return;
+    }
+    const ndarray *array = (const ndarray *)value;
+    int64_t bytes = record->item_size;
+    for (int axis = 0; axis < record->rank; axis++) {
+        bytes *= array->extents[axis];
+        if (record->extents[axis] >= 0) frame->registers[record->extents[axis]] = array->extents[axis];
+    }
+    frame->slots[record->slot] = (gc_slot){array->data, (uintptr_t)array->data, (uintptr_t)array->data + bytes};
+}
+
+static void release_block(PyObject *capsule) { gc_release(PyCapsule_GetPointer(capsule, BLOCK)); }
+
+static PyObject *new_array(const gc_record *record, const intptr_t *extents, void *data) {
+    Py_IncRef((PyObject *)record->dtype);
+    return ((npy_new_from_descr)numpy[NPY_NEW_FROM_DESCR])(numpy[NPY_ARRAY_TYPE], (PyObject *)record->dtype,
+        (int)record->rank, extents, NULL, data, data ? NPY_WRITEABLE : 0, NULL);
+}
+
+/* An array on `block`, which goes back to the allocator when the user drops it. Takes the reference. */
+static PyObject *lend(const gc_record *record, const intptr_t *extents, void *block) {
+    PyObject *owner = PyCapsule_New(block, BLOCK, release_block);
+    if (!owner) return gc_release(block), NULL;
+    PyObject *array = new_array(record, extents, block);
+    if (!array) return Py_DecRef(owner), NULL;
+    if (((npy_set_base_object)numpy[NPY_SET_BASE_OBJECT])(array, owner) < 0) return Py_DecRef(array), NULL;
+    return array;
+}
+
+PyObject *gc_export(gc_frame *frame, const gc_record *record, int may_give_block) {
+    const gc_slot *slot = &frame->slots[record->slot];
+    if (!record->dtype) return Py_IncRef(slot->object), slot->object;
+    intptr_t extents[NPY_MOST_AXES];
+    uint64_t bytes = record->item_size;
+    for (int axis = 0; axis < record->rank; axis++) bytes *= extents[axis] = frame->registers[record->extents[axis]];
+    if (bytes < LEAST_LENT_BYTES) {
+        PyObject *array = new_array(record, extents, NULL);
+        if (array && bytes) memcpy(((ndarray *)array)->data, slot->data, bytes);
+        return array;
+    }
+    if (may_give_block && slot->block && !gc_is_shared(slot->block) && 2 * bytes >= slot->high - slot->low) {
+        gc_retain(slot->block);
+        return lend(record, extents, slot->block);
+    }
+    void *copy = gc_allocate(bytes);
+    return copy ? lend(record, extents, memcpy(copy, slot->data, bytes)) : PyErr_NoMemory();
+}

@@ -1,0 +1,31 @@
+/* Moves arrays between NumPy and slots. All of it needs the GIL. */
+#ifndef GC_ARRAYS_H
+#define GC_ARRAYS_H
+
+#include "program.h"
+#include "python.h"
+
+/* How a program describes one array. For an incoming one, a negative extent e is a static one, ~e. */
+typedef struct {
+    int64_t slot;
+    /* The address of its NumPy dtype, or 0 for a value that is no array. */
+    int64_t dtype;
+    int64_t item_size, rank;
+    /* Registers. */
+    int64_t extents[];
+} gc_record;
+
+static inline const gc_record *gc_next_record(const gc_record *record) {
+    return (const gc_record *)(record->extents + record->rank);
+}
+
+/* Whether `value` is a contiguous array that has the record's dtype, rank and static extents. */
+int gc_fits(const PyObject *value, const gc_record *record);
+/* Whether nothing but one reference can see the elements of `value`. */
+int gc_is_exclusive(const PyObject *value);
+/* Points the record's slot at `value`, which must outlive it, and sets the extents' registers. */
+void gc_borrow(gc_frame *frame, PyObject *value, const gc_record *record);
+/* A new reference to the record's value, which shares memory with nothing else. NULL if Python raised. */
+PyObject *gc_export(gc_frame *frame, const gc_record *record, int may_give_block);
+
+#endif

@@ -1,0 +1,211 @@
+/* The Python callable of a program: it reads the arguments, runs the steps, makes the results and commits. */
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "arrays.h"
+
+#ifndef CLOCK_MONOTONIC_COARSE
+#define CLOCK_MONOTONIC_COARSE CLOCK_MONOTONIC
+#endif
+#define POLL_MILLISECONDS 50
+#define STACK_WORDS 2048
+
+/* The items of the tuple that the callable is bound to. See function.py. */
+enum { WORDS, FUNCTIONS, CELLS, CONVERT, CALLBACK, FAIL };
+
+/* The start of a program's words. The last five fields say where each section begins. */
+typedef struct {
+    int64_t register_count, slot_count, argument_count, cell_count, result_count, update_count, is_single;
+    int64_t registers; /* their first values; register 0 is the number of threads */
+    int64_t inputs;    /* for each argument and cell: whether it is donated, and its record */
+    int64_t outputs;   /* for each result and update: its cell, whether the last steps change it, its record */
+    int64_t steps, last_steps;
+} header;
+
+typedef struct {
+    PyObject *self;
+    /* Not NULL while the GIL is released. */
+    void *thread;
+    /* The values that are no arrays, and that callbacks made. */
+    PyObject *kept;
+    int64_t next_poll;
+} host;
+
+static void hold_gil(host *host) {
+    if (host->thread) PyEval_RestoreThread(host->thread);
+    host->thread = NULL;
+}
+
+void gc_host_long_work(gc_frame *frame) {
+    host *host = frame->host;
+    if (!host->thread) host->thread = PyEval_SaveThread();
+}
+
+int gc_host_poll(gc_frame *frame) {
+    host *host = frame->host;
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+    int64_t now = time.tv_sec * 1000 + time.tv_nsec / 1000000;
+    if (!host->next_poll) host->next_poll = now + 1;
+    if (now < host->next_poll) return GC_OK;
+    host->next_poll = now + POLL_MILLISECONDS;
+    hold_gil(host);
+    if (PyErr_CheckSignals() < 0) return GC_RAISED;
+    gc_host_long_work(frame);
+    return GC_OK;
+}
+
+/* Copies what a callback returned into the slot of `record`. */
+static int adopt(gc_frame *frame, PyObject *value, const gc_record *record) {
+    host *host = frame->host;
+    gc_slot *slot = &frame->slots[record->slot];
+    gc_clear_slot(frame, slot);
+    gc_borrow(frame, value, record);
+    if (!record->dtype) {
+        if (!host->kept) host->kept = PyList_New(0);
+        return host->kept && PyList_Append(host->kept, value) == 0 ? GC_OK : GC_RAISED;
+    }
+    gc_slot borrowed = *slot;
+    if (gc_fill_slot(frame, slot, borrowed.high - borrowed.low) != GC_OK) return GC_NO_MEMORY;
+    memcpy(slot->data, borrowed.data, borrowed.high - borrowed.low);
+    return GC_OK;
+}
+
+int gc_host_callback(gc_frame *frame, const int64_t *words) {
+    host *host = frame->host;
+    hold_gil(host);
+    const gc_record *record = (const gc_record *)(words + 3);
+    PyObject *operands = PyList_New(words[1]);
+    if (!operands) return GC_RAISED;
+    for (int64_t i = 0; i < words[1]; i++, record = gc_next_record(record)) {
+        PyObject *operand = gc_export(frame, record, 0);
+        if (!operand) return Py_DecRef(operands), GC_RAISED;
+        PyList_SetItem(operands, i, operand);
+    }
+    PyObject *results = PyObject_CallFunction(PyTuple_GetItem(host->self, CALLBACK), "LN", (long long)words[0], operands);
+    int status = results ? GC_OK : GC_RAISED;
+    for (int64_t i = 0; status == GC_OK && i < words[2]; i++, record = gc_next_record(record))
+        status = adopt(frame, PyList_GetItem(results, i), record);
+    Py_DecRef(results);
+    return status;
+}
+
+/* Puts a reference to each input into `held`. Python converts those that do not fit as they are. */
+static int bind_inputs(gc_frame *frame, const int64_t *words, PyObject *const *arguments, PyObject **held) {
+    const header *h = (const header *)words;
+    PyObject *self = ((host *)frame->host)->self, *cells = PyTuple_GetItem(self, CELLS);
+    const int64_t *word = words + h->inputs;
+    for (int64_t i = 0; i < h->argument_count + h->cell_count; i++) {
+        const gc_record *record = (const gc_record *)(word + 1);
+        PyObject *value = i < h->argument_count ? arguments[i] : PyList_GetItem(PyTuple_GetItem(cells, i - h->argument_count), 0);
+        int fits = gc_fits(value, record), is_donated = word[0] && fits && gc_is_exclusive(value);
+        if (fits) Py_IncRef(value);
+        else if (!(value = PyObject_CallFunction(PyTuple_GetItem(self, CONVERT), "LO", (long long)i, value))) return GC_RAISED;
+        gc_borrow(frame, held[i] = value, record);
+        if (is_donated) frame->slots[record->slot].object = value;
+        word = (const int64_t *)gc_next_record(record);
+    }
+    return GC_OK;
+}
+
+/* Puts each output into `made`. One that the last steps still change is the memory that they write. */
+static int make_outputs(gc_frame *frame, const int64_t *words, PyObject **made) {
+    const header *h = (const header *)words;
+    const int64_t *word = words + h->outputs;
+    for (int64_t i = 0; i < h->result_count + h->update_count; i++) {
+        const gc_record *record = (const gc_record *)(word + 2);
+        gc_slot *slot = &frame->slots[record->slot];
+        if (word[1] && slot->object) Py_IncRef(made[i] = slot->object);
+        else if (!(made[i] = gc_export(frame, record, 1))) return GC_RAISED;
+        if (word[1]) slot->data = ((ndarray *)made[i])->data;
+        word = (const int64_t *)gc_next_record(record);
+    }
+    return GC_OK;
+}
+
+/* Cannot fail. Takes the references in `made` to the updates. */
+static void commit(gc_frame *frame, const int64_t *words, PyObject **made) {
+    const header *h = (const header *)words;
+    host *host = frame->host;
+    gc_run(frame, words + h->last_steps);
+    hold_gil(host);
+    const int64_t *word = words + h->outputs;
+    for (int64_t i = 0; h->update_count && i < h->result_count + h->update_count; i++) {
+        if (i >= h->result_count) {
+            PyList_SetItem(PyTuple_GetItem(PyTuple_GetItem(host->self, CELLS), word[0]), 0, made[i]);
+            made[i] = NULL;
+        }
+        word = (const int64_t *)gc_next_record((const gc_record *)(word + 2));
+    }
+}
+
+static void raise_failure(const gc_frame *frame, const header *h, int status) {
+    PyObject *registers = PyBytes_FromStringAndSize((char *)frame->registers, 8 * h->register_count);
+    long long failure = status == GC_NO_MEMORY ? -1 : frame->failure;
+    PyObject *fail = PyTuple_GetItem(((host *)frame->host)->self, FAIL);
+    if (registers) Py_DecRef(PyObject_CallFunction(fail, "LLN", failure, (long long)frame->code, registers));
+}
+
+static PyObject *run(gc_frame *frame, const int64_t *words, PyObject *const *arguments, PyObject **held) {
+    const header *h = (const header *)words;
+    PyObject **made = held + h->argument_count + h->cell_count;
+    int status = bind_inputs(frame, words, arguments, held);
+    if (status == GC_OK) status = gc_run(frame, words + h->steps);
+    hold_gil(frame->host);
+    if (status == GC_FAILED || status == GC_NO_MEMORY) raise_failure(frame, h, status);
+    if (status != GC_OK || make_outputs(frame, words, made) != GC_OK) return NULL;
+    PyObject *results = h->is_single ? made[0] : PyList_New(h->result_count);
+    if (!results) return NULL;
+    commit(frame, words, made);
+    for (int64_t i = 0; i < h->result_count; i++) {
+        if (!h->is_single) PyList_SetItem(results, i, made[i]);
+        made[i] = NULL;
+    }
+    return results;
+}
+
+static PyObject *enter(PyObject *self, PyObject *const *arguments, intptr_t count) {
+    const int64_t *words = (const int64_t *)PyBytes_AsString(PyTuple_GetItem(self, WORDS));
+    const header *h = (const header *)words;
+    if (count != h->argument_count) return PyErr_SetString(PyExc_TypeError, "Wrong number of arguments."), NULL;
+
+    /* One stretch of memory holds the registers, the slots and the references that this call owns. */
+    int64_t reference_count = h->argument_count + h->cell_count + h->result_count + h->update_count;
+    int64_t slot_words = h->slot_count * sizeof(gc_slot) / 8, total = h->register_count + slot_words + reference_count;
+    int64_t on_stack[STACK_WORDS], *memory = total <= STACK_WORDS ? on_stack : malloc(8 * total);
+    if (!memory) return PyErr_NoMemory();
+    memcpy(memory, words + h->registers, 8 * h->register_count);
+    memset(memory + h->register_count, 0, 8 * (slot_words + reference_count));
+    memory[0] = gc_threads();
+    host host = {.self = self};
+    gc_frame frame = {.registers = memory, .slots = (gc_slot *)(memory + h->register_count), .host = &host};
+    frame.functions = (void *const *)PyBytes_AsString(PyTuple_GetItem(self, FUNCTIONS));
+    PyObject **references = (PyObject **)(memory + h->register_count + slot_words);
+
+    PyObject *results = run(&frame, words, arguments, references);
+
+    for (int64_t i = 0; i < h->slot_count; i++) gc_release(frame.slots[i].block);
+    for (int64_t i = 0; i < reference_count; i++) Py_DecRef(references[i]);
+    Py_DecRef(host.kept);
+    if (memory != on_stack) free(memory);
+    return results;
+}
+
+static PyMethodDef definition = {"run", enter, METH_FASTCALL, NULL};
+
+/* Appends to the list `made` the callable that is bound to the tuple `self`. */
+void gc_make_callable(PyObject *self, PyObject *made) {
+    int state = PyGILState_Ensure();
+    PyObject *callable = PyCFunction_NewEx(&definition, self, NULL);
+    if (callable) PyList_Append(made, callable);
+    Py_DecRef(callable);
+    PyGILState_Release(state);
+}
+
+/* The address of a function in a shared library, or NULL. The library stays loaded. */
+void *gc_find(const char *path, const char *name) {
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    return library ? dlsym(library, name) : NULL;
+}

@@ -1,0 +1,122 @@
+/* Runs the steps of a program. */
+#include <string.h>
+
+#include "program.h"
+
+/* A routine whose arrays hold this many bytes lets other Python threads run. */
+#define LONG_CALL_BYTES 32768
+#define MOST_CALL_OPERANDS 256
+
+void gc_clear_slot(gc_frame *frame, gc_slot *slot) {
+    if (slot->block) {
+        if (!gc_is_shared(slot->block)) frame->held_bytes -= slot->high - slot->low;
+        gc_release(slot->block);
+    }
+    *slot = (gc_slot){0};
+}
+
+int gc_fill_slot(gc_frame *frame, gc_slot *slot, int64_t bytes) {
+    gc_clear_slot(frame, slot);
+    char *block = gc_allocate((size_t)bytes);
+    if (!block) return frame->code = bytes, GC_NO_MEMORY;
+    *slot = (gc_slot){block, (uintptr_t)block - GC_SLACK, (uintptr_t)block + bytes + GC_SLACK, block, NULL};
+    frame->held_bytes += slot->high - slot->low;
+    if (frame->held_bytes > frame->peak_bytes) gc_expect(frame->peak_bytes = frame->held_bytes);
+    return GC_OK;
+}
+
+static int take(gc_frame *frame, gc_slot *slot, int64_t bytes, gc_slot *original) {
+    if (original->block ? gc_is_shared(original->block) : !original->object) {
+        if (gc_fill_slot(frame, slot, bytes) != GC_OK) return GC_NO_MEMORY;
+        memcpy(slot->data, original->data, bytes);
+        return GC_OK;
+    }
+    gc_clear_slot(frame, slot);
+    *slot = *original;
+    if (original->block) *original = (gc_slot){0};
+    return GC_OK;
+}
+
+static void alias(gc_frame *frame, gc_slot *slot, const gc_slot *original) {
+    gc_slot copy = *original;
+    if (copy.block) gc_retain(copy.block);
+    /* Only the input itself may be changed in place. */
+    if (copy.data) copy.object = NULL;
+    gc_clear_slot(frame, slot);
+    *slot = copy;
+}
+
+static int64_t read_integer(const char *data, int64_t offset, int64_t size) {
+    switch (size) {
+    case -1: return ((const int8_t *)data)[offset];
+    case -2: return ((const int16_t *)data)[offset];
+    case -4: return ((const int32_t *)data)[offset];
+    case 1: return ((const uint8_t *)data)[offset];
+    case 2: return ((const uint16_t *)data)[offset];
+    case 4: return ((const uint32_t *)data)[offset];
+    case 8: return ((const int64_t *)data)[offset] < 0 ? INT64_MAX : ((const int64_t *)data)[offset];
+    default: return ((const int64_t *)data)[offset];
+    }
+}
+
+static int call(gc_frame *frame, const int64_t *words, const int64_t *end) {
+    void *arrays[MOST_CALL_OPERANDS];
+    int64_t parameters[MOST_CALL_OPERANDS];
+    const int64_t *word = words + 3;
+    size_t bytes = 0;
+    for (int64_t i = 0; i < words[2]; i++, word += 2) {
+        const gc_slot *slot = &frame->slots[word[0]];
+        arrays[i] = slot->data + frame->registers[word[1]];
+        bytes += slot->high - slot->low;
+    }
+    for (int64_t i = 0; word < end; i++) parameters[i] = frame->registers[*word++];
+    if (bytes >= LONG_CALL_BYTES) gc_host_long_work(frame);
+    int code = ((gc_routine)frame->functions[words[0]])(arrays, parameters);
+    if (code == GC_OK) return GC_OK;
+    frame->failure = words[1];
+    frame->code = code;
+    return code == GC_NO_MEMORY ? GC_NO_MEMORY : GC_FAILED;
+}
+
+static int64_t saturated_sum(int64_t a, int64_t b) {
+    int64_t sum;
+    return !__builtin_add_overflow(a, b, &sum) ? sum : a < 0 ? INT64_MIN : INT64_MAX;
+}
+
+static int64_t saturated_product(int64_t a, int64_t b) {
+    int64_t product;
+    return !__builtin_mul_overflow(a, b, &product) ? product : (a < 0) != (b < 0) ? INT64_MIN : INT64_MAX;
+}
+
+int gc_run(gc_frame *frame, const int64_t *w) {
+    int64_t *r = frame->registers;
+    gc_slot *s = frame->slots;
+    for (int status = GC_OK;;) {
+        switch (w[0]) {
+        case OP_END: return GC_OK;
+        case OP_ADD: r[w[1]] = saturated_sum(r[w[2]], r[w[3]]), w += 4; continue;
+        case OP_MULTIPLY: r[w[1]] = saturated_product(r[w[2]], r[w[3]]), w += 4; continue;
+        case OP_DIVIDE: r[w[1]] = gc_floordiv_int64(r[w[2]], r[w[3]]), w += 4; continue;
+        case OP_MIN: r[w[1]] = r[w[2]] < r[w[3]] ? r[w[2]] : r[w[3]], w += 4; continue;
+        case OP_MAX: r[w[1]] = r[w[2]] > r[w[3]] ? r[w[2]] : r[w[3]], w += 4; continue;
+        case OP_AT_LEAST: r[w[1]] = r[w[2]] >= r[w[3]], w += 4; continue;
+        case OP_SELECT: r[w[1]] = r[w[2]] ? r[w[3]] : r[w[4]], w += 5; continue;
+        case OP_MOVE: r[w[1]] = r[w[2]], w += 3; continue;
+        case OP_JUMP: w += 3 + (r[w[1]] ? 0 : w[2]); continue;
+        case OP_READ: r[w[1]] = read_integer(s[w[2]].data, w[3], w[4]), w += 5; continue;
+        case OP_ALIAS: alias(frame, &s[w[1]], &s[w[2]]), w += 3; continue;
+        case OP_RELEASE: gc_clear_slot(frame, &s[w[1]]), w += 2; continue;
+        case OP_LAUNCH: gc_launch(frame, w + 2), w += w[1]; continue;
+        case OP_CHECK:
+            if (!r[w[1]]) return frame->failure = w[2], GC_FAILED;
+            w += 3;
+            continue;
+        case OP_NEXT: status = gc_host_poll(frame), w += 4 + (++r[w[1]] < r[w[2]] ? w[3] : 0); break;
+        case OP_ALLOCATE: status = gc_fill_slot(frame, &s[w[1]], r[w[2]]), w += 3; break;
+        case OP_TAKE: status = take(frame, &s[w[1]], r[w[2]], &s[w[3]]), w += 4; break;
+        case OP_CALL: status = call(frame, w + 2, w + w[1]), w += w[1]; break;
+        case OP_CALLBACK: status = gc_host_callback(frame, w + 2), w += w[1]; break;
+        }
+        if (status != GC_OK) return status;
+    }
+}

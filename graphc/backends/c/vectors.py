@@ -1,0 +1,253 @@
+"""Prints expressions as statements on vectors, in the vector extension of GCC and Clang.
+
+The innermost loop's counter is replaced by a vector's start plus `lane`. What depends on `lane` is a vector.
+A condition is a mask of integers as wide as the kernel's widest element.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from graphc import ir
+from graphc.backends.printer import INFIX, Printer, Scope, c_type
+from graphc.ir import INDEX, Expr, polynomial
+from graphc.ir.expr import walk
+from graphc.ir.scalar import substitute
+
+#: The position of the loop over a vector's lanes.
+LANE = 99
+_FLOAT_HELPERS = ("fma", "sqrt", "floor", "ceil", "trunc", "rint")
+
+
+def item_size(dtype: str) -> int:
+    """The bytes of one element."""
+    return 8 if dtype == INDEX else np.dtype(dtype).itemsize
+
+
+def lane_pattern(index: Expr, lane: Expr) -> tuple[Expr, list[int]] | None:
+    """`index` as a part that all lanes share plus a small constant for each lane, if it is of that form."""
+    moving, shared = polynomial.split(index, lambda monomial: lane in monomial.axes)
+    if moving.axes - {lane} or any(part.op in ("symbol", "load") for part in walk([moving])):
+        return None
+    steps = [substitute(moving, {lane: ir.index(position)}).value for position in range(lane.args[0].value)]
+    return (shared, steps) if all(step is not None and abs(step) < 2**20 for step in steps) else None
+
+
+class VectorPrinter(Printer):
+    """Prints for vectors of `lanes` elements, of which the widest have `width` bytes."""
+
+    def __init__(self, lanes: int, width: int) -> None:
+        super().__init__()
+        self.lanes, self.lane = lanes, polynomial.axis(LANE, ir.index(lanes))
+        self.mask_dtype = f"int{8 * width}"
+        #: The dtypes whose vector types are used.
+        self.dtypes: dict[str, None] = {}
+        #: In a row's last, partial vector: the name of the number of lanes that count.
+        self.active: str | None = None
+
+    def type(self, dtype: str) -> str:
+        """The name of the vector type for values of `dtype`."""
+        dtype = {"bool": self.mask_dtype, INDEX: "int64"}.get(dtype, dtype)
+        self.dtypes[dtype] = None
+        return vector_type(dtype, self.lanes)
+
+    def constants(self, dtype: str, values: Sequence[int]) -> str:
+        """A vector literal."""
+        return f"({self.type(dtype)}){{{', '.join(map(str, values))}}}"
+
+    def vector(self, scope: Scope, value: Expr) -> str:
+        """The name of the vector that holds `value` in `scope`."""
+        pending = [value]
+        while pending:
+            part = pending[-1]
+            if scope.find(("vector", part)):
+                pending.pop()
+            elif missing := [arg for arg in self._operands(part) if not scope.find(("vector", arg))]:
+                pending += reversed(missing)
+            else:
+                home = scope.home(part.axes - {self.lane})
+                home.names["vector", part] = self._compute(home, part)
+        return scope.find(("vector", value)) or ""
+
+    def _operands(self, value: Expr) -> Sequence[Expr]:
+        """The arguments that must be vectors already. Indices are worked out where they are used."""
+        if self.lane not in value.axes or value.op == "fold" or value.dtype == INDEX:
+            return ()
+        return [arg for arg in value.args if arg.dtype != INDEX]
+
+    def _compute(self, scope: Scope, value: Expr) -> str:
+        type = self.type(value.dtype)
+        if self.lane not in value.axes:
+            shared = self.scalar(scope, value)
+            return self.declare(scope, type, f"{type}_of({'-' * (value.dtype == 'bool')}{shared})")
+        if value.op == "fold":
+            return self._vector_fold(scope, value)
+        if value.op == "load":
+            text = self._vector_load(scope, value)
+        elif value.dtype == INDEX or value.args[0].dtype == INDEX:
+            text = self._from_index(scope, value)
+        else:
+            args = [scope.find(("vector", arg)) or "" for arg in value.args]
+            if value.op == "rarely":
+                return self._rarely(scope, value, args)
+            text = self._operation(value, args)
+            if text is None:
+                return self._by_lane(scope, value, args)
+        return self._by_lane(scope, value, None) if text is None else self.declare(scope, type, text)
+
+    def lane_loop(self, scope: Scope) -> tuple[Scope, str]:
+        """A block that runs for each lane that counts, and its header."""
+        # Outside the innermost loop, a vector serves full and partial turns alike.
+        limit = self.active if self.active and scope.find("partial") else self.lanes
+        return scope.inner(self.lane), f"for (int {self.lane} = 0; {self.lane} < {limit}; {self.lane}++)"
+
+    def _by_lane(self, scope: Scope, value: Expr, args: Sequence[str] | None) -> str:
+        """What has no vector form: from its arguments' lanes, or without `args` wholly in scalars."""
+        result = self.declare(scope, self.type(value.dtype), "{0}", "")
+        body, header = self.lane_loop(scope)
+        text = (
+            self.scalar(body, value)
+            if args is None
+            else self.render(value, [f"{a}[{self.lane}]" for a in args])
+        )
+        body.lines.append(f"{result}[{self.lane}] = {'-' * (value.dtype == 'bool')}{text};")
+        body.close(header)
+        return result
+
+    def _rarely(self, scope: Scope, value: Expr, args: Sequence[str]) -> str:
+        condition, usual, *operands = args
+        result = self.declare(scope, self.type(value.dtype), usual, "")
+        text = self.call(value.attr, value.dtype, [f"{operand}[l]" for operand in operands])
+        scope.lines.append(f"if (__builtin_expect({self.type('bool')}_any({condition}), 0))")
+        scope.lines.append(
+            f"    for (int l = 0; l < {self.lanes}; l++) if ({condition}[l]) {result}[l] = {text};"
+        )
+        return result
+
+    def _vector_fold(self, scope: Scope, fold: Expr) -> str:
+        counter, term = fold.args
+        total = self.declare(
+            scope, self.type(fold.dtype), self.vector(scope, ir.identity_of(fold.attr, fold.dtype)), ""
+        )
+        body = scope.inner(counter)
+        body.lines.append(
+            f"{total} = {self.combine_vectors(fold.attr, fold.dtype, total, self.vector(body, term))};"
+        )
+        body.close(self.counting(scope, counter))
+        return total
+
+    def combine_vectors(self, combiner: str, dtype: str, a: str, b: str) -> str:
+        """The text for "add", "mul", "max" or "min" of two vectors."""
+        if dtype == "bool" or combiner in INFIX:
+            return self.combine(combiner, dtype, a, b)
+        return f"{self.type(dtype)}_{combiner}({a}, {b})"
+
+    def as_mask(self, comparison: str, dtype: str) -> str:
+        """The result of comparing vectors of `dtype`, as a mask."""
+        if item_size(dtype) == item_size(self.mask_dtype):
+            return f"({self.type('bool')})({comparison})"
+        return f"__builtin_convertvector({comparison}, {self.type('bool')})"
+
+    def blend(self, mask: str, dtype: str, if_true: str, if_false: str) -> str:
+        """The text that chooses between two vectors, lane by lane."""
+        bits = self.type(self.mask_dtype if dtype == "bool" else f"int{8 * item_size(dtype)}")
+        mask = mask if bits == self.type("bool") else f"__builtin_convertvector({mask}, {bits})"
+        return f"GC_BLEND({self.type(dtype)}, {bits}, {mask}, {if_true}, {if_false})"
+
+    def _operation(self, value: Expr, args: Sequence[str]) -> str | None:
+        type, source = self.type(value.dtype), value.args[-1].dtype
+        match value.op:
+            case "lt" | "le" | "eq" | "ne":
+                return self.as_mask(f"{args[0]} {INFIX[value.op]} {args[1]}", source)
+            case "select":
+                return self.blend(args[0], value.dtype, args[1], args[2])
+            case "cast" if source == "bool":
+                return f"__builtin_convertvector(-{args[0]}, {type})"
+            case "cast":
+                return f"__builtin_convertvector({args[0]}, {type})"
+            case "bitcast":
+                return f"({type}){args[0]}"
+            case "neg" | "not":
+                return ("-" if value.op == "neg" else "~") + args[0]
+            case "max" | "min":
+                return self._extreme(value, args)
+            case "shl" | "shr" if value.args[1].op == "const":
+                return f"{args[0]} {INFIX[value.op]} {value.args[1].attr}"
+            case op if op in INFIX:
+                return f"{args[0]} {INFIX[op]} {args[1]}"
+            case op if op in _FLOAT_HELPERS or op == "mulhi":
+                return f"{type}_{op}({', '.join(args)})"
+        return None
+
+    def _extreme(self, value: Expr, args: Sequence[str]) -> str:
+        # Beside a number that is no NaN, one instruction does it: that gives its second operand for a NaN.
+        for known, names in zip(value.args, (args, args[::-1])):
+            if value.dtype.startswith("float") and known.op == "const" and known.attr == known.attr:
+                return f"{self.type(value.dtype)}_{value.op}_or_second({', '.join(names)})"
+        return self.combine_vectors(value.op, value.dtype, *args)
+
+    def _from_index(self, scope: Scope, value: Expr) -> str | None:
+        """An index as a vector: compared with 0, or converted to a number."""
+        found = lane_pattern(value if value.dtype == INDEX else value.args[0], self.lane)
+        if found is None:
+            return None
+        shared, steps = found
+        if value.op == "nonnegative":
+            least = ir.minimum(ir.maximum(-shared, min(steps)), max(steps) + 1)
+            bound = f"{self.type(self.mask_dtype)}_of({self.scalar(scope, least)})"
+            return self.as_mask(f"{self.constants(self.mask_dtype, steps)} >= {bound}", self.mask_dtype)
+        dtype = "int64" if value.dtype.startswith("float") else value.dtype
+        wrapped = np.array(steps).astype("int64" if dtype == INDEX else dtype).tolist()
+        total = f"{self.type(dtype)}_of({self.scalar(scope, shared)}) + {self.constants(dtype, wrapped)}"
+        return (
+            total if dtype == value.dtype else f"__builtin_convertvector({total}, {self.type(value.dtype)})"
+        )
+
+    def _vector_load(self, scope: Scope, load: Expr) -> str | None:
+        """One or two whole vectors from memory, shuffled, if they hold all that the lanes need."""
+        found = lane_pattern(load.args[0], self.lane)
+        if found is None or max(found[1]) - min(found[1]) >= 2 * self.lanes:
+            return None
+        shared, steps = found
+        # Taps at 2 * i and 2 * i + 1 then read the same two vectors.
+        is_pairs = steps == list(range(0, 2 * self.lanes, 2))
+        shift = min(steps) - (polynomial.terms(shared).get(polynomial.ONE, 0) % 2 if is_pairs else 0)
+        picks = [step - shift for step in steps]
+        is_exact = sorted(picks) == list(range(self.lanes)) and not load.attr[1] and not scope.find("partial")
+        parts = [
+            self._whole(scope, load, shared + shift + start, is_exact)
+            for start in range(0, max(picks) + 1, self.lanes)
+        ]
+        dtype = "uint8" if load.dtype == "bool" else load.dtype
+        text = parts[0]
+        if picks != list(range(self.lanes)):
+            bits = self.type(f"int{8 * item_size(dtype)}")
+            text = f"GC_SHUFFLE({bits}, {parts[0]}, {parts[-1]}, {', '.join(map(str, picks))})"
+        return self.as_mask(f"{text} != 0", dtype) if load.dtype == "bool" else text
+
+    def _whole(self, scope: Scope, load: Expr, start: Expr, is_exact: bool) -> str:
+        array = load.attr[0]
+        if not scope.find((array, start)):
+            type, offset = (
+                self.type("uint8" if load.dtype == "bool" else load.dtype),
+                self.scalar(scope, start),
+            )
+            text = (
+                f"{type}_load({array} + {offset})" if is_exact else f"GC_LOAD_NEAR({type}, {array}, {offset})"
+            )
+            scope.names[array, start] = self.declare(scope, type, text)
+        return scope.find((array, start)) or ""
+
+
+def vector_type(dtype: str, lanes: int) -> str:
+    """A name such as `f32x8`."""
+    return f"{dtype[0]}{8 * item_size(dtype)}x{lanes}"
+
+
+def declaration(dtype: str, lanes: int) -> str:
+    """The line that makes vectors.h define a vector type and its helpers."""
+    size, name = item_size(dtype), vector_type(dtype, lanes)
+    lines = f"GC_VECTOR({name}, {c_type(dtype)}, {lanes})"
+    if dtype.startswith("float"):
+        return f"{lines} GC_FLOAT{8 * size}_{size * lanes}({name}, {vector_type(f'int{8 * size}', lanes)})"
+    return f"{lines} GC_INTEGER({name}, {lanes})" + f" GC_MULHI_{size * lanes}({name})" * (dtype == "uint32")

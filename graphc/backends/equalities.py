@@ -1,0 +1,38 @@
+"""Extents that checks have shown to be equal. Writing them alike lets their loops fuse."""
+
+from graphc.ir import Expr
+from graphc.ir.expr import walk
+from graphc.ir.scalar import rewrite
+
+
+class Equalities:
+    """Replaces each extent by the simplest one that is known to equal it."""
+
+    def __init__(self, outer: "Equalities | None" = None) -> None:
+        self._outer = outer
+        self._simpler: dict[Expr, Expr] = {}
+        self._memo: dict[Expr, Expr] = {}
+
+    def add(self, a: Expr, b: Expr) -> None:
+        """Notes that `a == b`."""
+        simple, other = sorted((self.resolve(a), self.resolve(b)), key=_complexity)
+        for old, new in ((other, simple), (simple, other)):
+            if old.op not in ("const", "sum", "product") and old not in walk([new]):
+                self._simpler[old] = new
+                self._memo.clear()
+                return
+
+    def resolve(self, value: Expr) -> Expr:
+        """`value`, which may be any expression, with its extents in their simplest form."""
+        if self._outer is not None:
+            value = self._outer.resolve(value)
+        return rewrite([value], self._memo, self._visit)[0] if self._simpler else value
+
+    def _visit(self, part: Expr) -> Expr:
+        return self.resolve(self._simpler[part]) if part in self._simpler else part
+
+
+def _complexity(extent: Expr) -> tuple[int, int]:
+    if extent.op == "symbol":
+        return 1 + extent.attr[1], extent.attr[0]
+    return (0, 0) if extent.op == "const" else (3, len(walk([extent])))

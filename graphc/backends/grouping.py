@@ -1,0 +1,69 @@
+"""Groups work that can share loops, and orders the groups.
+
+It is used twice. Stages that share their outer loops form a launch, which runs tile by tile. Within a launch,
+stages that share all loops form a kernel.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TypeVar
+
+from graphc.backends.work import Work
+from graphc.ir import Array
+
+Item = TypeVar("Item", bound=Work)
+
+
+def dependencies(items: Sequence[Item]) -> dict[Item, list[Item]]:
+    """For each item, the earlier ones that it must wait for."""
+    place = {item: position for position, item in enumerate(items)}
+    writers: dict[Array, list[Item]] = defaultdict(list)
+    found = {}
+    for item in items:
+        earlier = [writer for array in [*item.reads(), *item.writes()] for writer in writers[array]]
+        found[item] = sorted({*earlier, *(item.after & place.keys())}, key=place.__getitem__)  # type: ignore[misc]
+        for array in item.writes():
+            writers[array].append(item)
+    return found
+
+
+def group(
+    items: Sequence[Item],
+    can_join: Callable[[Item, Item], bool],
+    kinship: Callable[[Item], Iterable[Hashable]],
+) -> list[list[Item]]:
+    """Groups of `items` in an order in which they can run, each in its original order.
+
+    An item may join one that it waits for if `can_join(earlier, later)`. Independent items join if they
+    have a key of `kinship` in common. Each item gets a level, which rises wherever joining is not allowed;
+    groups lie within a level, so no two can wait for each other.
+    """
+    import networkx  # noqa: PLC0415  (slow to import, and not needed for a cached program)
+
+    graph = networkx.DiGraph()
+    graph.add_nodes_from(items)
+    level: dict[Item, int] = {}
+    for item, earlier in dependencies(items).items():
+        graph.add_edges_from((other, item, {"gap": int(not can_join(other, item))}) for other in earlier)
+        level[item] = max((level[other] + edge["gap"] for other, edge in graph.pred[item].items()), default=0)
+    # A producer that has time to spare waits for a reader that it can join.
+    for item in reversed(items):
+        latest = [(level[other] - edge["gap"], edge["gap"]) for other, edge in graph.succ[item].items()]
+        is_joined = any(level[other] == level[item] for other in graph.pred[item])
+        if latest and min(latest)[1] == 0 and not is_joined:
+            level[item] = min(latest)[0]
+
+    joined = networkx.utils.UnionFind(items)
+    relatives: dict[Hashable, Item] = {}
+    for item in items:
+        joined.union(item, *[other for other in graph.pred[item] if level[other] == level[item]])
+        joined.union(item, *[relatives.setdefault((level[item], key), item) for key in kinship(item)])
+    groups: dict[Item, list[Item]] = defaultdict(list)
+    for item in items:
+        groups[joined[item]].append(item)
+    order = networkx.DiGraph()
+    order.add_nodes_from(groups)
+    order.add_edges_from((joined[a], joined[b]) for a, b in graph.edges if joined[a] is not joined[b])
+    place = {item: position for position, item in enumerate(items)}
+    leaders = networkx.lexicographical_topological_sort(order, key=lambda leader: place[groups[leader][-1]])
+    return [groups[leader] for leader in leaders]

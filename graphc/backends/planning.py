@@ -1,0 +1,144 @@
+"""From a rewritten graph to a `Program`: lower, fuse, order, and say when each array lives."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from graphc import ir
+from graphc.backends.inlining import inline_cheap, inline_single_use, normalize
+from graphc.backends.launches import LaunchPlan, group_launches
+from graphc.backends.lowering import Recorder
+from graphc.backends.overwriting import overwrite_originals
+from graphc.backends.program import Alias, Allocate, Assign, Choose, Program, Release, Repeat
+from graphc.backends.reductions import prepare_reductions
+from graphc.backends.work import Block, Branch, Call, Callback, Check, Loop, Open, Read, Stage, Take, Work
+from graphc.graph.fgraph import FunctionGraph
+from graphc.ir import Array, Expr, product
+from graphc.ir.polynomial import ZERO
+
+
+def plan(fgraph: FunctionGraph, updated_inputs: Sequence[int]) -> Program:
+    """The program for `fgraph`. Its last outputs are the next values of the inputs at `updated_inputs`."""
+    recorder = Recorder()
+    inputs = [recorder.declare(variable) for variable in fgraph.inputs]
+    with recorder.block() as block:
+        block.results = recorder.graph(fgraph, inputs)
+    shapes = [block.shape(array) for array in block.results]
+    normalize(block)
+    inline_cheap(block, {})
+    next_values = block.results[len(block.results) - len(updated_inputs) :]
+    updates = {value: inputs[position] for value, position in zip(next_values, updated_inputs)}
+    planner = _Planner(recorder)
+    steps, last_steps, donated = planner.block_steps(block, updates=updates)
+    outputs = list(zip(block.results, shapes))
+    used = set(block.free_reads()) | planner.used
+    constants = {array: data for array, data in recorder.constants.items() if array in used}
+    return Program(inputs, constants, outputs, steps, last_steps, donated, planner.threads)
+
+
+class _Planner:
+    def __init__(self, recorder: Recorder) -> None:
+        self.new_symbol = recorder.symbol
+        self.threads = recorder.symbol()
+        self.used: set[Array] = set()
+
+    def block_steps(
+        self,
+        block: Block,
+        states: Collection[Array] = (),
+        stacks: Collection[Array] = (),
+        updates: Mapping[Array, Array] | None = None,
+    ) -> tuple[list[Any], list[Any], list[Array]]:
+        """The steps of a block, those of its last phase, and the inputs that the last phase overwrites."""
+        prepare_reductions(block, self.new_symbol)
+        inline_single_use(block)
+        last_phase = overwrite_originals(block, states, updates or {})
+        takes = [item for item in last_phase if isinstance(item, Take)]
+        groups = group_launches(block.items) + [[take] for take in takes]
+        last_groups: list[list[Work]] = [[item] for item in last_phase if item not in takes]
+
+        touched = [
+            {a: None for item in members for a in [*item.reads(), *item.writes()]}
+            for members in groups + last_groups
+        ]
+        self.used.update(*touched)
+        kept = {*block.results, *stacks, *[array for arrays in touched[len(groups) :] for array in arrays]}
+        remaining = Counter(array for arrays in touched for array in arrays)
+        outside = kept | {array for array, count in remaining.items() if count > 1}
+        allocated = set(stacks)
+        steps: list[Any] = list(block.prologue)
+        for members, arrays in zip(groups, touched):
+            steps += self.group_steps(block, members, outside, allocated)
+            allocated.update(array for item in members for array in item.writes())
+            remaining.subtract(arrays.keys())
+            dying = [a for a in arrays if not remaining[a] and a in allocated and a not in kept]
+            steps += map(Release, dying)
+        last_steps = [
+            step for members in last_groups for step in self.group_steps(block, members, outside, allocated)
+        ]
+        return steps, last_steps, [take.array for take in takes]
+
+    def group_steps(
+        self, block: Block, members: list[Any], outside: set[Array], allocated: set[Array]
+    ) -> list[Any]:
+        match item := members[0]:
+            case Stage():
+                return list(LaunchPlan(block, members, outside, self.threads).steps(allocated))
+            case Call():
+                call = dataclasses.replace(item, parameters=list(map(block.resolve, item.parameters)))
+                return [*[Allocate(array, product(block.shape(array))) for array in item.results], call]
+            case Take():
+                return [Allocate(item.target, product(block.shape(item.target)), item.array)]
+            case Check() | Read() | Callback():
+                return [item]
+            case Loop():
+                return self.loop_steps(block, item)
+            case Open():
+                return _open_steps(item)
+            case Branch():
+                return self.branch_steps(item)
+        return []
+
+    def loop_steps(self, block: Block, loop: Loop) -> list[Any]:
+        steps: list[Any] = [Assign(n, ZERO) for stack in loop.late_stacks for n in stack.shape[1:]]
+        steps += [Allocate(stack, product(block.shape(stack))) for stack in loop.stacks]
+        steps += map(Alias, loop.states, loop.initial)
+        body, _, _ = self.block_steps(loop.body, loop.states, loop.stacks)
+        limit = self.new_symbol() if loop.stop is None else loop.done
+        if loop.stop is not None:
+            flag = self.new_symbol()
+            body += [Read(flag, loop.stop, 0), Choose(flag > 0, [Assign(limit, loop.counter + 1)])]
+        # All states change at once, so one that becomes another waits in a spare array.
+        values = loop.body.results[: len(loop.states)]
+        spares = {value: Array(value.shape, value.dtype) for value in values if value in loop.states}
+        body += [Alias(spare, value) for value, spare in spares.items()]
+        body += [Alias(state, spares.get(value, value)) for state, value in zip(loop.states, values)]
+        body += map(Release, [*spares.values(), *_own_results(loop.body)])
+        return [*steps, Assign(limit, loop.count), Repeat(loop.counter, limit, body)]
+
+    def branch_steps(self, branch: Branch) -> list[Any]:
+        sides = []
+        for block, shapes in zip(branch.blocks, branch.shapes):
+            steps, _, _ = self.block_steps(block)
+            for result, value, shape in zip(branch.results, block.results, shapes):
+                steps += [Assign(n, extent) for n, extent in zip(result.shape, shape) if n in branch.symbols]
+                steps.append(Alias(result, value))
+            sides.append([*steps, *map(Release, _own_results(block))])
+        return [Choose(branch.condition, *sides)]
+
+
+def _own_results(block: Block) -> list[Array]:
+    written = {array for item in block.items for array in item.writes()}
+    return [array for array in dict.fromkeys(block.results) if array in written]
+
+
+def _open_steps(item: Open) -> list[Any]:
+    fixed: tuple[Expr, ...] = item.stack.shape[1:]
+    first = [*map(Assign, fixed, item.row_shape), Allocate(item.stack, item.stack.size)]
+    message = "Each step of a loop must give the same shape, but one gave {} and a later one {}."
+    is_same = ir.all_of(map(ir.equal, fixed, item.row_shape))
+    return [
+        Choose(item.counter < 1, first),
+        Check(is_same, ValueError, message, (fixed, item.row_shape), item.source),
+    ]

@@ -1,0 +1,127 @@
+"""A `Program`: the steps that compute a function, for any device. Extents are expressions over symbols.
+
+`Check`, `Read`, `Call` and `Callback` of `work` are steps as they stand.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from graphc.backends.kernel import Kernel
+from graphc.ir import Array, Expr, Shape
+from graphc.ir.polynomial import ZERO
+
+
+@dataclass
+class Assign:
+    """Gives `symbol` a value."""
+
+    symbol: Expr
+    value: Expr
+
+
+@dataclass
+class Allocate:
+    """Gives `array` memory for `size` elements. With an `original`, it starts as a copy of that.
+
+    The copy takes over the original's memory if nothing else holds it.
+    """
+
+    array: Array
+    size: Expr
+    original: Array | None = None
+
+
+@dataclass
+class Alias:
+    """Makes `array` share the memory of `original`."""
+
+    array: Array
+    original: Array
+
+
+@dataclass
+class Release:
+    """Drops an array's hold on its memory."""
+
+    array: Array
+
+
+@dataclass
+class View:
+    """Where element 0 of an array lies for one tile.
+
+    It is `per_worker * worker + per_piece * piece - per_row * first row` elements into the array's memory.
+    """
+
+    array: Array
+    per_worker: Expr = ZERO
+    per_piece: Expr = ZERO
+    per_row: Expr = ZERO
+
+
+@dataclass
+class Fill:
+    """Sets a reduction's target to the constant `value`: `count` elements for each row, or each piece."""
+
+    view: View
+    value: Expr
+    count: Expr
+    is_per_piece: bool
+
+
+@dataclass
+class KernelUse:
+    """A kernel with its arguments. One row of the launch is `row_size` of its positions."""
+
+    kernel: Kernel
+    views: list[View]
+    parameters: list[Expr]
+    row_size: Expr
+
+
+@dataclass
+class Launch:
+    """Cuts `rows` into pieces for the threads, and those into tiles. For each tile, all kernels run in turn."""
+
+    rows: Expr
+    piece_rows: Expr
+    tile_rows: Expr
+    fills: list[Fill]
+    kernels: list[KernelUse]
+
+
+@dataclass
+class Repeat:
+    """Runs `body` while `counter`, which starts at 0, is below `count`. The body may lower `count`."""
+
+    counter: Expr
+    count: Expr
+    body: list[Any]
+
+
+@dataclass
+class Choose:
+    """Runs one of two lists of steps."""
+
+    condition: Expr
+    if_true: list[Any]
+    if_false: list[Any] = field(default_factory=list)
+
+
+@dataclass
+class Program:
+    """A whole function.
+
+    `inputs` are the arguments and the shared variables. `outputs` are the results and the updates, with
+    their shapes. The outputs exist once `steps` have run, and only `last_steps`, which cannot fail, may still
+    change them. Those change the `donated` inputs in place, if nothing else holds them.
+    """
+
+    inputs: list[Array]
+    constants: dict[Array, Any]
+    outputs: list[tuple[Array, Shape]]
+    steps: list[Any]
+    last_steps: list[Any]
+    donated: list[Array]
+    #: The symbol for the number of threads.
+    threads: Expr
