@@ -1,7 +1,8 @@
-"""Shows graphs as text."""
+"""Shows graphs as text, and values while a function runs."""
 
 from graphc.graph.text import debugprint, pprint
+from graphc.ops.print import Print
 
 pp = pprint
 
-__all__ = ["debugprint", "pp", "pprint"]
+__all__ = ["Print", "debugprint", "pp", "pprint"]

@@ -24,7 +24,7 @@ def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype:
         dtype = upcast(*given) if given else None
     first, last = (math.cast(x if isinstance(x, Tensor) else np.asarray(x), "float64") for x in (start, stop))
     num = math.cast(as_integer(num, "num"), "int64")
-    steps = math.maximum(num - 1, 1) if endpoint else num
+    steps = math.maximum(num - 1 if endpoint else num, 1)
     # alloc refuses a negative count, which arange takes for 0.
     i = lying_along(alloc(arange(num), num), 0, 1 + max(first.ndim, last.ndim))
     values = math.switch(math.eq(i, steps), last, first + i * pad_rank((last - first) / steps, i.ndim))
