@@ -59,6 +59,8 @@ FITS = [
         lambda x: x, lambda x: x**2, lambda x: x, (-0.3467, 0.3467), (5, 10)),
     Fit("LOG", "log((1 + x) / (1 - x)) = 2 x + x^3 P(x^2)", lambda x: 2 * mp.atanh(x),
         lambda x: 2 * x, lambda x: x**3, lambda x: x**2, (-0.1716, 0.1716), (3, 7)),
+    Fit("LOG_PRECISE", "3 atanh(x) = 3 x + x^3 + x^5 P(x^2)", lambda x: 3 * mp.atanh(x),
+        lambda x: 3 * x + x**3, lambda x: x**5, lambda x: x**2, (-0.1716, 0.1716), (3, 7)),
     Fit("SIN", "sin(x) = x + x^3 P(x^2)", mp.sin,
         lambda x: x, lambda x: x**3, lambda x: x**2, (-0.787, 0.787), (3, 6)),
     Fit("COS", "cos(x) = 1 + x^2 P(x^2)", mp.cos,

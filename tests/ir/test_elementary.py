@@ -21,8 +21,8 @@ BOUNDS = {
     for names, bound in re.findall(r"^\| (`.*`) \| ([\d.]+) ulp \|$", MANUAL, re.MULTILINE)
     for name in re.findall(r"`(\w+)`", names)
 }
-NAMES = [name for name in EXPANSIONS if not name.startswith("philox")]
-EXACT = {"exp2": lambda x: mpmath.power(2, x), "log2": lambda x: mpmath.log(x, 2)}
+NAMES = [name for name in EXPANSIONS if not name.startswith(("philox", "pow"))]
+EXACT = {"exp2": lambda x: mpmath.power(2, x), "log2": lambda x: mpmath.log(x, 2), "pow": mpmath.power}
 
 
 @functools.cache
@@ -42,7 +42,7 @@ def special_values(dtype):
 
 @functools.cache
 def arguments(dtype):
-    """Special values, any bits, ranges that cover each reduction, and what is nearest to multiples of pi/2."""
+    """Special values, any bits, ranges that cover each reduction, and the floats nearest to n * pi / 2."""
     rng, count = np.random.default_rng(fetch_seed()), 20000 if dtype == "float32" else 400
     ranges = [rng.uniform(-reach, reach, count) for reach in (0.5, 1.5, 6, 110, 760, 7000, 3e7)]
     any_bits = rng.integers(0, 256, count * np.dtype(dtype).itemsize, "uint8").view(dtype)
@@ -50,10 +50,10 @@ def arguments(dtype):
     return np.concatenate([special_values(dtype), any_bits, *[x.astype(dtype) for x in (*ranges, turns)]])
 
 
-def errors(name, x, found):
-    """In units in the last place. Where the result is 0 or not finite, all but that very value is infinite."""
+def errors(name, found, x, *others):
+    """In units in the last place. Where the result is 0 or not finite, any other value has no bound."""
     with np.errstate(all="ignore"):
-        wide = getattr(scipy.special if name == "erf" else np, name)(x.astype("float64"))
+        wide = getattr(scipy.special if name == "erf" else np, name)(x.astype("float64"), *others)
         rounded = wide.astype(x.dtype)
         is_ordinary = np.isfinite(rounded) & (rounded != 0) & np.isfinite(x)
         unit = np.spacing(np.minimum(abs(rounded), np.finfo(x.dtype).max / 1.5)).astype("float64")
@@ -62,7 +62,9 @@ def errors(name, x, found):
             exact = EXACT.get(name) or getattr(mpmath, name)
             with mpmath.workprec(100):
                 for i in np.flatnonzero(is_ordinary):
-                    error[i] = abs(exact(mpmath.mpf(x[i])) - mpmath.mpf(found[i])) / unit[i]
+                    error[i] = (
+                        abs(exact(*[mpmath.mpf(v[i]) for v in (x, *others)]) - mpmath.mpf(found[i])) / unit[i]
+                    )
     # At the very edge of underflow, the least denormal is as good as 0.
     is_zero = (rounded == 0) & (x != 0) & (abs(found) <= np.finfo(x.dtype).smallest_subnormal)
     is_same = ((found == rounded) | is_zero) & (np.signbit(found) == np.signbit(rounded))
@@ -76,8 +78,22 @@ def bits(x):
 @pytest.mark.parametrize("name", NAMES)
 def test_native_error_is_within_the_documented_bound(name, dtype):
     x = arguments(dtype)
-    error = errors(name, x, native(dtype)(x)[name])
+    error = errors(name, native(dtype)(x)[name], x)
     assert error.max() <= BOUNDS[name], f"at {x[error.argmax()]!r}"
+
+
+def test_native_power_is_within_its_bound_and_exact_where_it_can_be(dtype, rng):
+    a, b = T.vector(dtype=dtype), T.vector(dtype=dtype)
+    power, info = graphc.function([a, b], a**b, "FAST_RUN"), np.finfo(dtype)
+    x = np.r_[rng.uniform(0.5, 2, 3000), 2 ** rng.uniform(info.minexp, info.maxexp - 1, 1000)]
+    y = rng.uniform(-1.2, 1.2, len(x)) * info.maxexp * rng.choice([0.01, 1, 1, 9], len(x)) / np.log2(x)
+    edges = [0, info.smallest_subnormal, 0.5, 1, 2, 3, 1e20, info.max, np.inf, np.nan]
+    bases, exponents = np.meshgrid(*[np.r_[edges, np.negative(edges)]] * 2)
+    x, y = np.r_[x, bases.flat].astype(dtype), np.r_[y, exponents.flat].astype(dtype)
+    assert errors("pow", power(x, y), x, y).max() <= BOUNDS["pow"]
+    whole = [(base, k, base**k) for base in range(2, 1000) for k in range(53) if base**k < 2**info.nmant]
+    x, y, expected = np.array(whole, dtype).T
+    np.testing.assert_array_equal(power(x, y), expected)
 
 
 def test_native_results_that_are_whole_numbers_are_exact(dtype):

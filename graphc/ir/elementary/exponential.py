@@ -38,6 +38,13 @@ def _exp_near_zero(r: Expr, scale: float = 1) -> Expr:
     return fma(fma(tail, r, scale), r, scale)
 
 
+def scaled(value: Expr, exponent: Expr) -> Expr:
+    """`value * 2 ** n`, where the bits `exponent` end in `n + 2 * bias`. It may be denormal."""
+    form = FORMATS[value.dtype]
+    half = exponent >> 1 << form.fraction
+    return value * form.from_bits(half) * form.from_bits((exponent << form.fraction) - half)
+
+
 def exp(x: Expr, is_binary: bool = False) -> Expr:
     """`e ** x`, or if `is_binary` then `2 ** x`."""
     form = FORMATS[x.dtype]
@@ -50,8 +57,7 @@ def exp(x: Expr, is_binary: bool = False) -> Expr:
         return _exp_near_zero(r, 2.0**-HEADROOM) * form.from_bits(exponent << form.fraction)
     offset = 2 * form.bias
     exponent, r = _reduce(minimum(maximum(x, -offset * unit), (form.bias + 2) * unit), offset, is_binary)
-    half = exponent >> 1 << form.fraction
-    return _exp_near_zero(r) * form.from_bits(half) * form.from_bits((exponent << form.fraction) - half)
+    return scaled(_exp_near_zero(r), exponent)
 
 
 def exp2(x: Expr) -> Expr:

@@ -30,14 +30,19 @@ def _negated_exponent(field: Expr, dtype: str, excess: Expr | int = 0) -> Expr:
     return excess + (whole + form.bias) - form.from_bits(field >> form.fraction | form.bits_of(whole))
 
 
+def split_normal(x: Expr, excess: Expr | int = 0) -> tuple[Expr, Expr]:
+    """`excess - k` and `f`, for a positive normal `x`."""
+    form, field = FORMATS[x.dtype], _exponent_field(x)
+    return _negated_exponent(field, x.dtype, excess), form.from_bits(bits(x) - field + form.bits_of(1)) - 1
+
+
 def _split(x: Expr) -> tuple[Expr, Expr]:
     """`-k` and `log(1 + f)`."""
     form = FORMATS[x.dtype]
     is_denormal = x < 2.0 ** (1 - form.bias)
     normal = select(is_denormal, x * 2.0**form.fraction, x)
-    field = _exponent_field(normal)
-    minus_k = _negated_exponent(field, x.dtype, select(is_denormal, constant(form.fraction, x.dtype), 0))
-    return minus_k, _log1p_near_zero(form.from_bits(bits(normal) - field + form.bits_of(1)) - 1)
+    minus_k, f = split_normal(normal, select(is_denormal, constant(form.fraction, x.dtype), 0))
+    return minus_k, _log1p_near_zero(f)
 
 
 def _inside_domain(x: Expr, value: Expr) -> Expr:
