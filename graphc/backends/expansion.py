@@ -5,26 +5,27 @@ from collections.abc import Sequence
 from graphc import ir
 from graphc.ir import INDEX, Expr
 from graphc.ir.elementary import EXPANSIONS
-from graphc.ir.expr import node
+from graphc.ir.expr import node, walk
 from graphc.ir.scalar import bitcast, rewrite
 
 
-def expand(values: Sequence[Expr]) -> list[Expr]:
+def expand(values: Sequence[Expr], memo: dict[Expr, Expr] | None = None) -> list[Expr]:
     """`values` with the functions that have an expansion written out, and with portable conversions."""
-    memo: dict[Expr, Expr] = {}
+    memo = {} if memo is None else memo
+    for part in walk(values, memo.__contains__):
+        # An expansion sees its operands as they were written, since their form may allow a shortcut.
+        is_known = part.op == "call" and part.attr in EXPANSIONS
+        if is_known and (written := EXPANSIONS[part.attr](*part.args)) is not None:
+            memo[part] = expand([written], memo)[0]
+    return rewrite(values, memo, _portable)
 
-    def visit(part: Expr) -> Expr:
-        if part.op == "call" and part.attr in EXPANSIONS and part.dtype.startswith("float"):
-            written = EXPANSIONS[part.attr](*part.args)
-            memo.update({arg: arg for arg in part.args})
-            return part if written is None else rewrite([written], memo, visit)[0]
-        if part.op == "abs" and part.dtype != INDEX:
-            return _absolute(part.args[0])
-        if part.op == "cast" and part.args[0].dtype.startswith("float") and part.dtype in _THROUGH:
-            return node("cast", part.dtype, (node("cast", _THROUGH[part.dtype], part.args),))
-        return part
 
-    return rewrite(values, memo, visit)
+def _portable(part: Expr) -> Expr:
+    if part.op == "abs" and part.dtype != INDEX:
+        return _absolute(part.args[0])
+    if part.op == "cast" and part.args[0].dtype.startswith("float") and part.dtype in _THROUGH:
+        return node("cast", part.dtype, (node("cast", _THROUGH[part.dtype], part.args),))
+    return part
 
 
 #: C leaves a float outside an integer's range undefined. Going through a wider one wraps, as NumPy does.
