@@ -61,7 +61,8 @@ class Composite(ScalarOp):
     @functools.cached_property
     def _text(self) -> str:
         uses = collections.Counter(number for _, operands in self.steps for number in operands)
-        texts, named = [f"i{number}" for number in range(self.nin)], []
+        texts = [f"i{number}" for number in range(self.nin)]
+        named: list[str] = []
         for number, (op, operands) in enumerate(self.steps, self.nin):
             texts.append(f"{op!r}({', '.join(texts[operand] for operand in operands)})")
             if uses[number] > 1:

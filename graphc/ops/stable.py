@@ -6,13 +6,14 @@ recognises its parts in both spellings.
 """
 
 import functools
+import math
 from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 
 from graphc import ir
-from graphc.graph.basic import Constant
+from graphc.graph.basic import Apply, Constant
 from graphc.graph.dtypes import float_dtypes, upcast
 from graphc.ir import Expr
 from graphc.ops import typing_rules as rules
@@ -42,7 +43,7 @@ from graphc.ops.softmax import LogSoftmax, LogSumExp, Softmax
 
 #: How many nodes a form looks back through, and how many terms of a sum it collects.
 _DEPTH, _TERMS = 8, 16
-_HALF_POINT = -0.6931471805599453
+_LOG_HALF = math.log(0.5)
 
 
 def _logaddexp(x: Expr, y: Expr) -> Expr:
@@ -53,16 +54,17 @@ def _logaddexp(x: Expr, y: Expr) -> Expr:
 #: `log(exp(x) + exp(y))`.
 logaddexp = elemwise(
     "logaddexp", rules.floating, np.logaddexp, _logaddexp,
-    lambda g, z, x, y: g * sigmoid(cast(x, z.dtype) - y), lambda g, z, x, y: g * sigmoid(cast(y, z.dtype) - x),
+    lambda g, z, x, y: g * sigmoid(cast(x, z.dtype) - y),
+    lambda g, z, x, y: g * sigmoid(cast(y, z.dtype) - x),
 )  # fmt: skip
 
 #: `log(1 - exp(x))`, switching between two formulas as in Mächler (2012).
 log1mexp = elemwise(
     "log1mexp",
     rules.floating,
-    lambda x: np.where(x < _HALF_POINT, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
+    lambda x: np.where(x < _LOG_HALF, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
     lambda x: ir.select(
-        x < _HALF_POINT, ir.call("log1p", -ir.call("exp", x)), ir.call("log", -ir.call("expm1", x))
+        x < _LOG_HALF, ir.call("log1p", -ir.call("exp", x)), ir.call("log", -ir.call("expm1", x))
     ),
     lambda g, z, x: -g * exp(x) / abs(expm1(x)),
 )
@@ -94,6 +96,12 @@ class Reader:
             c = c.owner.inputs[-1 if isinstance(c.owner.op, Elemwise) else 0]
         return c not in self.opaque
 
+    def minus(self, y: Any) -> Any:
+        """`x`, for `y = -x` or `0 - x`."""
+        if (operands := self.operands(y, sub)) and self.is_constant(operands[0], 0, operands[1]):
+            return operands[1]
+        return next(iter(self.operands(y, neg)), None)
+
     def one_plus(self, y: Any) -> Any:
         """`x`, for `y = 1 + x`."""
         operands = self.operands(y, add)
@@ -103,7 +111,7 @@ class Reader:
         """`x`, for `y = 1 - x` or `1 + -x`."""
         if (operands := self.operands(y, sub)) and self.is_constant(operands[0], 1, operands[1]):
             return operands[1]
-        return (x := self.one_plus(y)) and next(iter(self.operands(x, neg)), None)
+        return (x := self.one_plus(y)) and self.minus(x)
 
     def one_plus_exp(self, y: Any) -> Any:
         """`x`, for `y = 1 + exp(x)`."""
@@ -121,7 +129,7 @@ class Reader:
 
     def behind_views(self, y: Any, find: Callable[[Any], Any]) -> Any:
         """`view(find(x))`, for `y = view(x)`: any number of indexings, reshapes and float conversions."""
-        views = []
+        views: list[Apply] = []
         while len(views) < _DEPTH and self.operands(y, Subtensor | Reshape | DimShuffle | StaticShape | Cast):
             views.append(y.owner)
             y = y.owner.inputs[0]
@@ -168,7 +176,9 @@ class Reader:
 
     def log_of_sum(self, y: Any) -> Any:
         """`log(y)`, for a sum of exponentials, of which one may be written as 1."""
-        pending, powers, ones = list(self.operands(y, add)), [], []
+        pending = list(self.operands(y, add))
+        powers: list[Any] = []
+        ones: list[Any] = []
         while pending and len(pending) + len(powers) + len(ones) <= _TERMS:
             term = pending.pop(0)
             if operands := self.operands(term, add):
@@ -208,11 +218,7 @@ class Reader:
             return total - log(self.widened(quotient[1]))
         if (x := self.one_minus(y)) is not None:
             return self.log_of_complement(x)
-        difference = self.operands(y, sub)
-        is_negation = difference and self.is_constant(difference[0], 0, difference[1])
-        if (operands := difference if is_negation else self.operands(y, neg)) and (
-            x := self.argument(operands[-1], expm1)
-        ):
+        if (negation := self.minus(y)) and (x := self.argument(negation, expm1)):
             return log1mexp(x)
         return self.argument(y, exp) or self.log_of_total(y) or self.log_of_sum(y)
 
@@ -262,8 +268,8 @@ def log_near_one(read: Reader, y: Any) -> Any:
 @form(log1p)
 def log1p_of_exponentials(read: Reader, y: Any) -> Any:
     """log1p(exp(x)) -> softplus(x), log1p(-sigmoid(x)) -> -softplus(x), log1p(-exp(x)) -> log1mexp(x)"""
-    if operands := read.operands(y, neg):
-        return read.log_of_complement(operands[0])
+    if (x := read.minus(y)) is not None:
+        return read.log_of_complement(x)
     return (x := read.argument(y, exp) or read.log_of_total(y) or read.log_of_sum(y)) and softplus(x)
 
 

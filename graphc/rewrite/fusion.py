@@ -59,13 +59,14 @@ def fuse_elemwise(fgraph: FunctionGraph, node: Apply) -> Any:
     """f(g(x, y), z) -> Composite{f(g(i0, i1), i2)}(x, y, z), if nothing else reads g(x, y)"""
     if not _is_plain(node) or _joins_reader(fgraph, node.outputs[0]):
         return None
-    members, outside = [node], {}
+    members = [node]
+    outside: set[Any] = set()
     for member in members:
         for x in dict.fromkeys(member.inputs):
             if len(members) < MAX_STEPS and _joins_reader(fgraph, x):
                 members.append(x.owner)
             else:
-                outside[x] = None
+                outside.add(x)
     if len(members) == 1:
         return None
     members = toposort(node.outputs, outside)

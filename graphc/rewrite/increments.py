@@ -5,14 +5,26 @@ from typing import Any
 from graphc.graph.basic import Apply
 from graphc.graph.fgraph import FunctionGraph
 from graphc.ops.create import uniform_value
-from graphc.ops.indexing import IncSubtensor
-from graphc.ops.matching import broadcasts, operands_of
-from graphc.ops.math import add, cast, divide, mul, neg, sub
+from graphc.ops.indexing import IncSubtensor, Subtensor
+from graphc.ops.matching import axis_order, broadcasts, operands_of
+from graphc.ops.math import add, cast, divide, fill, mul, neg, sub
 from graphc.rewrite.engine import rule
 from graphc.rewrite.facts import is_read_once
 
 #: How many factors may stand between a sum and its increments.
 _FACTORS = 4
+
+
+@rule(IncSubtensor)
+def whole_increment(fgraph: FunctionGraph, node: Apply) -> Any:
+    """inc_subtensor(x[:, None], y) -> x + y[:, 0], and with set_subtensor y in the shape of x"""
+    x, y = node.inputs[:2]
+    if (order := axis_order(Subtensor(node.op.pattern))) is None:
+        return None
+    if not all(y.broadcastable[at] for at, axis in enumerate(order) if axis == "x" or x.broadcastable[axis]):
+        return None
+    y = cast(y.dimshuffle([at for at, axis in enumerate(order) if axis != "x"]), x.dtype)
+    return fill(x, y) if node.op.set_instead_of_inc else x + y
 
 
 def _scaled_operand(x: Any) -> Any:
@@ -24,8 +36,10 @@ def _scaled_operand(x: Any) -> Any:
 
 
 def _as_sparse(fgraph: FunctionGraph, x: Any, longest: int) -> tuple[list[Any], list[Apply], Any] | None:
-    """The nodes that scale, those that increment, and the zeros, of which `x` and nothing else is made."""
-    dtype, scalings, increments = x.dtype, [], []
+    """The nodes that scale (each with its operand), those that increment, and the zeros that make up `x`."""
+    dtype = x.dtype
+    scalings: list[tuple[Apply, Any]] = []
+    increments: list[Apply] = []
     while len(scalings) < _FACTORS and (y := _scaled_operand(x)) is not None and is_read_once(fgraph, x):
         scalings.append((x.owner, y))
         x = y
