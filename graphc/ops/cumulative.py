@@ -101,7 +101,7 @@ class Recurrence(_Running):
 
 
 def cumsum(x: Any, axis: Any = None) -> Any:
-    """The running sum along `axis`, or of the flattened `x`. It keeps the dtype, but counts bools in int64."""
+    """The running sum along `axis`, or of the flattened `x`. It keeps the dtype; bools give int64."""
     x, axis = with_axis(x, axis)
     return CumOp(axis, "add")(x)
 

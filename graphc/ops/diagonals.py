@@ -20,10 +20,9 @@ def _against_diagonal(compare: Any, rows: Any, columns: Any, k: Any) -> Any:
 
 
 def _pattern(compare: Any, rows: Any, columns: Any, k: Any, dtype: Any) -> Any:
-    shape = [_int64(n, "An extent") for n in (rows, rows if columns is None else columns)]
-    return unbroadcast(
-        alloc(math.cast(_against_diagonal(compare, *shape, k), dtype_name(dtype)), *shape), 0, 1
-    )
+    rows, columns = (_int64(n, "An extent") for n in (rows, rows if columns is None else columns))
+    values = math.cast(_against_diagonal(compare, rows, columns, k), dtype_name(dtype))
+    return unbroadcast(alloc(values, rows, columns), 0, 1)
 
 
 def eye(n: Any, m: Any = None, k: Any = 0, dtype: Any = None) -> Any:

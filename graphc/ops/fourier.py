@@ -11,7 +11,6 @@ from graphc.ops import math
 from graphc.ops.along import moved
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
-
 from graphc.ops.join import join
 from graphc.ops.shape import extent, extents, product_of, shape_padright
 
@@ -36,7 +35,7 @@ class Fourier(TensorOp):
         rows = b.map([*batch, length, 2], "float64", lambda *i: x[moved(i, -2, self.axis)])
         result = Array(rows.shape, "float64")
         b.call("fourier", [rows], [result], [ir.product(batch), length, int(self.inverse)])
-        shape = [*x.shape[:-1], 2]
+        shape = [*x.shape[:-1], ir.index(2)]
         return b.map(shape, upcast_to_float(x.dtype), lambda *i: result[moved(i, self.axis, -2)])
 
     def compute(self, x: np.ndarray) -> Any:

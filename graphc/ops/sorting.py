@@ -77,7 +77,7 @@ class Sort(TensorOp):
 
 
 class TopK(Sort):
-    """Along `axis`, the `k` greatest elements, or the `-k` least, and their positions. Extremes come first."""
+    """Along `axis`, the `k` greatest elements, or the `-k` least, and their positions, extremes first."""
 
     def lower(self, b: Builder, x: Array, *operands: Array) -> list[Array]:
         k, length = b.integer(operands[0]), x.shape[self.axis]

@@ -53,7 +53,7 @@ class MatrixOp(TensorOp):
         dtype = upcast_to_float(*[x.dtype for x in operands])
         results = [Array([*stack, *core], dtype) for core in cores]
         sizes = [ir.product(x.shape[len(stack) :]) for x in (*operands, *results)]
-        parameters = [ir.product(stack), rows, columns, option, len(operands), len(sizes), *sizes]
+        parameters: list[Any] = [ir.product(stack), rows, columns, option, len(operands), len(sizes), *sizes]
         floats = [converted(b, x, dtype) for x in operands]
         b.call(f"lapack_{routine}", floats, results, parameters, failures={1: (LinAlgError, self.failure)})
         return results

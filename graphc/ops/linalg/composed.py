@@ -56,7 +56,7 @@ def kron(a: Any, b: Any) -> Any:
 
 
 def tensorinv(a: Any, ind: int = 2) -> Any:
-    """The inverse of `a` as a matrix whose rows are its first `ind` axes, and whose columns are the others."""
+    """The inverse of `a` as a matrix, whose rows are its first `ind` axes and whose columns the others."""
     shape = extents(as_tensor_variable(a))
     matrix = reshape(a, [product_of(shape[:ind]), product_of(shape[ind:])])
     return reshape(matrix_inverse(matrix), shape[ind:] + shape[:ind])

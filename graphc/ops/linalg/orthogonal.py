@@ -116,7 +116,8 @@ class SVD(MatrixOp):
         return [u, s, vh]
 
     def compute_one(self, *matrices: np.ndarray) -> Any:
-        return np.linalg.svd(matrices[0], self.full_matrices, self.compute_uv)
+        found = np.linalg.svd(matrices[0], self.full_matrices)
+        return found if self.compute_uv else found.S
 
     def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
         if not self.compute_uv:
@@ -134,7 +135,7 @@ class SVD(MatrixOp):
 
 
 def _vector_gradient(u: Any, g: Any, s: Any) -> Any:
-    """From `g` for the singular vectors `u` of one side: the gradient, times the vectors of the other side."""
+    """From `g` for the singular vectors `u` of one side: the gradient, times the other side's vectors."""
     inner = flipped(u) @ g
     turning = _over_gaps(inner - flipped(inner), s * s) * _as_row(s)
     # A square u leaves no direction outside it, and its rounding errors must not be divided by a small s.

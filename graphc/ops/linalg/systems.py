@@ -23,7 +23,7 @@ _SINGULAR = "The matrix is singular."
 
 
 class Solve(MatrixOp):
-    """`Solve(A_structure)(A, b)` is the `x` with `A @ x == b`. `b` is a vector, or matrices. Stacks broadcast.
+    """`Solve(A_structure)(A, b)` is the `x` with `A @ x == b`. `b` may be a vector. Stacks broadcast.
 
     "lower_triangular" and "upper_triangular" read only that triangle of `A`. The other structures are solved
     as "general". `lower`, `overwrite_A` and `overwrite_b` have no effect.
@@ -126,13 +126,15 @@ class MatrixPinv(MatrixOp):
         return self.run(b, "pinv", [x], [(x.shape[-1], x.shape[-2])])[0]
 
     def compute_one(self, *matrices: np.ndarray) -> Any:
-        return np.linalg.pinv(matrices[0], rtol=None)
+        (x,) = matrices
+        return np.linalg.pinv(x, max(x.shape) * np.finfo(x.dtype).eps)
 
     def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
         back = flipped(output)
         # The last two terms are the changes of the column space and of the row space.
-        left, right = flipped(g) @ output @ back, back @ output @ flipped(g)
-        return [-(back @ g @ back) + (left - x @ output @ left) + (right - right @ output @ x)]
+        # The products are grouped for a tall x, the usual kind, so that none is larger than x.
+        left, right = flipped(g) @ (output @ back), back @ (output @ flipped(g))
+        return [-(back @ (g @ back)) + (left - x @ (output @ left)) + (right - right @ (output @ x))]
 
 
 pinv = MatrixPinv()

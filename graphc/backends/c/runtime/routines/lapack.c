@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 
 #include "rows.h"
+#include "vectors.h"
 
 #if GC_BITS == 32
 #define PRECISION "s"
@@ -28,11 +29,15 @@ const char *GC_TYPED(gc_open_lapack)(const char *path) {
     return NULL;
 }
 
-bool copy_finite(real *to, const real *from, int64_t count) {
-    int finite = 1;
-    for (int64_t i = 0; i < count; i++) finite &= from[i] - from[i] == 0;
-    memcpy(to, from, count * sizeof(real));
-    return finite;
+bool all_finite(const real *x, int64_t count) {
+    /* Zero times a number is zero, and times anything else NaN. */
+    vector zeros = {0};
+    real zero = 0;
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES) zeros += load(x + i) * 0;
+    for (; i < count; i++) zero += x[i] * 0;
+    for (int lane = 0; lane < LANES; lane++) zero += zeros[lane];
+    return zero == 0;
 }
 
 bool copy_triangle(real *to, const real *from, int64_t n, bool is_lower) {

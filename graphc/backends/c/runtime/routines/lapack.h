@@ -53,9 +53,14 @@ enum { STACK, ROWS, COLUMNS, OPTION, OPERANDS, ARRAYS, SIZES };
 #define for_matrices GC_TYPED(gc_for_matrices)
 int for_matrices(int (*task)(const problem *), void *const *arrays, const int64_t *parameters, int64_t scratch);
 
-/* Returns whether all elements are finite: LAPACK may not end, or may fail, on others. */
-#define copy_finite GC_TYPED(gc_copy_finite)
-bool copy_finite(real *to, const real *from, int64_t count);
+/* LAPACK may not end, or may fail, on elements that are not finite. */
+#define all_finite GC_TYPED(gc_all_finite)
+bool all_finite(const real *x, int64_t count);
+
+/* Copies, and returns whether all elements are finite. */
+static inline bool copy_finite(real *to, const real *from, int64_t count) {
+    return all_finite(memcpy(to, from, count * sizeof(real)), count);
+}
 
 /* The same for one triangle of a square. The other is filled with zeros. */
 #define copy_triangle GC_TYPED(gc_copy_triangle)

@@ -67,7 +67,7 @@ static int qr(const problem *p) {
     if (!copy_finite(a, p->arrays[0], m * n)) return UNDEFINED;
     if (k && lapack.geqrf(BY_ROWS, m, n, a, n, scales)) return GC_NO_MEMORY;
     /* A matrix near the end of the range can overflow on the way. */
-    if (!copy_finite(scales + k, scales, k)) return UNDEFINED;
+    if (!all_finite(scales, k)) return UNDEFINED;
     memset(r, 0, inner * n * sizeof(real));
     for (int64_t i = 0; i < k; i++) memcpy(r + i * n + i, a + i * n + i, (n - i) * sizeof(real));
     if (p->option == NO_VECTORS) return GC_OK;
@@ -80,5 +80,5 @@ static int qr(const problem *p) {
 
 /* arrays: a, r, and unless there are NO_VECTORS, q. option: the extent of the vectors. */
 int GC_TYPED(gc_lapack_qr)(void *const *arrays, const int64_t *parameters) {
-    return for_matrices(qr, arrays, parameters, (parameters[ROWS] + 2) * parameters[COLUMNS]);
+    return for_matrices(qr, arrays, parameters, (parameters[ROWS] + 1) * parameters[COLUMNS]);
 }

@@ -35,9 +35,12 @@ int GC_TYPED(gc_lapack_solve)(void *const *arrays, const int64_t *parameters) {
 static int solve_triangular(const problem *p) {
     int64_t m = p->m, n = p->n, triangle = p->option ? LOWER : UPPER;
     real *a = p->arrays[0], *x = p->arrays[2];
+    bool is_singular = false;
     for (int64_t i = 0; i < m; i++) {
-        if (a[i * m + i] == 0) return FAILED;
+        if (!(p->option ? all_finite(a + i * m, i + 1) : all_finite(a + i * m + i, m - i))) return UNDEFINED;
+        is_singular |= a[i * m + i] == 0;
     }
+    if (is_singular) return FAILED;
     memcpy(x, p->arrays[1], m * n * sizeof(real));
     if (n == 1) {
         lapack.trsv(BY_ROWS, triangle, PLAIN, ANY_DIAGONAL, m, a, m, x, 1);
