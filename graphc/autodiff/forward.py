@@ -89,7 +89,8 @@ def Rop(
 ) -> Any:
     """The Jacobian of `f` with respect to `wrt`, times `eval_points`. Each may be a variable or a list.
 
-    For a result that does not depend on `wrt`, the last two arguments act as their twins in `grad`.
+    A computed float that does not depend on `wrt`, such as the gradient of a linear cost, gives zeros. For
+    any other such result, the last two arguments act as their twins in `grad`.
     """
     results, variables = as_list(f), as_list(wrt)
     points = [p if isinstance(p, Variable) else as_tensor_variable(p) for p in as_list(eval_points)]
@@ -100,4 +101,12 @@ def Rop(
         for x, p in zip(variables, points)
     ]
     policy = Policy("disconnected_outputs", disconnected_outputs, return_disconnected)
-    return shaped_like(f, list(map(policy.settle, propagate(results, list(zip(variables, points))), results)))
+    tangents = [
+        zeros_for(y) if is_disconnected(tangent) and _is_computed_float(y) else tangent
+        for y, tangent in zip(results, propagate(results, list(zip(variables, points))))
+    ]
+    return shaped_like(f, list(map(policy.settle, tangents, results)))
+
+
+def _is_computed_float(y: Any) -> bool:
+    return y.owner is not None and isinstance(y, Tensor) and y.dtype not in discrete_dtypes

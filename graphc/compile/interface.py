@@ -168,4 +168,4 @@ def _report_unused(arguments: Sequence[Any], used: set[Any], on_unused_input: st
             )
             if on_unused_input == "raise":
                 raise UnusedInputError(message)
-            warnings.warn(message, stacklevel=5)
+            warnings.warn(message, stacklevel=4)

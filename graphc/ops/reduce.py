@@ -7,12 +7,13 @@ import numpy as np
 
 from graphc import ir
 from graphc.graph.dtypes import discrete_dtypes, dtype_name, float_dtypes, uint_dtypes, upcast
+from graphc.graph.late import late
 from graphc.ir import Array, Builder, Expr
 from graphc.ir.array import flat_offset
 from graphc.ops import math
 from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.convert import as_tensor_variable, normalize_axes
-from graphc.ops.shape import expand_dims, extent, product_of
+from graphc.ops.shape import dimshuffle, expand_dims, extent, extents, product_of, reshape
 
 
 class Reduction(TensorOp):
@@ -81,7 +82,7 @@ class Sum(_Accumulation):
 
 
 class Prod(_Accumulation):
-    """The product. Its first three derivatives are exact at zeros too."""
+    """The product. Its derivatives are exact at zeros too."""
 
     combiner, reference = "mul", np.multiply
 
@@ -89,18 +90,19 @@ class Prod(_Accumulation):
         if output.dtype in discrete_dtypes:
             return [zero_gradient(x)]
 
-        def over_others(values: Any) -> Any:
-            return sum(values, self.axes(x), keepdims=True) - values
+        # Dividing the result by an element would fail at 0, so multiply those before it and those after it.
+        axes = list(self.axes(x))
+        kept = [axis for axis in range(x.ndim) if axis not in axes]
+        moved = dimshuffle(math.cast(x, "float64"), kept + axes)
+        rows = reshape(moved, [*extents(moved)[: len(kept)], _count(x, axes)])
+        others = _product_before(rows) * _product_before(rows[..., ::-1])[..., ::-1]
+        others = dimshuffle(reshape(others, extents(moved)), np.argsort(kept + axes).tolist())
+        return [self.spread(g, x) * math.cast(others, output.dtype)]
 
-        # Zeros cannot be divided out. Their product is written as a polynomial in them, whose value is 0
-        # but whose derivatives are right.
-        is_zero = math.eq(x, 0)
-        regular, zeros = math.switch(is_zero, 1, x), math.switch(is_zero, x, 0)
-        count, total = over_others(is_zero), over_others(zeros)
-        pair = (total * total - over_others(zeros * zeros)) * 0.5
-        of_zeros = math.switch(count < 2, math.switch(count < 1, 1, total), math.switch(count < 3, pair, 0))
-        wide = prod(regular, self.axes(x), "float64", keepdims=True) / regular
-        return [self.spread(g, x) * math.cast(wide * of_zeros, output.dtype)]
+
+def _product_before(rows: Any) -> Any:
+    """For each element, the product of those before it in its row."""
+    return late.cumprod(late.set_subtensor(late.ones_like(rows)[..., 1:], rows[..., :-1]), axis=-1)
 
 
 class _Extreme(Reduction):

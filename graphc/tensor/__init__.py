@@ -30,6 +30,7 @@ from graphc.ops.create import (
 from graphc.ops.declare import CONSTRUCTORS as _CONSTRUCTORS
 from graphc.ops.declare import tensor
 from graphc.ops.diagonals import diag, diagonal, eye, identity_like, trace, tri, tril, triu
+from graphc.ops.einsum import einsum
 from graphc.ops.gather import (
     advanced_inc_subtensor1,
     advanced_set_subtensor1,
@@ -314,6 +315,7 @@ __all__ = [
     "discrete_dtypes",
     "divmod",
     "dot",
+    "einsum",
     "eq",
     "erf",
     "erfc",

@@ -34,6 +34,10 @@ def tensordots(xp):
     return build
 
 
+def einsums(xp):
+    return lambda a, m, b: [xp.einsum("zii,ij->zj", a, m), xp.einsum("...ij,jk,...kl", a, m, b)]
+
+
 EXTENTS = [(1, 1, 1), (0, 3, 2), (2, 0, 3), (3, 2, 0), (19, 37, 21)]
 
 CASES = [
@@ -116,6 +120,14 @@ CASES = [
         operands((2, 3, 4), (4, 5, 2)),
         tensordots(np),
         also=[operands((1, 0, 4), (4, 1, 1))],
+        order=1,
+    ),
+    Case(
+        "einsum",
+        einsums(T),
+        operands((2, 3, 3), (3, 4), (2, 4, 3)),
+        einsums(np),
+        also=[operands((0, 1, 1), (1, 2), (0, 2, 1))],
         order=1,
     ),
     Case("outer", T.outer, operands((2, 3), (4,)), np.outer, also=[operands((0, 3), (1,))]),
