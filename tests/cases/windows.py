@@ -2,6 +2,8 @@ import numpy as np
 
 import graphc.tensor as T
 from graphc import nn
+from graphc.tensor.nnet.abstract_conv import bilinear_upsampling
+from graphc.tensor.nnet.neighbours import images2neibs
 from graphc.tensor.signal import pool as theano_pool
 from tests.cases import Case, floats, integers
 from tests.ops.windows import naive
@@ -65,6 +67,16 @@ def naive_transpose(x, w, bias):
     image = np.zeros((len(x), 2 * w.shape[1], 3 * x.shape[2] + w.shape[2] - 2))
     return (
         naive.conv_all(image, w, x, naive.lines(image.shape, w.shape[2:], 3, [(1, 0)]), 2)[1] + bias[:, None]
+    )
+
+
+def neighbours(mode, window, step):
+    return Case(
+        f"images2neibs_{mode}",
+        lambda x: squared(images2neibs(x, window, step, mode)),
+        [floats(2, 2, 5, 4)],
+        lambda x: naive.images2neibs(x, window, step, mode) ** 2,
+        order=3,
     )
 
 
@@ -140,5 +152,31 @@ CASES = [
         [floats(2, 3, 4, 5, dtype="float32"), floats(2, 3, 2, 3, dtype="float32")],
         naive_conv2d,
         dtype="float32",
+    ),
+    Case(
+        "fractional_max_pool",
+        lambda x, rows, cols: squared(nn.fractional_max_pool(x, rows, cols, overlapping=True)[0]),
+        [floats(2, 7, 6), np.array([0, 2, 3, 7]), np.array([0, 1, 4, 6])],
+        lambda x, rows, cols: naive.fractional_max_pool(x, rows, cols, True)[0] ** 2,
+        order=3,
+    ),
+    Case(
+        "deformable_conv",
+        lambda x, w, offset, mask: nn.deformable_conv(x, w, offset, mask, pad=(1, 0), deformable_groups=2),
+        [floats(2, 2, 2, 4), floats(3, 2, 2, 3), floats(2, 24, 3, 2), floats(2, 12, 3, 2)],
+        lambda x, w, *fields: naive.deformable_conv(
+            x, w, *fields, naive.lines(x.shape, (2, 3), 1, (1, 0)), 1, 2
+        ),
+        order=3,
+    ),
+    neighbours("half", (3, 2), (2, 1)),
+    neighbours("wrap_centered", (5, 3), (2, 3)),
+    Case(
+        "bilinear_upsampling",
+        lambda x: bilinear_upsampling(x, frac_ratio=((4, 1), (6, 4))),
+        [floats(2, 2, 3, 5)],
+        lambda x: naive.bilinear_upsampling(x, (4, 3), (1, 2)),
+        also=[[floats(1, 1, 1, 1)]],
+        order=3,
     ),
 ]

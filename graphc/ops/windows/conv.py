@@ -18,6 +18,7 @@ from graphc.ops.convert import as_integer, as_tensor_variable
 from graphc.ops.math import cast
 from graphc.ops.shape import extents
 from graphc.ops.windows.geometry import Axis, Sliding
+from graphc.ops.windows.layout import require_shape
 from graphc.ops.windows.reference import tap_offsets
 
 #: The most spatial axes that the native routines take.
@@ -60,7 +61,7 @@ class ConvolutionOp(TensorOp):
                 )
         return super().make_node(*operands, *[as_integer(extent, "An extent") for extent in spatial])
 
-    def _layout(self, b: Builder, inputs: Sequence[Array]) -> tuple[dict[str, Shape], list[Axis]]:
+    def layout(self, b: Builder, inputs: Sequence[Array]) -> tuple[dict[str, Shape], list[Axis]]:
         """The checked shape for each role, and the spatial axes."""
         spatial = tuple(map(b.integer, inputs[2:]))
         message = "The result cannot have the negative extents {}."
@@ -82,9 +83,7 @@ class ConvolutionOp(TensorOp):
             message = (
                 "An image of shape {} and filters of shape {} give the shape {}, but the gradient has {}."
             )
-            b.same(ir.index(len(given)), ir.index(len(y)), message, x, w, y, given)
-            for actual, wanted in zip(given, y):
-                b.same(actual, wanted, message, x, w, y, given)
+            require_shape(b, given, y, message, x, w, y, given)
         return {"x": x, "w": w, "y": y}, axes
 
     def _leading(self, image: Shape) -> Shape:
@@ -94,7 +93,7 @@ class ConvolutionOp(TensorOp):
         return image[-self.ndim - 1]
 
     def lower(self, b: Builder, *inputs: Array) -> Array:
-        shapes, axes = self._layout(b, inputs)
+        shapes, axes = self.layout(b, inputs)
         x, w = shapes["x"], shapes["w"]
         parameters = [self.ndim, ir.product(self._leading(x)), self.groups, self._channels(x), w[0]]
         for axis in axes:
@@ -105,7 +104,7 @@ class ConvolutionOp(TensorOp):
 
     def compute(self, *inputs: np.ndarray) -> Any:
         b = Builder()
-        shapes, axes = self._layout(b, [b.literal(value) for value in inputs])
+        shapes, axes = self.layout(b, [b.literal(value) for value in inputs])
         result = np.zeros([extent.value for extent in shapes[self.roles[2]]], inputs[0].dtype)
         arrays = dict(zip(self.roles, [*inputs[:2], result]))
         x, y = (self._by_group(arrays[role], -self.ndim - 1, -self.ndim) for role in "xy")

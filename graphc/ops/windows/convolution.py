@@ -52,9 +52,10 @@ def result_dtype(*operands: Any) -> str:
     return upcast(*[as_tensor_variable(operand).dtype for operand in operands if operand is not None])
 
 
-def _operator(
+def convolution_op(
     kind: type[ConvolutionOp], ndim: int, stride: Any, pad: Any, dilation: Any, groups: int, ceil_mode: Any
 ) -> ConvolutionOp:
+    """The Op of this kind for the options of `conv`."""
     sliding = parse_sliding(ndim, pad, dilation, ceil_mode)
     return kind(sliding, whole_numbers(stride, ndim, "stride"), whole_number(groups, "groups", 1))
 
@@ -93,7 +94,7 @@ def conv(
     (low, high) pair, "same_upper", "same_lower" or "same_center". `channel_last` moves the channels to the
     end of the image, the filters and the result.
     """
-    op = _operator(Conv, _spatial_rank(w), stride, pad, dilation, groups, ceil_mode)
+    op = convolution_op(Conv, _spatial_rank(w), stride, pad, dilation, groups, ceil_mode)
     return _apply(op, (x, w), (), channel_last, bias)
 
 
@@ -110,7 +111,7 @@ def conv_input_grad(
     channel_last: bool = False,
 ) -> Any:
     """The gradient of `conv` for an image of the spatial extents `size`, given `gy` for its result."""
-    op = _operator(ConvInputGrad, _spatial_rank(w), stride, pad, dilation, groups, ceil_mode)
+    op = convolution_op(ConvInputGrad, _spatial_rank(w), stride, pad, dilation, groups, ceil_mode)
     return _apply(op, (gy, w), per_axis(size, op.ndim, "size"), channel_last)
 
 
@@ -132,7 +133,7 @@ def conv_filter_grad(
     """
     x = as_tensor_variable(x)
     window = spatial_extents(window, x.ndim - 2, "window")
-    op = _operator(ConvFilterGrad, len(window), stride, pad, dilation, groups, ceil_mode)
+    op = convolution_op(ConvFilterGrad, len(window), stride, pad, dilation, groups, ceil_mode)
     return _apply(op, (x, gy), window, channel_last)
 
 
@@ -153,7 +154,7 @@ def conv_transpose(
     An extent of the result is `(n - 1) * stride + span - low - high + output_padding`, or `n * stride` with
     "same" padding. `output_padding` must be less than the stride.
     """
-    op = _operator(ConvInputGrad, _spatial_rank(w), stride, pad, dilation, groups, ceil_mode=False)
+    op = convolution_op(ConvInputGrad, _spatial_rank(w), stride, pad, dilation, groups, ceil_mode=False)
     counts, taps = (extents(channels_first(a, op.ndim, channel_last))[-op.ndim :] for a in (x, w))
     extras = whole_numbers(output_padding, op.ndim, "output_padding", least=0)
     size = list(

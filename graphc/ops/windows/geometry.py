@@ -27,8 +27,8 @@ SAME_PADS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "same_center": lambda total, span: (total + span % 2) // 2,
 }
 #: The padding on both sides for each of Theano's border modes, from the span of a window.
-BORDER_PADS: dict[str, Callable[[Expr], Expr]] = {
-    "valid": lambda span: ZERO,
+BORDER_PADS: dict[str, Callable[[Any], Any]] = {
+    "valid": lambda span: 0 * span,
     "half": lambda span: span // 2,
     "full": lambda span: span - 1,
 }
@@ -63,6 +63,10 @@ class Axis:
         """The distance that one window covers."""
         return (self.taps - 1) * self.dilation + 1
 
+    def start(self, window: Expr) -> Expr:
+        """The position of the first tap of `window`."""
+        return window * self.stride - self.low
+
     @property
     def _is_interior(self) -> bool:
         return not self.overhangs and ((self.low <= 0) & (self.high <= 0)) is TRUE
@@ -80,7 +84,7 @@ class Axis:
 
     def tap(self, window: Expr, step: Expr) -> tuple[Expr, Expr]:
         """A position that `window` reads, and the condition that it does and that it is in the image."""
-        start = window * self.stride - self.low
+        start = self.start(window)
         tap = step + self._taps_before(ZERO, start) if self._skips_taps else step
         position = start + tap * self.dilation
         is_before_end = position < self.extent
@@ -128,7 +132,7 @@ class Axis:
         """How many taps of `window` lie in the image, or in the padded image."""
         if self._is_interior or (with_padding and not self.overhangs):
             return self.taps
-        start = window * self.stride - self.low
+        start = self.start(window)
         end = self.extent + self.high if with_padding else self.extent
         first = ZERO if with_padding else self._taps_before(ZERO, start)
         return ir.maximum(ir.minimum(self._taps_before(end, start), self.taps) - first, 0)

@@ -3,9 +3,10 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from graphc import ir
-from graphc.ir import Expr, Shape
+from graphc.ir import Builder, Expr, Shape
 from graphc.ir.array import flat_offset
 from graphc.ops.windows.geometry import Axis
 
@@ -19,6 +20,13 @@ def spatial_slice(rank: int, ndim: int, channel_last: bool) -> slice:
         channels = ", and then the channels" if channel_last else ""
         raise TypeError(f"The image must have {ndim} spatial axes{channels}, but it has {rank} axes in all.")
     return slice(end - ndim, end)
+
+
+def require_shape(b: Builder, actual: Shape, wanted: Shape, message: str, *details: Any) -> None:
+    """Requires two shapes to be equal, on pain of a ValueError."""
+    b.same(ir.index(len(actual)), ir.index(len(wanted)), message, *details)
+    for one, other in zip(actual, wanted):
+        b.same(one, other, message, *details)
 
 
 class Windows:

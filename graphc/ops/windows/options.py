@@ -9,6 +9,7 @@ import numpy as np
 from graphc.graph.basic import Variable
 from graphc.graph.dtypes import integer_dtypes
 from graphc.graph.tensor import Tensor
+from graphc.ir import Array, Builder, Shape, index
 from graphc.ops.convert import as_extents, as_integer, as_tensor_variable
 from graphc.ops.windows.geometry import SAME_PADS, Pad, Sliding
 
@@ -72,8 +73,15 @@ def integer_vector(value: Any, what: str) -> Any:
         value = [as_integer(entry, f"Each entry of {what}") for entry in value]
     vector = as_tensor_variable(value)
     if vector.ndim != 1 or vector.dtype not in integer_dtypes:
-        raise TypeError(f"{what} must have one integer for each spatial axis, but it is {value}.")
+        raise TypeError(f"{what} must be a sequence or a vector of integers, but it is {value}.")
     return vector
+
+
+def read_vector(b: Builder, vector: Array, length: int, what: str) -> Shape:
+    """While lowering: the elements of an `integer_vector`, which must have `length` of them."""
+    message = f"{what} must have {length} values, but it has {{}}."
+    b.same(vector.shape[0], index(length), message, vector.shape[0])
+    return tuple(b.integer(vector, offset) for offset in range(length))
 
 
 def parse_pad(pad: Any, names: Collection[str]) -> Pad:

@@ -14,9 +14,9 @@ from graphc.ir import Array, Builder, Expr, Shape
 from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.convert import as_extents, as_tensor_variable
 from graphc.ops.shape import extents
-from graphc.ops.windows.layout import Windows
+from graphc.ops.windows.layout import Windows, require_shape
 from graphc.ops.windows.maxima import compute_links, lower_links
-from graphc.ops.windows.options import integer_vector, newer_spelling
+from graphc.ops.windows.options import integer_vector, newer_spelling, read_vector
 from graphc.ops.windows.pool_settings import AVERAGES, MODES, Pooling, from_theano, theano_sliding
 from graphc.ops.windows.reference import TapTable
 
@@ -65,10 +65,7 @@ class PoolingOp(TensorOp):
         return super().make_node(*arrays, ws, stride, pad)
 
     def _windows(self, b: Builder, x: Array, geometry: Sequence[Array]) -> Windows:
-        for name, vector in zip(_GEOMETRY, geometry, strict=True):
-            message = f"{name} must have one value for each of {self.ndim} spatial axes, but it has {{}}."
-            b.same(vector.shape[0], ir.index(self.ndim), message, vector.shape[0])
-        values = [tuple(b.integer(vector, axis) for axis in range(self.ndim)) for vector in geometry]
+        values = [read_vector(b, v, self.ndim, name) for v, name in zip(geometry, _GEOMETRY, strict=True)]
         return self.pooling.windows(b, x.shape, *values)
 
     def _table(self, x: np.ndarray, geometry: Sequence[np.ndarray]) -> TapTable:
@@ -134,8 +131,7 @@ def _gradient_dtype(x: Any, gz: Any) -> str:
 
 def _require_shape(b: Builder, name: str, array: Array, wanted: Shape, x: Array) -> None:
     message = f"For an image of shape {{}}, {name} must have the shape {{}}, but it has {{}}."
-    for actual, extent in zip(array.shape, wanted, strict=True):
-        b.same(actual, extent, message, x.shape, wanted, array.shape)
+    require_shape(b, array.shape, wanted, message, x.shape, wanted, array.shape)
 
 
 class Pool(PoolingOp):

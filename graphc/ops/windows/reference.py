@@ -15,8 +15,13 @@ def _starts(axis: Axis) -> np.ndarray:
     return np.arange(axis.count.value) * axis.stride.value - axis.low.value
 
 
-def _positions(axis: Axis, every_tap: bool) -> np.ndarray:
-    """For each window and tap, the position that it reads, or -1 if that is outside the image."""
+def tap_positions(axis: Axis) -> np.ndarray:
+    """For each window and tap, the position that it reads. Some may be outside the image."""
+    return _starts(axis)[:, None] + np.arange(axis.taps.value) * axis.dilation.value
+
+
+def _inner_positions(axis: Axis, every_tap: bool) -> np.ndarray:
+    """The same with -1 for what is outside. Without `every_tap`, each window starts at its first inside."""
     extent, taps, dilation = axis.extent.value, axis.taps.value, axis.dilation.value
     starts = _starts(axis)[:, None]
     if every_tap:
@@ -34,15 +39,10 @@ def tap_offsets(axes: Sequence[Axis], every_tap: bool = True) -> np.ndarray:
     """
     table = np.zeros((1, 1), "int64")
     for axis in axes:
-        outer, inner = table[:, None, :, None], _positions(axis, every_tap)[None, :, None, :]
+        outer, inner = table[:, None, :, None], _inner_positions(axis, every_tap)[None, :, None, :]
         joined = np.where((outer < 0) | (inner < 0), -1, outer * axis.extent.value + inner)
         table = joined.reshape(math.prod(joined.shape[:2]), math.prod(joined.shape[2:]))
     return table
-
-
-def with_spare(planes: np.ndarray, fill: Any = 0) -> np.ndarray:
-    """`planes` with one more element on the last axis, for the offset -1 to read and write."""
-    return np.concatenate([planes, np.full((*planes.shape[:-1], 1), fill, planes.dtype)], axis=-1)
 
 
 class TapTable:
@@ -69,8 +69,9 @@ class TapTable:
         return self._restored(planes, self.pooled_shape)
 
     def gather(self, image: np.ndarray, fill: Any = 0) -> np.ndarray:
-        """What each tap reads."""
-        return with_spare(self.planes(image), fill)[:, self.offsets]
+        """What each tap reads. Those outside the image read `fill`."""
+        planes = self.planes(image)
+        return np.hstack([planes, np.full((len(planes), 1), fill, planes.dtype)])[:, self.offsets]
 
     def slots(self, count: int) -> tuple[np.ndarray, int]:
         """For `count` planes in a row, each after a spare element: what each tap reads, and their size."""

@@ -14,24 +14,29 @@ from graphc.ops.activations import (
 )
 from graphc.ops.math import sigmoid, softplus
 from graphc.ops.softmax import LogSoftmax, Softmax, logsoftmax, logsoftmax_op, softmax, softmax_op
-from graphc.ops.windows.theano_conv import conv2d, conv3d
-from graphc.tensor.nnet import nnet, sigm
+from graphc.ops.windows.theano_conv import conv2d, conv2d_transpose, conv3d, separable_conv2d
+from graphc.tensor.nnet import abstract_conv, conv, neighbours, nnet, sigm
 
 __all__ = [
     "LogSoftmax",
     "Softmax",
+    "abstract_conv",
     "binary_crossentropy",
     "categorical_crossentropy",
+    "conv",
     "conv2d",
+    "conv2d_transpose",
     "conv3d",
     "crossentropy_categorical_1hot",
     "elu",
     "hard_sigmoid",
     "logsoftmax",
     "logsoftmax_op",
+    "neighbours",
     "nnet",
     "relu",
     "selu",
+    "separable_conv2d",
     "sigm",
     "sigmoid",
     "sigmoid_binary_crossentropy",

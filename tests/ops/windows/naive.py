@@ -1,5 +1,6 @@
 """Window operators in the plainest NumPy: one window and one tap at a time."""
 
+import functools
 import itertools
 import math
 from typing import NamedTuple
@@ -123,3 +124,44 @@ def conv_shape(x, w, axes):
 
 def conv(x, w, axes, groups=1):
     return conv_all(x, w, np.zeros(conv_shape(x, w, axes)), axes, groups)[0]
+
+
+def fractional_max_pool(x, rows, cols, overlapping, gy=None):
+    """The result, and the gradient for `x` given `gy`."""
+    y, gx = np.zeros((*x.shape[:-2], len(rows) - 1, len(cols) - 1)), np.zeros(x.shape)
+    for *lead, i, j in np.ndindex(y.shape):
+        region = x[*lead, rows[i] : rows[i + 1] + overlapping, cols[j] : cols[j + 1] + overlapping]
+        row, col = np.unravel_index(region.argmax(), region.shape)
+        y[*lead, i, j] = region[row, col]
+        gx[*lead, rows[i] + row, cols[j] + col] += 0 if gy is None else gy[*lead, i, j]
+    return y, gx
+
+
+def deformable_conv(x, w, offset, mask, axes, groups, blocks):
+    y = np.zeros(conv_shape(x, w, axes))
+    for (n, out, *o), (c, *j) in itertools.product(np.ndindex(y.shape), np.ndindex(w.shape[1:])):
+        channel = out // (len(w) // groups) * w.shape[1] + c
+        tap = (channel // (x.shape[1] // blocks) * w.shape[2] + j[0]) * w.shape[3] + j[1]
+        at = [o[i] * a.s - a.low + j[i] * a.d + offset[n, 2 * tap + i, *o] for i, a in enumerate(axes)]
+        rows, cols = (np.maximum(1 - abs(np.arange(a.n) - p), 0) for a, p in zip(axes, at))
+        y[n, out, *o] += rows @ x[n, channel] @ cols * mask[n, tap, *o] * w[out, c, *j]
+    return y
+
+
+def images2neibs(x, window, step, mode):
+    pad = [{"half": k // 2, "wrap_centered": k // 2, "full": k - 1}.get(mode, 0) for k in window]
+    padded = np.pad(x, [(0, 0), (0, 0), *zip(pad, pad)], "wrap" if mode == "wrap_centered" else "constant")
+    starts = [range(0, n - k + 1, s) for n, k, s in zip(padded.shape[2:], window, step)]
+    rows = [
+        padded[n, c, i : i + window[0], j : j + window[1]]
+        for n, c, i, j in itertools.product(range(x.shape[0]), range(x.shape[1]), *starts)
+    ]
+    return np.reshape(rows, (len(rows), math.prod(window)))
+
+
+def bilinear_upsampling(x, ups, downs=(1, 1)):
+    for axis, up, down in zip((2, 3), ups, downs):
+        n = x.shape[axis]
+        places = (np.arange(0, n * up, down) - (up - 1) // 2) / up
+        x = np.apply_along_axis(functools.partial(np.interp, places, np.arange(n)), axis, x)
+    return x

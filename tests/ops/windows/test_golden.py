@@ -12,7 +12,7 @@ import graphc
 import graphc.tensor as T
 
 GOLDEN = Path(__file__).parents[2] / "data" / "golden"
-FAMILIES = ["pool", "conv", "unpool"]
+FAMILIES = ["pool", "conv", "unpool", "fractional", "deformable"]
 #: So many cases share one compiled function.
 BATCH = 12
 

@@ -173,8 +173,8 @@ IMPOSSIBLE = [
     (True, (2, 2), (1, 1), (-1, 0), "padding must be at least 0"),
     (True, (2, 2), (1, 1), (0, 2), "smaller than the window"),
     (False, (2, 2), (1, 1), (1, 0), "needs ignore_border=True"),
-    (True, (2,), (1, 1), (0, 0), "ws must have one value for each of 2"),
-    (True, (2, 2), (1, 1, 1), (0, 0), "stride must have one value for each of 2"),
+    (True, (2,), (1, 1), (0, 0), "ws must have 2 values"),
+    (True, (2, 2), (1, 1, 1), (0, 0), "stride must have 2 values"),
 ]
 
 

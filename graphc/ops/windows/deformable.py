@@ -1,0 +1,133 @@
+"""Deformable convolution: each tap reads the image at a place of its own, between the pixels."""
+
+from typing import Any
+
+import numpy as np
+
+from graphc import ir
+from graphc.ir import Array, Builder
+from graphc.ops import math
+from graphc.ops.base import TensorOp
+from graphc.ops.create import arange, zeros
+from graphc.ops.join import concatenate
+from graphc.ops.shape import dimshuffle, extents, product_of, reshape
+from graphc.ops.windows.conv import Conv, ConvolutionOp
+from graphc.ops.windows.convolution import (
+    channels_first,
+    conv,
+    convolution_op,
+    in_layout,
+    result_dtype,
+    working_dtype,
+)
+from graphc.ops.windows.geometry import Axis
+from graphc.ops.windows.layout import require_shape
+from graphc.ops.windows.options import whole_number
+from graphc.ops.windows.reference import tap_positions
+
+
+class TapPositions(TensorOp):
+    """From the shapes of `(x, w, offset)` or `(x, w, offset, mask)`, which it checks: where the taps lie.
+
+    For each spatial axis, a matrix has the position of each tap of each window before it is moved.
+    """
+
+    __props__ = ("conv", "deformable_groups")
+    data_inputs = slice(0)
+
+    def __init__(self, conv: ConvolutionOp, deformable_groups: int) -> None:
+        self.conv, self.deformable_groups = conv, deformable_groups
+
+    def _axes(self, b: Builder, x: Array, w: Array, *fields: Array) -> list[Axis]:
+        shapes, axes = self.conv.layout(b, [x, w])
+        message = f"{self.deformable_groups} deformable groups do not divide the {{}} channels."
+        b.require(ir.equal(x.shape[-3] % self.deformable_groups, 0), ValueError, message, x.shape[-3])
+        taps = self.deformable_groups * w.shape[2] * w.shape[3]
+        for field, name, channels in zip(fields, ("offset", "mask"), (2 * taps, taps)):
+            wanted = (*shapes["y"][:-3], channels, *shapes["y"][-2:])
+            message = f"With its channels first, the {name} must have the shape {{}}, but it has {{}}."
+            require_shape(b, field.shape, wanted, message, wanted, field.shape)
+        return axes
+
+    def lower(self, b: Builder, *inputs: Array) -> list[Array]:
+        def positions(axis: Axis) -> Array:
+            return b.map(
+                (axis.taps, axis.count),
+                "int64",
+                lambda j, o: ir.cast(axis.start(o) + j * axis.dilation, "int64"),
+            )
+
+        return [positions(axis) for axis in self._axes(b, *inputs)]
+
+    def compute(self, *inputs: np.ndarray) -> Any:
+        b = Builder()
+        return [tap_positions(axis).T for axis in self._axes(b, *map(b.literal, inputs))]
+
+    def gradients(self, g: Any, output: Any, *inputs: Any) -> list[Any]:
+        return []
+
+
+def _neighbours(position: Any, shift: Any, extent: Any) -> list[tuple[Any, Any, Any]]:
+    """The two pixels of one axis around `position + shift`: their index, whether they exist, and weight."""
+    whole = math.floor(shift)
+    found = []
+    for step, weight in (0, 1 - (shift - whole)), (1, shift - whole):
+        # In float64, so that neither a huge shift nor a NaN becomes an index.
+        index = position + step + math.cast(whole, "float64")
+        exists = (index >= 0) & (index < extent)
+        found.append((math.cast(math.switch(exists, index, 0), "int64"), exists, weight))
+    return found
+
+
+def _sample(x: Any, offset: Any, mask: Any, rows: Any, cols: Any, groups: int) -> Any:
+    """What each tap reads, as (..., channel and tap, *m)."""
+    *leading, channels, height, width = extents(x)
+    (kh, mh), (kw, mw), batch = extents(rows), extents(cols), product_of(leading)
+    # With the channels of a group last, one index picks a whole vector. A spare pixel holds zeros.
+    pixels = dimshuffle(reshape(x, (batch * groups, channels // groups, height * width)), (0, 2, 1))
+    pixels = concatenate([pixels, zeros((batch * groups, 1, channels // groups), x.dtype)], axis=1)
+    plane = dimshuffle(arange(batch * groups), (0, "x", "x", "x", "x"))
+    shifts = reshape(offset, (batch * groups, kh, kw, 2, mh, mw))
+    scale = 1 if mask is None else reshape(mask, (batch * groups, kh, kw, mh, mw))
+    vertical = _neighbours(dimshuffle(rows, ("x", 0, "x", 1, "x")), shifts[:, :, :, 0], height)
+    horizontal = _neighbours(dimshuffle(cols, ("x", "x", 0, "x", 1)), shifts[:, :, :, 1], width)
+    corners = [
+        pixels[plane, math.switch(has_row & has_col, row * width + col, height * width)]
+        * (row_weight * col_weight * scale)[..., None]
+        for row, has_row, row_weight in vertical
+        for col, has_col, col_weight in horizontal
+    ]
+    taps = dimshuffle(math.add(*corners), (0, 5, 1, 2, 3, 4))
+    return reshape(taps, (*leading, channels * kh * kw, mh, mw))
+
+
+def deformable_conv(
+    x: Any,
+    w: Any,
+    offset: Any,
+    mask: Any = None,
+    bias: Any = None,
+    *,
+    stride: Any = 1,
+    pad: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+    deformable_groups: int = 1,
+    channel_last: bool = False,
+) -> Any:
+    """`conv` in two spatial axes, with each tap moved by `offset`, read bilinearly and scaled by `mask`.
+
+    The channels form `deformable_groups` blocks. For each block and then each tap, `offset` has two channels,
+    the rows and the columns to move by, and `mask` has one. Both have the spatial extents of the result.
+    """
+    operands = [channels_first(a, 2, channel_last) for a in (x, w, offset, mask) if a is not None]
+    x, w, offset, *masks = (math.cast(operand, working_dtype(*operands)) for operand in operands)
+    if x.ndim < 3 or w.ndim != 4:
+        raise TypeError(f"The image needs at least 3 axes and the filters 4, not {x.ndim} and {w.ndim}.")
+    blocks = whole_number(deformable_groups, "deformable_groups", 1)
+    op = convolution_op(Conv, 2, stride, pad, dilation, groups, ceil_mode=False)
+    rows, cols = TapPositions(op, blocks)(x, w, offset, *masks)
+    taps = _sample(x, offset, masks[0] if masks else None, rows, cols, blocks)
+    outputs, *filter_extents = extents(w)
+    y = conv(taps, reshape(w, (outputs, product_of(filter_extents), 1, 1)), bias, groups=groups)
+    return in_layout(math.cast(y, result_dtype(*operands, bias)), 2, channel_last)

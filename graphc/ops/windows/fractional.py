@@ -1,0 +1,77 @@
+"""Max pooling over regions of uneven sizes."""
+
+from typing import Any
+
+import numpy as np
+
+from graphc import ir
+from graphc.ir import Array, Builder, Expr
+from graphc.ops.base import TensorOp
+from graphc.ops.convert import as_tensor_variable
+from graphc.ops.indexing import take
+from graphc.ops.math import cast
+from graphc.ops.shape import extent, extents, flatten, reshape
+from graphc.ops.windows.layout import spatial_slice
+from graphc.ops.windows.options import integer_vector
+from graphc.ops.windows.pooling import pool
+
+_BAD_REGION = "A pooling sequence must rise, and each of its regions must start inside the extent {}."
+
+
+class RegionTaps(TensorOp):
+    """From `(sequence, extent)`: a row of positions for each region. A short one repeats its last."""
+
+    __props__ = ("overlapping",)
+    data_inputs = slice(0)
+
+    def __init__(self, overlapping: bool) -> None:
+        self.overlapping = overlapping
+
+    def lower(self, b: Builder, sequence: Array, extent: Array) -> Array:
+        n, length = b.integer(extent), sequence.shape[0]
+        b.require(length >= 2, ValueError, "A pooling sequence needs at least 2 entries, not {}.", length)
+        regions, limit = (length - 1,), ir.cast(n, "int64")
+
+        def size(i: Expr) -> Expr:
+            # Clipped first, so that no entry can make the arithmetic wrap.
+            start, stop = (ir.minimum(ir.maximum(sequence[at], -1), limit) for at in (i, i + 1))
+            return ir.select(start < 0, 0, ir.minimum(stop + int(self.overlapping), limit) - start)
+
+        shortest, longest = (b.integer(b.reduce(c, regions, [0], "int64", size)) for c in ("min", "max"))
+        b.require(shortest > 0, ValueError, _BAD_REGION, n)
+
+        def element(i: Expr, j: Expr) -> Expr:
+            return sequence[i] + ir.minimum(ir.cast(j, "int64"), size(i) - 1)
+
+        return b.map((*regions, ir.maximum(longest, 1)), "int64", element)
+
+    def compute(self, sequence: np.ndarray, extent: np.ndarray) -> Any:
+        starts = sequence[:-1]
+        stops = np.minimum(np.minimum(sequence[1:], extent) + self.overlapping, extent)
+        if ((starts < 0) | (stops <= starts)).any():
+            raise ValueError(_BAD_REGION.format(extent))
+        return np.minimum(starts[:, None] + np.arange((stops - starts).max()), stops[:, None] - 1)
+
+    def gradients(self, g: Any, output: Any, *inputs: Any) -> list[Any]:
+        return []
+
+
+def fractional_max_pool(
+    x: Any, rows: Any, cols: Any, *, overlapping: bool = False, channel_last: bool = False
+) -> tuple[Any, Any, Any]:
+    """The maximum of each region of two spatial axes, and the two sequences that bound the regions.
+
+    Region `i` is `rows[i]:rows[i + 1]`, one longer if `overlapping`, and cut at the image's end. The gradient
+    goes to the first maximum in row-major order.
+    """
+    x = as_tensor_variable(x)
+    rows, cols = (cast(integer_vector(s, "A pooling sequence"), "int64") for s in (rows, cols))
+    first = spatial_slice(x.ndim, 2, bool(channel_last)).start
+    shape, window = extents(x), []
+    # With the short regions stretched, this is a regular pooling, whose ties fall the same way.
+    for axis, sequence in enumerate((rows, cols), first):
+        taps = RegionTaps(bool(overlapping))(sequence, extent(x, axis))
+        x = take(x, flatten(taps), axis)
+        window.append(extent(taps, 1))
+        shape[axis] = extent(sequence, 0) - 1
+    return reshape(pool(x, window, channel_last=channel_last), shape), rows, cols
