@@ -1,6 +1,6 @@
 """A symbolic tensor compiler with automatic differentiation."""
 
-from graphc import _bindings, compile, configparser, gof, gradient, nn, printing, scalar, tensor  # noqa: F401
+from graphc import _bindings, compile, configparser, gof, gradient, nn, printing, scalar, sparse, tensor  # noqa: F401
 from graphc.autodiff.forward import Rop
 from graphc.autodiff.reverse import Lop, grad
 from graphc.compile import In, Mode, Out, as_op, function
@@ -47,5 +47,6 @@ __all__ = [
     "printing",
     "scalar",
     "shared",
+    "sparse",
     "tensor",
 ]

@@ -1,6 +1,6 @@
 """Fills `graph.late`: the one place where low layers are given what they need from higher ones."""
 
-from graphc import tensor
+from graphc import sparse, tensor
 from graphc.autodiff.forward import transpose_gradient
 from graphc.compile.function import function
 from graphc.graph.late import late
@@ -13,3 +13,4 @@ vars(late).update({name: getattr(tensor, name) for name in tensor.__all__})
 for _needed in (dimshuffle, function, getitem, infer_shape, size, transpose_gradient, with_static_shape):
     setattr(late, _needed.__name__, _needed)
 late.vector_norm = vector_norm
+late.sparse = sparse

@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from graphc import ir
-from graphc.graph.basic import Apply
+from graphc.graph.basic import Apply, Variable
 from graphc.graph.dtypes import float_dtypes, upcast
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
 from graphc.ops import math
 from graphc.ops.base import TensorOp, zero_gradient
@@ -108,6 +109,8 @@ class BatchedDot(_Product):
 
 def dot(a: Any, b: Any) -> Any:
     """NumPy's `dot`: sums over the last axis of `a` and the last but one of `b`. A scalar scales."""
+    if any(isinstance(x, Variable) and not isinstance(x, Tensor) for x in (a, b)):
+        return a @ b  # A variable of another kind, such as a sparse one, has its own product.
     a, b = as_tensor_variable(a), as_tensor_variable(b)
     if a.ndim == 0 or b.ndim == 0:
         return a * b

@@ -1,6 +1,17 @@
 """The rewrite engine, and its rules by subject. Importing a subject registers its rules."""
 
-from graphc.rewrite import algebra, allocs, branches, folding, fusion, increments, shapes, stability, views
+from graphc.rewrite import (
+    algebra,
+    allocs,
+    branches,
+    folding,
+    fusion,
+    increments,
+    shapes,
+    sparse,
+    stability,
+    views,
+)
 from graphc.rewrite.engine import Query, optimize
 
 __all__ = [
@@ -13,6 +24,7 @@ __all__ = [
     "increments",
     "optimize",
     "shapes",
+    "sparse",
     "stability",
     "views",
 ]

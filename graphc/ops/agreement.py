@@ -1,0 +1,44 @@
+"""Checks that the extents of separate operands agree."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphc.ir import Array, Builder
+from graphc.ops.base import TensorOp
+
+
+class Agreement(TensorOp):
+    """`Agreement(message)(value, *extents)` is `value`, if the two halves of `extents` are equal.
+
+    Otherwise it raises a ValueError, with the halves in the braces of `message`.
+    """
+
+    __props__ = ("message",)
+    data_inputs = slice(1)
+    is_linear = True
+
+    def __init__(self, message: str) -> None:
+        self.message = message
+
+    def lower(self, b: Builder, value: Array, *extents: Array) -> Array:
+        numbers, half = tuple(map(b.integer, extents)), len(extents) // 2
+        left, right = numbers[:half], numbers[half:]
+        for one, other in zip(left, right):
+            b.same(one, other, self.message, *(numbers if half == 1 else (left, right)))
+        return b.map(value.shape, value.dtype, lambda *i: value[i])
+
+    def compute(self, value: np.ndarray, *extents: np.ndarray) -> Any:
+        return value
+
+    def gradients(self, g: Any, output: Any, value: Any, *extents: Any) -> list[Any]:
+        return [g]
+
+    def __str__(self) -> str:
+        return type(self).__name__
+
+
+def agreeing(value: Any, left: Sequence[Any], right: Sequence[Any], message: str) -> Any:
+    """`value`, provided that two lists of as many extents are equal. They fill the braces of `message`."""
+    return Agreement(message)(value, *left, *right)

@@ -1,0 +1,1 @@
+"""Sparse matrices. Python only takes them apart and puts them together: the arithmetic is on tensors."""

@@ -1,0 +1,169 @@
+"""Elementwise arithmetic and sums. An element that is not stored stays 0, even beside an infinity."""
+
+from collections.abc import Callable
+from typing import Any
+
+from graphc.graph.dtypes import discrete_dtypes, float_dtypes, upcast
+from graphc.ops import math, reduce
+from graphc.ops.agreement import agreeing
+from graphc.ops.convert import as_tensor_variable, constant, normalize_axis
+from graphc.ops.create import alloc, zeros
+from graphc.ops.indexing import inc_subtensor
+from graphc.ops.join import join
+from graphc.ops.shape import expand_dims, extent
+from graphc.ops.sparse.full_gradient import FullGradient
+from graphc.ops.sparse.parts import DIFFERENT_SHAPES, Parts
+from graphc.ops.sparse.structure import as_dense
+from graphc.ops.sparse.types import as_sparse_or_tensor_variable, as_sparse_variable, is_sparse
+
+
+def operands(x: Any, y: Any) -> tuple[Any, Any]:
+    """Two variables, of which at least one must be sparse."""
+    x, y = as_sparse_or_tensor_variable(x), as_sparse_or_tensor_variable(y)
+    if not (is_sparse(x) or is_sparse(y)):
+        raise TypeError(f"Neither {x} nor {y} is sparse. Use the function of graphc.tensor.")
+    if max(x.ndim, y.ndim) > 2:
+        raise TypeError(f"A sparse matrix cannot go with a tensor of {max(x.ndim, y.ndim)} dimensions.")
+    return x, y
+
+
+def add(x: Any, y: Any) -> Any:
+    """`x + y`: sparse if both are, in the format of `x`, and otherwise dense."""
+    x, y = operands(x, y)
+    if not (is_sparse(x) and is_sparse(y)):
+        return as_dense(x) + as_dense(y)
+    one, other = Parts.of(x), Parts.of(y)
+    rows, columns = (join(0, *pair) for pair in zip(one.coordinates, other.coordinates))
+    rows = agreeing(rows, one.shape, other.shape, DIFFERENT_SHAPES)
+    total = Parts.at(x.format, join(0, one.data, other.data), (rows, columns), one.shape)
+    return FullGradient(add, _to_both, is_sum=True)(total.without_zeros().matrix(), x, y)
+
+
+def _to_both(g: Any, x: Any, y: Any) -> list[Any]:
+    return [g, g]
+
+
+def neg(x: Any) -> Any:
+    """`-x`."""
+    x = as_sparse_variable(x)
+    parts = Parts.of(x)
+    return FullGradient(neg, _negated)(parts.holding(-parts.data).matrix(), x)
+
+
+def _negated(g: Any, x: Any) -> list[Any]:
+    return [-g]
+
+
+def sub(x: Any, y: Any) -> Any:
+    """`x - y`: sparse if both are, in the format of `x`, and otherwise dense."""
+    x, y = operands(x, y)
+    return add(x, -y.astype(upcast(x.dtype, y.dtype)))
+
+
+def _met_by(parts: Parts, y: Any) -> Any:
+    """The element of `y` that meets each stored one. A dense `y` broadcasts as it would with a tensor."""
+    if is_sparse(y):
+        return parts.sample(y)
+    y = as_tensor_variable(y)
+    if y.ndim > 2:
+        raise TypeError(f"A sparse matrix cannot go with a tensor of {y.ndim} dimensions.")
+    y = as_tensor_variable(y, ndim=2)
+    axes = [axis for axis in (0, 1) if not y.broadcastable[axis]]
+    if len(axes) == 2:
+        return parts.sample(y)
+    if not axes:
+        return y.dimshuffle([])
+    (axis,) = axes
+    message = f"The matrix has {{}} {'columns' if axis else 'rows'}, but there are {{}} values for them."
+    vector = agreeing(y.dimshuffle(axis), [parts.shape[axis]], [extent(y, axis)], message)
+    return vector[parts.coordinates[axis]]
+
+
+def mul(x: Any, y: Any) -> Any:
+    """`x * y` element by element, which is sparse. A dense operand broadcasts."""
+    x, y = operands(x, y)
+    x, y = (x, y) if is_sparse(x) else (y, x)
+    y = y if is_sparse(y) else as_tensor_variable(y, ndim=2)
+    parts = Parts.of(x)
+    factors = _met_by(parts, y)
+    if is_sparse(y):
+        product = parts.holding(
+            math.switch(math.eq(factors, 0), factors, parts.data * factors)
+        ).without_zeros()
+    else:
+        product = parts.holding(parts.data * factors)
+    return FullGradient(mul, _by_the_other)(product.matrix(), x, y)
+
+
+def _by_the_other(g: Any, x: Any, y: Any) -> list[Any]:
+    if is_sparse(y):
+        return [g * y, g * x]
+    axes = [axis for axis in (0, 1) if y.broadcastable[axis]]
+    if not axes:
+        return [g * y, as_dense(x * g)]
+    return [g * y, expand_dims(sp_sum(x * g, None if len(axes) == 2 else axes[0]), axes)]
+
+
+def true_div(x: Any, y: Any) -> Any:
+    """The sparse `x` times the reciprocal of the dense `y`."""
+    x, y = operands(x, y)
+    if is_sparse(y):
+        raise TypeError("A sparse matrix cannot divide, since most of it is 0. Use dense_from_sparse.")
+    return mul(x, math.true_div(constant(1, dtype=x.dtype), y))
+
+
+def row_scale(x: Any, s: Any) -> Any:
+    """`x` with each row multiplied by its element of the vector `s`."""
+    return mul(x, as_tensor_variable(s).dimshuffle(0, "x"))
+
+
+def col_scale(x: Any, s: Any) -> Any:
+    """`x` with each column multiplied by its element of the vector `s`."""
+    return mul(x, as_tensor_variable(s).dimshuffle("x", 0))
+
+
+def sp_sum(x: Any, axis: int | None = None, sparse_grad: bool = False) -> Any:
+    """The dense sum over `axis`, or of all. With `sparse_grad` the gradient reaches only stored elements."""
+    x, axis = as_sparse_variable(x), None if axis is None else normalize_axis(axis, 2)
+    parts = Parts.of(x)
+    total = reduce.sum(parts.data)
+    if axis is not None:
+        totals = zeros([parts.shape[1 - axis]], "float64" if x.dtype in float_dtypes else total.dtype)
+        total = math.cast(inc_subtensor(totals[parts.coordinates[1 - axis]], parts.data), total.dtype)
+    if sparse_grad or x.dtype in discrete_dtypes:
+        return total
+    return FullGradient(sp_sum, _spread, axis=axis)(total, x)
+
+
+def _spread(g: Any, x: Any, axis: int | None) -> list[Any]:
+    return [alloc(g if axis is None else expand_dims(g, axis), *Parts.of(x).shape)]
+
+
+def _structured(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    def structured(x: Any, *others: Any) -> Any:
+        parts = Parts.of(x)
+        return parts.holding(function(parts.data, *[_met_by(parts, y) for y in others])).matrix()
+
+    structured.__name__ = structured.__qualname__ = name
+    structured.__doc__ = f"`{name.removeprefix('structured_')}` of the stored elements. The others stay 0."
+    return structured
+
+
+structured_add = _structured(math.add, "structured_add")
+structured_pow = _structured(math.pow, "structured_pow")
+structured_minimum = _structured(math.minimum, "structured_minimum")
+structured_maximum = _structured(math.maximum, "structured_maximum")
+structured_exp = _structured(math.exp, "structured_exp")
+structured_log = _structured(math.log, "structured_log")
+structured_sigmoid = _structured(math.sigmoid, "structured_sigmoid")
+
+# These map 0 to 0.
+sin, tan = _structured(math.sin, "sin"), _structured(math.tan, "tan")
+sinh, tanh = _structured(math.sinh, "sinh"), _structured(math.tanh, "tanh")
+arcsin, arctan = _structured(math.arcsin, "arcsin"), _structured(math.arctan, "arctan")
+arcsinh, arctanh = _structured(math.arcsinh, "arcsinh"), _structured(math.arctanh, "arctanh")
+expm1, log1p = _structured(math.expm1, "expm1"), _structured(math.log1p, "log1p")
+sqr, sqrt = _structured(math.sqr, "sqr"), _structured(math.sqrt, "sqrt")
+floor, ceil = _structured(math.floor, "floor"), _structured(math.ceil, "ceil")
+trunc, rint = _structured(math.trunc, "trunc"), _structured(math.round_half_to_even, "rint")
+sgn = _structured(math.sgn, "sgn")

@@ -1,0 +1,97 @@
+"""Products on the parts of a matrix `A` that is stored by rows. Each is a derivative of the other.
+
+Their routines check the index arrays as they read them.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphc.graph.dtypes import upcast_to_float
+from graphc.ir import Array, Builder
+from graphc.ops import math
+from graphc.ops.along import converted
+from graphc.ops.base import TensorOp
+from graphc.ops.shape import extent
+from graphc.ops.sparse.storage import BAD_INDICES, BAD_INDPTR, BAD_LENGTHS, validate
+
+_FAILURES = {1: (ValueError, BAD_INDPTR), 2: (ValueError, BAD_INDICES)}
+MISMATCH = "Shape mismatch in a sparse product: the inner extents {} and {} differ."
+
+
+class _Bilinear(TensorOp):
+    """Linear in each of its first two inputs. The next two are the `indices` and `indptr` of `A`."""
+
+    data_inputs = slice(2)
+
+    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+        (x, y, *pattern), (dx, dy, *_) = inputs, eval_points
+        terms = ([] if dx is None else [(dx, y)]) + ([] if dy is None else [(x, dy)])
+        return [math.add(*[self(*term, *pattern) for term in terms])]
+
+
+def _rows(indptr: np.ndarray) -> np.ndarray:
+    return np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
+
+
+class SparseProduct(_Bilinear):
+    """From `(data, dense, indices, indptr, columns of A)`: `A @ dense`, or `A.T @ dense` if `transposed`."""
+
+    __props__ = ("transposed",)
+
+    def __init__(self, transposed: bool) -> None:
+        self.transposed = transposed
+
+    def lower(self, b: Builder, data: Array, dense: Array, *pattern: Array) -> Array:
+        indices, indptr = (converted(b, part, "int32") for part in pattern[:2])
+        rows, columns = indptr.size - 1, b.integer(pattern[2])
+        b.require((rows >= 0) & (columns >= 0), ValueError, BAD_LENGTHS)
+        b.same(data.size, indices.size, BAD_LENGTHS)
+        outer, inner = (columns, rows) if self.transposed else (rows, columns)
+        b.same(inner, dense.shape[0], MISMATCH, inner, dense.shape[0])
+        result = Array([outer, dense.shape[1]], upcast_to_float(data.dtype, dense.dtype))
+        operands = [converted(b, data, result.dtype), converted(b, dense, result.dtype), indices, indptr]
+        routine = "sparse_transposed_product" if self.transposed else "sparse_product"
+        b.call(routine, operands, [result], [rows, columns, data.size, dense.shape[1]], failures=_FAILURES)
+        return result
+
+    def compute(self, data: np.ndarray, dense: np.ndarray, *pattern: np.ndarray) -> Any:
+        indices, indptr, columns = pattern
+        shape = len(indptr) - 1, int(columns)
+        validate("csr", data, indices, indptr, shape)
+        targets, sources = (indices, _rows(indptr)) if self.transposed else (_rows(indptr), indices)
+        result = np.zeros((shape[self.transposed], dense.shape[1]))
+        for column in range(dense.shape[1]):
+            terms = data * dense[sources, column].astype("float64")
+            result[:, column] = np.bincount(targets, terms, len(result))
+        return result
+
+    def gradients(self, g: Any, output: Any, data: Any, dense: Any, *pattern: Any) -> list[Any]:
+        factors = (dense, g) if self.transposed else (g, dense)
+        return [
+            SampledProduct()(*factors, *pattern[:2]),
+            SparseProduct(not self.transposed)(data, g, *pattern),
+        ]
+
+
+class SampledProduct(_Bilinear):
+    """From `(x, y, indices, indptr)`: the elements of `x @ y.T` at the places that `A` stores."""
+
+    def lower(self, b: Builder, x: Array, y: Array, *pattern: Array) -> Array:
+        indices, indptr = (converted(b, part, "int32") for part in pattern)
+        b.same(x.shape[0] + 1, indptr.size, BAD_LENGTHS)
+        inner = b.same(x.shape[1], y.shape[1], MISMATCH, x.shape[1], y.shape[1])
+        result = Array(indices.shape, upcast_to_float(x.dtype, y.dtype))
+        operands = [converted(b, x, result.dtype), converted(b, y, result.dtype), indices, indptr]
+        parameters = [x.shape[0], y.shape[0], indices.size, inner]
+        b.call("sampled_product", operands, [result], parameters, failures=_FAILURES)
+        return result
+
+    def compute(self, x: np.ndarray, y: np.ndarray, indices: np.ndarray, indptr: np.ndarray) -> Any:
+        validate("csr", indices, indices, indptr, (len(x), len(y)))
+        return np.einsum("ki,ki->k", x[_rows(indptr)], y[indices], dtype="float64")
+
+    def gradients(self, g: Any, output: Any, x: Any, y: Any, *pattern: Any) -> list[Any]:
+        pattern = (*pattern, extent(y, 0))
+        return [SparseProduct(False)(g, y, *pattern), SparseProduct(True)(g, x, *pattern)]

@@ -1,0 +1,120 @@
+"""Matrix products, and indexing, which is a product with a matrix that picks."""
+
+from typing import Any
+
+from graphc.graph.dtypes import float_dtypes, upcast
+from graphc.ops import math, products
+from graphc.ops.agreement import agreeing
+from graphc.ops.convert import as_tensor_variable
+from graphc.ops.create import arange, ones, zeros
+from graphc.ops.cumulative import cumsum, diff
+from graphc.ops.indexing import inc_subtensor
+from graphc.ops.rearrange import repeat
+from graphc.ops.shape import extent
+from graphc.ops.sparse.arithmetic import mul, operands, sp_sum
+from graphc.ops.sparse.full_gradient import FullGradient
+from graphc.ops.sparse.kernels import MISMATCH, SparseProduct
+from graphc.ops.sparse.parts import Parts
+from graphc.ops.sparse.structure import as_dense, csc_from_dense, csr_from_dense
+from graphc.ops.sparse.types import as_sparse_variable, is_sparse
+
+
+def _times_dense(x: Parts, y: Any) -> Any:
+    if y.ndim == 1:
+        return _times_dense(x, y.dimshuffle(0, "x")).dimshuffle(0)
+    if (dtype := upcast(x.data.dtype, y.dtype)) in float_dtypes:
+        return SparseProduct(bool(x.axis))(x.data, y, x.indices, x.indptr, x.shape[1 - x.axis])
+    rows, columns = x.coordinates
+    terms = x.data[:, None] * agreeing(y, [x.shape[1]], [extent(y, 0)], MISMATCH)[columns]
+    return inc_subtensor(zeros([x.shape[0], extent(y, 1)], dtype)[rows], terms)
+
+
+def _times_sparse(x: Parts, y: Parts, format: str) -> Parts:
+    """Each stored `x[i, k]` meets each stored `y[k, j]`, and the terms for one place are added."""
+    if x.format == y.format == "csc":
+        return _times_sparse(y.T, x.T, "csr" if format == "csc" else "csc").T
+    y, (rows, inner) = y.as_format("csr"), x.coordinates
+    inner = agreeing(inner, [x.shape[1]], [y.shape[0]], MISMATCH)
+    counts = math.cast(diff(y.indptr)[inner], "int64")
+    left = repeat(arange(counts.size), counts)
+    right = arange(left.size) + (y.indptr[inner] + counts - cumsum(counts))[left]
+    terms = x.data[left] * y.data[right]
+    return Parts.at(format, terms, (rows[left], y.indices[right]), (x.shape[0], y.shape[1]))
+
+
+def structured_dot(x: Any, y: Any) -> Any:
+    """The matrix product, which is sparse if both operands are. Gradients reach only stored elements."""
+    x, y = operands(x, y)
+    if 0 in (x.ndim, y.ndim):
+        raise TypeError("structured_dot takes matrices and vectors. To scale a matrix, use *.")
+    if is_sparse(x) and is_sparse(y):
+        return _times_sparse(Parts.of(x), Parts.of(y), x.format).matrix()
+    return _times_dense(Parts.of(x), y) if is_sparse(x) else _times_dense(Parts.of(y).T, x.T).T
+
+
+def _product(x: Any, y: Any) -> Any:
+    if not (is_sparse(x) or is_sparse(y)):
+        return products.dot(x, y)
+    if x.ndim == 1:
+        return _product(x.dimshuffle("x", 0), y)[0]
+    if y.ndim == 1:
+        return _product(x, y.dimshuffle(0, "x"))[:, 0]
+    return FullGradient(_product, _by_the_other)(structured_dot(x, y), x, y)
+
+
+def _by_the_other(g: Any, x: Any, y: Any) -> list[Any]:
+    return [_product(g, y.T), _product(x.T, g)]
+
+
+def dot(x: Any, y: Any) -> Any:
+    """The matrix product, as a tensor. A sparse operand gets the gradient of every element."""
+    x, y = operands(x, y)
+    return as_dense(mul(x, y) if 0 in (x.ndim, y.ndim) else _product(x, y))
+
+
+def true_dot(x: Any, y: Any, grad_preserves_dense: bool = True) -> Any:
+    """The matrix product, as a sparse matrix. `grad_preserves_dense` has no effect."""
+    x, y = operands(x, y)
+    if is_sparse(x) and is_sparse(y):
+        return _product(x, y)
+    format = x.format if is_sparse(x) else y.format
+    return (csr_from_dense if format == "csr" else csc_from_dense)(dot(x, y))
+
+
+def sampling_dot(x: Any, y: Any, p: Any) -> Any:
+    """`p * dot(x, y.T)` for dense `x` and `y`, computed only where the sparse `p` stores an element."""
+    parts = Parts.of(p)
+    return parts.holding(parts.data * parts.sample(products.dot(x, as_tensor_variable(y).T))).matrix()
+
+
+def _picker(x: Any, axis: int, key: Any) -> Parts:
+    """A matrix with a row for each position along `axis` that `key` names, and a 1 at that position."""
+    length = Parts.of(x).shape[axis]
+    positions = arange(length, dtype="int32")[key]
+    if positions.ndim > 1:
+        raise IndexError(f"An axis of a sparse matrix takes an integer, a slice or a vector, not {key}.")
+    positions = as_tensor_variable(positions, ndim=1)
+    count = positions.size
+    return Parts("csr", ones([count], x.dtype), positions, arange(count + 1, dtype="int32"), (count, length))
+
+
+def _is_whole(key: Any) -> bool:
+    return isinstance(key, slice) and key == slice(None)
+
+
+def get_item(x: Any, key: Any) -> Any:
+    """`x[key]`. Two integers give a scalar, and two vectors the vector of their pairs. All else is sparse."""
+    x, key = as_sparse_variable(x), key if isinstance(key, tuple) else (key,)
+    if len(key) > 2 or any(entry is None or entry is Ellipsis for entry in key):
+        raise IndexError(f"A sparse matrix takes one or two integers, slices or vectors, not {key}.")
+    rows, columns = (*key, slice(None), slice(None))[:2]
+    ranks = {
+        None if isinstance(entry, slice) else as_tensor_variable(entry).ndim for entry in (rows, columns)
+    }
+    if not _is_whole(rows):
+        x = _product(_picker(x, 0, rows).as_format(x.format).matrix(), x)
+    if ranks == {1}:
+        return sp_sum(x * _picker(x, 1, columns).matrix(), 1).astype(x.dtype)
+    if not _is_whole(columns):
+        x = _product(x, _picker(x, 1, columns).T.matrix())
+    return as_dense(x)[0, 0] if ranks == {0} else x
