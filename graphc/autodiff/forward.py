@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from graphc.autodiff.paths import Step, conform, is_zero, steps_between, zeros_for
+from graphc.autodiff.paths import Step, conform, in_dtype_of, is_zero, steps_between, zeros_for
 from graphc.autodiff.policy import Policy
 from graphc.autodiff.reverse import backpropagate
 from graphc.graph.basic import Variable, as_list, shaped_like
@@ -60,7 +60,9 @@ def _add(tangents: dict[Any, Any], variable: Any, tangent: Any) -> None:
 
 
 def _step_forward(step: Step, tangents: dict[Any, Any]) -> None:
-    points = [tangents.get(x) if any(row) else None for x, row in zip(step.inputs, step.links)]
+    points = [
+        in_dtype_of(x, tangents.get(x)) if any(row) else None for x, row in zip(step.inputs, step.links)
+    ]
     moving = [point for point in points if point is not None]
     is_discrete = [getattr(y.type, "dtype", None) in discrete_dtypes for y in step.outputs]
     found: Sequence[Any]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphc.graph.basic import Apply, Variable
+from graphc.graph.dtypes import float_dtypes
 from graphc.graph.gradient_types import disconnected_type, is_disconnected, is_null
 from graphc.graph.origin import Origin, blame, inherit_origin
 from graphc.graph.tensor import Tensor
@@ -12,6 +13,7 @@ from graphc.graph.traversal import toposort
 from graphc.ops.base import zero_gradient
 from graphc.ops.create import uniform_value
 from graphc.ops.gradient_control import view_op
+from graphc.ops.math import cast
 from graphc.ops.shape import patternbroadcast
 from graphc.ops.stable import stable_form
 
@@ -87,6 +89,12 @@ def zeros_for(variable: Any) -> Any:
 def is_zero(derivative: Any) -> bool:
     """Whether `derivative` is known to be zero everywhere."""
     return isinstance(derivative, Tensor) and uniform_value(derivative) == 0
+
+
+def in_dtype_of(variable: Any, derivative: Any) -> Any:
+    """`derivative` as an Op gets it: one float64 in a cost must not widen all of a float32 graph."""
+    is_float = isinstance(variable, Tensor) and variable.dtype in float_dtypes
+    return cast(derivative, variable.dtype) if is_float and isinstance(derivative, Tensor) else derivative
 
 
 def conform(derivative: Any, variable: Any, what: str) -> Any:

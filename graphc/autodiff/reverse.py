@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from graphc.autodiff.paths import Step, conform, is_zero, steps_between, zeros_for
+from graphc.autodiff.paths import Step, conform, in_dtype_of, is_zero, steps_between, zeros_for
 from graphc.autodiff.policy import NullTypeGradError, Policy
 from graphc.graph.basic import Variable, as_list, shaped_like
-from graphc.graph.dtypes import discrete_dtypes
+from graphc.graph.dtypes import discrete_dtypes, gradient_dtype
 from graphc.graph.gradient_types import disconnected_type, is_disconnected, is_null
 from graphc.graph.op import MethodNotDefined
 from graphc.graph.origin import extend_message, inherit_origin
@@ -77,7 +77,9 @@ def _step_back(step: Step, found: _Gradients) -> None:
     if not (is_all_zero and step.op.passes_zero_gradients):
         # A small change does not move an integer, so nothing flows back through one.
         output_grads = [
-            zeros_for(y) if y in found.terms and (found.is_zero(y) or y in nulls) else found.total(y)
+            zeros_for(y)
+            if y in found.terms and (found.is_zero(y) or y in nulls)
+            else in_dtype_of(y, found.total(y))
             for y in step.outputs
         ]
         try:
@@ -138,7 +140,7 @@ def grad(
                 f"The cost must be a scalar, not {getattr(cost, 'type', cost)}. Sum it, or use Lop."
             )
         if cost not in (known_grads or {}):
-            seeds.append((cost, zero_gradient(cost) if _is_discrete(cost) else ones_like(cost)))
+            seeds.append((cost, ones_like(cost, gradient_dtype(cost.dtype))))
     elif known_grads is None:
         raise ValueError("grad needs a cost, or known_grads.")
     policy = Policy("disconnected_inputs", disconnected_inputs, return_disconnected, null_gradients)

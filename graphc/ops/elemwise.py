@@ -8,7 +8,7 @@ import numpy as np
 
 from graphc import ir
 from graphc.graph.basic import Apply
-from graphc.graph.dtypes import float_dtypes, upcast
+from graphc.graph.dtypes import float_dtypes
 from graphc.graph.gradient_types import disconnected_type, is_null
 from graphc.graph.late import late
 from graphc.graph.origin import blame, current_origin
@@ -146,9 +146,7 @@ class Elemwise(TensorOp):
             return [zero_gradient(output)]
         if nulls := [term for term in terms if is_null(term)]:
             return nulls[:1]
-        total = late.add(*terms)
-        total = late.cast(total, upcast(total.dtype, output.dtype))
-        return [total if total.broadcastable == output.broadcastable else late.fill(output, total)]
+        return [tangent_of(output, terms)]
 
     def __str__(self) -> str:
         return f"Elemwise{{{self.scalar_op}}}"
@@ -170,6 +168,14 @@ class Variadic(Elemwise):
         if len(inputs) == 1:
             return as_tensor_variable(inputs[0])
         return super().__call__(*inputs, return_list=return_list, **options)
+
+
+def tangent_of(output: Any, terms: Sequence[Any]) -> Any:
+    """The sum of `terms`, in the shape and dtype of `output`.
+
+    It mentions `output` even where the shapes agree, so that no input of a linear Op counts as unused.
+    """
+    return late.fill(output, late.cast(late.add(*terms), output.dtype))
 
 
 def unconnected(*_: Any) -> Any:

@@ -6,7 +6,7 @@ each input `g` times the partial derivative, where `z` is the result. The same r
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,6 @@ from graphc.graph.dtypes import (
     discrete_dtypes,
     dtype_name,
     float_dtypes,
-    gradient_dtype,
     int_dtypes,
 )
 from graphc.graph.tensor import TensorConstant
@@ -52,14 +51,11 @@ second = fill = elemwise("second", rules.last, lambda _, y: y, lambda _, y: y, u
 
 
 class Cast(Elemwise):
-    """Converts each element. A derivative is converted too: a gradient back, a tangent forward."""
+    """Converts each element. A gradient is converted back."""
 
     def gradients(self, g: Any, output: Any, *inputs: Any) -> list[Any]:
         (found,) = super().gradients(g, output, *inputs)
         return [cast(found, inputs[0].dtype) if inputs[0].dtype in float_dtypes else found]
-
-    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
-        return [cast(super().R_op(inputs, eval_points)[0], gradient_dtype(self(*inputs).dtype))]
 
 
 CASTS = {

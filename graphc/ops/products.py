@@ -10,11 +10,10 @@ from graphc.graph.basic import Apply, Variable
 from graphc.graph.dtypes import float_dtypes, upcast
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
-from graphc.ops import math
 from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.convert import as_tensor_variable, normalize_axis
 from graphc.ops.create import alloc
-from graphc.ops.elemwise import pad_rank
+from graphc.ops.elemwise import pad_rank, tangent_of
 from graphc.ops.shape import (
     expand_dims,
     extent,
@@ -92,7 +91,10 @@ class _Product(TensorOp):
     def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
         (x, y), (dx, dy) = inputs, eval_points
         terms = ([] if dx is None else [self(dx, y)]) + ([] if dy is None else [self(x, dy)])
-        return [math.add(*terms) if terms else zero_gradient(self(x, y))]
+        output = self(x, y)
+        return [
+            tangent_of(output, terms) if terms and output.dtype in float_dtypes else zero_gradient(output)
+        ]
 
 
 class Dot(_Product):

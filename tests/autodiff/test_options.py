@@ -71,6 +71,17 @@ def test_lop_and_rop_sum_over_lists():
     assert at(Rop([square, square * y], [x, y], [1.0, 2.0])) == [6, 48]
 
 
+def test_the_point_of_a_linear_rop_is_no_unused_input():
+    point = T.dvector()
+    for linear, expected in [(v + y, [3]), (T.dot(v, [2.0]) * y, 30)]:
+        assert graphc.function([v, y, point], Rop(linear, v, point), "FAST_COMPILE")([1], 5, [3]) == expected
+
+
+def test_an_integer_has_a_slope_of_one_in_itself_and_passes_none_on():
+    n = T.lscalar()
+    assert [grad(cost, n).eval({n: 3}) for cost in (n, n * 2, n * 2.0)] == [1, 0, 2]
+
+
 def test_a_hessian_vector_product_of_a_linear_cost_is_zero():
     cubic, linear = (v**3).sum(), (v * y).sum()
     assert at([Rop(grad(cubic, v), v, v), Rop(grad(linear, v), v, v)]) == [[24, 24, 6], [0, 0, 0]]

@@ -53,6 +53,8 @@ DTYPES = [
     (lambda: shared(0.0), "float64"),
     (lambda: graphc.grad((f * d).sum(), f), "float64"),
     (lambda: graphc.grad((f**2).mean(), f), "float32"),
+    (lambda: graphc.grad(T.tanh(f).sum() / f.shape[0], f), "float32"),
+    (lambda: graphc.Rop(f * f, f, d), "float32"),
     (lambda: graphc.Rop(f + d, f, f), "float64"),
 ]
 
