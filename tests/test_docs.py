@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from graphc.config import SETTINGS
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -34,3 +36,15 @@ def test_links_lead_to_files(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page_and_example():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    examples = [path for path in (ROOT / "examples").glob("*.py") if "def main" in path.read_text()]
+    names = [path.relative_to(ROOT).as_posix() for path in PAGES[1:] + examples]
+    assert [name for name in names if f"({name})" not in readme] == []
+
+
+def test_every_setting_is_documented():
+    page = (ROOT / "docs/settings.md").read_text(encoding="utf-8")
+    assert [name for name in SETTINGS if f"`{name}`" not in page] == []
