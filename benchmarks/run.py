@@ -132,9 +132,7 @@ def main():
         failed = [s for s in systems if not run_system(s, names, options, Path(scratch, s))]
         all_equal = print_table(names, systems, Path(scratch))
     if failed:
-        sys.exit(
-            f"Failed: {', '.join(failed)}. To get the peers: pip install -e '.[benchmarks]', or --python."
-        )
+        sys.exit(f"{', '.join(failed)} failed: see above. `make benchmark` installs the peers.")
     if not all_equal:
         sys.exit("Some results differ.")
 
