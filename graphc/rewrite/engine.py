@@ -9,8 +9,10 @@ from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.op import Op
 from graphc.graph.origin import inherit_origin
 from graphc.graph.tensor import Tensor
+from graphc.loops.body import Body, GraphOp
 from graphc.ops.elemwise import Elemwise
 from graphc.ops.shape import with_static_shape
+from graphc.rewrite.structure import inline_graphs, make_branches_lazy
 
 STAGES = ("merge", "canonicalize", "stabilize", "specialize", "device", "fusion")
 
@@ -85,6 +87,8 @@ class Query:
 def optimize(fgraph: FunctionGraph, query: Query) -> list[tuple[str, str]]:
     """Rewrites `fgraph` in place. Returns, for each rule that fired, its name and the Op that it replaced."""
     merges = query.admits(frozenset(["merge", "fast_compile", "fast_run"]))
+    inline_graphs(fgraph)
+    make_branches_lazy(fgraph)
     rewriter = _Rewriter(fgraph, merges)
     previous: list[Rule] | None = None
     for stage in STAGES:
@@ -93,6 +97,11 @@ def optimize(fgraph: FunctionGraph, query: Query) -> list[tuple[str, str]]:
         if new or (merges and previous is None):
             rewriter.run(rules, new, everywhere=previous is None)
             previous = rules
+    for node in fgraph.apply_nodes:
+        if isinstance(node.op, GraphOp):
+            inner = [FunctionGraph(body.inputs, body.outputs) for body in node.op.bodies]
+            rewriter.fired += [entry for graph in inner for entry in optimize(graph, query)]
+            node.op = node.op.with_bodies(*[Body(graph.inputs, graph.outputs) for graph in inner])
     return rewriter.fired
 
 
@@ -103,6 +112,8 @@ class _Rewriter:
         self.nodes: dict[Hashable, Apply] = {}
         self.constants: dict[Hashable, Constant] = {}
         self.merged_constants: set[Constant] = set()
+        #: The nodes that the present visit has given a new input.
+        self.readers: set[Any] = set()
 
     def run(self, rules: list[Rule], new: list[Rule], everywhere: bool) -> None:
         """One stage. Its other rules have been tried already, so it starts from where a `new` one applies."""
@@ -121,7 +132,10 @@ class _Rewriter:
                     self.apply_first(rules_for(node.op), node)
                 if touched:
                     fresh = [node for node in dict.fromkeys(touched) if node not in waiting]
+                    # Readers wait for what they read: along a chain of changes they are then visited once.
+                    fresh.sort(key=self.readers.__contains__)
                     touched.clear()
+                    self.readers.clear()
                     waiting.update(fresh)
                     pending += reversed(fresh)
                 if len(self.fired) > limit:
@@ -130,12 +144,16 @@ class _Rewriter:
         finally:
             self.fgraph.listeners.pop()
 
+    def replace(self, old: Any, new: Any) -> None:
+        self.readers.update([reader for reader, _ in self.fgraph.clients.get(old, ())])
+        self.fgraph.replace(old, new)
+
     def apply_first(self, rules: list[Rule], node: Apply) -> None:
         with inherit_origin(node.origin):
             for candidate in rules:
                 if changes := self.changes(candidate, node):
                     for old, new in changes:
-                        self.fgraph.replace(old, new)
+                        self.replace(old, new)
                     self.fired.append((candidate.name, str(node.op)))
                     return
 
@@ -169,7 +187,7 @@ class _Rewriter:
             self.nodes[key] = node
             return False
         for old, new in zip(node.outputs, twin.outputs):
-            self.fgraph.replace(old, new)
+            self.replace(old, new)
         return True
 
 

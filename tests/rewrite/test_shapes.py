@@ -3,6 +3,7 @@ import pytest
 
 import graphc
 import graphc.tensor as T
+from graphc.rewrite.engine import RULES, STAGES, Rule
 
 
 class Doubled(graphc.Op):
@@ -76,3 +77,17 @@ def test_shape_rules_go_by_theanos_tag(mode):
     x, op = T.dvector(), OldSignature()
     graphc.function([x], op(x).shape, mode.excluding("ShapeOpt"))([1])
     assert op.runs == 1
+
+
+def test_a_chain_of_shapes_is_walked_once(monkeypatch):
+    visits = []
+    counter = Rule(
+        "counter", lambda fgraph, node: visits.append(node), (T.Alloc,), STAGES, frozenset(["fast_run"])
+    )
+    monkeypatch.setitem(RULES, "counter", counter)
+    h = x = T.dmatrix()
+    for _ in range(60):
+        h = h[1:] * 2
+    f = graphc.function([x], graphc.grad(h.sum(), x), graphc.Mode("py", "fast_run"))
+    assert f(np.ones((61, 1)))[:, 0].tolist() == [0] * 60 + [2.0**60]
+    assert len(visits) < 10 * 60
