@@ -1,6 +1,19 @@
 """A symbolic tensor compiler with automatic differentiation."""
 
-from graphc import _bindings, compile, configparser, gof, gradient, nn, printing, scalar, sparse, tensor  # noqa: F401
+from graphc import (  # noqa: F401
+    _bindings,
+    compile,
+    configparser,
+    gof,
+    gradient,
+    ifelse,
+    nn,
+    printing,
+    scalar,
+    scan_module,
+    sparse,
+    tensor,
+)
 from graphc.autodiff.forward import Rop
 from graphc.autodiff.reverse import Lop, grad
 from graphc.compile import In, Mode, Out, as_op, function
@@ -10,6 +23,10 @@ from graphc.graph.fgraph import FunctionGraph, MissingInputError
 from graphc.graph.op import Op
 from graphc.graph.shared import shared
 from graphc.graph.traversal import clone
+from graphc.loops.arguments import OrderedUpdates
+from graphc.loops.folds import foldl, foldr, map, reduce, scan_checkpoints
+from graphc.loops.from_graph import OpFromGraph
+from graphc.loops.scan import scan
 from graphc.ops.products import dot
 from graphc.printing import pp, pprint
 from graphc.tensor import basic as _basic  # noqa: F401
@@ -26,6 +43,8 @@ __all__ = [
     "MissingInputError",
     "Mode",
     "Op",
+    "OpFromGraph",
+    "OrderedUpdates",
     "Out",
     "Rop",
     "Type",
@@ -37,15 +56,23 @@ __all__ = [
     "config",
     "configparser",
     "dot",
+    "foldl",
+    "foldr",
     "function",
     "gof",
     "grad",
     "gradient",
+    "ifelse",
+    "map",
     "nn",
     "pp",
     "pprint",
     "printing",
+    "reduce",
     "scalar",
+    "scan",
+    "scan_checkpoints",
+    "scan_module",
     "shared",
     "sparse",
     "tensor",

@@ -4,6 +4,8 @@ from graphc import sparse, tensor
 from graphc.autodiff.forward import transpose_gradient
 from graphc.compile.function import function
 from graphc.graph.late import late
+from graphc.loops.forward import loop_tangents
+from graphc.loops.reverse import loop_gradients
 from graphc.ops.indexing import getitem
 from graphc.ops.infer_shape import infer_shape
 from graphc.ops.linalg.composed import vector_norm
@@ -12,5 +14,6 @@ from graphc.ops.shape import dimshuffle, size, with_static_shape
 vars(late).update({name: getattr(tensor, name) for name in tensor.__all__})
 for _needed in (dimshuffle, function, getitem, infer_shape, size, transpose_gradient, with_static_shape):
     setattr(late, _needed.__name__, _needed)
+late.loop_gradients, late.loop_tangents = loop_gradients, loop_tangents
 late.vector_norm = vector_norm
 late.sparse = sparse

@@ -10,6 +10,7 @@ from graphc.graph.gradient_types import (
     grad_not_implemented,
     grad_undefined,
 )
+from graphc.loops.jacobian import hessian, jacobian
 from graphc.ops.gradient_control import disconnected_grad, grad_clip, grad_scale, undefined_grad, zero_grad
 from graphc.testing.gradients import GradientError, verify_grad
 
@@ -31,6 +32,8 @@ __all__ = [
     "grad_not_implemented",
     "grad_scale",
     "grad_undefined",
+    "hessian",
+    "jacobian",
     "undefined_grad",
     "verify_grad",
     "zero_grad",

@@ -1,9 +1,10 @@
 """Reverse mode: `grad` and `Lop`."""
 
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from graphc.autodiff.paths import Step, conform, in_dtype_of, is_zero, steps_between, zeros_for
+from graphc.autodiff.paths import Step, conform, is_zero, steps_between, zeros_for
 from graphc.autodiff.policy import NullTypeGradError, Policy
 from graphc.graph.basic import Variable, as_list, shaped_like
 from graphc.graph.dtypes import discrete_dtypes, gradient_dtype
@@ -13,6 +14,7 @@ from graphc.graph.origin import extend_message, inherit_origin
 from graphc.graph.tensor import Tensor
 from graphc.ops import math
 from graphc.ops.base import zero_gradient
+from graphc.ops.conditional import Guard, guarded, without_guards
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.create import ones_like
 
@@ -33,6 +35,18 @@ class _Gradients:
 
     def is_zero(self, variable: Any) -> bool:
         return not self.terms.get(variable) or _is_discrete(variable)
+
+    def common_guards(self, variables: Sequence[Any]) -> list[Guard]:
+        """The conditions without which all the gradients of `variables` are zero, the outermost first."""
+        each = [without_guards(term)[0] for variable in variables for term in self.terms.get(variable, ())]
+        return [guards[0] for guards in itertools.takewhile(lambda guards: len(set(guards)) == 1, zip(*each))]
+
+    def under(self, guards: Sequence[Guard], variable: Any) -> Any:
+        """The gradient of `variable` where `guards` hold."""
+        if not guards or variable not in self.terms:
+            return self.total(variable)
+        terms = [without_guards(term, len(guards))[1] for term in self.terms[variable]]
+        return sum(terms[1:], terms[0])
 
     def total(self, variable: Any) -> Any:
         if variable not in self.terms:
@@ -71,15 +85,15 @@ def _step_back(step: Step, found: _Gradients) -> None:
     ]
     if not any(reached):
         return
-    nulls = {y: found.total(y) for y in step.outputs if found.terms.get(y) and is_null(found.total(y))}
+    nulls = {y: term for y in step.outputs for term in found.terms.get(y, ()) if is_null(term)}
     terms: Sequence[Any] = [None] * len(step.inputs)
+    # What only one side of an ifelse reads is differentiated on that side only.
+    guards = found.common_guards(step.outputs)
     is_all_zero = all(found.is_zero(y) or y in nulls for y in step.outputs)
     if not (is_all_zero and step.op.passes_zero_gradients):
         # A small change does not move an integer, so nothing flows back through one.
         output_grads = [
-            zeros_for(y)
-            if y in found.terms and (found.is_zero(y) or y in nulls)
-            else in_dtype_of(y, found.total(y))
+            zeros_for(y) if y in found.terms and (found.is_zero(y) or y in nulls) else found.under(guards, y)
             for y in step.outputs
         ]
         try:
@@ -97,6 +111,8 @@ def _step_back(step: Step, found: _Gradients) -> None:
         if term is None and is_all_zero:
             found.add(x, None)
         elif not is_disconnected(term := _checked(term, x, position, step)):
+            for guard in reversed(guards) if isinstance(term, Tensor) and not is_zero(term) else ():
+                term = guarded(term, guard, x)
             found.add(x, term)
 
 

@@ -16,12 +16,13 @@ Item = TypeVar("Item", bound=Work)
 
 def dependencies(items: Sequence[Item]) -> dict[Item, list[Item]]:
     """For each item, the earlier ones that it must wait for."""
-    place = {item: position for position, item in enumerate(items)}
+    place: dict[Work, int] = {item: position for position, item in enumerate(items)}
     writers: dict[Array, list[Item]] = defaultdict(list)
     found = {}
     for item in items:
         earlier = [writer for array in [*item.reads(), *item.writes()] for writer in writers[array]]
-        found[item] = sorted({*earlier, *(item.after & place.keys())}, key=place.__getitem__)  # type: ignore[misc]
+        earlier += [items[place[other]] for other in item.after if other in place]
+        found[item] = sorted(set(earlier), key=place.__getitem__)
         for array in item.writes():
             writers[array].append(item)
     return found

@@ -1,10 +1,10 @@
 """Inlines producers into their readers: views and the like always, others where no work is repeated."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from graphc.backends.work import Block, Call, Stage, Work, inner_blocks
-from graphc.ir import INDEX, Array, Expr, polynomial
+from graphc.backends.work import Block, Call, Loop, Stage, Work, inner_blocks
+from graphc.ir import INDEX, Array, Expr, polynomial, product
 from graphc.ir.array import flat_offset
 from graphc.ir.expr import node, walk
 from graphc.ir.polynomial import ZERO
@@ -60,10 +60,19 @@ def remove_unused(block: Block) -> None:
     kept = []
     for item in reversed(block.items):
         if item.is_needed or item in awaited or not arrays.isdisjoint(item.writes()):
+            if isinstance(item, Loop):
+                _remove_unused_stacks(item, arrays)
             kept.append(item)
             arrays.update(item.reads())
             awaited.update(item.after)
     block.items = kept[::-1]
+
+
+def _remove_unused_stacks(loop: Loop, wanted: set[Array]) -> None:
+    unused = [stack for stack in loop.stacks if stack not in wanted and stack not in loop.late_stacks]
+    loop.stacks = [stack for stack in loop.stacks if stack not in unused]
+    loop.body.items = [item for item in loop.body.items if not any(a in unused for a in item.writes())]
+    remove_unused(loop.body)
 
 
 def _sole_maps(block: Block) -> dict[Array, Stage]:
@@ -79,13 +88,11 @@ def _element(block: Block, producer: Stage, load: Expr) -> Expr | None:
         value = substitute(producer.value, {i: at for i, at in zip(producer.at, load.args) if i is not ZERO})
     elif not producer.value.axes:
         value = producer.value
-    elif view := contiguous_view(block, producer):
-        value = (
-            node("load", load.dtype, (view[1] + load.args[0],), (view[0], False)) if view[0].ndim else None
-        )
+    elif (view := contiguous_view(block, producer)) and view[0].ndim:
+        value = node("load", load.dtype, (view[1] + load.args[0],), (view[0], False))
     else:
         return None
-    return speculative(value) if value is not None and load.attr[1] else value
+    return speculative(value) if load.attr[1] else value
 
 
 def _inline(block: Block, stage: Stage, producers: Mapping[Array, Stage], is_local: bool = True) -> None:
@@ -140,19 +147,18 @@ def inline_cheap(block: Block, outer: Mapping[Array, Stage]) -> None:
     remove_unused(block)
 
 
-def _bind_operands(block: Block, call: Call, producer_of) -> None:  # type: ignore[no-untyped-def]
+def _bind_operands(block: Block, call: Call, producer_of: Callable[[Array], Stage | None]) -> None:
     """Lets a routine read the arrays behind views, and tells a strided one their strides."""
     for position, operand in enumerate(call.operands):
         stage, shape = producer_of(operand), block.shape(operand)
-        strides = [
-            flat_offset([polynomial.integer(int(i == k)) for i in range(len(shape))], shape)
-            for k in range(len(shape))
-        ]
+        strides = [product(shape[axis + 1 :]) for axis in range(len(shape))]
         if stage is not None and call.strided and (found := _strided_view(block, stage)):
             call.operands[position], call.offsets[position], strides = found
         elif stage is not None and (view := contiguous_view(block, stage)):
-            call.operands[position], call.offsets[position] = view
+            call.operands[position] = view[0]
+            call.offsets[position] += view[1]
         call.parameters += strides if call.strided else []
+    call.strided = False
 
 
 def _strided_view(block: Block, stage: Stage) -> tuple[Array, Expr, list[Expr]] | None:

@@ -43,12 +43,22 @@ class Kernel:
     """Runs `stores` for a range of the positions of `axes`, counted in row-major order.
 
     It loads nothing that it stores. Each load has one index, an offset, and symbol `k` is parameter `k`.
+
+    With `carried` operands or a `stop`, it is a sequential loop over one axis. A load of a carried operand
+    then gives what the step before stored in it, and the loop ends once `stop` has been set.
     """
 
     axes: tuple[Expr, ...]
     stores: tuple[Store, ...]
     operands: tuple[Operand, ...]
     parameter_count: int
+    carried: tuple[Operand, ...] = ()
+    stop: Operand | None = None
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether each position must wait for the one before."""
+        return bool(self.carried) or self.stop is not None
 
     def __str__(self) -> str:
         loops = ", ".join(f"{axis} < {axis.args[0]}" for axis in self.axes)

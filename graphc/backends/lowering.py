@@ -10,15 +10,11 @@ from graphc.backends.equalities import Equalities
 from graphc.backends.work import Block, Branch, Call, Callback, Check, Loop, Open, Read, Source, Stage, Work
 from graphc.graph.basic import Apply, Constant
 from graphc.graph.fgraph import FunctionGraph
-from graphc.graph.tensor_type import TensorType
 from graphc.ir import Array, Builder, Expr, Patch, polynomial
 from graphc.ir.builder import Failures, Iteration
 from graphc.ir.expr import walk
 from graphc.ir.polynomial import FALSE, ONE, TRUE, ZERO
 from graphc.ops.base import TensorOp, lower_node
-
-#: The dtype of the stand-in for a value that is no tensor. Only callbacks can use one.
-OBJECT = "object"
 
 
 class _CertainFailure(Exception):
@@ -60,20 +56,13 @@ class Recorder(Builder):
         self._scopes.pop()
         self._after, self._source = outer
 
-    def declare(self, variable: Any) -> Array:
-        """The array for a variable whose value comes from Python."""
-        if isinstance(variable.type, TensorType):
-            return self.placeholder(variable.type.shape, variable.dtype)
-        return Array((), OBJECT)
-
     def graph(self, fgraph: FunctionGraph, inputs: Sequence[Array]) -> list[Array]:
         scope, source, inherited = self._scopes[-1], self._source, self._after
         arrays = dict(zip(fgraph.inputs, inputs, strict=True))
         after: dict[Any, frozenset[Work]] = {}
         for variable in fgraph.clients:
             if isinstance(variable, Constant):
-                is_tensor = isinstance(variable.type, TensorType)
-                arrays[variable] = self.literal(variable.data) if is_tensor else self.declare(variable)
+                arrays[variable] = self.declare(variable)
                 self.constants[arrays[variable]] = variable.data
         for node in fgraph.toposort():
             self._source = str(node.op), node.origin
@@ -204,8 +193,9 @@ class Recorder(Builder):
         stacks: list[Array] = []
         late: list[Array] = []
         with self.block() as block:
+            self._scopes[-1].computed.update([counter, *states])
             step = body(position, states)
-            local = {counter, *self._scopes[-1].computed}
+            local = set(self._scopes[-1].computed)
             local.update(read.symbol for read in self._scopes[-1].reads.values())
             for row in step.rows:
                 is_known = local.isdisjoint(walk(row.shape))

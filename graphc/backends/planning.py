@@ -8,10 +8,12 @@ from typing import Any
 from graphc import ir
 from graphc.backends.inlining import inline_cheap, inline_single_use, normalize
 from graphc.backends.launches import LaunchPlan, group_launches
+from graphc.backends.loops import lift_out
 from graphc.backends.lowering import Recorder
 from graphc.backends.overwriting import overwrite_originals
 from graphc.backends.program import Alias, Allocate, Assign, Choose, Program, Release, Repeat
 from graphc.backends.reductions import prepare_reductions
+from graphc.backends.sequential import is_scalar, scalar_loop_steps
 from graphc.backends.work import Block, Branch, Call, Callback, Check, Loop, Open, Read, Stage, Take, Work
 from graphc.graph.fgraph import FunctionGraph
 from graphc.ir import Array, Expr, product
@@ -30,11 +32,12 @@ def plan(fgraph: FunctionGraph, updated_inputs: Sequence[int]) -> Program:
     next_values = block.results[len(block.results) - len(updated_inputs) :]
     updates = {value: inputs[position] for value, position in zip(next_values, updated_inputs)}
     planner = _Planner(recorder)
-    steps, last_steps, donated = planner.block_steps(block, updates=updates)
+    steps, last_steps, takes = planner.block_steps(block, updates=updates)
     outputs = list(zip(block.results, shapes))
     used = set(block.free_reads()) | planner.used
     constants = {array: data for array, data in recorder.constants.items() if array in used}
-    return Program(inputs, constants, outputs, steps, last_steps, donated, planner.threads)
+    patched, donated = [take.target for take in takes], [take.array for take in takes]
+    return Program(inputs, constants, outputs, steps, last_steps, patched, donated, planner.threads)
 
 
 class _Planner:
@@ -49,8 +52,8 @@ class _Planner:
         states: Collection[Array] = (),
         stacks: Collection[Array] = (),
         updates: Mapping[Array, Array] | None = None,
-    ) -> tuple[list[Any], list[Any], list[Array]]:
-        """The steps of a block, those of its last phase, and the inputs that the last phase overwrites."""
+    ) -> tuple[list[Any], list[Any], list[Take]]:
+        """The steps of a block, those of its last phase, and the copies that the last phase patches."""
         prepare_reductions(block, self.new_symbol)
         inline_single_use(block)
         last_phase = overwrite_originals(block, states, updates or {})
@@ -77,7 +80,7 @@ class _Planner:
         last_steps = [
             step for members in last_groups for step in self.group_steps(block, members, outside, allocated)
         ]
-        return steps, last_steps, [take.array for take in takes]
+        return steps, last_steps, takes
 
     def group_steps(
         self, block: Block, members: list[Any], outside: set[Array], allocated: set[Array]
@@ -104,6 +107,13 @@ class _Planner:
         steps: list[Any] = [Assign(n, ZERO) for stack in loop.late_stacks for n in stack.shape[1:]]
         steps += [Allocate(stack, product(block.shape(stack))) for stack in loop.stacks]
         steps += map(Alias, loop.states, loop.initial)
+        steps += [Assign(loop.done, ZERO)] * (loop.stop is not None)
+        before = lift_out(loop)
+        running, _, _ = self.block_steps(before)
+        running += scalar_loop_steps(loop, self.new_symbol) if is_scalar(loop) else self.repeat_steps(loop)
+        return [*steps, Choose(loop.count > 0, [*running, *map(Release, before.results)])]
+
+    def repeat_steps(self, loop: Loop) -> list[Any]:
         body, _, _ = self.block_steps(loop.body, loop.states, loop.stacks)
         limit = self.new_symbol() if loop.stop is None else loop.done
         if loop.stop is not None:
@@ -115,7 +125,7 @@ class _Planner:
         body += [Alias(spare, value) for value, spare in spares.items()]
         body += [Alias(state, spares.get(value, value)) for state, value in zip(loop.states, values)]
         body += map(Release, [*spares.values(), *_own_results(loop.body)])
-        return [*steps, Assign(limit, loop.count), Repeat(loop.counter, limit, body)]
+        return [Assign(limit, loop.count), Repeat(loop.counter, limit, body)]
 
     def branch_steps(self, branch: Branch) -> list[Any]:
         sides = []

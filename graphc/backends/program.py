@@ -81,7 +81,7 @@ class KernelUse:
 
 @dataclass
 class Launch:
-    """Cuts `rows` into pieces for the threads, and those into tiles. For each tile, all kernels run in turn."""
+    """Cuts `rows` into pieces for the threads, and those into tiles, for each of which all kernels run."""
 
     rows: Expr
     piece_rows: Expr
@@ -114,7 +114,7 @@ class Program:
 
     `inputs` are the arguments and the shared variables. `outputs` are the results and the updates, with
     their shapes. The outputs exist once `steps` have run, and only `last_steps`, which cannot fail, may still
-    change them. Those change the `donated` inputs in place, if nothing else holds them.
+    change those that are `patched`. Each has the memory of its `donated` input, if nothing else holds that.
     """
 
     inputs: list[Array]
@@ -122,6 +122,7 @@ class Program:
     outputs: list[tuple[Array, Shape]]
     steps: list[Any]
     last_steps: list[Any]
+    patched: list[Array]
     donated: list[Array]
     #: The symbol for the number of threads.
     threads: Expr

@@ -104,6 +104,7 @@ class Call(Work):
     offsets: list[Expr]
     results: list[Array]
     parameters: list[Expr]
+    #: Whether the operands' strides are yet to be appended to the parameters.
     strided: bool
     failures: Failures
     source: Source

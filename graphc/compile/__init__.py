@@ -5,6 +5,7 @@ from graphc.compile.interface import In, Out, UnusedInputError
 from graphc.compile.mode import FAST_COMPILE, FAST_RUN, Mode, get_default_mode, get_mode
 from graphc.compile.ops import ViewOp, as_op, view_op
 from graphc.compile.sharedvalue import SharedVariable, shared
+from graphc.loops.from_graph import OpFromGraph
 
 __all__ = [
     "FAST_COMPILE",
@@ -13,6 +14,7 @@ __all__ = [
     "FunctionMaker",
     "In",
     "Mode",
+    "OpFromGraph",
     "Out",
     "SharedVariable",
     "UnusedInputError",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 import types
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -12,6 +13,10 @@ from graphc.graph.origin import Origin, current_origin
 
 if TYPE_CHECKING:
     from graphc.graph.op import Op
+
+
+#: Numbers variables as they are made, so that a loop can tell what its step function has built.
+next_serial = itertools.count().__next__
 
 
 class Tag(types.SimpleNamespace):
@@ -83,11 +88,13 @@ class Variable:
         self.name = name
         self.tag = Tag()
         self.origin = current_origin()
+        self.serial = next_serial()
 
     def clone(self) -> Self:
         """A new variable of the same type and name, without an owner."""
         twin = object.__new__(type(self))
         vars(twin).update(self.__getstate__(), owner=None, index=None, tag=Tag(**vars(self.tag)))
+        twin.serial = next_serial()
         return twin
 
     def eval(self, inputs_to_values: Mapping[Any, Any] | None = None) -> Any:
@@ -100,7 +107,7 @@ class Variable:
         return functions[inputs](*values.values())
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_functions"}
+        return {name: value for name, value in vars(self).items() if name != "_functions"} | {"serial": -1}
 
     def __repr__(self) -> str:
         if self.name is not None:

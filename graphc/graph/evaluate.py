@@ -1,4 +1,4 @@
-"""Runs a node through its Op's `perform`."""
+"""Runs nodes through their Ops' `perform`."""
 
 import copy
 from collections.abc import Sequence
@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from graphc.graph.basic import Apply
+from graphc.graph.basic import Apply, Constant
 from graphc.graph.origin import blame, extend_message
 from graphc.graph.tensor_type import TensorType
+from graphc.graph.traversal import toposort
 
 
 def perform(node: Apply, inputs: Sequence[Any]) -> list[Any]:
@@ -25,6 +26,27 @@ def perform(node: Apply, inputs: Sequence[Any]) -> list[Any]:
         shapes = [getattr(value, "shape", None) for value in inputs]
         extend_message(error, f"\nThe inputs' shapes: {shapes}{blame(node.op, node.origin)}")
         raise
+
+
+class Evaluator:
+    """Computes `outputs` from `inputs` node by node, and drops each value after its last use."""
+
+    def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        self.inputs, self.outputs, self.nodes = inputs, outputs, toposort(outputs)
+        last_reader: dict[Any, Any] = {variable: node for node in self.nodes for variable in node.inputs}
+        last_reader.update(dict.fromkeys(outputs))
+        self._constants = {
+            variable: variable.data for variable in last_reader if isinstance(variable, Constant)
+        }
+        self._expiring = {node: {x for x in node.inputs if last_reader[x] is node} for node in self.nodes}
+
+    def __call__(self, given: Sequence[Any]) -> list[Any]:
+        values = self._constants | dict(zip(self.inputs, given, strict=True))
+        for node in self.nodes:
+            values.update(zip(node.outputs, perform(node, [values[x] for x in node.inputs])))
+            for variable in self._expiring[node]:
+                del values[variable]
+        return [values[output] for output in self.outputs]
 
 
 def _checked(declared: Any, value: Any) -> Any:

@@ -8,6 +8,8 @@ from graphc.ir.polynomial import ONE, ZERO
 from graphc.ir.scalar import index, product
 
 Shape = tuple[Expr, ...]
+#: The dtype of the stand-in for a value that is no tensor. Only Python can use one.
+OBJECT = "object"
 
 
 class Array:

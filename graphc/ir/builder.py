@@ -11,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from graphc.graph.fgraph import FunctionGraph
+from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ir import polynomial
-from graphc.ir.array import Array, Shape, flat_offset
+from graphc.ir.array import OBJECT, Array, Shape, flat_offset
 from graphc.ir.expr import INDEX, Expr, loads_in, walk
 from graphc.ir.polynomial import FALSE
 from graphc.ir.scalar import (
@@ -78,6 +80,14 @@ class Builder:
     def placeholder(self, static_shape: Sequence[int | None], dtype: str) -> Array:
         """An array that is made elsewhere, with a new symbol for each extent that is not static."""
         return Array([self.symbol() if extent is None else extent for extent in static_shape], dtype)
+
+    def declare(self, variable: Any) -> Array:
+        """The array for a variable whose value comes from Python."""
+        if isinstance(variable, TensorConstant):
+            return self.literal(variable.data)
+        if isinstance(variable, Tensor):
+            return self.placeholder(variable.type.shape, variable.dtype)
+        return Array((), OBJECT)
 
     def literal(self, data: np.ndarray) -> Array:
         """A constant array."""
@@ -215,6 +225,34 @@ class Builder:
             return value
 
         return self.map(extents, dtype, element)
+
+    def graph(self, fgraph: FunctionGraph, inputs: Sequence[Array]) -> list[Array]:
+        """The outputs of a graph that an Op holds."""
+        raise NotImplementedError
+
+    def loop(
+        self,
+        count: Expr,
+        initial: Sequence[Array],
+        body: Callable[[Expr, list[Array]], Iteration],
+        backwards: bool,
+    ) -> tuple[list[Array], list[Array], Expr]:
+        """Runs `body(position, states)` for `count` positions, or until it stops.
+
+        Returns the last states, for each of the body's rows a stack of `count`, and the number of runs.
+        """
+        states = [Array(array.shape, array.dtype) for array in initial]
+        step = body(self.symbol(), states)
+        stacks = [Array((count, *row.shape), row.dtype) for row in step.rows]
+        return states, stacks, count if step.stop is None else self.symbol()
+
+    def branch(self, condition: Expr, *sides: Callable[[], list[Array]]) -> list[Array]:
+        """Runs the first of two sides if `condition` holds, else the second, and gives its results."""
+        pairs = zip(*[side() for side in sides])
+        return [
+            Array([m if m is n else self.symbol() for m, n in zip(a.shape, b.shape)], a.dtype)
+            for a, b in pairs
+        ]
 
     def store(self, target: Array, patch: Patch, kind: str) -> None:
         """Records one loop nest that writes `target`: a "map" of all of it, a "reduce" or a "patch"."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from graphc.graph.basic import Apply, as_list
 from graphc.graph.dtypes import float_dtypes, gradient_dtype
+from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.gradient_types import disconnected_type
 from graphc.graph.late import late
 from graphc.graph.op import MethodNotDefined, Op
@@ -113,8 +114,9 @@ class Inference(Builder):
 
     DEPTH = 10
 
-    def __init__(self) -> None:
+    def __init__(self, checks: bool = True) -> None:
         super().__init__()
+        self.checks = checks
         self.arrays: dict[Tensor, Array] = {}
         #: The variable and axis whose extent each symbol is.
         self.extents: dict[Expr, tuple[Tensor, int]] = {}
@@ -122,6 +124,24 @@ class Inference(Builder):
     def lower(self, op: TensorOp, inputs: Sequence[Tensor], depth: int = DEPTH) -> list[Array]:
         """The results of `op` on these variables."""
         return lower_node(self, op, inputs, [self.describe(variable, depth) for variable in inputs])
+
+    def require(self, condition: Expr, error: type[Exception], message: str, *details: Any) -> None:
+        if self.checks:
+            super().require(condition, error, message, *details)
+
+    def graph(self, fgraph: FunctionGraph, inputs: Sequence[Array]) -> list[Array]:
+        arrays = dict(zip(fgraph.inputs, inputs))
+        self.follow(fgraph.toposort(), arrays)
+        return [arrays.get(output) or self.declare(output) for output in fgraph.outputs]
+
+    def follow(self, nodes: Sequence[Apply], arrays: dict[Any, Array]) -> None:
+        """Adds to `arrays`, which has those of the inputs, the arrays of all that `nodes` compute."""
+        for node in nodes:
+            if isinstance(node.op, TensorOp):
+                operands = [arrays.get(x) or self.declare(x) for x in node.inputs]
+                arrays.update(zip(node.outputs, lower_node(self, node.op, node.inputs, operands)))
+            else:
+                arrays.update(zip(node.outputs, map(self.declare, node.outputs)))
 
     def describe(self, variable: Tensor, depth: int = DEPTH) -> Array:
         """The array that stands for `variable`."""
@@ -132,13 +152,15 @@ class Inference(Builder):
             elif depth and node is not None and isinstance(node.op, TensorOp) and _may_be_shape(variable):
                 array = self.lower(node.op, node.inputs, depth - 1)[variable.index]
             else:
-                array = self.placeholder(variable.type.shape, variable.dtype)
+                array = self.declare(variable)
                 self.extents.update({extent: (variable, axis) for axis, extent in enumerate(array.shape)})
             self.arrays[variable] = array
         return self.arrays[variable]
 
 
-def _may_be_shape(variable: Tensor) -> bool:
+def _may_be_shape(variable: Any) -> bool:
+    if not isinstance(variable, Tensor):
+        return False
     is_small = variable.ndim == 0 or (variable.ndim == 1 and variable.type.shape[0] in range(FOLLOWED_SIZE))
     return is_small and variable.dtype not in float_dtypes
 

@@ -12,6 +12,7 @@ from graphc.graph.dtypes import (
     uint_dtypes,
 )
 from graphc.graph.op import Op
+from graphc.loops.jacobian import hessian, jacobian
 from graphc.ops.base import NotScalarConstantError
 from graphc.ops.convert import as_tensor_variable, constant
 from graphc.ops.convert import as_tensor_variable as as_tensor
@@ -350,6 +351,7 @@ __all__ = [
     "get_vector_length",
     "grad",
     "gt",
+    "hessian",
     "horizontal_stack",
     "i0",
     "i1",
@@ -369,6 +371,7 @@ __all__ = [
     "iv",
     "j0",
     "j1",
+    "jacobian",
     "join",
     "jv",
     "largest",

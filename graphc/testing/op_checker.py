@@ -14,6 +14,7 @@ from graphc.graph.basic import as_list
 from graphc.graph.dtypes import float_dtypes
 from graphc.graph.tensor_type import TensorType
 from graphc.graph.traversal import toposort
+from graphc.ops.conditional import certain_nodes
 from graphc.ops.elemwise import Elemwise
 from graphc.testing.compare import WrongValue, assert_allclose
 from graphc.testing.seeds import fetch_seed
@@ -136,6 +137,12 @@ def _floats(variables: Sequence[Any]) -> list[Any]:
     return [variable for variable in variables if variable.dtype in float_dtypes]
 
 
+def _always_run(outputs: Sequence[Any]) -> list[Any]:
+    """The nodes behind `outputs`, without those on one side of an `ifelse`, which may not be able to run."""
+    nodes = toposort(outputs)
+    return list(filter(certain_nodes(nodes, outputs).__contains__, nodes))
+
+
 def _evaluator(inputs: list[Any], outputs: list[Any], mode: Mode = _PLAIN) -> Callable[[dict[Any, Any]], Any]:
     """A function of a table of values, which checks that they stay as they were."""
     compiled = function(inputs, outputs, mode, on_unused_input="ignore")
@@ -215,8 +222,8 @@ class _Checker:
 
     def check_shapes(self) -> None:
         graph = self.graph
-        own = toposort(graph.outputs)
-        derived = [node for node in toposort(graph.derivatives) if not isinstance(node.op, Elemwise)]
+        own = _always_run(graph.outputs)
+        derived = [node for node in _always_run(graph.derivatives) if not isinstance(node.op, Elemwise)]
         inputs = graph.inputs + graph.directions
         samples = [[known[x] for x in inputs] for known, _, _ in self.samples]
         check_infer_shape(inputs, list(dict.fromkeys(own + derived)), samples)

@@ -1,1 +1,1 @@
-"""The C backend: kernels are printed as vector C, and one fixed runtime interprets the program around them."""
+"""The C backend: kernels are printed as vector C, and a fixed runtime interprets the program around them."""

@@ -10,7 +10,6 @@ import numpy as np
 
 from graphc import ir
 from graphc.backends.c.source import Source, kernel_source
-from graphc.backends.lowering import OBJECT
 from graphc.backends.program import (
     Alias,
     Allocate,
@@ -27,6 +26,7 @@ from graphc.backends.work import Call, Callback, Check, Read
 from graphc.backends.work import Source as Blamed
 from graphc.graph.basic import Apply
 from graphc.ir import Array, Expr
+from graphc.ir.array import OBJECT
 from graphc.ir.builder import Failures
 from graphc.ir.expr import walk
 from graphc.ir.polynomial import ZERO
@@ -92,8 +92,7 @@ def encode(
     incoming = [word for array in inputs for word in [int(array in program.donated), *encoder.record(array)]]
     encoder.steps(program.steps)
     cells = [-1] * (len(program.outputs) - len(updated)) + list(updated)
-    changing = {use.views[store.target.number].array for step in program.last_steps if isinstance(step, Launch)
-                for use in step.kernels for store in use.kernel.stores}  # fmt: skip
+    changing = set(program.patched)
     outgoing = [
         word
         for cell, (array, shape) in zip(cells, program.outputs)
@@ -248,12 +247,12 @@ class _Encoder:
                 self.emit(Op.READ, self.register(step.symbol), self.slot(step.array), step.offset, size)
             case Allocate(original=None):
                 self.emit(Op.ALLOCATE, self.slot(step.array), self.byte_count(step.array, step.size))
-            case Allocate():
+            case Allocate(original=Array() as original):
                 self.emit(
                     Op.TAKE,
                     self.slot(step.array),
                     self.byte_count(step.array, step.size),
-                    self.slot(step.original),
+                    self.slot(original),
                 )
             case Alias():
                 self.emit(Op.ALIAS, self.slot(step.array), self.slot(step.original))

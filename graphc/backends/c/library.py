@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from graphc.backends.c import lapack
 from graphc.backends.c.source import Source, translation_unit
 from graphc.backends.c.toolchain import FOLDER, LINK_FLAGS, CompileError, Toolchain, core_count, digest
 from graphc.config import config
@@ -45,7 +46,8 @@ class Runtime:
             _build_runtime(toolchain, self.path)
         ffi = cffi.FFI()
         ffi.cdef(_DECLARATIONS)
-        self._library: Any = ffi.dlopen(str(self.path))
+        # Functions and results outlive this object when Python exits, so the library is never unloaded.
+        self._library: Any = ffi.dlopen(str(self.path), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
         self._library.gc_set_numpy(id(np._core._multiarray_umath._ARRAY_API))  # type: ignore[attr-defined]
         self._library.gc_set_threads(thread_count())
 
@@ -56,8 +58,6 @@ class Runtime:
     def routine(self, name: str, dtype: str) -> int:
         """The address of a routine."""
         if name.startswith("lapack_"):
-            from graphc.backends.c import lapack
-
             lapack.prepare(self.path)
         address = self.find(self.path, f"gc_{name}_{dtype}") or self.find(self.path, f"gc_{name}")
         if not address:

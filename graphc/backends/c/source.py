@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from graphc.backends.expansion import expand
 from graphc.backends.kernel import Kernel, Store, divides_counter
 from graphc.backends.printer import Scope, c_type, literal
 from graphc.ir import INDEX, Expr, polynomial
-from graphc.ir.expr import walk
+from graphc.ir.expr import loads_in, walk
 from graphc.ir.scalar import rewrite
 
 #: From this many operations on, one body serves full and partial vectors: that halves the time to compile.
@@ -89,7 +90,9 @@ class _Nest:
         self.totals: dict[Store, list[str]] = {}
 
     def source(self) -> Source:
-        if self.kernel.axes:
+        if self.kernel.is_sequential:
+            self._steps()
+        elif self.kernel.axes:
             self._rows()
         else:
             self._scalar_body(self.top)
@@ -97,6 +100,22 @@ class _Nest:
         types = {(dtype, self.printer.lanes) for dtype in self.printer.dtypes}
         types |= {("float64", self.printer.lanes // 2)} if "_widen" in body else set()
         return Source(body, frozenset(types), self.printer.uses_special_functions)
+
+    def _steps(self) -> None:
+        printer, kernel, body = self.printer, self.kernel, self.top.inner(self.inner)
+        registers = {a: printer.declare(self.top, c_type(a.dtype), f"{a}[0]", "") for a in kernel.carried}
+        for load in loads_in([part for store in kernel.stores for part in (store.offset, store.value)]):
+            if load.attr[0] in registers:
+                body.names[load] = printer.declare(body, c_type(load.dtype), registers[load.attr[0]])
+        for store in kernel.stores:
+            value = printer.scalar(body, store.value)
+            if store.target in registers:
+                body.lines.append(f"{registers[store.target]} = {value};")
+            else:
+                printer.store(body, store, value)
+        body.lines += [f"if ({kernel.stop}[0]) break;"] * (kernel.stop is not None)
+        body.close(f"for (int64_t {self.inner} = begin; {self.inner} < end; {self.inner}++)")
+        self.top.lines += [f"{array}[0] = {register};" for array, register in registers.items()]
 
     def _rows(self) -> None:
         *outer, inner = self.kernel.axes
@@ -106,7 +125,7 @@ class _Nest:
             self.top.lines.append(
                 f"int64_t first = begin % {extent[inner]}, {outer[-1]} = begin / {extent[inner]};"
             )
-            for above, below in reversed(list(zip(outer, outer[1:]))):
+            for above, below in reversed(list(itertools.pairwise(outer))):
                 self.top.lines.append(
                     f"int64_t {above} = {below} / {extent[below]}; {below} %= {extent[below]};"
                 )

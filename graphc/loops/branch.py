@@ -1,0 +1,32 @@
+"""`Branch`: an `IfElse` that holds the work which only one side needs. Rewriting makes these."""
+
+from typing import Any
+
+import numpy as np
+
+from graphc.graph.basic import Apply
+from graphc.ir import Array, Builder
+from graphc.loops.body import Body, GraphOp
+from graphc.ops.conditional import choose
+
+
+class Branch(GraphOp):
+    """Gives the first body's outputs if its first input is true, else the second's. Both get the others."""
+
+    __props__ = ("bodies",)
+
+    def __init__(self, if_true: Body, if_false: Body) -> None:
+        self.bodies = if_true, if_false
+
+    def make_node(self, condition: Any, *operands: Any) -> Apply:
+        return Apply(self, [condition, *operands], [output.type() for output in self.bodies[0].outputs])
+
+    def lower(self, b: Builder, condition: Array, *operands: Array) -> list[Array]:
+        if_true, if_false = (body.fgraph for body in self.bodies)
+        return choose(b, condition, lambda: b.graph(if_true, operands), lambda: b.graph(if_false, operands))
+
+    def compute(self, condition: np.ndarray, *operands: Any) -> list[Any]:
+        return self.bodies[0 if condition else 1].evaluate(operands)
+
+    def __str__(self) -> str:
+        return "Branch"

@@ -1,0 +1,48 @@
+"""The tangents of a loop: the same loop, carrying a tangent beside each state."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphc.autodiff.forward import propagate
+from graphc.autodiff.paths import zeros_for
+from graphc.graph.gradient_types import is_disconnected, is_null
+from graphc.loops.loop import Loop, make_loop, row_variable
+from graphc.loops.reverse import is_float
+from graphc.ops.math import cast
+
+
+def loop_tangents(op: Loop, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+    """`R_op` of a loop."""
+    body, reach, operands, points = op.body, op.reach(), inputs[1:], eval_points[1:]
+    moving = {j for j, point in enumerate(points) if point is not None}
+    is_moved = [is_float(y) and not moving.isdisjoint(sources) for y, sources in zip(body.outputs, reach)]
+    carried = [j for j in range(op.state_count) if is_float(body.inputs[j]) and (j in moving or is_moved[j])]
+    stacked = [j for j in range(op.state_count, len(body.outputs) - op.has_stop) if is_moved[j]]
+    _, sequences, constants = op.split_inputs(range(len(body.inputs)))
+    sequences, constants = ([j for j in role if j in moving] for role in (sequences, constants))
+
+    tangents = {j: body.inputs[j].type() for j in carried}
+    tangents |= {j: row_variable(points[j]) for j in sequences} | {j: points[j].type() for j in constants}
+    results = [body.outputs[j] for j in carried + stacked]
+    found = propagate(results, [(body.inputs[j], tangent) for j, tangent in tangents.items()])
+    if nulls := list(filter(is_null, found)):
+        return nulls[:1] * len(body.outputs)
+    found = [zeros_for(y) if is_disconnected(tangent) else tangent for y, tangent in zip(results, found)]
+
+    parts = op.split_inputs(list(zip(body.inputs, operands)))
+    states = [(inner, first, value) for (inner, first), value in zip(parts.states, body.outputs)]
+    for j, value in zip(carried, found):
+        dtype = tangents[j].dtype
+        states.append((tangents[j], cast(points[j] or zeros_for(operands[j]), dtype), cast(value, dtype)))
+    outputs = make_loop(
+        inputs[0],
+        states,
+        parts.sequences + [(tangents[j], points[j]) for j in sequences],
+        parts.constants + [(tangents[j], points[j]) for j in constants],
+        found[len(carried) :],
+        op.split_outputs(body.outputs).stop,
+        backwards=op.backwards,
+        name=f"tangent of {op.name or 'loop'}",
+    )
+    moved = dict(zip(carried + stacked, outputs.states[op.state_count :] + outputs.rows))
+    return [moved.get(j) for j in range(len(body.outputs))]

@@ -1,0 +1,132 @@
+"""`OpFromGraph`: a graph as one Op, whose derivatives may be overridden."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphc.autodiff.forward import propagate
+from graphc.autodiff.paths import zeros_for
+from graphc.autodiff.reverse import backpropagate
+from graphc.graph.basic import Apply, Constant, Variable, as_list
+from graphc.graph.gradient_types import is_disconnected
+from graphc.graph.shared import SharedVariable
+from graphc.graph.traversal import graph_inputs, rebuild
+from graphc.ir import Array, Builder
+from graphc.loops.body import Body, GraphOp
+
+
+class OpFromGraph(GraphOp):
+    """The Op that computes `outputs` from `inputs`. The shared variables in them become hidden inputs.
+
+    An override is "default", a function, or a list with one entry for each derivative: "default", a function
+    that gives that one, a null or disconnected gradient, or None for zero. The functions of `grad_overrides`
+    take `(inputs, output_grads)`, those of `lop_overrides` `(inputs, outputs, output_grads)`, and those of
+    `rop_overrides` `(inputs, eval_points)`. Compiling always inlines the graph, whatever `inline` says.
+    """
+
+    __props__ = ("bodies",)
+
+    def __init__(
+        self,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        inline: bool = False,
+        lop_overrides: Any = "default",
+        grad_overrides: Any = "default",
+        rop_overrides: Any = "default",
+        connection_pattern: list[list[bool]] | None = None,
+        name: str | None = None,
+        **options: Any,
+    ) -> None:
+        if not isinstance(inputs, list | tuple) or not isinstance(outputs, list | tuple):
+            raise TypeError("The inputs and the outputs of OpFromGraph must be lists of variables.")
+        if any(not isinstance(x, Variable) or isinstance(x, Constant | SharedVariable) for x in inputs):
+            raise TypeError("An input of OpFromGraph must be a variable that is neither constant nor shared.")
+        if unsupported := options.keys() - {"mode", "on_unused_input"}:
+            raise TypeError(f"OpFromGraph does not support {sorted(unsupported)}.")
+        if lop_overrides != "default" and grad_overrides != "default":
+            raise ValueError("Give lop_overrides or grad_overrides, not both.")
+        self.shared = [x for x in graph_inputs(outputs, inputs) if isinstance(x, SharedVariable)]
+        self.bodies = (Body.cut([*inputs, *self.shared], outputs),)
+        _ = self.bodies[0].fgraph  # raises MissingInputError now, rather than when compiling
+        self.input_count, self.name, self._pattern = len(inputs), name, connection_pattern
+        self.lop_overrides, self.grad_overrides, self.rop_overrides = (
+            lop_overrides,
+            grad_overrides,
+            rop_overrides,
+        )
+
+    def make_node(self, *inputs: Any) -> Apply:
+        (body,) = self.bodies
+        if len(inputs) not in (self.input_count, len(body.inputs)):
+            raise ValueError(f"{self} takes {self.input_count} inputs, not {len(inputs)}.")
+        given = [*inputs, *self.shared][: len(body.inputs)]
+        operands = [x.type.filter_variable(value) for x, value in zip(body.inputs, given)]
+        return Apply(self, operands, [output.type() for output in body.outputs])
+
+    def lower(self, b: Builder, *operands: Array) -> list[Array]:
+        return b.graph(self.bodies[0].fgraph, operands)
+
+    def compute(self, *operands: Any) -> list[Any]:
+        return self.bodies[0].evaluate(operands)
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        is_overridden = self.lop_overrides != "default" or self.grad_overrides != "default"
+        found = [
+            [
+                position in sources or (is_overridden and position < self.input_count)
+                for sources in self.bodies[0].links
+            ]
+            for position in range(len(node.inputs))
+        ]
+        return found if self._pattern is None else [*self._pattern, *found[len(self._pattern) :]]
+
+    def L_op(self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
+        (body,) = self.bodies
+        own = list(inputs[: self.input_count])
+        filled = [zeros_for(y) if is_disconnected(g) else g for y, g in zip(outputs, output_grads)]
+        if self.grad_overrides != "default":
+            found = _overridden(self, self.grad_overrides, own, own, filled)
+        else:
+            found = _overridden(self, self.lop_overrides, own, own, list(outputs), filled)
+        found += [None] * len(self.shared)
+        missing = [position for position, gradient in enumerate(found) if gradient is None]
+        cotangents = [g if is_disconnected(g) else g.type() for g in output_grads]
+        default = backpropagate(list(zip(body.outputs, cotangents)), [body.inputs[p] for p in missing])
+        default = rebuild(default, dict(zip([*body.inputs, *cotangents], [*inputs, *output_grads])))
+        supply = iter(default)
+        return [gradient or next(supply) for gradient in found]
+
+    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+        (body,) = self.bodies
+        own = list(inputs[: self.input_count])
+        filled = [point or zeros_for(x) for x, point in zip(own, eval_points)]
+        found = _overridden(self, self.rop_overrides, self.make_node(*inputs).outputs, own, filled)
+        moving = [(x, point.type(), point) for x, point in zip(body.inputs, eval_points) if point is not None]
+        missing = [y for y, tangent in zip(body.outputs, found) if tangent is None]
+        default = propagate(missing, [(x, tangent) for x, tangent, _ in moving])
+        supply = iter(
+            rebuild(default, dict(zip(body.inputs, inputs)) | {inner: point for _, inner, point in moving})
+        )
+        return [tangent or next(supply) for tangent in found]
+
+    def __str__(self) -> str:
+        return self.name or "OpFromGraph"
+
+
+def _overridden(op: OpFromGraph, override: Any, variables: Sequence[Any], *arguments: list[Any]) -> list[Any]:
+    """For each of `variables`, the derivative that `override` gives it, or None for the default one."""
+    if isinstance(override, OpFromGraph):
+        entries = as_list(override(*[variable for group in arguments for variable in group]))
+    elif callable(override):
+        entries = as_list(override(*arguments))
+    else:
+        entries = list(override) if isinstance(override, list | tuple) else [override] * len(variables)
+    if len(entries) != len(variables):
+        raise ValueError(f"An override of {op} must give {len(variables)} derivatives, not {len(entries)}.")
+
+    def derivative(entry: Any, variable: Any) -> Any:
+        if entry is None or isinstance(entry, str):
+            return zeros_for(variable) if entry is None else None
+        return entry if isinstance(entry, Variable) else entry(*arguments)
+
+    return list(map(derivative, entries, variables))

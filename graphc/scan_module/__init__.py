@@ -1,0 +1,7 @@
+"""Loops."""
+
+from graphc.loops.arguments import until
+from graphc.loops.folds import foldl, foldr, map, reduce, scan_checkpoints
+from graphc.loops.scan import scan
+
+__all__ = ["foldl", "foldr", "map", "reduce", "scan", "scan_checkpoints", "until"]
