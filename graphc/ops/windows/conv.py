@@ -95,7 +95,8 @@ class ConvolutionOp(TensorOp):
     def lower(self, b: Builder, *inputs: Array) -> Array:
         shapes, axes = self.layout(b, inputs)
         x, w = shapes["x"], shapes["w"]
-        parameters = [self.ndim, ir.product(self._leading(x)), self.groups, self._channels(x), w[0]]
+        batch = ir.product(self._leading(x))
+        parameters: list[Expr | int] = [self.ndim, batch, self.groups, self._channels(x), w[0]]
         for axis in axes:
             parameters += [axis.extent, axis.taps, axis.count, axis.stride, axis.dilation, axis.low]
         result = Array(shapes[self.roles[2]], inputs[0].dtype)

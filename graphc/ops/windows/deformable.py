@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from graphc import ir
-from graphc.ir import Array, Builder
-from graphc.ops import math
+from graphc.ir import Array, Builder, Expr
+from graphc.ops import math, reduce
 from graphc.ops.base import TensorOp
+from graphc.ops.convert import constant
 from graphc.ops.create import arange, zeros
 from graphc.ops.join import concatenate
-from graphc.ops.shape import dimshuffle, extents, product_of, reshape
+from graphc.ops.shape import dimshuffle, expand_dims, extents, product_of, reshape, shape_padright
 from graphc.ops.windows.conv import Conv, ConvolutionOp
 from graphc.ops.windows.convolution import (
     channels_first,
@@ -29,7 +30,8 @@ from graphc.ops.windows.reference import tap_positions
 class TapPositions(TensorOp):
     """From the shapes of `(x, w, offset)` or `(x, w, offset, mask)`, which it checks: where the taps lie.
 
-    For each spatial axis, a matrix has the position of each tap of each window before it is moved.
+    For each spatial axis, a matrix has the position of each tap of each window before it is moved. A
+    third result has the extents of the grid of taps: see `_grid`.
     """
 
     __props__ = ("conv", "deformable_groups")
@@ -49,6 +51,14 @@ class TapPositions(TensorOp):
             require_shape(b, field.shape, wanted, message, wanted, field.shape)
         return axes
 
+    def _grid(self, x: Array, axes: list[Axis]) -> list[Expr]:
+        """The deformable groups of all images, the channels of one, the taps and the windows."""
+        planes, depth = (
+            ir.product(x.shape[:-3]) * self.deformable_groups,
+            x.shape[-3] // self.deformable_groups,
+        )
+        return [planes, depth, *[axis.taps for axis in axes], *[axis.count for axis in axes]]
+
     def lower(self, b: Builder, *inputs: Array) -> list[Array]:
         def positions(axis: Axis) -> Array:
             return b.map(
@@ -57,48 +67,50 @@ class TapPositions(TensorOp):
                 lambda j, o: ir.cast(axis.start(o) + j * axis.dilation, "int64"),
             )
 
-        return [positions(axis) for axis in self._axes(b, *inputs)]
+        axes = self._axes(b, *inputs)
+        grid = [ir.cast(extent, "int64") for extent in self._grid(inputs[0], axes)]
+        return [*map(positions, axes), b.table([len(grid)], "int64", grid)]
 
     def compute(self, *inputs: np.ndarray) -> Any:
         b = Builder()
-        return [tap_positions(axis).T for axis in self._axes(b, *map(b.literal, inputs))]
+        arrays = [b.literal(value) for value in inputs]
+        axes = self._axes(b, *arrays)
+        return [*[tap_positions(axis).T for axis in axes], [n.value for n in self._grid(arrays[0], axes)]]
 
     def gradients(self, g: Any, output: Any, *inputs: Any) -> list[Any]:
         return []
 
 
-def _neighbours(position: Any, shift: Any, extent: Any) -> list[tuple[Any, Any, Any]]:
-    """The two pixels of one axis around `position + shift`: their index, whether they exist, and weight."""
+def _neighbours(position: Any, shift: Any, extent: Any, step: Any) -> tuple[Any, Any, Any]:
+    """On one axis, the pixels `step` after the one below `position + shift`: index, existence and weight."""
     whole = math.floor(shift)
-    found = []
-    for step, weight in (0, 1 - (shift - whole)), (1, shift - whole):
-        # In float64, so that neither a huge shift nor a NaN becomes an index.
-        index = position + step + math.cast(whole, "float64")
-        exists = (index >= 0) & (index < extent)
-        found.append((math.cast(math.switch(exists, index, 0), "int64"), exists, weight))
-    return found
+    # In float64, so that neither a huge shift nor a NaN becomes an index.
+    index = position + step + math.cast(whole, "float64")
+    exists = (index >= 0) & (index < extent)
+    weight = math.switch(step, shift - whole, 1 - (shift - whole))
+    return math.cast(math.switch(exists, index, 0), "int64"), exists, weight
 
 
-def _sample(x: Any, offset: Any, mask: Any, rows: Any, cols: Any, groups: int) -> Any:
-    """What each tap reads, as (..., channel and tap, *m)."""
+def _sample(x: Any, offset: Any, mask: Any, rows: Any, cols: Any, grid: Any) -> Any:
+    """What each tap reads, as (..., channel and tap, *m). The last three are from `TapPositions`."""
     *leading, channels, height, width = extents(x)
-    (kh, mh), (kw, mw), batch = extents(rows), extents(cols), product_of(leading)
+    planes, depth, kh, kw, mh, mw = grid
     # With the channels of a group last, one index picks a whole vector. A spare pixel holds zeros.
-    pixels = dimshuffle(reshape(x, (batch * groups, channels // groups, height * width)), (0, 2, 1))
-    pixels = concatenate([pixels, zeros((batch * groups, 1, channels // groups), x.dtype)], axis=1)
-    plane = dimshuffle(arange(batch * groups), (0, "x", "x", "x", "x"))
-    shifts = reshape(offset, (batch * groups, kh, kw, 2, mh, mw))
-    scale = 1 if mask is None else reshape(mask, (batch * groups, kh, kw, mh, mw))
-    vertical = _neighbours(dimshuffle(rows, ("x", 0, "x", 1, "x")), shifts[:, :, :, 0], height)
-    horizontal = _neighbours(dimshuffle(cols, ("x", "x", 0, "x", 1)), shifts[:, :, :, 1], width)
-    corners = [
-        pixels[plane, math.switch(has_row & has_col, row * width + col, height * width)]
-        * (row_weight * col_weight * scale)[..., None]
-        for row, has_row, row_weight in vertical
-        for col, has_col, col_weight in horizontal
-    ]
-    taps = dimshuffle(math.add(*corners), (0, 5, 1, 2, 3, 4))
-    return reshape(taps, (*leading, channels * kh * kw, mh, mw))
+    pixels = dimshuffle(reshape(x, (planes, depth, height * width)), (0, 2, 1))
+    pixels = concatenate([pixels, zeros((planes, 1, depth), x.dtype)], axis=1)
+    # The axes from here on: plane, two of the tap, two of the window, and two of the four corners.
+    shifts, step = reshape(offset, (planes, kh, kw, 2, mh, mw, 1, 1)), constant([0, 1], dtype="int8")
+    row, has_row, row_weight = _neighbours(
+        expand_dims(rows, (1, 3, 4, 5)), shifts[:, :, :, 0], height, step[:, None]
+    )
+    col, has_col, col_weight = _neighbours(expand_dims(cols, (1, 3, 4)), shifts[:, :, :, 1], width, step)
+    weight = row_weight * col_weight
+    if mask is not None:
+        weight *= reshape(mask, (planes, kh, kw, mh, mw, 1, 1))
+    pixel = math.switch(has_row & has_col, row * width + col, height * width)
+    corners = pixels[shape_padright(arange(planes), 6), pixel] * shape_padright(weight)
+    taps = reduce.sum(corners, axis=(5, 6), acc_dtype=x.dtype)
+    return reshape(dimshuffle(taps, (0, 5, 1, 2, 3, 4)), (*leading, channels * kh * kw, mh, mw))
 
 
 def deformable_conv(
@@ -126,8 +138,7 @@ def deformable_conv(
         raise TypeError(f"The image needs at least 3 axes and the filters 4, not {x.ndim} and {w.ndim}.")
     blocks = whole_number(deformable_groups, "deformable_groups", 1)
     op = convolution_op(Conv, 2, stride, pad, dilation, groups, ceil_mode=False)
-    rows, cols = TapPositions(op, blocks)(x, w, offset, *masks)
-    taps = _sample(x, offset, masks[0] if masks else None, rows, cols, blocks)
+    taps = _sample(x, offset, masks[0] if masks else None, *TapPositions(op, blocks)(x, w, offset, *masks))
     outputs, *filter_extents = extents(w)
     y = conv(taps, reshape(w, (outputs, product_of(filter_extents), 1, 1)), bias, groups=groups)
     return in_layout(math.cast(y, result_dtype(*operands, bias)), 2, channel_last)

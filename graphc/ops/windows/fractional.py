@@ -14,6 +14,7 @@ from graphc.ops.shape import extent, extents, flatten, reshape
 from graphc.ops.windows.layout import spatial_slice
 from graphc.ops.windows.options import integer_vector
 from graphc.ops.windows.pooling import pool
+from graphc.ops.windows.sequences import draw_sequences
 
 _BAD_REGION = "A pooling sequence must rise, and each of its regions must start inside the extent {}."
 
@@ -57,16 +58,31 @@ class RegionTaps(TensorOp):
 
 
 def fractional_max_pool(
-    x: Any, rows: Any, cols: Any, *, overlapping: bool = False, channel_last: bool = False
+    x: Any,
+    rows: Any = None,
+    cols: Any = None,
+    *,
+    ratio: Any = None,
+    pseudo_random: bool = False,
+    overlapping: bool = False,
+    seed: Any = None,
+    channel_last: bool = False,
 ) -> tuple[Any, Any, Any]:
     """The maximum of each region of two spatial axes, and the two sequences that bound the regions.
 
     Region `i` is `rows[i]:rows[i + 1]`, one longer if `overlapping`, and cut at the image's end. The gradient
     goes to the first maximum in row-major order.
+
+    With a `ratio` in place of the sequences, each call draws new ones, of `floor(extent / ratio)` regions:
+    shuffled, or if `pseudo_random` evenly spread. `seed` is an integer or a `RandomStreams`.
     """
     x = as_tensor_variable(x)
-    rows, cols = (cast(integer_vector(s, "A pooling sequence"), "int64") for s in (rows, cols))
     first = spatial_slice(x.ndim, 2, bool(channel_last)).start
+    if not (rows is None) == (cols is None) == (ratio is not None):
+        raise ValueError("fractional_max_pool needs either both rows and cols, or a ratio.")
+    if ratio is not None:
+        rows, cols = draw_sequences(x, first, ratio, pseudo_random, seed)
+    rows, cols = (cast(integer_vector(s, "A pooling sequence"), "int64") for s in (rows, cols))
     shape, window = extents(x), []
     # With the short regions stretched, this is a regular pooling, whose ties fall the same way.
     for axis, sequence in enumerate((rows, cols), first):

@@ -8,7 +8,7 @@ import numpy as np
 
 from graphc.graph.basic import Variable
 from graphc.graph.dtypes import integer_dtypes
-from graphc.graph.tensor import Tensor
+from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ir import Array, Builder, Shape, index
 from graphc.ops.convert import as_extents, as_integer, as_tensor_variable
 from graphc.ops.windows.geometry import SAME_PADS, Pad, Sliding
@@ -54,7 +54,7 @@ def spatial_extents(value: Any, usual_ndim: int, what: str) -> list[Any]:
 def whole_number(value: Any, what: str, least: int) -> int:
     """An integer of at least `least` that is known when the graph is built."""
     try:
-        number = operator.index(getattr(value, "data", None) if isinstance(value, Variable) else value)
+        number = operator.index(value.data if isinstance(value, TensorConstant) else value)
     except TypeError:
         raise TypeError(f"{what} must be a constant integer, but it is {value!r}.") from None
     if number < least:

@@ -43,7 +43,8 @@ class PoolingOp(TensorOp):
         )
         self.mode, self.ndim = self.pooling.mode, self.pooling.sliding.ndim
         self.ignore_border = self.pooling.sliding.rounding == "floor"
-        self.ds, self.st, self.padding = self.pooling.geometry or (None, None, None)
+        geometry: Sequence[Any] = self.pooling.geometry or (None, None, None)
+        self.ds, self.st, self.padding = geometry
         if self.mode not in self.modes:
             raise ValueError(f"The mode of {type(self).__name__} is one of {self.modes}, not {self.mode!r}.")
 

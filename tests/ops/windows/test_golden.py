@@ -12,7 +12,7 @@ import graphc
 import graphc.tensor as T
 
 GOLDEN = Path(__file__).parents[2] / "data" / "golden"
-FAMILIES = ["pool", "conv", "unpool", "fractional", "deformable"]
+FAMILIES = ["pool", "conv", "unpool", "fractional", "deformable", "resize", "layers"]
 #: So many cases share one compiled function.
 BATCH = 12
 
