@@ -46,15 +46,23 @@ class SumTo(TensorOp):
     def lower(self, b: Builder, x: Array, *extents: Array) -> Array:
         shape = tuple(b.integer(n) for n in extents)
         _require_stretch(b, shape, x.shape)
-        # Each axis is split into one that is summed and one that is kept. One of the two has the extent 1.
-        box: list[Expr] = []
-        for own, n in zip(x.shape, shape):
-            box += [ir.index(1) if own is n else ir.select(ir.equal(n, 1), own, 1), n]
+        if not shape:
+            return b.map((), x.dtype, lambda: x[()])
+        # Loops are vectorised along the last axis. So it has a sum of its own, which is empty if it is kept.
+        is_summed = ~ir.equal(x.shape[-1], shape[-1])
+        rows = (*x.shape[:-1], ir.select(is_summed, x.shape[-1], 0))
+        totals = b.reduce("add", rows, [x.ndim - 1], "float64", lambda *i: x[i])
+        # Each other axis is split into one that is summed and one that is kept. One of them has the extent 1.
+        box = [
+            part for own, n in zip(x.shape[:-1], shape) for part in (ir.select(ir.equal(own, n), 1, own), n)
+        ]
 
         def element(*i: Expr) -> Expr:
-            return x[[summed + kept for summed, kept in zip(i[::2], i[1::2])]]
+            row = [summed + kept for summed, kept in zip(i[:-1:2], i[1::2])]
+            return ir.guard(~is_summed, ir.cast(x[[*row, i[-1]]], "float64"), totals[row])
 
-        return converted(b, b.reduce("add", tuple(box), range(0, len(box), 2), "float64", element), x.dtype)
+        sums = b.reduce("add", (*box, shape[-1]), range(0, len(box), 2), "float64", element)
+        return converted(b, sums, x.dtype)
 
     def compute(self, x: np.ndarray, *extents: np.ndarray) -> Any:
         return x.sum(tuple(axis for axis, n in enumerate(extents) if n == 1), "float64", keepdims=True)

@@ -174,6 +174,7 @@ CASES = [
         also=[
             [floats(3, 1), integers(1, 3, 20)],
             [floats(1, 1), integers(2, 0, 3)],
+            [floats(2, 1), integers(2, 2, 0)],
             [floats(2, 3), integers(1, 2, 3)],
         ],
     ),
@@ -216,7 +217,7 @@ CASES = [
         T.fft.rfft,
         [floats(2, 8)],
         lambda x: pairs(np.fft.rfft(x)),
-        also=[[floats(2, n)] for n in (1, 2, 3, 30, 37, 41, 82, 200, 1009)] + [[floats(0, 4)]],
+        also=[[floats(2, n)] for n in (1, 2, 3, 30, 37, 77, 41, 82, 200, 1009)] + [[floats(0, 4)]],
     ),
     Case(
         "rfft_planes",

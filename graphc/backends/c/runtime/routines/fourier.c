@@ -1,13 +1,16 @@
 /* Complex Fourier transforms of any length in O(n log n): Stockham's passes, or Bluestein's convolution. */
+#if GC_BITS == 64
+
 #include <math.h>
 #include <string.h>
 
 #include "rows.h"
 
-#if GC_BITS == 64
-
 /* The real and the imaginary part. */
 typedef double number __attribute__((vector_size(16), aligned(8), may_alias));
+
+#define INLINE static inline __attribute__((always_inline))
+#define SHORT_LOOP _Pragma("GCC unroll 4")
 
 /* A prime factor above this makes the convolution the faster way. */
 enum { LARGEST_RADIX = 37 };
@@ -48,29 +51,39 @@ static int64_t radix_for(int64_t n) {
     return 0;
 }
 
+/* The transform of `radix` points that lie `apart`. `roots[apart]` is the first root of that order. */
+INLINE void butterfly(const number *x, int64_t apart, int radix, const number *roots, number *y) {
+    if (radix == 2) {
+        y[0] = x[0] + x[apart], y[1] = x[0] - x[apart];
+    } else if (radix == 4) {
+        number even = x[0] + x[2 * apart], odd = x[apart] + x[3 * apart];
+        number across = x[0] - x[2 * apart], along = turned(x[apart] - x[3 * apart]);
+        y[0] = even + odd, y[1] = across - along, y[2] = even - odd, y[3] = across + along;
+    } else {
+        /* Opposite points meet conjugate roots, so their sum takes the cosine, their difference the sine. */
+        y[0] = x[0];
+        SHORT_LOOP for (int k = 1; 2 * k < radix; k++) {
+            number cosines = x[0], sines = {0, 0};
+            int turn = 0;
+            SHORT_LOOP for (int j = 1; 2 * j < radix; j++) {
+                turn += turn + k < radix ? k : k - radix;
+                cosines += (x[j * apart] + x[(radix - j) * apart]) * roots[turn * apart][0];
+                sines += (x[j * apart] - x[(radix - j) * apart]) * roots[turn * apart][1];
+            }
+            y[0] += x[k * apart] + x[(radix - k) * apart];
+            y[k] = cosines + turned(sines), y[radix - k] = cosines - turned(sines);
+        }
+    }
+}
+
 /* Splits each of `stride` interleaved transforms of `radix * m` points into `radix` of `m` points. */
-static void pass(const number *from, number *to, int64_t radix, int64_t m, int64_t stride, const number *roots) {
-    int64_t apart = m * stride;
-    for (int64_t p = 0; p < m; p++) {
-        const number *x = from + p * stride;
-        number *y = to + p * radix * stride;
-        for (int64_t q = 0; q < stride; q++, x++, y++) {
-            if (radix == 4) {
-                number even = x[0] + x[2 * apart], odd = x[apart] + x[3 * apart];
-                number across = x[0] - x[2 * apart], along = turned(x[apart] - x[3 * apart]);
-                y[0] = even + odd;
-                y[stride] = times(across - along, roots[p * stride]);
-                y[2 * stride] = times(even - odd, roots[2 * p * stride]);
-                y[3 * stride] = times(across + along, roots[3 * p * stride]);
-                continue;
-            }
-            for (int64_t k = 0; k < radix; k++) {
-                number sum = x[0];
-                for (int64_t j = 1, turn = k; j < radix; j++, turn += turn + k < radix ? k : k - radix) {
-                    sum += times(x[j * apart], roots[turn * apart]);
-                }
-                y[k * stride] = times(sum, roots[k * p * stride]);
-            }
+INLINE void pass(const number *from, number *to, int radix, int64_t m, int64_t stride, const number *roots) {
+    for (int64_t p = 0; p < m; p++, to += (radix - 1) * stride) {
+        for (int64_t q = 0; q < stride; q++, from++, to++) {
+            number y[LARGEST_RADIX];
+            butterfly(from, m * stride, radix, roots, y);
+            to[0] = y[0];
+            SHORT_LOOP for (int k = 1; k < radix; k++) to[k * stride] = times(y[k], roots[k * p * stride]);
         }
     }
 }
@@ -81,7 +94,12 @@ static void transform(const plan *how, number *x, number *spare) {
     for (int64_t n = how->passes_length, stride = 1; n > 1;) {
         int64_t radix = radix_for(n);
         n /= radix;
-        pass(from, to, radix, n, stride, how->roots);
+        /* A constant radix lets the compiler write the butterfly out. */
+        if (radix == 2) pass(from, to, 2, n, stride, how->roots);
+        if (radix == 3) pass(from, to, 3, n, stride, how->roots);
+        if (radix == 4) pass(from, to, 4, n, stride, how->roots);
+        if (radix == 5) pass(from, to, 5, n, stride, how->roots);
+        if (radix > 5) pass(from, to, radix, n, stride, how->roots);
         stride *= radix;
         from = to;
         to = from == x ? spare : x;
@@ -141,7 +159,8 @@ int gc_fourier(void *const *arrays, const int64_t *parameters) {
         how.filter = how.roots + 2 * wide;
         fill_chirp(&how, how.roots + 3 * wide);
     }
-    int status = for_rows(transform_rows, (void *[]){arrays[0], arrays[1], &how}, parameters, parameters[0], 10 * wide);
+    void *with_plan[] = {arrays[0], arrays[1], &how};
+    int status = for_rows(transform_rows, with_plan, parameters, parameters[0], 10 * wide);
     gc_release(how.roots);
     return status;
 }

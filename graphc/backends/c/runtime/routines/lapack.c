@@ -4,7 +4,6 @@
 #include <dlfcn.h>
 
 #include "rows.h"
-#include "vectors.h"
 
 #if GC_BITS == 32
 #define PRECISION "s"
@@ -31,13 +30,13 @@ const char *GC_TYPED(gc_open_lapack)(const char *path) {
 
 bool all_finite(const real *x, int64_t count) {
     /* Zero times a number is zero, and times anything else NaN. */
-    vector zeros = {0};
+    typedef real four __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(real)), may_alias));
+    four zeros = {0};
     real zero = 0;
     int64_t i = 0;
-    for (; i + LANES <= count; i += LANES) zeros += load(x + i) * 0;
+    for (; i + 4 <= count; i += 4) zeros += *(const four *)(x + i) * 0;
     for (; i < count; i++) zero += x[i] * 0;
-    for (int lane = 0; lane < LANES; lane++) zero += zeros[lane];
-    return zero == 0;
+    return zero + zeros[0] + zeros[1] + zeros[2] + zeros[3] == 0;
 }
 
 bool copy_triangle(real *to, const real *from, int64_t n, bool is_lower) {
@@ -51,7 +50,7 @@ bool copy_triangle(real *to, const real *from, int64_t n, bool is_lower) {
 }
 
 typedef struct {
-    int (*task)(const problem *);
+    matrix_task task;
     void *const *arrays;
     int64_t scratch;
 } stack_job;
@@ -66,7 +65,7 @@ static int run_matrices(void *const *context, const int64_t *parameters, int64_t
         for (int k = 0; k < parameters[ARRAYS]; k++) p.arrays[k] = (real *)job->arrays[k] + matrix * sizes[k];
         if ((status = job->task(&p)) != UNDEFINED) continue;
         for (int k = parameters[OPERANDS]; k < parameters[ARRAYS]; k++) {
-            for (int64_t i = 0; i < sizes[k]; i++) p.arrays[k][i] = NAN;
+            for (int64_t i = 0; i < sizes[k]; i++) p.arrays[k][i] = __builtin_nan("");
         }
         status = GC_OK;
     }
@@ -74,9 +73,10 @@ static int run_matrices(void *const *context, const int64_t *parameters, int64_t
     return status;
 }
 
-int for_matrices(int (*task)(const problem *), void *const *arrays, const int64_t *parameters, int64_t scratch) {
+int for_matrices(matrix_task task, void *const *arrays, const int64_t *parameters, int64_t scratch) {
     int64_t results = 0, area = parameters[ROWS] * parameters[COLUMNS];
     for (int k = parameters[OPERANDS]; k < parameters[ARRAYS]; k++) results += parameters[SIZES + k];
     stack_job job = {task, arrays, scratch};
-    return for_rows(run_matrices, (void *[]){&job}, parameters, results ? parameters[STACK] : 0, 300 + 10 * area);
+    if (results == 0) return GC_OK;
+    return for_rows(run_matrices, (void *[]){&job}, parameters, parameters[STACK], 300 + 10 * area);
 }

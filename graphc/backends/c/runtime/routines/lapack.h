@@ -2,7 +2,6 @@
 #ifndef GC_LAPACK_H
 #define GC_LAPACK_H
 
-#include <math.h>
 #include <stdbool.h>
 #include <string.h>
 
@@ -46,12 +45,14 @@ typedef struct {
     real *arrays[MOST_ARRAYS], *scratch;
 } problem;
 
+typedef int (*matrix_task)(const problem *);
+
 /* Every LAPACK routine has these parameters. SIZES is the first of each array's elements per matrix. */
 enum { STACK, ROWS, COLUMNS, OPTION, OPERANDS, ARRAYS, SIZES };
 
 /* Runs `task` for each matrix, with `scratch` elements of its own. */
 #define for_matrices GC_TYPED(gc_for_matrices)
-int for_matrices(int (*task)(const problem *), void *const *arrays, const int64_t *parameters, int64_t scratch);
+int for_matrices(matrix_task task, void *const *arrays, const int64_t *parameters, int64_t scratch);
 
 /* LAPACK may not end, or may fail, on elements that are not finite. */
 #define all_finite GC_TYPED(gc_all_finite)

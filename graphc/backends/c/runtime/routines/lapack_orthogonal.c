@@ -14,7 +14,8 @@ static void fill_identity(real *x, int64_t n) {
 
 static int eigh(const problem *p) {
     if (!copy_triangle(p->arrays[2], p->arrays[0], p->n, p->option)) return UNDEFINED;
-    return status_of(lapack.syevd(BY_ROWS, 'V', p->option ? 'L' : 'U', p->n, p->arrays[2], p->n, p->arrays[1]));
+    char triangle = p->option ? 'L' : 'U';
+    return status_of(lapack.syevd(BY_ROWS, 'V', triangle, p->n, p->arrays[2], p->n, p->arrays[1]));
 }
 
 /* arrays: a, its eigenvalues, its eigenvectors. option: is lower. */

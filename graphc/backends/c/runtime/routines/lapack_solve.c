@@ -1,4 +1,6 @@
 /* What rests on elimination: Cholesky factors, linear systems, determinants and the matrix exponential. */
+#include <math.h>
+
 #include "lapack.h"
 
 enum { CHOLESKY_LOWER = 1, CHOLESKY_NAN_ON_FAILURE = 2 };
@@ -162,8 +164,8 @@ static void even_polynomial(int64_t n, const real *c, const real *powers, real *
 /* Halves the matrix until the approximant reaches it, and squares the result as often. */
 static int exponentiate(const problem *p) {
     int64_t n = p->n, area = n * n;
-    real *x = p->arrays[1], *even = p->scratch, *a = even + area + n, *spare = a + area, *powers = spare + area;
-    real norm = 0, c[DEGREE + 1] = {1};
+    real *x = p->arrays[1], *even = p->scratch, *a = even + area + n, *spare = a + area;
+    real *powers = spare + area, norm = 0, c[DEGREE + 1] = {1};
     for (int64_t i = 0; i < n; i++) {
         real sum = 0;
         for (int64_t j = 0; j < n; j++) sum += fabs(p->arrays[0][i * n + j]);

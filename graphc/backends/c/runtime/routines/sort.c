@@ -1,9 +1,9 @@
 /* Stable sorting. Elements of every dtype arrive as int64 keys that have the same order. */
+#if GC_BITS == 64
+
 #include <string.h>
 
 #include "rows.h"
-
-#if GC_BITS == 64
 
 typedef struct {
     int64_t key, position;
