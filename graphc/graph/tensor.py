@@ -14,9 +14,10 @@ from graphc.graph.late import late
 
 def _method(name: str) -> Callable[..., Any]:
     def method(self: Tensor, *arguments: Any, **options: Any) -> Any:
-        # NumPy's functions, such as np.sum(x), call the method of the same name with out=None.
-        if options.get("out", self) is None:
-            del options["out"]
+        # NumPy's functions, such as np.sum(x), call the method of the same name with these as None.
+        for unset in ("out", "dtype", "stable"):
+            if options.get(unset, self) is None:
+                del options[unset]
         return getattr(late, name)(self, *arguments, **options)
 
     method.__name__, method.__doc__ = name, f"The same as `tensor.{name}` of this variable."
