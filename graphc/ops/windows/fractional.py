@@ -10,7 +10,7 @@ from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.indexing import take
 from graphc.ops.math import cast
-from graphc.ops.shape import extent, extents, flatten, reshape
+from graphc.ops.shape import extent, extents, reshape
 from graphc.ops.windows.layout import spatial_slice
 from graphc.ops.windows.options import integer_vector
 from graphc.ops.windows.pooling import pool
@@ -20,7 +20,7 @@ _BAD_REGION = "A pooling sequence must rise, and each of its regions must start 
 
 
 class RegionTaps(TensorOp):
-    """From `(sequence, extent)`: a row of positions for each region. A short one repeats its last."""
+    """From `(sequence, extent)`: a column of positions for each region. A short one repeats its last."""
 
     __props__ = ("overlapping",)
     data_inputs = slice(0)
@@ -41,17 +41,17 @@ class RegionTaps(TensorOp):
         shortest, longest = (b.integer(b.reduce(c, regions, [0], "int64", size)) for c in ("min", "max"))
         b.require(shortest > 0, ValueError, _BAD_REGION, n)
 
-        def element(i: Expr, j: Expr) -> Expr:
+        def element(j: Expr, i: Expr) -> Expr:
             return sequence[i] + ir.minimum(ir.cast(j, "int64"), size(i) - 1)
 
-        return b.map((*regions, ir.maximum(longest, 1)), "int64", element)
+        return b.map((ir.maximum(longest, 1), *regions), "int64", element)
 
     def compute(self, sequence: np.ndarray, extent: np.ndarray) -> Any:
         starts = sequence[:-1]
         stops = np.minimum(np.minimum(sequence[1:], extent) + self.overlapping, extent)
         if ((starts < 0) | (stops <= starts)).any():
             raise ValueError(_BAD_REGION.format(extent))
-        return np.minimum(starts[:, None] + np.arange((stops - starts).max()), stops[:, None] - 1)
+        return np.minimum(starts + np.arange((stops - starts).max())[:, None], stops - 1)
 
     def gradients(self, g: Any, output: Any, *inputs: Any) -> list[Any]:
         return []
@@ -83,11 +83,15 @@ def fractional_max_pool(
     if ratio is not None:
         rows, cols = draw_sequences(x, first, ratio, pseudo_random, seed)
     rows, cols = (cast(integer_vector(s, "A pooling sequence"), "int64") for s in (rows, cols))
-    shape, window = extents(x), []
-    # With the short regions stretched, this is a regular pooling, whose ties fall the same way.
-    for axis, sequence in enumerate((rows, cols), first):
-        taps = RegionTaps(bool(overlapping))(sequence, extent(x, axis))
-        x = take(x, flatten(taps), axis)
-        window.append(extent(taps, 1))
-        shape[axis] = extent(sequence, 0) - 1
-    return reshape(pool(x, window, channel_last=channel_last), shape), rows, cols
+    # Columns first: the first of the rows' first maxima is the first in row-major order.
+    y = _pool_axis(x, cols, first + 1, bool(overlapping))
+    return _pool_axis(y, rows, first, bool(overlapping)), rows, cols
+
+
+def _pool_axis(x: Any, sequence: Any, axis: int, overlapping: bool) -> Any:
+    """The regions of one axis, stretched to one length along a new axis, which a regular pooling removes."""
+    taps = RegionTaps(overlapping)(sequence, extent(x, axis))
+    maxima = pool(take(x, taps, axis), [extent(taps, 0)] + [1] * (x.ndim - axis))
+    shape = extents(x)
+    shape[axis] = extent(sequence, 0) - 1
+    return reshape(maxima, shape)

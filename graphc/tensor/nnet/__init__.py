@@ -15,13 +15,14 @@ from graphc.ops.activations import (
 from graphc.ops.math import sigmoid, softplus
 from graphc.ops.softmax import LogSoftmax, Softmax, logsoftmax, logsoftmax_op, softmax, softmax_op
 from graphc.ops.windows.theano_conv import conv2d, conv2d_transpose, conv3d, separable_conv2d
-from graphc.tensor.nnet import abstract_conv, conv, neighbours, nnet, sigm
+from graphc.tensor.nnet import abstract_conv, bn, conv, neighbours, nnet, sigm
 
 __all__ = [
     "LogSoftmax",
     "Softmax",
     "abstract_conv",
     "binary_crossentropy",
+    "bn",
     "categorical_crossentropy",
     "conv",
     "conv2d",

@@ -1,0 +1,1 @@
+"""Layers of networks that are neither windows nor activations."""

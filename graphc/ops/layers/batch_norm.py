@@ -1,0 +1,104 @@
+"""Batch normalisation."""
+
+from typing import Any
+
+import numpy as np
+
+from graphc.ops import math
+from graphc.ops.checks import checked
+from graphc.ops.convert import normalize_axis
+from graphc.ops.layers.moments import Moments, centred_product
+from graphc.ops.layers.options import as_floating, number, parameter_for
+
+
+def inverse_deviation(var: Any, eps: Any) -> Any:
+    """`1 / sqrt(var + eps)`."""
+    var = as_floating(var)
+    return math.inv(math.sqrt(var + number(eps, var.dtype, lambda e: e >= 0, "eps cannot be negative")))
+
+
+def normalized(x: Any, scale: Any, bias: Any, mean: Any, inverse: Any) -> Any:
+    """`(x - mean) * inverse * scale + bias`, for operands that broadcast. The first two may be None."""
+    y = centred_product(x, mean, inverse if scale is None else inverse * scale)
+    return y if bias is None else y + bias
+
+
+def are_given(first: Any, second: Any, names: str) -> bool:
+    """Whether both of two arguments that go together are there."""
+    if (first is None) != (second is None):
+        raise ValueError(f"Give both {names}, or neither.")
+    return first is not None
+
+
+def moved_statistics(moments: Moments, x: Any, running: Any, share: Any) -> list[Any]:
+    """The `running` mean and variance, each moved by `share` of the way to that of `x`."""
+    (mean, var), count = moments(x), moments.count(x)
+    count = checked(count, count > 1, "A running variance needs at least 2 elements for each channel.")
+    unbiased = var * math.cast(count, var.dtype) / math.cast(count - 1, var.dtype)
+    return [
+        math.cast(old * math.cast(1 - share, old.dtype) + new * math.cast(share, old.dtype), old.dtype)
+        for old, new in zip(map(as_floating, running), (mean, unbiased))
+    ]
+
+
+class _Channels:
+    """The axes of `x` that keep their own statistics."""
+
+    def __init__(self, x: Any, axis: Any) -> None:
+        self.x = x
+        self.kept = [normalize_axis(one, x.ndim) for one in (axis if np.iterable(axis) else [axis])]
+        if self.kept != sorted(set(self.kept)):
+            raise ValueError(f"The kept axes must be distinct and in rising order, but they are {axis}.")
+        self.moments = Moments(tuple(other for other in range(x.ndim) if other not in self.kept))
+
+    def spread(self, **named: Any) -> list[Any]:
+        """Each given parameter, checked and laid along the kept axes."""
+        return [v if v is None else parameter_for(v, self.x, self.kept, name) for name, v in named.items()]
+
+
+def batch_norm(
+    x: Any,
+    scale: Any = None,
+    bias: Any = None,
+    mean: Any = None,
+    var: Any = None,
+    *,
+    axis: Any = 1,
+    eps: Any = 1e-5,
+) -> Any:
+    """`(x - mean) / sqrt(var + eps) * scale + bias`, by default with the batch's mean and biased variance.
+
+    `axis` is the kept axis, or several in rising order. The other tensors have just those extents.
+    """
+    if not are_given(mean, var, "mean and var"):
+        return batch_norm_train(x, scale, bias, axis=axis, eps=eps)[0]
+    x = as_floating(x)
+    scale, bias, mean, var = _Channels(x, axis).spread(scale=scale, bias=bias, mean=mean, var=var)
+    return normalized(x, scale, bias, mean, inverse_deviation(var, eps))
+
+
+def batch_norm_train(
+    x: Any,
+    scale: Any = None,
+    bias: Any = None,
+    running_mean: Any = None,
+    running_var: Any = None,
+    *,
+    axis: Any = 1,
+    eps: Any = 1e-5,
+    momentum: Any = 0.9,
+) -> tuple[Any, Any, Any]:
+    """`batch_norm` with the batch's statistics, and then that mean and biased variance.
+
+    Given running statistics, it returns instead `momentum * running + (1 - momentum) * batch` for each,
+    with the unbiased variance. Pass them to `function` as updates.
+    """
+    x = as_floating(x)
+    channels = _Channels(x, axis)
+    mean, var = channels.moments(x)
+    y = normalized(x, *channels.spread(scale=scale, bias=bias), mean, inverse_deviation(var, eps))
+    momentum = number(momentum, "float64", lambda m: (m >= 0) & (m <= 1), "momentum must lie between 0 and 1")
+    if are_given(running_mean, running_var, "running_mean and running_var"):
+        running = channels.spread(running_mean=running_mean, running_var=running_var)
+        mean, var = moved_statistics(channels.moments, x, running, 1 - momentum)
+    return y, mean.dimshuffle(channels.kept), var.dimshuffle(channels.kept)

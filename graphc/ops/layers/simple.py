@@ -1,0 +1,54 @@
+"""The layers that are a few lines of other Ops."""
+
+from typing import Any
+
+from graphc.ops import math
+from graphc.ops.agreement import agreeing
+from graphc.ops.convert import as_tensor_variable
+from graphc.ops.layers.options import as_floating, number, parameter_for, streams_of
+from graphc.ops.products import contract
+from graphc.ops.shape import extents
+from graphc.ops.windows.options import whole_number
+from graphc.ops.windows.pooling import pool
+
+
+def linear(x: Any, w: Any, bias: Any = None) -> Any:
+    """Contracts the last axes of `x` with a `w` of shape `(outputs, *features)`, and adds `bias`."""
+    x, w = as_tensor_variable(x), as_tensor_variable(w)
+    lead = x.ndim - w.ndim + 1
+    if w.ndim < 2 or lead < 0:
+        raise TypeError(
+            f"The weights of an input of {x.ndim} axes have 2 to {x.ndim + 1} axes, not {w.ndim}."
+        )
+    w = agreeing(w, extents(x)[lead:], extents(w)[1:], "The input has the features {}, but the weights {}.")
+    y = contract(x, w, range(lead, x.ndim), range(1, w.ndim))
+    return y if bias is None else y + parameter_for(bias, y, [lead], "The bias")
+
+
+def lrn(
+    x: Any, size: int = 5, *, alpha: Any = 1e-4, beta: Any = 0.75, k: Any = 1.0, channel_last: bool = False
+) -> Any:
+    """Local response normalisation: `x / (k + alpha / size * S) ** beta`.
+
+    `S` sums the squares of channels `c - (size - 1) // 2` to `c + size // 2` of axis 1, or of the last axis.
+    """
+    x, size = as_floating(x), whole_number(size, "size", 1)
+    if x.ndim < 2 - bool(channel_last):
+        raise TypeError(f"lrn needs an axis of channels, but {x} has only {x.ndim} dimensions.")
+    trailing = 0 if channel_last else x.ndim - 2
+    window, pad = [size] + [1] * trailing, [((size - 1) // 2, size // 2)] + [0] * trailing
+    squares = pool(x * x, window, 1, pad, "sum")
+    alpha, beta, k = (number(value, x.dtype) for value in (alpha, beta, k))
+    return x * (k + alpha / math.cast(size, x.dtype) * squares) ** -beta
+
+
+def dropout(x: Any, rate: Any = 0.5, *, seed: Any = None, return_mask: bool = False) -> Any:
+    """`x * mask`, or with `return_mask` both that and the mask. Each call draws a new one.
+
+    The mask is 0 with probability `rate`, else `1 / (1 - rate)`. `seed` is an integer or a `RandomStreams`.
+    """
+    x = as_floating(x)
+    kept = 1 - number(rate, "float64", lambda r: (r >= 0) & (r < 1), "rate must be at least 0 and below 1")
+    draws = streams_of(seed).binomial(extents(x), p=math.cast(kept, x.dtype), dtype=x.dtype)
+    mask = draws * math.cast(1 / kept, x.dtype)
+    return (x * mask, mask) if return_mask else x * mask
