@@ -113,16 +113,19 @@ class TensorType(Type):
             raise TypeError(f"{other} has the type {other.type}, where {self} is needed. Cast or reshape it.")
         return late.with_static_shape(other, self.shape)
 
-    def values_eq(self, a: Any, b: Any) -> bool:
+    @staticmethod
+    def values_eq(a: Any, b: Any) -> bool:
         """Whether two values have one shape and the same elements. A NaN equals a NaN."""
         return np.array_equal(a, b, equal_nan=True)
 
-    def values_eq_approx(self, a: Any, b: Any, rtol: float | None = None, atol: float | None = None) -> bool:
+    @staticmethod
+    def values_eq_approx(a: Any, b: Any, rtol: float | None = None, atol: float | None = None) -> bool:
         """Whether two values have one shape and are equal up to rounding."""
-        if np.shape(a) != np.shape(b) or self.dtype not in float_dtypes:
+        dtype = np.asarray(a).dtype.name
+        if np.shape(a) != np.shape(b) or dtype not in float_dtypes:
             return np.array_equal(a, b)
         rtol = 1e-5 if rtol is None else rtol
-        atol = (1e-5 if self.dtype == "float32" else 1e-8) if atol is None else atol
+        atol = (1e-5 if dtype == "float32" else 1e-8) if atol is None else atol
         return np.allclose(a, b, rtol=rtol, atol=atol, equal_nan=True)
 
     def __eq__(self, other: Any) -> bool:

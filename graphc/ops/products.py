@@ -171,7 +171,7 @@ def _summed_axes(a: Any, b: Any, axes: Any, batch_ndim: int) -> tuple[list[int],
         if not 0 <= count <= min(a.ndim, b.ndim) - batch_ndim:
             raise ValueError(f"Cannot sum over {count} axes of operands that have {a.ndim} and {b.ndim}.")
         return list(range(a.ndim - count, a.ndim)), list(range(batch_ndim, batch_ndim + count))
-    if len(axes) != 2:
+    if len(list(axes)) != 2:
         raise ValueError(f"axes must be a number, or a pair of axes or of lists of axes, not {axes}.")
     of_a, of_b = ([normalize_axis(i, x.ndim) for i in np.atleast_1d(own)] for x, own in zip((a, b), axes))
     if not len(set(of_a)) == len(of_a) == len(of_b) == len(set(of_b)):

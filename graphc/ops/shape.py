@@ -68,7 +68,9 @@ def product_of(factors: Sequence[Any]) -> Any:
 
 def size(x: Any) -> Any:
     """The number of elements, as an int64 scalar."""
-    return product_of(extents(as_tensor_variable(x)))
+    x = as_tensor_variable(x)
+    # That of a scalar still mentions it, so that it does not count as an unused input.
+    return product_of(extents(x)) if x.ndim else extent(expand_dims(x, 0), 0)
 
 
 class DimShuffle(TensorOp):

@@ -12,6 +12,7 @@ from graphc.ops.indexing import Subtensor
 from graphc.ops.join import MakeVector
 from graphc.ops.matching import axis_order, operands_of
 from graphc.ops.math import Cast, cast, identity
+from graphc.ops.products import BatchedDot, Dot
 from graphc.ops.reduce import Max, Min, Prod, Sum
 from graphc.ops.selection import NEW_AXIS, WHOLE, numpy_key
 from graphc.ops.shape import DimShuffle, Reshape, StaticShape, dimshuffle
@@ -119,3 +120,17 @@ def join_static_shapes(fgraph: FunctionGraph, node: Apply) -> Any:
         if all(n in (None, was, now) for was, n, now in zip(x.type.shape, middle.type.shape, node.op.shape)):
             return node.op(x)
     return None
+
+
+@rule(Dot, BatchedDot, stages=("specialize",))
+def untranspose_product(fgraph: FunctionGraph, node: Apply) -> Any:
+    """dot(m.T, v) -> dot(v, m), dot(v, m.T) -> dot(m, v), which read the matrix in the order of memory"""
+    left, right = node.inputs
+    matrix, lead = max(node.inputs, key=lambda x: x.ndim), node.op.batch_ndim
+    if left.ndim == right.ndim or matrix.owner is None:
+        return None
+    source = matrix.owner
+    if axis_order(source.op) != (*range(lead), lead + 1, lead) or source.inputs[0].ndim != matrix.ndim:
+        return None
+    original = source.inputs[0]
+    return node.op(right, original) if matrix is left else node.op(original, left)

@@ -1,6 +1,6 @@
 """`verify_grad`: compares each element of a gradient with a finite difference."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -49,8 +49,8 @@ class GradientError(Exception):
 
 
 def verify_grad(
-    fun: Callable[..., Any],
-    pt: Sequence[Any],
+    fun: Any = None,
+    pt: Any = None,
     n_tests: int = 2,
     rng: Any = None,
     eps: float | None = None,
@@ -62,6 +62,7 @@ def verify_grad(
     no_debug_ref: bool = True,
     *,
     order: int = 1,
+    op: Any = None,
 ) -> None:
     """Raises GradientError unless the gradient of `fun` at the float arrays `pt` matches finite differences.
 
@@ -69,7 +70,8 @@ def verify_grad(
     `rng`, of dtype `out_type`. An element fails if both its absolute and its relative error are too large.
     For float64 the step `eps` is 1e-7 and the tolerances are 1e-4; for float32 they are 3e-4 and 1e-2.
     With `order` above 1 the gradient is checked in the same way, and its weights count as further
-    arguments. `cast_to_output_type` rounds the gradient to the result's dtype. `no_debug_ref` has no effect.
+    arguments. `cast_to_output_type` rounds the gradient to the result's dtype. `no_debug_ref` has no effect,
+    and `op` is another name for `fun`.
     """
     if not isinstance(pt, list | tuple):
         raise TypeError(f"pt must be a list with one array for each argument, not {pt!r}.")
@@ -87,7 +89,7 @@ def verify_grad(
     tolerances = usual if abs_tol is None else abs_tol, usual if rel_tol is None else rel_tol
 
     inputs = [TensorType(value.dtype, [n == 1 for n in value.shape])() for value in point]
-    outputs = as_list(fun(*inputs))
+    outputs = as_list((op if fun is None else fun)(*inputs))
     for level in range(1, order + 1):
         weights = [y.type.clone(out_type or gradient_dtype(y.dtype))() for y in outputs]
         gradients = Lop(outputs, inputs, weights, disconnected_inputs="ignore")

@@ -163,6 +163,18 @@ def test_attributes_are_kept_by_copies_and_not_inherited():
         assert twin.eval({twin.owner.inputs[0]: [0]}) == 1
 
 
+def test_a_type_judges_values():
+    values = np.array([1.0, np.nan, np.inf])
+    assert T.dvector.is_valid_value(values) and not T.fvector.is_valid_value(values)
+    assert T.dvector.values_eq(values, values) and not T.dvector.values_eq(values, values + 1e-9)
+    assert T.TensorType.values_eq_approx(values, values + 1e-9)
+    assert not T.TensorType.values_eq_approx(values, -values)
+
+
+def test_the_size_of_a_scalar_uses_it():
+    assert s.size.eval({s: 5}) == 1
+
+
 def test_kinds_of_variable():
     kinds = [d, T.constant(1), shared(1)]
     assert [isinstance(x, TensorVariable) for x in kinds] == [True, False, False]

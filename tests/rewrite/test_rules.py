@@ -44,6 +44,11 @@ EXAMPLES = {
     "useless_reduction": [row.sum(0), row.max(0), x.prod(())],
     "useless_static_shape": [T.vector().type.filter_variable(T.stack([s, s])) + 1],
     "join_static_shapes": [T.addbroadcast(T.unbroadcast(row, 0), 0)],
+    "untranspose_product": [
+        T.dot(x.T, y[:, 0]),
+        T.dot(v, x.T),
+        T.batched_dot(T.stack([x, y]).swapaxes(1, 2), x[:, 1:]),
+    ],
     "fill_to_alloc": [T.fill(x, s), T.fill(row, v[:, None])],
     "useless_alloc": [T.alloc(x * y, y.shape[0], x.shape[1])],
     "join_allocs": [T.alloc(T.alloc(s, 3), 2, 3)],

@@ -94,7 +94,7 @@ def test_check_op_catches_a_faulty_rewrite_of_a_backend_that_joins_the_list(monk
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_verify_grad_passes_a_right_op(dtype, mode):
-    verify_grad(Cube(), [X.astype(dtype)], mode=mode, order=2)
+    verify_grad(op=Cube(), pt=[X.astype(dtype)], mode=mode, order=2)
 
 
 def test_verify_grad_takes_several_arguments_and_results():
