@@ -87,7 +87,7 @@ def main():
     with concurrent.futures.ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         for case, unit, limit in CASES:
             figure = pool.submit(case).result()
-            print(f"| {case.__doc__.rstrip('.')} | {figure:.1f} {unit} | {limit} {unit} |", flush=True)
+            print(f"| {case.__doc__.rstrip('.')} | {figure:z.1f} {unit} | {limit} {unit} |", flush=True)
             if figure >= limit:
                 over.append(case.__name__)
     if over:

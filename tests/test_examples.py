@@ -4,10 +4,19 @@ import gzip
 import re
 import struct
 
+import autoencoder
+import char_lstm
 import digits
+import eight_schools
+import garch
+import gaussian_process
 import lenet
+import newton_cg
 import numpy as np
 import pytest
+import scipy.optimize
+import scipy.stats
+from PIL import Image
 
 
 def printed(capsys, *labels):
@@ -98,3 +107,89 @@ def test_missing_idx_files_are_named(tmp_path):
         lenet.main(["--data", str(tmp_path)])
     with pytest.raises(SystemExit, match="nowhere is not a folder"):
         lenet.main(["--data", str(tmp_path / "nowhere")])
+
+
+def test_the_autoencoder_removes_noise_and_draws_it(mnist, sample, capsys):
+    autoencoder.main(["--data", str(mnist), "--epochs", "5", "--picture", str(mnist / "digits.png")])
+    noisy, restored = printed(capsys, "error, noisy", "error, restored")
+    assert restored < noisy / 3
+    # Each pixel of a digit is drawn 3 x 3, in three rows to the right of their names.
+    rows = np.split(np.asarray(Image.open(mnist / "digits.png"))[::3, -12 * 84 :: 3] / 255, 3)
+    np.testing.assert_allclose(rows[0], np.hstack(sample[1].images[:12, 0]), atol=0.005)
+    assert np.mean((rows[2] - rows[0]) ** 2) < np.mean((rows[1] - rows[0]) ** 2) / 3
+
+
+def test_the_lstm_beats_frequencies_on_real_text(capsys):
+    char_lstm.main(["--steps", "150", "--size", "64"])
+    learnt, frequencies = printed(capsys, "held-out bits per character", "frequencies alone")
+    assert learnt < frequencies - 1
+
+
+def test_the_lstm_writes_what_takes_a_memory_to_predict(tmp_path, capsys):
+    # After a dash, the last character alone does not tell what comes next.
+    (tmp_path / "text").write_text("a-b-é-" * 400, encoding="utf-8-sig")
+    char_lstm.main(["--steps", "150", "--size", "64", "--text", str(tmp_path / "text")])
+    assert capsys.readouterr().out.count("a-b-é-") > 60
+
+
+@pytest.mark.parametrize("content, message", [(b"short", "has 5 characters"), (b"\xff" * 9999, "as UTF-8")])
+def test_the_lstm_refuses_an_unfit_text(tmp_path, content, message):
+    (tmp_path / "text").write_bytes(content)
+    with pytest.raises(SystemExit, match=message):
+        char_lstm.main(["--text", str(tmp_path / "text")])
+
+
+def test_the_garch_fit_is_the_maximum_of_the_likelihood(capsys):
+    returns = garch.simulate(1000)
+
+    def cost(theta):
+        variances = [returns.var()]
+        for last in returns[:-1]:
+            variances.append(theta @ [1, last**2, variances[-1]])
+        return -scipy.stats.norm.logpdf(returns, scale=np.sqrt(variances))[1:].sum()
+
+    best = scipy.optimize.minimize(cost, list(garch.TRUTH.values()), method="Nelder-Mead")
+    steps = 1e-4 * np.eye(3)
+    corners = [(1, 1), (1, -1), (-1, 1), (-1, -1)]
+    hessian = [
+        [sum(p * q * cost(best.x + p * a + q * b) for p, q in corners) / 4e-8 for a in steps] for b in steps
+    ]
+    garch.main(["--days", "1000"])
+    likelihood, *theta, error = printed(capsys, "log likelihood", "omega", "alpha", "beta", "standard error")
+    assert likelihood == pytest.approx(-best.fun, abs=2e-3)
+    assert theta == pytest.approx(best.x, abs=1e-3)
+    assert error == pytest.approx(np.sqrt(np.linalg.inv(hessian)[0, 0]), rel=0.02)
+
+
+def test_the_chain_has_the_means_that_quadrature_gives(capsys):
+    # Given mu and tau, the schools' effects integrate out exactly.
+    mu, tau = np.meshgrid(np.linspace(-20, 30, 200), np.arange(0.05, 60, 0.1))
+    spreads = np.hypot(eight_schools.ERRORS, tau[..., None])
+    density = scipy.stats.norm.pdf(eight_schools.EFFECTS, mu[..., None], spreads).prod(axis=-1)
+    density *= scipy.stats.norm.pdf(mu, scale=5) * scipy.stats.cauchy.pdf(tau, scale=5)
+    first = mu + (eight_schools.EFFECTS[0] - mu) * (tau / spreads[..., 0]) ** 2
+    eight_schools.main(["--draws", "10000"])
+    accepted, *means = printed(capsys, "accepted", "\nmu", "\ntau", "school A")
+    assert 75 < accepted < 99
+    assert means == pytest.approx([np.average(x, weights=density) for x in (mu, tau, first)], abs=0.25)
+
+
+def test_the_gaussian_process_has_scipys_likelihood(rng):
+    x, y = rng.normal(size=(2, 20))
+    objective, _ = gaussian_process.compile_process(x, y)
+    covariance = 4 * np.exp(-2 * np.subtract.outer(x, x) ** 2) + 0.09 * np.eye(20)
+    cost, _ = objective(np.log([0.5, 2, 0.3]))
+    assert cost == pytest.approx(-scipy.stats.multivariate_normal.logpdf(y, cov=covariance), rel=1e-10)
+
+
+def test_the_gaussian_process_finds_the_curve_and_the_noise(capsys):
+    gaussian_process.main(["--points", "150"])
+    noise, error, covered = printed(capsys, "noise", "error of the curve", "two standard deviations")
+    assert noise == pytest.approx(gaussian_process.NOISE, rel=0.15)
+    assert error < gaussian_process.NOISE / 2 and covered > 80
+
+
+def test_newton_cg_converges_in_a_few_steps(capsys):
+    newton_cg.main(["--images", "500"])
+    steps, norm, accuracy = printed(capsys, "Newton steps", "final gradient norm", "held-out accuracy")
+    assert steps < 20 and norm < 1e-6 and accuracy > 80

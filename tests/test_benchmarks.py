@@ -1,0 +1,37 @@
+"""The benchmarks keep running, and their check of equal results can fail. Nothing here looks at a time."""
+
+import numpy as np
+import pytest
+import run
+import with_graphc
+from workloads import WORKLOADS
+
+import graphc
+
+SMALL = {"batch": 3, "channels": 5, "side": 9, "rows": 7, "columns": 19, "steps": 6, "hidden": 8}
+SMALL |= {"filters1": 3, "filters2": 4, "outputs": 4}
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_a_workload_gives_the_same_on_both_backends(name):
+    def two_calls(mode):
+        workload = WORKLOADS[name]
+        with graphc.change_flags(mode=mode):
+            call, _ = with_graphc.build(getattr(with_graphc, name), workload.task, workload.inputs(SMALL))
+        return call() + call()
+
+    assert run.equal(two_calls("FAST_RUN"), two_calls("FAST_COMPILE"))
+
+
+@pytest.mark.parametrize("result", [[1, 2.01], [1, np.nan], [[1, 2]]])
+def test_a_result_that_differs_is_marked_and_gets_no_ratio(result, tmp_path, capsys):
+    for system, results in {"graphc": [[1, 2], result], "jax": [[1, 2], [1, 2]]}.items():
+        (tmp_path / system).mkdir()
+        for name, array in zip(["right", "wrong"], results):
+            call = 1e-6 if system == "graphc" else 3e-6
+            np.savez(tmp_path / system / name, array, first=0.5, call=call, version="1")
+    assert not run.print_table(["right", "wrong"], ["graphc", "jax"], tmp_path)
+    table = capsys.readouterr().out
+    assert "| `right` | 1.0 (0.50) | 3.0 (0.50) | 3.00 |" in table
+    assert "| `wrong` | 1.0 (0.50) DIFFERS | 3.0 (0.50) | - |" in table
+    assert "over 1 of 2 workloads: 3.00" in table
