@@ -143,6 +143,9 @@ def inline_cheap(block: Block, outer: Mapping[Array, Stage]) -> None:
         for inner in inner_blocks(item):
             normalize(inner)
             inline_cheap(inner, {**outer, **{a: stage for a, stage in producers.items() if _is_free(stage)}})
+    # A result that is a view needs no stage, but its extents may still have to be computed.
+    views = [sole[array] for array in block.results if array in sole and storage(array) is not array]
+    block.items += [Work(after=view.after, is_needed=True) for view in views if view.after]
     block.results = list(map(storage, block.results))
     remove_unused(block)
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from graphc.backends.inlining import whole_view
-from graphc.backends.work import Block, Stage, Take, Work
+from graphc.backends.work import Block, Branch, Loop, Stage, Take, Work
 from graphc.ir import Array, product
 from graphc.ir.expr import loads_in
 
@@ -24,6 +24,9 @@ def overwrite_originals(block: Block, owned: Collection[Array], updates: Mapping
         for array in item.writes():
             writers[array].append(item)
     place = {item: position for position, item in enumerate(block.items)}
+    # These may share the memory of a shared variable, and so change with it.
+    aliases = [array for item in block.items if isinstance(item, Branch) for array in item.results]
+    aliases += [array for item in block.items if isinstance(item, Loop) for array in item.states]
     replaced: dict[Work, list[Work]] = {}
     last_phase: list[Work] = []
     for target, (copy, *patches) in list(writers.items()):
@@ -38,10 +41,11 @@ def overwrite_originals(block: Block, owned: Collection[Array], updates: Mapping
             updates.get(target) is original and not readers[target] and block.results.count(target) == 1
         )
         is_dying = (original in writers or original in owned) and original not in block.results
-        changing = set(updates.values()) if is_last_phase else {original}
+        changing = {*updates.values(), *aliases} if is_last_phase else {original}
         if any(load.attr[0] in changing for stage in stages for load in loads_in(stage.at)):
             continue
-        if is_last_phase or (is_dying and all(place[item] < place[copy] for item in others)):
+        is_read_later = any(place[item] > place[copy] or item in last_phase for item in others)
+        if is_last_phase or (is_dying and not is_read_later):
             values = [value for stage in stages if (value := _store_value_first(stage, changing))]
             waits = [
                 *values,

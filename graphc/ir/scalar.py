@@ -85,7 +85,14 @@ def primitive(op: str, *operands: Any) -> Expr:
     if dtype == "bool":
         return _on_conditions(_ON_BOOLS.get(op, op), args)
     if dtype == "int64" and op in _INDEX_OPS and all(map(_is_index, args)):
-        return cast(_on_indices(op, *map(index, args)), result_dtype)
+        exact = _on_indices(op, *map(index, args))
+        if op == "floordiv":
+            exact = select(equal(index(args[1]), 0), 0, exact)
+        if op in COMPARISONS or _stays_small(exact):
+            return cast(exact, result_dtype)
+    if op in ("max", "min") and args[1].op == "const":
+        # Of 0.0 and -0.0, the second is chosen. Vector code wants a constant first, so all code has it there.
+        args = args[::-1]
     if op == "mul" and any(arg.value == 1 for arg in args):
         return args[1] if args[0].value == 1 else args[0]
     if op == "div" and args[1].value == 1:
@@ -103,6 +110,14 @@ def _is_index(value: Expr) -> bool:
     if value.op == "const":
         return abs(value.attr) < 2**31
     return value.op == "cast" and value.args[0].dtype == INDEX and not value.has_loads
+
+
+def _stays_small(value: Expr) -> bool:
+    """Whether an index is free of huge factors and of products of counters, as in a hash, which may wrap."""
+    return all(
+        abs(coefficient) < 2**31 and sum(bool(atom.axes) for atom in polynomial.factors(monomial)) <= 1
+        for monomial, coefficient in polynomial.terms(value).items()
+    )
 
 
 def _on_indices(op: str, a: Expr, b: Expr = ZERO) -> Expr:
