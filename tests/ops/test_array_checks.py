@@ -75,8 +75,23 @@ def test_print_shows_each_call_and_not_the_gradient(mode, capsys):
 
 
 def test_effects_on_constants_happen_at_the_call(mode, capsys):
-    f = graphc.function([], T.opt.assert_op(Print("c")(T.constant(3)), False), mode)
+    show = graphc.function([], Print("c")(T.constant(3)), mode)
+    fail = graphc.function([], T.opt.assert_op(3, False), mode)
     assert capsys.readouterr().out == ""
-    with pytest.raises(AssertionError, match="Assert failed"):
-        f()
+    assert show() == 3
     assert capsys.readouterr().out == "c __str__ = 3\n"
+    with pytest.raises(AssertionError, match="Assert failed"):
+        fail()
+
+
+def test_a_value_is_printed_before_an_assertion_on_it_fails(mode, capsys):
+    f = graphc.function([x], T.opt.assert_op(Print("x", ["min"])(x), x.min() > 0), mode)
+    with pytest.raises(AssertionError):
+        f(MATRIX)
+    assert capsys.readouterr().out == "x min = 0.0\n"
+
+
+def test_numpy_functions_reach_the_methods(mode):
+    functions = [np.cumsum, np.cumprod, np.argsort, np.diagonal, lambda m: np.repeat(m, 2, 1)]
+    for found, function in zip(graphc.function([x], [f(x) for f in functions], mode)(MATRIX), functions):
+        np.testing.assert_array_equal(found, function(MATRIX), strict=True)
