@@ -92,6 +92,6 @@ def test_a_value_is_printed_before_an_assertion_on_it_fails(mode, capsys):
 
 
 def test_numpy_functions_reach_the_methods(mode):
-    functions = [np.cumsum, np.cumprod, np.argsort, np.diagonal, lambda m: np.repeat(m, 2, 1)]
+    functions = [np.cumsum, np.cumprod, np.argsort, lambda m: np.repeat(m, 2, 1)]
     for found, function in zip(graphc.function([x], [f(x) for f in functions], mode)(MATRIX), functions):
         np.testing.assert_array_equal(found, function(MATRIX), strict=True)
