@@ -99,7 +99,7 @@ class VectorPrinter(Printer):
         """A block that runs for each lane that counts, and its header."""
         # Outside the innermost loop, a vector serves full and partial turns alike.
         limit = self.active if self.active and scope.find("partial") else self.lanes
-        return scope.inner(self.lane), f"for (int {self.lane} = 0; {self.lane} < {limit}; {self.lane}++)"
+        return scope.inner(self.lane), f"for (int64_t {self.lane} = 0; {self.lane} < {limit}; {self.lane}++)"
 
     def _by_lane(self, scope: Scope, value: Expr, args: Sequence[str] | None) -> str:
         """What has no vector form: from its arguments' lanes, or without `args` wholly in scalars."""
