@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from graphc.autodiff.paths import Step, conform, is_zero, steps_between, zeros_for
+from graphc.autodiff.paths import Step, conform, in_dtype_of, is_zero, steps_between, zeros_for
 from graphc.autodiff.policy import NullTypeGradError, Policy
 from graphc.graph.basic import Variable, as_list, shaped_like
 from graphc.graph.dtypes import discrete_dtypes, gradient_dtype
@@ -93,7 +93,9 @@ def _step_back(step: Step, found: _Gradients) -> None:
     if not (is_all_zero and step.op.passes_zero_gradients):
         # A small change does not move an integer, so nothing flows back through one.
         output_grads = [
-            zeros_for(y) if y in found.terms and (found.is_zero(y) or y in nulls) else found.under(guards, y)
+            zeros_for(y)
+            if y in found.terms and (found.is_zero(y) or y in nulls)
+            else in_dtype_of(y, found.under(guards, y))
             for y in step.outputs
         ]
         try:
