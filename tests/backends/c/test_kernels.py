@@ -1,0 +1,86 @@
+"""Generated code: the same bits everywhere, at any vector width, and nothing of the user's in its text."""
+
+import platform
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import graphc
+import graphc.tensor as T
+from graphc.compile import FAST_RUN, Mode
+from graphc.config import change_flags, config
+from graphc.tensor.signal.pool import pool_2d
+
+
+def bits(array):
+    return array.view(f"int{8 * array.itemsize}")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x: x * x + x / 3,
+        lambda x: T.tanh(x * 0.75 + 1) * T.exp(x) - T.log(abs(x) + 1) * T.sin(x),
+        lambda x: T.minimum(T.maximum(x, 0), -0.0) + T.maximum(x, 0),
+    ],
+    ids=["arithmetic", "functions", "signed zeros"],
+)
+def test_a_value_has_the_same_bits_in_every_kernel_lane_and_tail(formula, dtype, rng):
+    x, pairs, at = T.vector(dtype=dtype), T.TensorType(dtype, shape=(None, 2))(), T.lscalar()
+    f = graphc.function(
+        [x, pairs, at], [formula(x), formula(pairs), formula(x[::-1]), formula(x[at])], FAST_RUN
+    )
+    value = rng.normal(0, 3, 46).astype(dtype)
+    value[::5], value[1::10] = -0.0, 0.0
+    expected = bits(f(value, value.reshape(-1, 2), 0)[0])
+    for start in range(18):
+        shifted, in_pairs, backwards, single = map(bits, f(value[start:], value.reshape(-1, 2), start))
+        assert_array_equal([shifted, backwards[::-1]], [expected[start:]] * 2)
+        assert_array_equal(in_pairs.ravel(), expected)
+        assert single == expected[2 * start]
+
+
+def test_a_pooling_gradient_finds_each_maximum_of_inlined_arithmetic(rng):
+    x, scale, shift = T.ftensor4(), T.fscalar(), T.fscalar()
+    gradient = graphc.grad(pool_2d(x * scale + shift, (2, 2), True).sum(), x)
+    value = rng.permutation(2 * 3 * 20 * 38).reshape(2, 3, 20, 38).astype("float32") / 7
+    found = graphc.function([x, scale, shift], gradient, FAST_RUN)(value, np.float32(1.1), np.float32(0.3))
+    assert np.count_nonzero(found) == value.size // 4
+
+
+def mixed_widths(x, small):
+    """Kernels that mix element sizes, with vector loads at strides, masks, tails and totals."""
+    wide = x.astype("float64")
+    elementwise = [(x * small)[:, ::-1], x[:, ::2] > 0, abs(small) % 3, wide[:, 1:] + x[:, :-1]]
+    totals = [x.sum(0), x.sum(1), (wide * x).astype("float32").sum(), (small > 7).any(1), small.max(0)]
+    return [*elementwise, *totals, x.repeat(2, 1), x.argmax(1)]
+
+
+@pytest.mark.parametrize("vector_bytes", [16, 32, 64])
+def test_kernels_are_right_at_each_vector_width(vector_bytes, rng):
+    x, small = T.fmatrix(), T.bmatrix()
+    graphc.function([x], -x, FAST_RUN)  # The runtime is built with the usual flags.
+    oldest = "-march=x86-64" * (vector_bytes == 16 and platform.machine() == "x86_64")
+    with change_flags(cflags=f"{config.cflags} -DGC_VECTOR_BYTES={vector_bytes} {oldest}"):
+        f = graphc.function([x, small], mixed_widths(x, small), FAST_RUN)
+    for shape in [*[(3, columns) for columns in range(1, 36)], (700, 301)]:
+        values = (rng.integers(-8, 9, shape) / 4).astype("float32"), rng.integers(-128, 128, shape, "int8")
+        for found, expected in zip(f(*values), mixed_widths(*values), strict=True):
+            assert_allclose(found.astype(float), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("optimizer", [None, "fast_run"])
+def test_no_name_reaches_the_c(optimizer):
+    name = 'MARK */ "; #error {0} %s \\\n'
+    x, w, fixed = T.dvector(name), graphc.shared(np.ones(2), name), T.constant(np.arange(2.0), name)
+    y = T.opt.Assert(name)(x * w + fixed, x[0] > 0)
+    y.name = name
+    f = graphc.function([x], y * 2, Mode("c", optimizer), name=name)
+    assert "GC_KERNEL" in f.c_source()
+    assert "MARK" not in f.c_source()
+    assert_array_equal(f([1, 2]), [2, 6])
+    with pytest.raises(AssertionError) as caught:
+        f([-1, 2])
+    assert name in str(caught.value)

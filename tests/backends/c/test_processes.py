@@ -1,0 +1,137 @@
+"""What shows only across processes: the cache, the compiler, the thread count, fork and exit."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import graphc
+import graphc.tensor as T
+from graphc.backends.c.library import load_runtime
+from graphc.backends.c.toolchain import CompileError, Toolchain, current_toolchain
+from graphc.compile import FAST_RUN
+from graphc.config import change_flags, config
+
+PROGRAM = """
+import hashlib, os, subprocess
+import numpy as np
+import graphc, graphc.tensor as T
+
+def build():
+    x = T.fmatrix()
+    y = T.exp(x.astype("float64"))
+    outputs = [y.sum(), y.sum(0), y.sum(1), T.nnet.softmax(x), T.dot(x.T, x)]
+    return graphc.function([x], outputs, "FAST_RUN")
+
+def digest(f):
+    value = np.random.default_rng(0).normal(size=(3001, 333)).astype("float32")
+    return hashlib.sha256(b"".join(result.tobytes() for result in f(value))).hexdigest()
+"""
+
+
+def run(code, **environment):
+    """What a new process prints. It must exit cleanly."""
+    done = subprocess.run(
+        [sys.executable, "-c", PROGRAM + code],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+@pytest.fixture(scope="module")
+def expected():
+    """The digest from one thread. Its process leaves the kernels in the cache."""
+    return run("print(digest(build()))", OMP_NUM_THREADS="1")
+
+
+@pytest.mark.parametrize("threads", ["2", "7"])
+def test_results_do_not_depend_on_the_thread_count(threads, expected):
+    assert run("print(digest(build()))", OMP_NUM_THREADS=threads) == expected
+
+
+def test_a_second_process_starts_no_compiler(expected):
+    code = "from graphc.backends.c.toolchain import Toolchain\ndel Toolchain.run\nprint(digest(build()))"
+    assert run(code, PYTHONHASHSEED="12345") == expected
+
+
+def test_a_child_of_fork_has_threads_of_its_own(expected):
+    code = """
+f = build()
+digest(f)
+if (child := os.fork()) == 0:
+    print(digest(f), flush=True)
+    os._exit(0)
+assert os.waitpid(child, 0)[1] == 0
+print(digest(f))
+"""
+    assert run(code, OMP_NUM_THREADS="3") == expected * 2
+
+
+def test_functions_and_results_may_live_until_the_exit(expected):
+    code = "f = build()\nf.cycle = f, f(np.ones((99, 99), 'float32'))\nos.kept = f\nprint(digest(f))"
+    assert run(code) == expected
+
+
+def test_new_shapes_and_a_function_built_again_compile_nothing(monkeypatch):
+    def build():
+        x = T.dmatrix()
+        return graphc.function([x], (x * x).sum(0), FAST_RUN)
+
+    first = build()
+    monkeypatch.delattr(Toolchain, "run")
+    for f in (first, build()):
+        for shape in [(0, 3), (1, 1), (5, 17), (2000, 300)]:
+            assert f(np.ones(shape)).tolist() == [shape[0]] * shape[1]
+
+
+@pytest.fixture
+def runtime():
+    """This process has its runtime, so a new cache costs only kernels."""
+    return load_runtime(current_toolchain())
+
+
+def doubles():
+    x = T.dvector()
+    return graphc.function([x], x * 2, FAST_RUN)([1, 2]).tolist() == [2, 4]
+
+
+def test_the_cache_may_have_any_path_and_be_cleared_at_any_time(runtime, tmp_path):
+    folder = tmp_path / 'a cache\'s "own" $HOME; ünï'
+    with change_flags(cache_dir=folder):
+        assert doubles()
+        assert list(folder.glob("*/kernel_*.so"))
+        shutil.rmtree(folder)
+        x = T.dscalar()
+        assert graphc.function([x], x * 3, FAST_RUN)(2) == 6
+    assert list(tmp_path.iterdir()) == [folder]
+
+
+def test_the_compiler_may_have_spaces_in_its_path(runtime, tmp_path):
+    script = tmp_path / "my compiler"
+    script.write_text(f'#!/bin/sh\nexec {config.cc} "$@"\n')
+    script.chmod(0o700)
+    with change_flags(cc=shlex.quote(str(script)), cache_dir=tmp_path):
+        assert doubles()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"cc": "no-such-compiler"}, "no C compiler 'no-such-compiler'.*FAST_COMPILE"),
+        ({"cc": ""}, "no C compiler"),
+        ({"cflags": "--no-such-flag"}, "(?s)compiler failed.*no-such-flag"),
+        ({"cache_dir": os.path.join(os.devnull, "cache")}, "GRAPHC_CACHE_DIR"),
+    ],
+)
+def test_a_broken_toolchain_is_named_and_harms_no_later_function(flags, message, runtime, tmp_path):
+    with change_flags({"cache_dir": tmp_path} | flags), pytest.raises(CompileError, match=message):
+        doubles()
+    assert doubles()
