@@ -10,7 +10,8 @@ from graphc.graph.basic import Variable
 from graphc.graph.dtypes import integer_dtypes
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ir import Array, Builder, Shape, index
-from graphc.ops.convert import as_extents, as_integer, as_tensor_variable
+from graphc.ops.convert import as_integer, as_tensor_variable
+from graphc.ops.shape import with_static_shape
 from graphc.ops.windows.geometry import SAME_PADS, Pad, Sliding
 
 
@@ -35,7 +36,7 @@ def per_axis(value: Any, ndim: int, what: str) -> list[Any]:
     if not is_sequence(value):
         return [value] * ndim
     is_open = isinstance(value, Tensor) and value.type.shape == (None,)
-    values = as_extents(value, ndim) if is_open else list(value)
+    values = list(with_static_shape(value, (ndim,)) if is_open else value)
     if len(values) != ndim:
         raise ValueError(f"{what} must have one value for each of {ndim} spatial axes, but it is {value}.")
     return values

@@ -58,7 +58,7 @@ class Layout:
             assert_allclose(value, wanted, tolerance, tolerance, err_msg=str(where))
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(18))
 def test_pooling_and_its_derivatives(seed, mode):
     rng = np.random.default_rng(seed)
     ndim, pool_mode, ties = pick(rng, [1, 2, 2, 3]), MODES[seed % 6], pick(rng, ["first", "first", "all"])

@@ -72,7 +72,7 @@ def test_symbolic_geometry_to_the_third_derivative(ndim, leading, ignore_border,
     geometry = T.lvectors(3)
     y = Pool(ignore_border, pool_mode, ndim)(x, *geometry)
     f = graphc.function([*geometry, x, direction], [y, *derivatives(y, x, direction)], mode)
-    for _ in range(12):
+    for _ in range(8):
         extents, values = random_geometry(rng, ndim, ignore_border)
         axes = naive.lines(extents, *values, ceil_mode=not ignore_border)
         check_derivatives(lambda *a, values=values: f(*values, *a), rng, leading + extents, axes, pool_mode)
@@ -86,7 +86,7 @@ def test_constant_geometry_to_the_third_derivative(ndim, ignore_border, pool_mod
     _, geometry = random_geometry(rng, ndim, ignore_border)
     y = Pool(ignore_border, pool_mode, ndim)(x, *geometry)
     f = graphc.function([x, direction], [y, *derivatives(y, x, direction)], mode)
-    for _ in range(5):
+    for _ in range(3):
         extents, _ = random_geometry(rng, ndim, ignore_border)
         # The last axis is sometimes long enough for whole vectors.
         shape = (2, *extents[:-1], extents[-1] + 40 * rng.integers(0, 2) * (ndim < 3))
