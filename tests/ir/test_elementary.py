@@ -55,7 +55,7 @@ def errors(name, found, x, *others):
     with np.errstate(all="ignore"):
         wide = getattr(scipy.special if name == "erf" else np, name)(x.astype("float64"), *others)
         rounded = wide.astype(x.dtype)
-        is_ordinary = np.isfinite(rounded) & (rounded != 0) & np.isfinite(x)
+        is_ordinary = np.isfinite(rounded) & (rounded != 0) & np.isfinite([x, *others]).all(0)
         unit = np.spacing(np.minimum(abs(rounded), np.finfo(x.dtype).max / 1.5)).astype("float64")
         error = abs(found - wide) / unit
         if x.dtype == "float64":

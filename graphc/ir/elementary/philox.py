@@ -17,7 +17,7 @@ def philox(counter: Sequence[Any], key: Sequence[Any], mulhi: Callable[[Any, int
     a, b, c, d = counter
     first, second = MULTIPLIERS
     for _ in range(ROUNDS):
-        a, b, c, d = mulhi(c, second) ^ b ^ key[0], c * second, mulhi(a, first) ^ d ^ key[1], a * first
+        a, b, c, d = mulhi(c, second) ^ (b ^ key[0]), c * second, mulhi(a, first) ^ (d ^ key[1]), a * first
         key = [part + step for part, step in zip(key, KEY_STEPS)]
     return [a, b, c, d]
 

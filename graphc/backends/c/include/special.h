@@ -15,7 +15,7 @@ extern double jn(int, double);
 
 /* Error functions */
 
-static inline double gc_erfcx(double x) {
+static double gc_erfcx(double x) {
     if (x < -27) return INFINITY;
     if (!(x > 25)) {
         /* The exponential would magnify the rounding of x * x, so the square is taken in two parts. */
@@ -28,7 +28,7 @@ static inline double gc_erfcx(double x) {
 }
 
 /* The x with erf(x) = y, for |y| up to 1/2: the start of the series, then two steps of Halley's method. */
-static inline double gc_erfinv_centre(double y) {
+static double gc_erfinv_centre(double y) {
     double x = y * (GC_ROOT_PI / 2);
     if (fabs(x) < 1e-9) return x;
     x *= 1 + x * x * (1.0 / 3 + x * x * (7.0 / 30));
@@ -41,7 +41,7 @@ static inline double gc_erfinv_centre(double y) {
 
 /* The x with erfc(x) = y, for y up to 1/2: Abramowitz and Stegun 26.2.22, then Halley's method on the
  * logarithm, which reaches the denormals. */
-static inline double gc_erfcinv_tail(double y) {
+static double gc_erfcinv_tail(double y) {
     if (y == 0) return INFINITY;
     double target = log(y), t = sqrt(2 * (log(2) - target));
     double x = (t - (2.30753 + 0.27061 * t) / (1 + t * (0.99229 + 0.04481 * t))) / sqrt(2);
@@ -53,15 +53,15 @@ static inline double gc_erfcinv_tail(double y) {
     return x;
 }
 
-static inline double gc_erfinv(double y) {
+static double gc_erfinv(double y) {
     return fabs(y) <= 0.5 ? gc_erfinv_centre(y) : copysign(gc_erfcinv_tail(1 - fabs(y)), y);
 }
 
-static inline double gc_erfcinv(double y) { return y < 0.5 ? gc_erfcinv_tail(y) : gc_erfinv(1 - y); }
+static double gc_erfcinv(double y) { return y < 0.5 ? gc_erfcinv_tail(y) : gc_erfinv(1 - y); }
 
 /* The gamma function's logarithm, and its derivatives */
 
-static inline double gc_gammaln(double x) {
+static double gc_gammaln(double x) {
     int sign;
     return x == -INFINITY ? x : lgamma_r(x, &sign);
 }
@@ -72,7 +72,7 @@ static const double gc_bernoulli[GC_BERNOULLI_COUNT] = {
     1.0 / 6, -1.0 / 30, 1.0 / 42, -1.0 / 30, 5.0 / 66, -691.0 / 2730, 7.0 / 6, -3617.0 / 510,
 };
 
-static inline double gc_psi(double x) {
+static double gc_psi(double x) {
     if (x == 0) return -1 / x;
     if (x < 0) return x == floor(x) ? NAN : gc_psi(1 - x) - GC_PI / tan(GC_PI * (x - rint(x)));
     double skipped = 0, series = 0;
@@ -83,7 +83,7 @@ static inline double gc_psi(double x) {
 }
 
 /* The sum of (x + k)^-s over k from 0, for s > 1 and x > 0, by the Euler-Maclaurin formula. */
-static inline double gc_hurwitz_zeta(double s, double x) {
+static double gc_hurwitz_zeta(double s, double x) {
     double sum = 0;
     for (; x < 10 + 2 * s; x++) {
         double term = s == 2 ? 1 / (x * x) : pow(x, -s);
@@ -98,7 +98,7 @@ static inline double gc_hurwitz_zeta(double s, double x) {
     return sum + series * pow(x, 1 - s);
 }
 
-static inline double gc_polygamma(double n, double x) {
+static double gc_polygamma(double n, double x) {
     if (n == 0) return gc_psi(x);
     if (!(n > 0 && n <= 170) || n != floor(n)) return NAN;
     double s = n + 1, sign = fmod(n, 2) == 1 ? 1 : -1, factor = sign * tgamma(s), part = x - floor(x);
@@ -111,7 +111,7 @@ static inline double gc_polygamma(double n, double x) {
 /* Incomplete gamma functions */
 
 /* t - log(1 + t) where 1 + t = x / a, without cancellation. */
-static inline double gc_deviance(double a, double x) {
+static double gc_deviance(double a, double x) {
     double t = (x - a) / a;
     if (fabs(t) > 0.5) return t - log(x / a);
     double s = t / (2 + t), series = 0;
@@ -120,7 +120,7 @@ static inline double gc_deviance(double a, double x) {
 }
 
 /* x^a e^-x / gamma(a). For a large a, Stirling's series keeps the large terms from cancelling. */
-static inline double gc_gamma_weight(double a, double x) {
+static double gc_gamma_weight(double a, double x) {
     if (a < 10) return exp(a * log(x) - x - gc_gammaln(a));
     double series = 0;
     for (int k = GC_BERNOULLI_COUNT; k > 0; k--)
@@ -129,7 +129,7 @@ static inline double gc_gamma_weight(double a, double x) {
 }
 
 /* Temme's expansion (DLMF 8.12), for an a so large that the other methods would take thousands of steps. */
-static inline double gc_gamma_share_uniform(double a, double x, double side) {
+static double gc_gamma_share_uniform(double a, double x, double side) {
     double deviance = gc_deviance(a, x), eta = copysign(sqrt(2 * deviance), x - a);
     double normal = erfc(side * eta * sqrt(a / 2)) / 2;
     if (fabs(eta) > 0.1) return normal;
@@ -139,7 +139,7 @@ static inline double gc_gamma_share_uniform(double a, double x, double side) {
 }
 
 /* The upper share for a < 1 and x < 2 (DLMF 8.7.3), where the lower one is too near 1 to subtract. */
-static inline double gc_gamma_upper_small(double a, double x) {
+static double gc_gamma_upper_small(double a, double x) {
     /* log(gamma(1 + a)), corrected for the rounding of 1 + a. */
     double rounded = 1 + a, log_gamma = gc_gammaln(rounded) + (a - (rounded - 1)) * gc_psi(rounded);
     double exponent = a * log(x) - log_gamma, sum = 0, term = 1;
@@ -151,7 +151,7 @@ static inline double gc_gamma_upper_small(double a, double x) {
 }
 
 /* The share of the gamma integral that lies above x if `upper`, else below. */
-static inline double gc_gamma_share(double a, double x, int upper) {
+static double gc_gamma_share(double a, double x, int upper) {
     if (!(a >= 0 && x >= 0) || (a == x && (a == 0 || isinf(a)))) return NAN;
     if (a == 0 || isinf(x)) return !upper;
     if (x == 0 || isinf(a)) return upper;
@@ -175,8 +175,8 @@ static inline double gc_gamma_share(double a, double x, int upper) {
     return upper ? above : 1 - above;
 }
 
-static inline double gc_gammainc(double a, double x) { return gc_gamma_share(a, x, 0); }
-static inline double gc_gammaincc(double a, double x) { return gc_gamma_share(a, x, 1); }
+static double gc_gammainc(double a, double x) { return gc_gamma_share(a, x, 0); }
+static double gc_gammaincc(double a, double x) { return gc_gamma_share(a, x, 1); }
 
 /* Bessel functions. `kind` is 1 for I and -1 for J: the sign in which their formulas differ. */
 
@@ -184,7 +184,7 @@ static inline double gc_gammaincc(double a, double x) { return gc_gamma_share(a,
 #define GC_GREATEST_ORDER 1e6
 
 /* The power series. It has no cancellation for I, and little for J while x^2 < 4 (v + 1). */
-static inline double gc_bessel_series(double v, double x, double kind) {
+static double gc_bessel_series(double v, double x, double kind) {
     double first = v < 100 ? pow(x / 2, v) / tgamma(v + 1) : 0;
     double scale = first > 0 ? 0 : v * log(x / 2) - gc_gammaln(v + 1);
     double term = first > 0 ? first : 1, sum = term;
@@ -196,7 +196,7 @@ static inline double gc_bessel_series(double v, double x, double kind) {
 }
 
 /* Hankel's expansion (DLMF 10.17.3 and 10.40.1), for x above 25 and v^2. */
-static inline double gc_bessel_far(double v, double x, double kind) {
+static double gc_bessel_far(double v, double x, double kind) {
     double even = 1, odd = 0, term = 1;
     for (int k = 1; fabs(term) > GC_NEGLIGIBLE; k += 2) {
         odd += term *= (4 * v * v - (2 * k - 1) * (2 * k - 1)) / (8 * k * x);
@@ -208,7 +208,7 @@ static inline double gc_bessel_far(double v, double x, double kind) {
 }
 
 /* J by Miller's method: recur down from far above, and scale by a known sum (DLMF 10.23.15). */
-static inline double gc_bessel_downward(double v, double x) {
+static double gc_bessel_downward(double v, double x) {
     double part = v - floor(v), top = fmax(v, x), above = 0, here = 1, wanted = 0, sum = 0;
     for (double n = ceil(top + 20 + 12 * cbrt(top)); n > 0; n--) {
         if (n == floor(v)) wanted = here;
@@ -221,7 +221,7 @@ static inline double gc_bessel_downward(double v, double x) {
 }
 
 /* K by the trapezoid rule on the integral of exp(-x cosh t) cosh(v t), which converges exponentially. */
-static inline double gc_bessel_k(double v, double x) {
+static double gc_bessel_k(double v, double x) {
     double step = 0.5 / sqrt(hypot(v, x) + 6), sum = exp(-x) / 2, term = sum;
     for (double k = 1; x * sinh(k * step) < v || term > GC_NEGLIGIBLE * sum; k++) {
         double t = k * step;
@@ -230,10 +230,10 @@ static inline double gc_bessel_k(double v, double x) {
     return sum * step;
 }
 
-static inline double gc_bessel(double v, double x, double kind);
+static double gc_bessel(double v, double x, double kind);
 
 /* J by recurrence from the two orders between 0 and 2 that differ from v by integers. */
-static inline double gc_bessel_outward(double v, double x) {
+static double gc_bessel_outward(double v, double x) {
     double step = v < 0 ? -1 : 1, order = v - floor(v) + (v > 0);
     double behind = gc_bessel(order - step, x, -1), here = gc_bessel(order, x, -1);
     for (; (v - order) * step > 0.5 && isfinite(here); order += step) {
@@ -243,7 +243,7 @@ static inline double gc_bessel_outward(double v, double x) {
     return here;
 }
 
-static inline double gc_bessel(double v, double x, double kind) {
+static double gc_bessel(double v, double x, double kind) {
     if (!(fabs(v) <= GC_GREATEST_ORDER) || !isfinite(x)) return NAN;
     if (v == floor(v)) {
         int flips = (x < 0) != (v < 0 && kind < 0) && fmod(v, 2) != 0;
@@ -258,18 +258,18 @@ static inline double gc_bessel(double v, double x, double kind) {
     return kind > 0 || x * x < 4 * (v + 1) ? gc_bessel_series(v, x, kind) : gc_bessel_downward(v, x);
 }
 
-static inline double gc_iv(double v, double x) { return gc_bessel(v, x, 1); }
-static inline double gc_jv(double v, double x) { return gc_bessel(v, x, -1); }
+static double gc_iv(double v, double x) { return gc_bessel(v, x, 1); }
+static double gc_jv(double v, double x) { return gc_bessel(v, x, -1); }
 
 /* Quantiles of counts: the least k whose cumulative probability reaches u, for 0 < u < 1 */
 
 /* The probability of k + 1 over that of k, in a binomial distribution. Poisson's is the one with p = 0. */
-static inline double gc_count_ratio(double k, double mean, double p) {
+static double gc_count_ratio(double k, double mean, double p) {
     return fmax(mean - k * p, 0) / ((k + 1) * (1 - p));
 }
 
 /* For p up to 1/2. The work is bounded on average, whatever the mean. */
-static inline double gc_count_quantile(double u, double mean, double p) {
+static double gc_count_quantile(double u, double mean, double p) {
     double variance = mean * (1 - p), k = 0, mass, cumulative;
     if (!(mean > 0 && mean < INFINITY)) return 0;
     if (variance < 30) {
@@ -299,9 +299,9 @@ static inline double gc_count_quantile(double u, double mean, double p) {
     return k;
 }
 
-static inline double gc_poisson_quantile(double u, double mean) { return gc_count_quantile(u, mean, 0); }
+static double gc_poisson_quantile(double u, double mean) { return gc_count_quantile(u, mean, 0); }
 
-static inline double gc_binomial_quantile(double u, double n, double p) {
+static double gc_binomial_quantile(double u, double n, double p) {
     if (p > 0.5) return n - gc_binomial_quantile(1 - u, n, 1 - p);
     return fmin(gc_count_quantile(u, n * p, p), n);
 }
