@@ -53,7 +53,7 @@ class ResizeSources(TensorOp):
     def compute(self, old: np.ndarray, new: np.ndarray) -> Any:
         if new == 1 and self.grid != "centres":
             return [0]
-        sources = _GRIDS[self.grid](*[x.astype(self.dtype) for x in (np.arange(new), old, new)])
+        sources = _GRIDS[self.grid](*[x.astype(self.dtype) for x in (np.arange(int(new)), old, new)])
         return np.clip(sources.astype("float64"), 0, int(old) - 1)
 
     def gradients(self, g: Any, output: Any, *extents: Any) -> list[Any]:

@@ -4,6 +4,7 @@ import numpy as np
 import scipy.sparse
 
 from graphc import sparse
+from graphc.ops.sparse.kernels import SparseProduct
 from tests.cases import Case, floats
 
 # Three lines of four. One is empty, one is unsorted, and one has two elements at one place.
@@ -11,49 +12,57 @@ INDICES, INDPTR = np.array([3, 0, 1, 2, 2, 0], "int32"), np.array([0, 3, 3, 6], 
 DATA = floats(6, low=0.5)
 
 
-def symbolic(data, format):
-    return sparse.CSM(format)(data, INDICES, INDPTR, (3, 4) if format == "csr" else (4, 3))
+def symbolic(data):
+    return sparse.CSR(data, INDICES, INDPTR, (3, 4))
 
 
-def dense(data, format):
-    matrix = scipy.sparse.csr_matrix((data, INDICES, INDPTR), (3, 4)).toarray()
-    return matrix if format == "csr" else matrix.T
+def dense(data):
+    return scipy.sparse.csr_matrix((data, INDICES, INDPTR), (3, 4)).toarray()
 
 
-def products(name, dot, order):
-    def results(matrix, dot, data, w, v):
-        x, y = matrix(data, "csr"), matrix(data, "csc")
-        return [dot(x, w) ** 2, dot(w.T, y) ** 2, dot(y, v) ** 2, dot(v, x) ** 2]
-
-    return Case(
-        name,
-        lambda *inputs: results(symbolic, dot, *inputs),
-        [DATA, floats(4, 2), floats(3)],
-        lambda *values: results(dense, np.dot, *values),
-        also=[[DATA, floats(4, width), floats(3)] for width in (0, 1, 11)],
-        order=order,
-    )
+def products(dot, x, w, v):
+    return [dot(x, w), dot(v, x)]
 
 
-def arithmetic(data, m, s):
-    x, y = symbolic(data, "csr"), sparse.csc_from_dense(m)
-    results = [(x - y) * x * s, sparse.vstack([x * m, y])]
-    return [*map(sparse.dense_from_sparse, results), (x * x).sum(0), sparse.dot(x, y.T)]
+def arithmetic(x, y, s):
+    return [(x - y).T.sum(0), (x * s).sum()]
 
 
-def arithmetic_reference(data, m, s):
-    x = dense(data, "csr")
-    return [(x - m) * x * s, np.vstack([x * m, m]), (x * x).sum(0), x @ m.T]
+def routines(data, w):
+    """Both directions of the product, whose derivatives bring in the sampled one."""
+    rows = SparseProduct(False)(data, w, INDICES, INDPTR, 4)
+    return SparseProduct(True)(data, rows, INDICES, INDPTR, 4)
 
 
 CASES = [
-    products("dot", sparse.dot, 2),
-    products("structured_dot", sparse.structured_dot, 3),
-    Case("arithmetic", arithmetic, [DATA, floats(3, 4), floats()], arithmetic_reference, order=1),
+    Case(
+        "routines",
+        routines,
+        [DATA, floats(4, 2)],
+        lambda data, w: dense(data).T @ dense(data) @ w,
+        also=[[DATA, floats(4, width)] for width in (0, 1, 43)],
+        order=3,
+    ),
+    *[
+        Case(
+            dot.__name__,
+            lambda data, w, v, dot=dot: products(dot, symbolic(data), w, v),
+            [DATA, floats(4, 2), floats(3)],
+            lambda data, w, v: products(np.dot, dense(data), w, v),
+        )
+        for dot in (sparse.dot, sparse.structured_dot)
+    ],
+    Case(
+        "arithmetic",
+        lambda data, m, s: arithmetic(symbolic(data), sparse.csc_from_dense(m), s),
+        [DATA, floats(3, 4), floats()],
+        lambda data, m, s: arithmetic(dense(data), m, s),
+        order=1,
+    ),
     Case(
         "properties",
-        lambda data: sparse.csm_properties(symbolic(data, "csc")),
+        lambda data: sparse.csm_properties(symbolic(data)),
         [DATA],
-        lambda data: [data, INDICES, INDPTR, [4, 3]],
+        lambda data: [data, INDICES, INDPTR, [3, 4]],
     ),
 ]

@@ -96,7 +96,8 @@ def batch_norm_train(
     x = as_floating(x)
     channels = _Channels(x, axis)
     mean, var = channels.moments(x)
-    y = normalized(x, *channels.spread(scale=scale, bias=bias), mean, inverse_deviation(var, eps))
+    scale, bias = channels.spread(scale=scale, bias=bias)
+    y = normalized(x, scale, bias, mean, inverse_deviation(var, eps))
     momentum = number(momentum, "float64", lambda m: (m >= 0) & (m <= 1), "momentum must lie between 0 and 1")
     if are_given(running_mean, running_var, "running_mean and running_var"):
         running = channels.spread(running_mean=running_mean, running_var=running_var)

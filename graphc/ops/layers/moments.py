@@ -18,7 +18,7 @@ def _centred_product(x: Any, mean: Any, factor: Any) -> Any:
     return (x - mean) * factor
 
 
-centred_product = elemwise(
+centred_product: Any = elemwise(
     "centred_product",
     rules.floating,
     _centred_product,

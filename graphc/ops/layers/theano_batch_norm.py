@@ -14,7 +14,7 @@ from graphc.ops.shape import addbroadcast, expand_dims, squeeze
 def _averaged_axes(axes: Any, ndim: int) -> tuple[int, ...]:
     if isinstance(axes, str):
         axes = {"per-activation": [0], "spatial": [0, *range(2, ndim)]}.get(axes, axes)
-    if isinstance(axes, str) or not np.iterable(axes) or not len(axes):
+    if isinstance(axes, str) or not np.iterable(axes) or not list(axes):
         raise ValueError(
             f"axes is 'per-activation', 'spatial' or a tuple of at least one axis, not {axes!r}."
         )

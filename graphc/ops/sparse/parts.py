@@ -11,6 +11,7 @@ import numpy as np
 from graphc.graph.basic import Apply
 from graphc.graph.dtypes import integer_dtypes
 from graphc.graph.gradient_types import disconnected_type
+from graphc.graph.late import late
 from graphc.graph.op import Op
 from graphc.graph.tensor_type import TensorType
 from graphc.ops import math, reduce
@@ -28,6 +29,7 @@ from graphc.ops.rearrange import repeat
 from graphc.ops.shape import DimShuffle, extents, with_static_shape
 from graphc.ops.sorting import argsort, searchsorted
 from graphc.ops.sparse import storage
+from graphc.ops.sparse.full_gradient import FullGradient
 from graphc.ops.sparse.kernels import SampledProduct
 from graphc.ops.sparse.types import SparseType, as_sparse_variable, is_sparse
 
@@ -229,15 +231,29 @@ class CSMProperties(Op):
 
 def _data_of(derivative: Any, x: Any, canonical: bool) -> Any:
     """The elements of a sparse or dense `derivative`, in the order of the data of `x`."""
-    if (parts := operands_of(derivative, CSM)) and derivative.format == x.format:
-        is_own = parts[1].owner is parts[2].owner and operands_of(parts[1], CSMProperties) == [x]
-        is_own = is_own and (parts[1].index, parts[2].index) == (1, 2)
-        is_own = is_own and parts[1].owner.op.canonical == canonical
-        if is_own or (
-            operands_of(x, CSM)[1:] == parts[1:] and (derivative.owner.op.canonical or not canonical)
-        ):
-            return parts[0]
-    return Parts.of(x, canonical).sample(derivative)
+    found, pending = [], [derivative]
+    # Most derivatives are sums of terms that have the pattern of `x`, and need no sorting or searching.
+    while pending:
+        term = pending.pop()
+        if operands_of(term, FullGradient) and term.owner.op.function is late.sparse.add:
+            pending += term.owner.inputs[1:]
+        elif _shares_pattern(term, x, canonical):
+            found.append(term.owner.inputs[0])
+        else:
+            found.append(Parts.of(x, canonical).sample(term))
+    return math.add(*found)
+
+
+def _shares_pattern(y: Any, x: Any, canonical: bool) -> bool:
+    """Whether `y` is put together on the very index vectors that `Parts.of(x, canonical)` gives."""
+    if not operands_of(y, CSM) or y.format != x.format:
+        return False
+    pattern = y.owner.inputs[1:]
+    if pattern == operands_of(x, CSM)[1:]:
+        return x.owner.op.canonical or not canonical
+    node = pattern[0].owner
+    is_from_x = operands_of(pattern[0], CSMProperties) == [x] and node.outputs[1:] == pattern
+    return is_from_x and node.op.canonical == canonical
 
 
 CSR, CSC = CSM("csr"), CSM("csc")

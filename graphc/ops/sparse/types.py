@@ -66,7 +66,7 @@ def _method(name: str, reflected: bool = False) -> Callable[..., Any]:
 class Sparse(Variable):
     """What every sparse variable can do, be it an input, a result, a constant or shared."""
 
-    ndim = 2
+    ndim, broadcastable = 2, (False, False)
     # NumPy then leaves `array * x` to the reflected operators.
     __array_ufunc__ = None
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from graphc import ir
+from graphc.ir import Array, Builder
 from graphc.ops import math
-from graphc.ops.checks import checked
-from graphc.ops.convert import constant
+from graphc.ops.base import TensorOp
 from graphc.ops.create import arange
 from graphc.ops.cumulative import cumsum
 from graphc.ops.join import join
@@ -16,15 +17,24 @@ from graphc.ops.shape import extent
 from graphc.ops.windows.options import per_axis
 
 
-def _region_count(x: Any, axis: int, ratio: Any) -> Any:
-    """`floor(extent / ratio)`, divided in float32. It is static if both are."""
-    divisor = number(ratio, "float32", lambda r: r >= 1, "A pooling ratio must be at least 1")
-    if (static := x.type.shape[axis]) is not None and hasattr(divisor, "data"):
-        if static < divisor.data:
-            raise ValueError(f"The pooling ratio {ratio} leaves no region of the extent {static}.")
-        return constant(np.float32(static) / divisor.data, dtype="int64")
-    count = math.cast(math.cast(extent(x, axis), "float32") / divisor, "int64")
-    return checked(count, count > 0, f"The pooling ratio {ratio} is larger than the extent of axis {axis}.")
+class RegionCount(TensorOp):
+    """From `(extent, ratio)`: `floor(extent / ratio)`, divided in float32, which must not be 0."""
+
+    data_inputs = slice(0)
+
+    def lower(self, b: Builder, extent: Array, ratio: Array) -> Array:
+        n = b.integer(extent)
+        count = b.integer(b.map((), "int64", lambda: ir.cast(n, "float32") / ratio[()]))
+        shown = "given" if ratio[()].value is None else f"{ratio[()].value:g}"
+        b.require(count > 0, ValueError, "The pooling ratio {} leaves no region of the extent {}.", shown, n)
+        # Beyond 2 ** 24, an extent may round up.
+        return b.map((), "int64", lambda: ir.minimum(count, n))
+
+    def compute(self, extent: np.ndarray, ratio: np.ndarray) -> Any:
+        return min(int(extent.astype("float32") / ratio), int(extent))
+
+    def gradients(self, g: Any, output: Any, *inputs: Any) -> list[Any]:
+        return []
 
 
 def _random_starts(streams: RandomStreams, n: Any, m: Any) -> Any:
@@ -43,7 +53,8 @@ def _pseudo_random_starts(streams: RandomStreams, n: Any, m: Any) -> Any:
 def draw_sequences(x: Any, first: int, ratio: Any, pseudo_random: bool, seed: Any) -> list[Any]:
     """For the two axes of `x` from `first` on: a sequence from 0 to the extent, in steps of about `ratio`."""
     streams, draw = streams_of(seed), _pseudo_random_starts if pseudo_random else _random_starts
-    return [
-        join(0, draw(streams, extent(x, axis), _region_count(x, axis, one)), [extent(x, axis)])
-        for axis, one in enumerate(per_axis(ratio, 2, "ratio"), first)
-    ]
+    sequences = []
+    for axis, given in enumerate(per_axis(ratio, 2, "ratio"), first):
+        n, divisor = extent(x, axis), number(given, "float32", lambda r: r >= 1, "A ratio must be at least 1")
+        sequences.append(join(0, draw(streams, n, RegionCount()(n, divisor)), [n]))
+    return sequences
