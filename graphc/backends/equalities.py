@@ -29,7 +29,10 @@ class Equalities:
         return rewrite([value], self._memo, self._visit)[0] if self._simpler else value
 
     def _visit(self, part: Expr) -> Expr:
-        return self.resolve(self._simpler[part]) if part in self._simpler else part
+        simplest = part
+        while simplest in self._simpler:
+            simplest = self._simpler[simplest]
+        return part if simplest is part else self.resolve(simplest)
 
 
 def _complexity(extent: Expr) -> tuple[int, int]:

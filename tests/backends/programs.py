@@ -185,7 +185,7 @@ class Program:
 
     def add_gradients_and_updates(self):
         floats = [value.variable for value in self.values if is_float(value.variable)]
-        cost = (floats[-1] * floats[-1]).sum() + self.pick(floats).sum()
+        cost = (floats[-1] * floats[-1]).sum() + sum(self.pick(floats).sum() for _ in range(2))
         for source in list(self.sources):
             has_gradient = is_float(source) and self.chance(0.5)
             gradient = graphc.grad(cost, source, disconnected_inputs="ignore") if has_gradient else None

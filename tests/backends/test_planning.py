@@ -121,12 +121,13 @@ def test_what_a_sparse_update_adds_is_not_overwritten_before_it(order, native):
     "passed_on",
     [
         lambda table, flag: table,
+        lambda table, flag: table.clone(),
         lambda table, flag: ifelse(flag, table, table * 2),
         lambda table, flag: graphc.scan(lambda a, b: (b, a), outputs_info=[table, table], n_steps=flag)[0][0][
             -1
         ],
     ],
-    ids=["directly", "through a branch", "through a loop"],
+    ids=["directly", "through a clone", "through a branch", "through a loop"],
 )
 def test_a_sparse_update_reads_the_old_value(passed_on, native):
     flag, table = T.bscalar(), graphc.shared(np.arange(6.0))

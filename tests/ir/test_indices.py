@@ -97,6 +97,13 @@ def test_equal_extents_are_unified_in_any_order(pairs):
     assert equalities.resolve(N) is equalities.resolve(M)
 
 
+def test_a_chain_of_equalities_may_be_long():
+    equalities, extents = Equalities(), list(map(polynomial.symbol, range(2000)))
+    for earlier, later in reversed(list(itertools.pairwise(extents))):
+        equalities.add(later, earlier)
+    assert equalities.resolve(extents[-1]) is extents[0]
+
+
 def test_an_inner_block_keeps_its_equalities_to_itself():
     outer = Equalities()
     inner = Equalities(outer)

@@ -20,6 +20,7 @@
          ? type##_load(name + (offset))                                                                       \
          : type##_load_edge(name + name##_low, name##_count, (offset) - name##_low))
 
+#define GC_COPIES_1(x) x
 #define GC_COPIES_2(x) x, x
 #define GC_COPIES_4(x) GC_COPIES_2(x), GC_COPIES_2(x)
 #define GC_COPIES_8(x) GC_COPIES_4(x), GC_COPIES_4(x)

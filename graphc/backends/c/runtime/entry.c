@@ -97,6 +97,7 @@ static int bind_inputs(gc_frame *frame, const int64_t *words, PyObject *const *a
     const header *h = (const header *)words;
     PyObject *self = ((host *)frame->host)->self, *cells = PyTuple_GetItem(self, CELLS);
     const int64_t *word = words + h->inputs;
+    int has_donated = 0;
     for (int64_t i = 0; i < h->argument_count + h->cell_count; i++) {
         const gc_record *record = (const gc_record *)(word + 1);
         PyObject *value = i < h->argument_count ? arguments[i] : PyList_GetItem(PyTuple_GetItem(cells, i - h->argument_count), 0);
@@ -105,8 +106,12 @@ static int bind_inputs(gc_frame *frame, const int64_t *words, PyObject *const *a
         else if (!(value = PyObject_CallFunction(PyTuple_GetItem(self, CONVERT), "LO", (long long)i, value))) return GC_RAISED;
         gc_borrow(frame, held[i] = value, record);
         if (is_donated) frame->slots[record->slot].object = value;
+        has_donated |= is_donated;
         word = (const int64_t *)gc_next_record(record);
     }
+    /* Beside its cell and `held`, a later input may hold a donated array too: a clone of the variable. */
+    for (gc_slot *slot = frame->slots; has_donated && slot < frame->slots + h->slot_count; slot++)
+        if (slot->data && slot->object && ((PyObject *)slot->object)->references > 2) slot->object = NULL;
     return GC_OK;
 }
 
