@@ -235,7 +235,8 @@ class Recorder(Builder):
         return results
 
     def _add_compound(self, item: Work, blocks: list[Block], defined: list[Expr]) -> None:
-        item.is_needed = any(isinstance(w, Callback) and w.is_needed for block in blocks for w in block.items)
+        inner = [w for block in blocks for w in block.items if isinstance(w, Callback | Loop | Branch)]
+        item.is_needed = any(w.is_needed for w in inner)
         self._add(item, *defined)
         if defined or item.is_needed:
             self._wait_for(item)
