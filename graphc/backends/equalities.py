@@ -1,5 +1,7 @@
 """Extents that checks have shown to be equal. Writing them alike lets their loops fuse."""
 
+from collections import defaultdict
+
 from graphc.ir import Expr
 from graphc.ir.expr import walk
 from graphc.ir.scalar import rewrite
@@ -11,6 +13,7 @@ class Equalities:
     def __init__(self, outer: "Equalities | None" = None) -> None:
         self._outer = outer
         self._simpler: dict[Expr, Expr] = {}
+        self._holders: dict[Expr, list[Expr]] = defaultdict(list)
         self._memo: dict[Expr, Expr] = {}
 
     def add(self, a: Expr, b: Expr) -> None:
@@ -20,6 +23,13 @@ class Equalities:
             if old.op not in ("const", "sum", "product") and old not in walk([new]):
                 self._simpler[old] = new
                 self._memo.clear()
+                for part in walk(old.args):
+                    self._holders[part].append(old)
+                # An extent that holds the replaced one is now written differently, and is still equal.
+                for holder in self._holders.pop(old, ()):
+                    if (equal := self._simpler.pop(holder, None)) is not None:
+                        self._memo.clear()
+                        self.add(equal, holder)
                 return
 
     def resolve(self, value: Expr) -> Expr:

@@ -112,7 +112,9 @@ def _inline(block: Block, stage: Stage, producers: Mapping[Array, Stage], is_loc
 
 def _is_cheap(stage: Stage) -> bool:
     parts = operations(stage.value)
-    if any(part.op in ("call", "fold", "rarely") for part in parts):
+    if any(
+        part.op in ("call", "fold", "rarely") or (part.axes and part.op in ("div", "sqrt")) for part in parts
+    ):
         return False
     moving = [part for part in parts if part.axes]
     return sum(part.op == "load" for part in moving) <= 1 and len(moving) <= 3 and len(parts) <= 8

@@ -31,7 +31,9 @@ class _Scope:
     computed: set[Any] = field(default_factory=set)
     checks: dict[Expr, Work] = field(default_factory=dict)
     reads: dict[tuple[Array, int], Read] = field(default_factory=dict)
+    indices: dict[tuple[Array, Expr], tuple[Array, frozenset[Work]]] = field(default_factory=dict)
     last_effect: frozenset[Work] = frozenset()
+    has_called_effect: bool = False
 
 
 class Recorder(Builder):
@@ -84,6 +86,7 @@ class Recorder(Builder):
             results = [self.declare(output) for output in node.outputs]
             shapes = [operand.shape for operand in operands]
             callback = Callback(node, operands, shapes, results, is_needed=node.op.has_effects)
+            self._scopes[-1].has_called_effect |= node.op.has_effects
             self._wait_for(self._add(callback, *[n for result in results for n in result.shape]))
             return results
         try:
@@ -114,7 +117,9 @@ class Recorder(Builder):
         if resolved not in scope.checks:
             check = Check(resolved, error, message, details, self._source, is_needed=True)
             shown = [n for detail in details for n in (detail if isinstance(detail, tuple) else [detail])]
-            if self._is_early(resolved, *[n for n in shown if isinstance(n, Expr)]):
+            # What a callback has printed before must be out when the check fails.
+            is_after_effect = scope.has_called_effect and bool(self._after)
+            if not is_after_effect and self._is_early(resolved, *[n for n in shown if isinstance(n, Expr)]):
                 scope.block.prologue.append(check)
                 scope.checks[resolved] = check
                 check.is_needed = False
@@ -147,6 +152,15 @@ class Recorder(Builder):
         if array in scope.computed:
             self._after |= {scope.reads[array, offset]}
         return scope.reads[array, offset].symbol
+
+    def checked(self, indices: Array, extent: Expr, axis: int) -> Array:
+        # A gather and its gradient check the same indices.
+        scope = self._scopes[-1]
+        key = indices, scope.equalities.resolve(extent)
+        if key not in scope.indices:
+            scope.indices[key] = super().checked(indices, extent, axis), self._after
+        self._after |= scope.indices[key][1]
+        return scope.indices[key][0]
 
     def store(self, target: Array, patch: Patch, kind: str) -> None:
         position: list[Expr] = []

@@ -81,6 +81,15 @@ class Scope:
         assert self.parent is not None
         self.parent.lines += [f"{header} {{".lstrip(), *[f"    {line}" for line in self.lines], "}"]
 
+    def statements(self) -> list[list[str]]:
+        """The lines, with those of one statement together."""
+        found: list[list[str]] = []
+        for line in self.lines:
+            if not line.startswith((" ", "}", "else")):
+                found.append([])
+            found[-1].append(line)
+        return found
+
     def home(self, counters: Iterable[Expr]) -> Scope:
         """The outermost block around this one in which all `counters` have values."""
         scope = self
@@ -103,11 +112,16 @@ class Printer:
         self._count = 0
         self.uses_special_functions = False
 
+    def new_name(self) -> str:
+        """A name for a variable."""
+        self._count += 1
+        return f"t{self._count}"
+
     def declare(self, scope: Scope, type: str, text: str, qualifier: str = "const ") -> str:
         """Appends the declaration of a new variable, and returns its name."""
-        self._count += 1
-        scope.lines.append(f"{qualifier}{type} t{self._count} = {text};")
-        return f"t{self._count}"
+        name = self.new_name()
+        scope.lines.append(f"{qualifier}{type} {name} = {text};")
+        return name
 
     def scalar(self, scope: Scope, value: Expr) -> str:
         """The name or literal that holds `value` in `scope`."""
@@ -156,8 +170,8 @@ class Printer:
             return f"{a} {'|' if combiner in ('add', 'max') else '&'} {b}"
         if combiner in INFIX:
             return f"{a} {INFIX[combiner]} {b}"
-        order = f"{a} {'>' if combiner == 'max' else '<'} {b}"
-        return f"{order}{f' || {a} != {a}' if dtype.startswith('float') else ''} ? {a} : {b}"
+        chosen = f"{a} {'>' if combiner == 'max' else '<'} {b} ? {a} : {b}"
+        return f"{a} != {a} ? {a} : {chosen}" if dtype.startswith("float") else chosen
 
     def render(self, value: Expr, args: Sequence[str]) -> str:
         """The text for one operation on the named arguments."""
@@ -172,7 +186,7 @@ class Printer:
                 text = " ".join(
                     f"{'-' if sign < 0 else '+'} {term}" for sign, term in zip([*scales, offset], terms)
                 )
-                return text.removeprefix("+ ")
+                return text[2:] if text[0] == "+" else "-" + text[2:]
             case "product":
                 return " * ".join(args)
             case "nonnegative":

@@ -24,6 +24,7 @@ from graphc.ir.scalar import (
     fold,
     identity_of,
     index,
+    maximum,
     primitive,
     product,
     rewrite,
@@ -32,6 +33,8 @@ from graphc.ir.scalar import (
 
 #: Integer arrays of at most this many elements are followed element by element.
 FOLLOWED_SIZE = 32
+#: A value below this stands for "no index is out of range".
+_NO_INDEX = -(2**62)
 _EXTENT_OPS = {"const", "symbol", "sum", "product", "floordiv", "min", "max", "select"}
 _EXTENT_OPS |= {"nonnegative", "and", "or", "not"}
 
@@ -146,15 +149,17 @@ class Builder:
             value = wide(*position)
             return select(value < 0, value + cast(extent, "int64"), value)
 
-        if indices.size.value == 0:
-            return self.map(indices.shape, "int64", wide)
-        every = range(indices.ndim)
-        low, high = (
-            self.integer(self.reduce(c, indices.shape, every, "int64", wide)) for c in ("min", "max")
-        )
+        def offender(*position: Expr) -> Expr:
+            value, limit = wide(*position), cast(extent, "int64")
+            return select(
+                (value >= -limit) & (value < limit),
+                constant(_NO_INDEX - 1, "int64"),
+                maximum(value, _NO_INDEX),
+            )
+
+        worst = self.integer(self.reduce("max", indices.shape, range(indices.ndim), "int64", offender))
         message = "Index {} is out of bounds for axis {} of extent {}."
-        self.require(low >= -extent, IndexError, message, low, axis, extent)
-        self.require(high < extent, IndexError, message, high, axis, extent)
+        self.require(worst < _NO_INDEX, IndexError, message, worst, axis, extent)
         return self.map(indices.shape, "int64", wrapped)
 
     def map(self, shape: Sequence[Expr | int], dtype: str, element: Element) -> Array:

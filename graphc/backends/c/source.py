@@ -15,8 +15,14 @@ from graphc.ir import INDEX, Expr, polynomial
 from graphc.ir.expr import loads_in, walk
 from graphc.ir.scalar import rewrite
 
-#: From this many operations on, one body serves full and partial vectors: that halves the time to compile.
+#: Up to this many plain operations, the end of a row that fills no vector is done in scalars.
+TINY_BODY = 5
+#: From this many on, one body serves full and partial vectors: that halves the time to compile.
 LARGE_BODY = 60
+#: A chain of this many products leaves the processor waiting, unless several vectors take turns.
+LONG_CHAIN = 8
+#: Bounds on the vectors that take turns, and on their operations in all.
+MOST_INTERLEAVED, MOST_INTERLEAVED_OPERATIONS = 4, 400
 
 
 @dataclass(frozen=True)
@@ -177,9 +183,15 @@ class _Nest:
 
     def _scalar_row(self, row: Scope) -> None:
         self.totals = {store: [self._scalar_total(row, store)] for store in self._reducing()}
+        self._scalar_loop(row, f"int64_t {self.inner} = first")
+
+    def _scalar_loop(self, row: Scope, start: str) -> None:
         body = row.inner(self.inner)
         self._scalar_body(body)
-        body.close(f"for (int64_t {self.inner} = first; {self.inner} < last; {self.inner}++)")
+        body.close(f"for ({start}; {self.inner} < last; {self.inner}++)")
+        self._store_totals(row)
+
+    def _store_totals(self, row: Scope) -> None:
         for store, (total,) in self.totals.items():
             self.printer.store(row, store, total)
 
@@ -189,8 +201,9 @@ class _Nest:
         values = [part for store in self.kernel.stores for part in (store.offset, store.value)]
         return self.printer.lanes if divides_counter(values, self.inner) else 1
 
-    def _by_vector(self, values: Sequence[Expr]) -> list[Expr]:
-        return rewrite(values, {self.inner: self.inner * self._stride + self.printer.lane})
+    def _by_vector(self, values: Sequence[Expr], number: int = 0) -> list[Expr]:
+        start = self.inner * self._stride + number * self.printer.lanes
+        return rewrite(values, {self.inner: start + self.printer.lane})
 
     def _vector_row(self, row: Scope) -> None:
         printer, lanes, counter = self.printer, self.printer.lanes, self.inner
@@ -202,21 +215,47 @@ class _Nest:
             else:
                 identity = printer.vector(row, ir.identity_of(store.combiner or "", store.target.dtype))
                 self.totals[store] = [printer.declare(row, printer.type(store.target.dtype), identity, "")]
-        start = str(counter) if self._stride == 1 else f"{lanes} * {counter}"
-        advance = f"{counter} += {lanes // self._stride}"
         row.lines.append(f"int64_t {counter} = first{f' / {lanes}' * (self._stride > 1)};")
-        is_large = len(self.moving) >= LARGE_BODY
-        if not is_large:
-            self._vector_body(row.inner(counter)).close(f"for (; {start} + {lanes} <= last; {advance})")
-        if is_large or self._stride == 1 or (counter.args[0].value or 1) % lanes:
+        start = str(counter) if self._stride == 1 else f"{lanes} * {counter}"
+
+        def header(vectors: int, condition: str) -> str:
+            return f"for (; {condition}; {counter} += {vectors * lanes // self._stride})"
+
+        together = self._vectors_per_turn()
+        if together:
+            self._interleaved(row, together).close(header(together, f"{start} + {together * lanes} <= last"))
+        is_plain = all(part.op in ("load", "add", "sub", "mul", "cast") for part in self.moving)
+        is_tiny = is_plain and len(self.moving) <= TINY_BODY and self._stride == 1
+        if not is_tiny:
             tail = row.inner(counter)
-            printer.active = tail.names["partial"] = "active"
+            tail.names["partial"] = "active"
             tail.lines.append(f"const int active = last - {start} < {lanes} ? last - {start} : {lanes};")
             self._vector_body(tail).close(
-                f"for (; {start} < last; {advance})" if is_large else f"if ({start} < last)"
+                f"if ({start} < last)" if together == 1 else header(1, f"{start} < last")
             )
-        for store, totals in self.totals.items():
-            printer.store(row, store, self._across_lanes(row, store, totals))
+        self.totals = {
+            store: [self._across_lanes(row, store, totals)] for store, totals in self.totals.items()
+        }
+        self._scalar_loop(row, "") if is_tiny else self._store_totals(row)
+
+    def _vectors_per_turn(self) -> int:
+        """Of the loop over full vectors. With 0, the loop over partial ones does it all."""
+        length: dict[Expr, int] = {}
+        for part in self.moving:
+            is_slow = part.op in ("mul", "fma", "div", "sqrt", "mulhi")
+            length[part] = is_slow + max((length.get(arg, 0) for arg in part.args), default=0)
+        affordable = min(MOST_INTERLEAVED, MOST_INTERLEAVED_OPERATIONS // max(len(self.moving), 1))
+        if max(length.values(), default=0) >= LONG_CHAIN and affordable > 1:
+            return affordable
+        return int(len(self.moving) < LARGE_BODY)
+
+    def _interleaved(self, row: Scope, count: int) -> Scope:
+        """The body for `count` vectors in a row, whose statements take turns."""
+        bodies = [self._vector_body(row.inner(self.inner), number).statements() for number in range(count)]
+        merged = row.inner(self.inner)
+        for turn in itertools.zip_longest(*bodies):
+            merged.lines += [line for statement in turn for line in statement or ()]
+        return merged
 
     def _across_lanes(self, row: Scope, store: Store, totals: list[str]) -> str:
         """Combines the lanes of a row's total as a tree."""
@@ -231,13 +270,14 @@ class _Nest:
                 self.printer.declare(row, c_type(dtype), self.printer.combine(combiner, dtype, *p))
                 for p in pairs
             ]
-        return f"({names[0]} != 0)" if dtype == "bool" else names[0]
+        return self.printer.declare(row, c_type(dtype), names[0] + " != 0" * (dtype == "bool"), "")
 
-    def _vector_body(self, scope: Scope) -> Scope:
+    def _vector_body(self, scope: Scope, number: int = 0) -> Scope:
         terms = [
             store.value if (narrow := _narrow_term(store)) is None else narrow for store in self.kernel.stores
         ]
-        parts = self._by_vector([*terms, *[store.offset for store in self.kernel.stores]])
+        parts = self._by_vector([*terms, *[store.offset for store in self.kernel.stores]], number)
+        self.printer.plan_loads(parts, is_partial=scope.find("partial") is not None)
         for store, term, offset in zip(self.kernel.stores, parts, parts[len(terms) :]):
             value = self.printer.vector(scope, term)
             if store in self.totals:

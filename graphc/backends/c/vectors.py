@@ -4,14 +4,16 @@ The innermost loop's counter is replaced by a vector's start plus `lane`. What d
 A condition is a mask of integers as wide as the kernel's widest element.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from graphc import ir
+from graphc.backends.kernel import Operand
 from graphc.backends.printer import INFIX, Printer, Scope, c_type
 from graphc.ir import INDEX, Expr, polynomial
-from graphc.ir.expr import walk
+from graphc.ir.expr import loads_in, walk
 from graphc.ir.scalar import substitute
 
 #: The position of the loop over a vector's lanes.
@@ -42,8 +44,7 @@ class VectorPrinter(Printer):
         self.mask_dtype = f"int{8 * width}"
         #: The dtypes whose vector types are used.
         self.dtypes: dict[str, None] = {}
-        #: In a row's last, partial vector: the name of the number of lanes that count.
-        self.active: str | None = None
+        self._windows: dict[tuple[Operand, Expr], tuple[Expr, int]] = {}
 
     def type(self, dtype: str) -> str:
         """The name of the vector type for values of `dtype`."""
@@ -93,12 +94,14 @@ class VectorPrinter(Printer):
             text = self._operation(value, args)
             if text is None:
                 return self._by_lane(scope, value, args)
-        return self._by_lane(scope, value, None) if text is None else self.declare(scope, type, text)
+        if text is None:
+            return self._by_lane(scope, value, None)
+        return text if text.isidentifier() else self.declare(scope, type, text)
 
     def lane_loop(self, scope: Scope) -> tuple[Scope, str]:
         """A block that runs for each lane that counts, and its header."""
         # Outside the innermost loop, a vector serves full and partial turns alike.
-        limit = self.active if self.active and scope.find("partial") else self.lanes
+        limit = scope.find("partial") or self.lanes
         return scope.inner(self.lane), f"for (int64_t {self.lane} = 0; {self.lane} < {limit}; {self.lane}++)"
 
     def _by_lane(self, scope: Scope, value: Expr, args: Sequence[str] | None) -> str:
@@ -203,40 +206,75 @@ class VectorPrinter(Printer):
             total if dtype == value.dtype else f"__builtin_convertvector({total}, {self.type(value.dtype)})"
         )
 
-    def _vector_load(self, scope: Scope, load: Expr) -> str | None:
-        """One or two whole vectors from memory, shuffled, if they hold all that the lanes need."""
+    def _shuffle_of(self, load: Expr) -> tuple[list[Expr], list[int]] | None:
+        """The starts of the one or two whole vectors that hold all lanes of a load, and the lanes' places."""
         found = lane_pattern(load.args[0], self.lane)
-        if found is None or max(found[1]) - min(found[1]) >= 2 * self.lanes:
+        if found is None or self.lane not in load.axes or max(found[1]) - min(found[1]) >= 2 * self.lanes:
             return None
         shared, steps = found
         # Taps at 2 * i and 2 * i + 1 then read the same two vectors.
         is_pairs = steps == list(range(0, 2 * self.lanes, 2))
-        shift = min(steps) - (polynomial.terms(shared).get(polynomial.ONE, 0) % 2 if is_pairs else 0)
+        shift = min(steps) - (_constant_term(shared) % 2 if is_pairs else 0)
         picks = [step - shift for step in steps]
-        is_exact = sorted(picks) == list(range(self.lanes)) and not load.attr[1] and not scope.find("partial")
-        parts = [
-            self._whole(scope, load, shared + shift + start, is_exact)
-            for start in range(0, max(picks) + 1, self.lanes)
-        ]
+        return [shared + shift + start for start in range(0, max(picks) + 1, self.lanes)], picks
+
+    def plan_loads(self, values: Sequence[Expr], is_partial: bool) -> None:
+        """Finds the vectors that `values` load and that may reach beyond their array.
+
+        Those close to each other share a window, which is checked once.
+        """
+        exact, loose = set(), defaultdict(set)
+        for load in loads_in(values):
+            starts, picks = self._shuffle_of(load) or ([], [])
+            if sorted(picks) == list(range(self.lanes)) and not load.attr[1] and not is_partial:
+                exact.add((load.attr[0], starts[0]))
+            for start in starts:
+                loose[load.attr[0], start - _constant_term(start)].add(_constant_term(start))
+        self._windows = {}
+        for (array, base), offsets in loose.items():
+            remaining = sorted(offset for offset in offsets if (array, base + offset) not in exact)
+            while remaining:
+                near = [offset for offset in remaining if offset - remaining[0] <= 4 * self.lanes]
+                window = base + near[0], near[-1] - near[0] + self.lanes
+                self._windows |= {(array, base + offset): window for offset in near}
+                remaining = remaining[len(near) :]
+
+    def _vector_load(self, scope: Scope, load: Expr) -> str | None:
+        if (found := self._shuffle_of(load)) is None:
+            return None
+        starts, picks = found
         dtype = "uint8" if load.dtype == "bool" else load.dtype
+        parts = [self._whole(scope, load.attr[0], dtype, start) for start in starts]
         text = parts[0]
-        if picks != list(range(self.lanes)):
-            bits = self.type(f"int{8 * item_size(dtype)}")
+        bits = self.type(f"int{8 * item_size(dtype)}")
+        if bits == "i32x8" and picks == list(range(picks[0], 16, 2)):
+            text = f"GC_EVERY_OTHER({self.type(dtype)}, {parts[0]}, {parts[1]}, {picks[0]})"
+        elif picks != list(range(self.lanes)):
             text = f"GC_SHUFFLE({bits}, {parts[0]}, {parts[-1]}, {', '.join(map(str, picks))})"
         return self.as_mask(f"{text} != 0", dtype) if load.dtype == "bool" else text
 
-    def _whole(self, scope: Scope, load: Expr, start: Expr, is_exact: bool) -> str:
-        array = load.attr[0]
+    def _whole(self, scope: Scope, array: Operand, dtype: str, start: Expr) -> str:
         if not scope.find((array, start)):
-            type, offset = (
-                self.type("uint8" if load.dtype == "bool" else load.dtype),
-                self.scalar(scope, start),
+            if (array, start) in self._windows:
+                first, count = self._windows[array, start]
+                place = f"{self._window(scope, array, first, count)} + {start - first}"
+            else:
+                place = f"{array} + {self.scalar(scope, start)}"
+            scope.names[array, start] = self.declare(
+                scope, self.type(dtype), f"{self.type(dtype)}_load({place})"
             )
-            text = (
-                f"{type}_load({array} + {offset})" if is_exact else f"GC_LOAD_NEAR({type}, {array}, {offset})"
-            )
-            scope.names[array, start] = self.declare(scope, type, text)
         return scope.find((array, start)) or ""
+
+    def _window(self, scope: Scope, array: Operand, first: Expr, count: int) -> str:
+        if not scope.find((array, first, count)):
+            offset, name = self.scalar(scope, first), self.new_name()
+            scope.lines.append(f"GC_WINDOW({c_type(array.dtype)}, {name}, {array}, {offset}, {count});")
+            scope.names[array, first, count] = name
+        return scope.find((array, first, count)) or ""
+
+
+def _constant_term(index: Expr) -> int:
+    return polynomial.terms(index).get(polynomial.ONE, 0)
 
 
 def vector_type(dtype: str, lanes: int) -> str:

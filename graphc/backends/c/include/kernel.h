@@ -16,6 +16,7 @@ typedef GC_KERNEL((*gc_kernel));
 
 #define GC_OUTPUT(type, name, number) type *restrict name = views[number].data
 #define GC_INPUT(type, name, number)                                                                          \
+    const gc_view *name##_view = &views[number];                                                              \
     const type *restrict name = views[number].data;                                                           \
     const int64_t name##_low = (int64_t)(views[number].low - (uintptr_t)name) / (int64_t)sizeof(type);        \
     const int64_t name##_count = (views[number].high - views[number].low) / sizeof(type)

@@ -14,11 +14,29 @@
 #define GC_SHUFFLE(bits, a, b, ...) __builtin_shuffle(a, b, (bits){__VA_ARGS__})
 #endif
 
-/* A vector that may reach beyond an input. The lanes outside it are never used. */
-#define GC_LOAD_NEAR(type, name, offset)                                                                      \
-    (__builtin_expect(GC_READABLE(name, offset, (int64_t)(sizeof(type) / sizeof *name)), 1)                   \
-         ? type##_load(name + (offset))                                                                       \
-         : type##_load_edge(name + name##_low, name##_count, (offset) - name##_low))
+/* Lanes k, k + 2, ... of two vectors of eight 32-bit lanes. In these two steps it is twice as fast on AVX2. */
+typedef int64_t gc_pairs __attribute__((vector_size(32)));
+#define GC_EVERY_OTHER(V, a, b, k)                                                                            \
+    (V)GC_SHUFFLE(gc_pairs,                                                                                   \
+        (gc_pairs)GC_SHUFFLE(i32x8, a, b, k, k + 2, k + 8, k + 10, k + 4, k + 6, k + 12, k + 14),             \
+        (gc_pairs){0}, 0, 2, 1, 3)
+
+/* Copies the part of `bytes` at `from` that lies between `low` and `high`. The rest is never used. */
+static __attribute__((noinline, unused)) void *gc_copy_readable(void *to, uintptr_t from, uintptr_t bytes,
+                                                                uintptr_t low, uintptr_t high) {
+    uintptr_t first = from > low ? from : low, last = from + bytes < high ? from + bytes : high;
+    __builtin_memset(to, 0, bytes);
+    if (first < last) __builtin_memcpy((char *)to + (first - from), (const void *)first, last - first);
+    return to;
+}
+
+/* Points `name` at `count` elements of an input, or at a copy if they reach beyond it. */
+#define GC_WINDOW(type, name, input, offset, count)                                                           \
+    type name##_copy[count];                                                                                  \
+    const type *name = __builtin_expect(GC_READABLE(input, offset, count), 1)                                 \
+        ? input + (offset)                                                                                    \
+        : gc_copy_readable(name##_copy, (uintptr_t)input + (offset) * sizeof(type), sizeof name##_copy,       \
+                           input##_view->low, input##_view->high)
 
 #define GC_COPIES_1(x) x
 #define GC_COPIES_2(x) x, x
@@ -43,12 +61,6 @@
         const V copy = x;                                                                                     \
         const T *from = (const T *)&copy;                                                                     \
         GC_STORE_PART(lanes, 8) GC_STORE_PART(lanes, 4) GC_STORE_PART(lanes, 2) GC_STORE_PART(lanes, 1)       \
-    }                                                                                                         \
-    static __attribute__((noinline, unused)) V V##_load_edge(const T *from, uint64_t count, int64_t at) {     \
-        V x = {0};                                                                                            \
-        for (int lane = 0; lane < lanes; lane++)                                                              \
-            if ((uint64_t)(at + lane) < count) x[lane] = from[at + lane];                                     \
-        return x;                                                                                             \
     }
 
 #define GC_INTEGER(V, lanes)                                                                                  \
