@@ -1,7 +1,9 @@
 """Decides which stages run together, and how their rows are cut into pieces and tiles."""
 
+import functools
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,16 +11,12 @@ from graphc import ir
 from graphc.backends.grouping import dependencies, group
 from graphc.backends.inlining import operations
 from graphc.backends.kernel import cost, divides_counter, make_kernel
-from graphc.backends.program import Allocate, Assign, Fill, KernelUse, Launch, View
+from graphc.backends.program import Allocate, Assign, Cut, Fill, KernelUse, Launch, View
 from graphc.backends.work import Block, Stage, Work
 from graphc.ir import Array, Expr, polynomial, product
 from graphc.ir.polynomial import ONE, ZERO
 
-#: A piece is worth a thread from about this many operations, some ten microseconds.
-PIECE_COST = 1 << 18
 MOST_PIECES = 128
-#: The kernels of a launch work on about this many positions at a time, which stay in the cache.
-TILE_POSITIONS = 2048
 #: A piece of a reduction reads at least this many elements for each one of its partial result.
 LEAST_REDUCTION = 16
 #: Bounds on one kernel. The C compiler's time grows faster than its size.
@@ -126,13 +124,18 @@ class LaunchPlan:
     """The steps that run one group of stages. `outside` are the arrays that others read or write too."""
 
     def __init__(
-        self, block: Block, stages: Sequence[Stage], outside: Collection[Array], threads: Expr
+        self,
+        block: Block,
+        stages: Sequence[Stage],
+        outside: Collection[Array],
+        threads: Expr,
+        new_symbol: Callable[[], Expr],
     ) -> None:
         self.block, self.stages, self.threads = block, stages, threads
         self.depth = _launch_depth(stages)
         self.rows = product(stages[0].extents[: self.depth])
         self.kernels = group_kernels(stages)
-        self.piece_rows, self.tile_rows = self._cut_rows()
+        self.cut = self._cut(new_symbol)
         readers: dict[Array, set[int]] = {stage.target: set() for stage in stages}
         for number, members in enumerate(self.kernels):
             for stage in members:
@@ -148,26 +151,20 @@ class LaunchPlan:
     def _row_size(self, stage: Stage) -> Expr:
         return product(stage.extents[self.depth :])
 
-    def _cut_rows(self) -> tuple[Expr, Expr]:
-        # Only sizes decide, never the number of threads: so a sum's rounding is the same on every run.
-        row_cost = sum((self._row_size(stage) * cost(stage.value) for stage in self.stages), ZERO)
-        pieces = ir.minimum(self.rows * row_cost // PIECE_COST, MOST_PIECES)
+    def _cut(self, new_symbol: Callable[[], Expr]) -> Cut:
+        row_sizes = [self._row_size(stage) for stage in self.stages]
+        row_cost = sum((size * cost(stage.value) for size, stage in zip(row_sizes, self.stages)), ZERO)
+        most_pieces = ir.index(MOST_PIECES)
         for stage in self.stages:
             if stage.pieces is not None:
                 partial_size = self.block.shape(stage.target)[1]
-                pieces = ir.minimum(pieces, product(stage.extents) // (partial_size * LEAST_REDUCTION))
-        # An even count keeps two threads equally busy.
-        piece_rows = tile_rows = ir.maximum(_divide_up(self.rows, ir.maximum(pieces // 2 * 2, 1)), 1)
-        if len(self.kernels) > 1:
-            widest = ONE
-            for stage in self.stages:
-                widest = ir.maximum(widest, self._row_size(stage))
-            tile_rows = ir.minimum(ir.maximum(TILE_POSITIONS // widest, 1), piece_rows)
-        if any(len(stage.axes) == self.depth and _needs_round_starts(stage) for stage in self.stages):
-            piece_rows, tile_rows = (
-                _divide_up(n, ROUND_INDEX) * ROUND_INDEX for n in (piece_rows, tile_rows)
-            )
-        return piece_rows, tile_rows
+                most_pieces = ir.minimum(
+                    most_pieces, product(stage.extents) // (partial_size * LEAST_REDUCTION)
+                )
+        widest = functools.reduce(ir.maximum, dict.fromkeys(row_sizes)) if len(self.kernels) > 1 else ZERO
+        is_round = any(len(stage.axes) == self.depth and _needs_round_starts(stage) for stage in self.stages)
+        results = new_symbol(), new_symbol(), new_symbol()
+        return Cut(*results, self.rows, row_cost, most_pieces, widest, ROUND_INDEX if is_round else 1)
 
     def _elements_per_row(self, stage: Stage) -> Expr | None:
         """How many elements of its target a stage writes for each row, if they follow each other."""
@@ -184,14 +181,14 @@ class LaunchPlan:
             return View(stage.target)
         # Only one tile of it exists at a time, in each worker's own part of the memory.
         lines = 128 // np.dtype(stage.target.dtype).itemsize
-        return View(stage.target, per_worker=(self.tile_rows * per_row // lines + 2) * lines, per_row=per_row)
+        return View(
+            stage.target, per_worker=(self.cut.tile_rows * per_row // lines + 2) * lines, per_row=per_row
+        )
 
-    def steps(self, allocated: Collection[Array]) -> list[Assign | Allocate | Launch]:
+    def steps(self, allocated: Collection[Array]) -> list[Any]:
         """Allocates what is not among `allocated` yet, and launches."""
-        pieces = ir.maximum(_divide_up(self.rows, self.piece_rows), 1)
-        steps: list[Assign | Allocate | Launch] = [
-            Assign(s.pieces, pieces) for s in self.stages if s.pieces is not None
-        ]
+        cut = self.cut
+        steps: list[Any] = [cut, *[Assign(s.pieces, cut.pieces) for s in self.stages if s.pieces is not None]]
         for array, view in self.views.items():
             if array not in allocated:
                 is_tile = view.per_worker is not ZERO
@@ -206,14 +203,10 @@ class LaunchPlan:
             views = [self.views.get(array) or View(array) for array in arrays]
             uses.append(KernelUse(kernel, views, parameters, self._row_size(members[0])))
         fills = [self._fill(stage) for stage in self.stages if stage.kind == "reduce"]
-        return [*steps, Launch(self.rows, self.piece_rows, self.tile_rows, fills, uses)]
+        return [*steps, Launch(self.rows, cut.piece_rows, cut.tile_rows, fills, uses)]
 
     def _fill(self, stage: Stage) -> Fill:
         view = self.views[stage.target]
         count = view.per_piece if stage.pieces is not None else self._elements_per_row(stage)
         assert stage.combiner is not None and count is not None
         return Fill(view, ir.identity_of(stage.combiner, stage.target.dtype), count, stage.pieces is not None)
-
-
-def _divide_up(a: Expr, b: Expr | int) -> Expr:
-    return (a + b - 1) // b

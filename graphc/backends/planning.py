@@ -87,7 +87,9 @@ class _Planner:
     ) -> list[Any]:
         match item := members[0]:
             case Stage():
-                return list(LaunchPlan(block, members, outside, self.threads).steps(allocated))
+                return list(
+                    LaunchPlan(block, members, outside, self.threads, self.new_symbol).steps(allocated)
+                )
             case Call():
                 call = dataclasses.replace(item, parameters=list(map(block.resolve, item.parameters)))
                 return [*[Allocate(array, product(block.shape(array))) for array in item.results], call]

@@ -80,6 +80,25 @@ class KernelUse:
 
 
 @dataclass
+class Cut:
+    """Gives the first three symbols their values, for a launch of `rows` rows that each cost `row_cost`.
+
+    A piece is worth a thread, and a tile stays in the cache if a row has up to `widest` positions; with 0
+    there is one tile to a piece. Both have a multiple of `multiple` rows. Only sizes decide, never the number
+    of threads, so that a sum's rounding is the same on every run.
+    """
+
+    pieces: Expr
+    piece_rows: Expr
+    tile_rows: Expr
+    rows: Expr
+    row_cost: Expr
+    most_pieces: Expr
+    widest: Expr
+    multiple: int
+
+
+@dataclass
 class Launch:
     """Cuts `rows` into pieces for the threads, and those into tiles, for each of which all kernels run."""
 

@@ -4,6 +4,7 @@ An atom is any index that is no constant, sum or product. A remainder is written
 splitting a position and joining it again cancels by itself.
 """
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -12,7 +13,11 @@ from graphc.ir.expr import INDEX, Expr, node
 #: The coefficient of each monomial. The monomial `ONE` holds the constant term.
 Terms = dict[Expr, int]
 
+# The same few extents and counters meet again and again.
+_remembered = functools.lru_cache(maxsize=4096)
 
+
+@_remembered
 def integer(value: int) -> Expr:
     """A constant index."""
     return node("const", INDEX, (), value, (value, value))
@@ -90,6 +95,7 @@ def from_terms(found: Terms) -> Expr:
     return node("sum", INDEX, tuple(monomials), (offset, coefficients), (low, high))
 
 
+@_remembered
 def add(a: Expr, b: Expr, scale: int = 1) -> Expr:
     """`a + scale * b`."""
     if b is ZERO:
@@ -100,6 +106,7 @@ def add(a: Expr, b: Expr, scale: int = 1) -> Expr:
     return from_terms(found)
 
 
+@_remembered
 def multiply(a: Expr, b: Expr) -> Expr:
     """`a * b`."""
     if a is ONE or b is ONE:
@@ -144,6 +151,7 @@ def exact_quotient(a: Expr, b: Expr) -> Expr | None:
     return from_terms(quotient)
 
 
+@_remembered
 def floor_divide(a: Expr, b: Expr) -> Expr:
     """`a // b`. Dividing by 0 never traps, but gives any value."""
     if b.op != "const":
@@ -176,6 +184,7 @@ def is_nonnegative(value: Expr) -> bool:
     return value.bounds[0] >= 0
 
 
+@_remembered
 def nonnegative(value: Expr) -> Expr:
     """The condition `value >= 0`."""
     if is_nonnegative(value):

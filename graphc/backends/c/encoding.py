@@ -15,6 +15,7 @@ from graphc.backends.program import (
     Allocate,
     Assign,
     Choose,
+    Cut,
     Fill,
     Launch,
     Program,
@@ -34,7 +35,7 @@ from graphc.ir.polynomial import ZERO
 Op = enum.IntEnum(
     "Op",
     "END ADD MULTIPLY DIVIDE MIN MAX AT_LEAST SELECT MOVE JUMP NEXT CHECK READ ALLOCATE TAKE ALIAS RELEASE "
-    "LAUNCH CALL CALLBACK",
+    "CUT LAUNCH CALL CALLBACK",
     start=0,
 )
 _BINARY = {
@@ -116,6 +117,8 @@ def _assigned(steps: Sequence[Any]) -> Iterator[Expr]:
         match step:
             case Assign() | Read():
                 yield step.symbol
+            case Cut():
+                yield from (step.pieces, step.piece_rows, step.tile_rows)
             case Callback():
                 yield from (extent for array in step.results for extent in array.shape)
             case Repeat():
@@ -258,6 +261,10 @@ class _Encoder:
                 self.emit(Op.ALIAS, self.slot(step.array), self.slot(step.original))
             case Release() if step.array in self.slots:
                 self.emit(Op.RELEASE, self.slot(step.array))
+            case Cut():
+                results = step.pieces, step.piece_rows, step.tile_rows
+                operands = step.rows, step.row_cost, step.most_pieces, step.widest
+                self.emit(Op.CUT, *map(self.register, results + operands), step.multiple)
             case Launch():
                 self.launch(step)
             case Call():

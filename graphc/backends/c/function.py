@@ -1,7 +1,9 @@
 """Makes a function that runs as one native call."""
 
 import array
+import contextlib
 import functools
+import pickle
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -10,7 +12,8 @@ import numpy as np
 from graphc.backends.c.encoding import Encoded, Register, encode
 from graphc.backends.c.library import kernel_name, load_kernels, load_runtime
 from graphc.backends.c.source import Source, translation_unit
-from graphc.backends.c.toolchain import current_toolchain
+from graphc.backends.c.toolchain import Toolchain, current_toolchain
+from graphc.backends.fingerprint import MOST_CONSTANT_BYTES, fingerprint
 from graphc.backends.planning import plan
 from graphc.backends.request import Request
 from graphc.graph.basic import Apply
@@ -25,10 +28,7 @@ class NativeFunction:
     def __init__(self, request: Request) -> None:
         toolchain = current_toolchain()
         runtime = load_runtime(toolchain)
-        program = plan(request.rewritten(), [request.argument_count + cell for cell in request.updated])
-        encoded = encode(
-            program, request.argument_count, request.updated, request.single, toolchain.vector_bytes
-        )
+        encoded = _encoded(request, toolchain)
         self.kernels = [function for function in encoded.functions if isinstance(function, Source)]
         #: The nodes that run in Python, through `perform`.
         self.callbacks = encoded.callbacks
@@ -51,6 +51,22 @@ class NativeFunction:
     def source(self) -> str:
         """The C of all its kernels."""
         return translation_unit((kernel_name(kernel), kernel) for kernel in self.kernels)
+
+
+def _encoded(request: Request, toolchain: Toolchain) -> Encoded:
+    """The request's program: from the cache, or else planned now."""
+    name = fingerprint(request)
+    path = toolchain.folder / f"program_{name}.pickle"
+    if name is not None:
+        # The cache is private to its user. A file that is missing or damaged is simply made again.
+        with contextlib.suppress(Exception):
+            return pickle.loads(path.read_bytes())
+    program = plan(request.rewritten(), [request.argument_count + cell for cell in request.updated])
+    encoded = encode(program, request.argument_count, request.updated, request.single, toolchain.vector_bytes)
+    if name is not None and sum(data.nbytes for data in encoded.constants) <= MOST_CONSTANT_BYTES:
+        with contextlib.suppress(OSError):
+            toolchain.publish(path, pickle.dumps(encoded))
+    return encoded
 
 
 def _native_form(type: Any, value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import runpy
 import shutil
 import sys
 import sysconfig
@@ -37,15 +38,12 @@ class Runtime:
     """The fixed library: interpreter, thread pool, allocator and routines. A process loads one."""
 
     def __init__(self, toolchain: Toolchain) -> None:
-        import cffi  # noqa: PLC0415  (slow to import, and not needed before the first native function)
-
         if sysconfig.get_config_var("Py_GIL_DISABLED"):
             raise CompileError("The C backend needs a Python that has the GIL. Use mode='FAST_COMPILE' here.")
         self.path = toolchain.folder / "runtime.so"
         if not self.path.exists():
             _build_runtime(toolchain, self.path)
-        ffi = cffi.FFI()
-        ffi.cdef(_DECLARATIONS)
+        ffi = _declarations(toolchain)
         # Functions and results outlive this object when Python exits, so the library is never unloaded.
         self._library: Any = ffi.dlopen(str(self.path), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
         self._library.gc_set_numpy(id(np._core._multiarray_umath._ARRAY_API))  # type: ignore[attr-defined]
@@ -69,6 +67,20 @@ class Runtime:
         made: list[Callable[..., Any]] = []
         self._library.gc_make_callable(id(items), id(made))
         return made[0]
+
+
+def _declarations(toolchain: Toolchain) -> Any:
+    """cffi's description of the runtime. It is cached as a module, since parsing C takes cffi 0.1 s."""
+    path = toolchain.folder / "declarations.py"
+    if not path.exists():
+        import cffi  # noqa: PLC0415
+
+        ffi = cffi.FFI()
+        ffi.cdef(_DECLARATIONS)
+        ffi.set_source("declarations", None)
+        with toolchain.workshop() as workshop:
+            Path(ffi.compile(workshop)).replace(path)
+    return runpy.run_path(str(path))["ffi"]
 
 
 _runtimes: list[Runtime] = []

@@ -18,7 +18,7 @@ from graphc.ir.scalar import rewrite
 #: Up to this many plain operations, the end of a row that fills no vector is done in scalars.
 TINY_BODY = 5
 #: From this many on, one body serves full and partial vectors: that halves the time to compile.
-LARGE_BODY = 60
+LARGE_BODY = 120
 #: A chain of this many products leaves the processor waiting, unless several vectors take turns.
 LONG_CHAIN = 8
 #: Bounds on the vectors that take turns, and on their operations in all.

@@ -106,6 +106,7 @@ int gc_run(gc_frame *frame, const int64_t *w) {
         case OP_READ: r[w[1]] = read_integer(s[w[2]].data, w[3], w[4]), w += 5; continue;
         case OP_ALIAS: alias(frame, &s[w[1]], &s[w[2]]), w += 3; continue;
         case OP_RELEASE: gc_clear_slot(frame, &s[w[1]]), w += 2; continue;
+        case OP_CUT: gc_cut(r, w + 1), w += 9; continue;
         case OP_LAUNCH: gc_launch(frame, w + 2), w += w[1]; continue;
         case OP_CHECK:
             if (!r[w[1]]) return frame->failure = w[2], GC_FAILED;

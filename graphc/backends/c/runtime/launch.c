@@ -1,5 +1,7 @@
 /* Runs a launch: its rows are cut into pieces for the threads, and each piece into tiles.
  *
+ * cut:    r pieces, r rows of a piece, r rows of a tile, from r rows, r cost of a row, r most pieces,
+ *         r positions of the widest row, multiple
  * launch: r rows, r rows of a piece, r rows of a tile, fill count, kernel count, the fills, the kernels
  * fill:   view, r element count, bytes of an element, its bits, whether the count is for a piece or a row
  * kernel: function, r positions of a row, view count, parameter count, the views, r parameters
@@ -9,6 +11,10 @@
 
 #include "program.h"
 
+/* A piece is worth a thread from about this many operations, some ten microseconds. */
+#define PIECE_COST 262144.0
+/* The kernels of a launch work on about this many positions at a time, which stay in the cache. */
+#define TILE_POSITIONS 2048
 #define VIEW_WORDS 4
 #define FILL_WORDS (VIEW_WORDS + 4)
 
@@ -65,6 +71,23 @@ static void run_piece(void *context, int64_t piece, int worker) {
         for (int64_t i = 0; i < words[4]; i++) word = run_kernel(frame, word, &tile);
         tile.first_row += tile.row_count;
     } while (tile.first_row < stop);
+}
+
+static int64_t divide_up(int64_t a, int64_t b) { return a <= b ? 1 : (a - 1) / b + 1; }
+
+void gc_cut(int64_t *r, const int64_t *words) {
+    int64_t rows = r[words[3]], most = r[words[5]], widest = r[words[6]], multiple = words[7];
+    double worth = (double)rows * (double)r[words[4]] / PIECE_COST;
+    /* An even count keeps two threads equally busy. */
+    int64_t pieces = (worth < (double)most ? (int64_t)worth : most) / 2 * 2;
+    int64_t piece_rows = pieces > 0 ? divide_up(rows, pieces) : rows > 0 ? rows : 1, tile_rows = piece_rows;
+    if (widest > 0 && (double)tile_rows * (double)widest > TILE_POSITIONS)
+        tile_rows = widest < TILE_POSITIONS ? TILE_POSITIONS / widest : 1;
+    if (multiple > 1) {
+        piece_rows = divide_up(piece_rows, multiple) * multiple;
+        tile_rows = divide_up(tile_rows, multiple) * multiple;
+    }
+    r[words[0]] = divide_up(rows, piece_rows), r[words[1]] = piece_rows, r[words[2]] = tile_rows;
 }
 
 void gc_launch(gc_frame *frame, const int64_t *words) {

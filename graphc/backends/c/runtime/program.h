@@ -22,6 +22,7 @@ enum opcode {
     OP_TAKE,      /* s, r bytes, s original */
     OP_ALIAS,     /* s, s original */
     OP_RELEASE,   /* s */
+    OP_CUT,       /* see launch.c */
     OP_LAUNCH,    /* length, then see launch.c */
     OP_CALL,      /* length, routine, failure, array count, then s and r byte offset of each, then r parameters */
     OP_CALLBACK,  /* length, number, operand count, result count, then a record (arrays.h) for each */
@@ -53,6 +54,7 @@ enum { GC_FAILED = 1, GC_RAISED = 2 };
 int gc_run(gc_frame *frame, const int64_t *code);
 int gc_fill_slot(gc_frame *frame, gc_slot *slot, int64_t bytes);
 void gc_clear_slot(gc_frame *frame, gc_slot *slot);
+void gc_cut(int64_t *registers, const int64_t *words);
 void gc_launch(gc_frame *frame, const int64_t *words);
 
 /* What the host provides (entry.c). The last two return GC_OK, GC_NO_MEMORY or GC_RAISED. */
