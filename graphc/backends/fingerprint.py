@@ -1,4 +1,4 @@
-"""A name for all that decides a request's program, so that a later process can skip rewriting and planning."""
+"""A name for all that decides a request's program, so that a later process need not plan it again."""
 
 import dataclasses
 import functools
