@@ -25,6 +25,12 @@ def _portable(part: Expr) -> Expr:
         return _absolute(part.args[0])
     if part.op == "cast" and part.args[0].dtype.startswith("float") and part.dtype in _THROUGH:
         return node("cast", part.dtype, (node("cast", _THROUGH[part.dtype], part.args),))
+    if part.op in ("floordiv", "mod") and "int" in part.dtype and (part.args[1].value or 0) > 0:
+        # C's division by a constant has a vector form. It rounds towards 0.
+        a, b = part.args
+        quotient = node("div", part.dtype, (a, b))
+        quotient = ir.select(a < quotient * b, quotient - 1, quotient)
+        return quotient if part.op == "floordiv" else a - quotient * b
     return part
 
 

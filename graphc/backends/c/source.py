@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from graphc import ir
-from graphc.backends.c.vectors import VectorPrinter, declaration, item_size, lane_pattern, vector_type
+from graphc.backends.c.lanes import lane_pattern
+from graphc.backends.c.vectors import VectorPrinter, declaration, item_size, vector_type
 from graphc.backends.expansion import expand
 from graphc.backends.kernel import Kernel, Store, divides_counter
 from graphc.backends.printer import Scope, c_type, literal
@@ -158,11 +159,8 @@ class _Nest:
             return False
         offsets = [part.args[0] for part in self.moving if part.op == "load"]
         offsets += [store.offset for store in self.kernel.stores if store not in self._reducing()]
-        patterns = [lane_pattern(offset, self.printer.lane) for offset in self._by_vector(offsets)]
-        scattered = sum(
-            found is None or max(map(abs, found[1])) >= 2 * self.printer.lanes for found in patterns
-        )
-        return 2 * scattered < max(len(patterns), 1) or len(self.moving) > 8 * scattered
+        scattered = sum(self.printer.shuffle_of(offset) is None for offset in self._by_vector(offsets))
+        return 2 * scattered < max(len(offsets), 1) or len(self.moving) > 8 * scattered
 
     def _scalar_body(self, scope: Scope) -> None:
         for store in self.kernel.stores:
@@ -308,12 +306,12 @@ class _Nest:
         if dtype == "bool":
             dtype = "uint8"
             value = printer.declare(
-                scope, printer.type(dtype), f"__builtin_convertvector(-{value}, {printer.type(dtype)})"
+                scope, printer.type(dtype), printer.convert(f"-{value}", printer.mask_dtype, dtype)
             )
         found = lane_pattern(store.offset, printer.lane)
-        is_contiguous = found is not None and found[1] == list(range(printer.lanes))
+        is_contiguous = found is not None and found.steps == list(range(printer.lanes))
         if found is not None and is_contiguous and store.combiner is None:
-            place = f"{store.target} + {printer.scalar(scope, found[0])}"
+            place = f"{store.target} + {printer.scalar(scope, found.shared)}"
             type = printer.type(dtype)
             scope.lines.append(
                 f"{type}_store_first({place}, {value}, active);"
@@ -323,7 +321,9 @@ class _Nest:
             return
         if found is not None and is_contiguous:
             full = scope.inner()
-            self._combine_in_memory(full, store, f"{store.target} + {printer.scalar(scope, found[0])}", value)
+            self._combine_in_memory(
+                full, store, f"{store.target} + {printer.scalar(scope, found.shared)}", value
+            )
             full.close(f"if (active == {printer.lanes})" if is_partial else "")
             if not is_partial:
                 return

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphc import ir
+from graphc.backends.c.lanes import Pattern, lane_pattern
 from graphc.backends.kernel import Operand
 from graphc.backends.printer import INFIX, Printer, Scope, c_type
 from graphc.ir import INDEX, Expr, polynomial
-from graphc.ir.expr import loads_in, walk
-from graphc.ir.scalar import substitute
+from graphc.ir.expr import loads_in
 
 #: The position of the loop over a vector's lanes.
 LANE = 99
@@ -24,15 +24,6 @@ _FLOAT_HELPERS = ("fma", "sqrt", "floor", "ceil", "trunc", "rint")
 def item_size(dtype: str) -> int:
     """The bytes of one element."""
     return 8 if dtype == INDEX else np.dtype(dtype).itemsize
-
-
-def lane_pattern(index: Expr, lane: Expr) -> tuple[Expr, list[int]] | None:
-    """`index` as a part that all lanes share plus a small constant for each lane, if it is of that form."""
-    moving, shared = polynomial.split(index, lambda monomial: lane in monomial.axes)
-    if moving.axes - {lane} or any(part.op in ("symbol", "load") for part in walk([moving])):
-        return None
-    steps = [substitute(moving, {lane: ir.index(position)}).value for position in range(lane.args[0].value)]
-    return (shared, steps) if all(step is not None and abs(step) < 2**20 for step in steps) else None
 
 
 class VectorPrinter(Printer):
@@ -145,17 +136,25 @@ class VectorPrinter(Printer):
             return self.combine(combiner, dtype, a, b)
         return f"{self.type(dtype)}_{combiner}({a}, {b})"
 
+    def convert(self, text: str, source: str, dtype: str) -> str:
+        """The text that converts a vector. gcc needs integers to change their size in steps of two."""
+        size, wanted = item_size(source), item_size(dtype)
+        while size not in (wanted // 2, wanted, wanted * 2) and not source.startswith("float"):
+            size = size * 2 if size < wanted else size // 2
+            text = f"__builtin_convertvector({text}, {self.type(f'int{8 * size}')})"
+        return f"__builtin_convertvector({text}, {self.type(dtype)})"
+
     def as_mask(self, comparison: str, dtype: str) -> str:
         """The result of comparing vectors of `dtype`, as a mask."""
         if item_size(dtype) == item_size(self.mask_dtype):
             return f"({self.type('bool')})({comparison})"
-        return f"__builtin_convertvector({comparison}, {self.type('bool')})"
+        return self.convert(comparison, f"int{8 * item_size(dtype)}", self.mask_dtype)
 
     def blend(self, mask: str, dtype: str, if_true: str, if_false: str) -> str:
         """The text that chooses between two vectors, lane by lane."""
-        bits = self.type(self.mask_dtype if dtype == "bool" else f"int{8 * item_size(dtype)}")
-        mask = mask if bits == self.type("bool") else f"__builtin_convertvector({mask}, {bits})"
-        return f"GC_BLEND({self.type(dtype)}, {bits}, {mask}, {if_true}, {if_false})"
+        bits = self.mask_dtype if dtype == "bool" else f"int{8 * item_size(dtype)}"
+        mask = mask if bits == self.mask_dtype else self.convert(mask, self.mask_dtype, bits)
+        return f"GC_BLEND({self.type(dtype)}, {self.type(bits)}, {mask}, {if_true}, {if_false})"
 
     def _operation(self, value: Expr, args: Sequence[str]) -> str | None:
         type, source = self.type(value.dtype), value.args[-1].dtype
@@ -165,9 +164,9 @@ class VectorPrinter(Printer):
             case "select":
                 return self.blend(args[0], value.dtype, args[1], args[2])
             case "cast" if source == "bool":
-                return f"__builtin_convertvector(-{args[0]}, {type})"
+                return self.convert(f"-{args[0]}", self.mask_dtype, value.dtype)
             case "cast":
-                return f"__builtin_convertvector({args[0]}, {type})"
+                return self.convert(args[0], source, value.dtype)
             case "bitcast":
                 return f"({type}){args[0]}"
             case "neg" | "not":
@@ -194,29 +193,38 @@ class VectorPrinter(Printer):
         found = lane_pattern(value if value.dtype == INDEX else value.args[0], self.lane)
         if found is None:
             return None
-        shared, steps = found
         if value.op == "nonnegative":
-            least = ir.minimum(ir.maximum(-shared, min(steps)), max(steps) + 1)
+            least = ir.minimum(ir.maximum(-found.shared, found.least), found.greatest + 1)
             bound = f"{self.type(self.mask_dtype)}_of({self.scalar(scope, least)})"
-            return self.as_mask(f"{self.constants(self.mask_dtype, steps)} >= {bound}", self.mask_dtype)
+            return self.as_mask(f"{self._steps(scope, found, self.mask_dtype)} >= {bound}", self.mask_dtype)
         dtype = "int64" if value.dtype.startswith("float") else value.dtype
-        wrapped = np.array(steps).astype("int64" if dtype == INDEX else dtype).tolist()
-        total = f"{self.type(dtype)}_of({self.scalar(scope, shared)}) + {self.constants(dtype, wrapped)}"
-        return (
-            total if dtype == value.dtype else f"__builtin_convertvector({total}, {self.type(value.dtype)})"
+        total = (
+            f"{self.type(dtype)}_of({self.scalar(scope, found.shared)}) + {self._steps(scope, found, dtype)}"
         )
+        return total if dtype == value.dtype else self.convert(total, dtype, value.dtype)
 
-    def _shuffle_of(self, load: Expr) -> tuple[list[Expr], list[int]] | None:
+    def _steps(self, scope: Scope, pattern: Pattern, dtype: str) -> str:
+        """The vector of a pattern's constants."""
+        rows = np.array(pattern.rows).astype("int64" if dtype == INDEX else dtype).tolist()
+        if len(rows) == 1:
+            return self.constants(dtype, rows[0])
+        phase, table = self.scalar(scope, pattern.phase), self.new_name()
+        listed = str(rows).replace("[", "{").replace("]", "}")
+        scope.lines.append(f"static const {self.type(dtype)} {table}[] = {listed};")
+        return f"{table}[{phase}]"
+
+    def shuffle_of(self, offset: Expr) -> tuple[list[Expr], Pattern] | None:
         """The starts of the one or two whole vectors that hold all lanes of a load, and the lanes' places."""
-        found = lane_pattern(load.args[0], self.lane)
-        if found is None or self.lane not in load.axes or max(found[1]) - min(found[1]) >= 2 * self.lanes:
+        found = lane_pattern(offset, self.lane)
+        if found is None or self.lane not in offset.axes:
             return None
-        shared, steps = found
+        if found.greatest - found.least >= (2 if found.steps else 1) * self.lanes:
+            return None
         # Taps at 2 * i and 2 * i + 1 then read the same two vectors.
-        is_pairs = steps == list(range(0, 2 * self.lanes, 2))
-        shift = min(steps) - (_constant_term(shared) % 2 if is_pairs else 0)
-        picks = [step - shift for step in steps]
-        return [shared + shift + start for start in range(0, max(picks) + 1, self.lanes)], picks
+        is_pairs = found.steps == list(range(0, 2 * self.lanes, 2))
+        shift = found.least - (_constant_term(found.shared) % 2 if is_pairs else 0)
+        picks = found._replace(rows=[[step - shift for step in row] for row in found.rows])
+        return [found.shared + shift + start for start in range(0, picks.greatest + 1, self.lanes)], picks
 
     def plan_loads(self, values: Sequence[Expr], is_partial: bool) -> None:
         """Finds the vectors that `values` load and that may reach beyond their array.
@@ -225,8 +233,9 @@ class VectorPrinter(Printer):
         """
         exact, loose = set(), defaultdict(set)
         for load in loads_in(values):
-            starts, picks = self._shuffle_of(load) or ([], [])
-            if sorted(picks) == list(range(self.lanes)) and not load.attr[1] and not is_partial:
+            starts, picks = self.shuffle_of(load.args[0]) or ([], None)
+            is_whole = picks is not None and sorted(picks.steps or ()) == list(range(self.lanes))
+            if is_whole and not load.attr[1] and not is_partial:
                 exact.add((load.attr[0], starts[0]))
             for start in starts:
                 loose[load.attr[0], start - _constant_term(start)].add(_constant_term(start))
@@ -240,14 +249,17 @@ class VectorPrinter(Printer):
                 remaining = remaining[len(near) :]
 
     def _vector_load(self, scope: Scope, load: Expr) -> str | None:
-        if (found := self._shuffle_of(load)) is None:
+        if (found := self.shuffle_of(load.args[0])) is None:
             return None
-        starts, picks = found
+        starts, pattern = found
+        picks = pattern.steps
         dtype = "uint8" if load.dtype == "bool" else load.dtype
         parts = [self._whole(scope, load.attr[0], dtype, start) for start in starts]
         text = parts[0]
         bits = self.type(f"int{8 * item_size(dtype)}")
-        if bits == "i32x8" and picks == list(range(picks[0], 16, 2)):
+        if picks is None:
+            text = f"GC_PERMUTE({text}, {self._steps(scope, pattern, f'int{8 * item_size(dtype)}')})"
+        elif bits == "i32x8" and picks == list(range(picks[0], 16, 2)):
             text = f"GC_EVERY_OTHER({self.type(dtype)}, {parts[0]}, {parts[1]}, {picks[0]})"
         elif picks != list(range(self.lanes)):
             text = f"GC_SHUFFLE({bits}, {parts[0]}, {parts[-1]}, {', '.join(map(str, picks))})"

@@ -14,6 +14,18 @@
 #define GC_SHUFFLE(bits, a, b, ...) __builtin_shuffle(a, b, (bits){__VA_ARGS__})
 #endif
 
+/* A shuffle whose order is known only at run time. */
+#ifdef __clang__
+#define GC_PERMUTE(a, order)                                                                                  \
+    ({                                                                                                        \
+        __typeof__(a + a) r = a;                                                                              \
+        for (unsigned l = 0; l < sizeof r / sizeof r[0]; l++) r[l] = a[order[l]];                             \
+        r;                                                                                                    \
+    })
+#else
+#define GC_PERMUTE __builtin_shuffle
+#endif
+
 /* Lanes k, k + 2, ... of two vectors of eight 32-bit lanes. In these two steps it is twice as fast on AVX2. */
 typedef int64_t gc_pairs __attribute__((vector_size(32)));
 #define GC_EVERY_OTHER(V, a, b, k)                                                                            \

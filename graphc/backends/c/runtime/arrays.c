@@ -5,6 +5,17 @@
 /* A smaller result is copied into NumPy's own memory. */
 #define LEAST_LENT_BYTES 8192
 
+/* A vector may reach beyond a user's array as far as its pages go, which spares a short row a copy. That is
+ * not so where memory is tagged or watched. */
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !__has_feature(address_sanitizer)
+#define PAGE_BYTES 4096
+#else
+#define PAGE_BYTES 1
+#endif
+
 static const char BLOCK[] = "graphc block";
 static void **numpy;
 
@@ -30,10 +41,10 @@ int gc_is_exclusive(const PyObject *value) {
     return array->base ? PyCapsule_IsValid(array->base, BLOCK) : (array->flags & NPY_OWNS_DATA) != 0;
 }
 
-void gc_borrow(gc_frame *frame, PyObject *value, const gc_record *record) {
+int64_t gc_borrow(gc_frame *frame, PyObject *value, const gc_record *record) {
     if (!record->dtype) {
         frame->slots[record->slot] = (gc_slot){.object = value};
-        return;
+        return 0;
     }
     const ndarray *array = (const ndarray *)value;
     int64_t bytes = record->item_size;
@@ -41,7 +52,10 @@ void gc_borrow(gc_frame *frame, PyObject *value, const gc_record *record) {
         bytes *= array->extents[axis];
         if (record->extents[axis] >= 0) frame->registers[record->extents[axis]] = array->extents[axis];
     }
-    frame->slots[record->slot] = (gc_slot){array->data, (uintptr_t)array->data, (uintptr_t)array->data + bytes};
+    uintptr_t low = (uintptr_t)array->data, high = low + bytes;
+    if (bytes) low -= low % PAGE_BYTES, high += -high % PAGE_BYTES;
+    frame->slots[record->slot] = (gc_slot){array->data, low, high};
+    return bytes;
 }
 
 static void release_block(PyObject *capsule) { gc_release(PyCapsule_GetPointer(capsule, BLOCK)); }

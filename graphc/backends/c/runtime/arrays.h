@@ -23,8 +23,8 @@ static inline const gc_record *gc_next_record(const gc_record *record) {
 int gc_fits(const PyObject *value, const gc_record *record);
 /* Whether nothing but one reference can see the elements of `value`. */
 int gc_is_exclusive(const PyObject *value);
-/* Points the record's slot at `value`, which must outlive it, and sets the extents' registers. */
-void gc_borrow(gc_frame *frame, PyObject *value, const gc_record *record);
+/* Points the record's slot at `value`, which must outlive it, and sets its extents. Returns its bytes. */
+int64_t gc_borrow(gc_frame *frame, PyObject *value, const gc_record *record);
 /* A new reference to the record's value, which shares memory with nothing else. NULL if Python raised. */
 PyObject *gc_export(gc_frame *frame, const gc_record *record, int may_give_block);
 

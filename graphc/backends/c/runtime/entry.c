@@ -62,14 +62,13 @@ static int adopt(gc_frame *frame, PyObject *value, const gc_record *record) {
     host *host = frame->host;
     gc_slot *slot = &frame->slots[record->slot];
     gc_clear_slot(frame, slot);
-    gc_borrow(frame, value, record);
+    int64_t bytes = gc_borrow(frame, value, record);
     if (!record->dtype) {
         if (!host->kept) host->kept = PyList_New(0);
         return host->kept && PyList_Append(host->kept, value) == 0 ? GC_OK : GC_RAISED;
     }
-    gc_slot borrowed = *slot;
-    if (gc_fill_slot(frame, slot, borrowed.high - borrowed.low) != GC_OK) return GC_NO_MEMORY;
-    memcpy(slot->data, borrowed.data, borrowed.high - borrowed.low);
+    if (gc_fill_slot(frame, slot, bytes) != GC_OK) return GC_NO_MEMORY;
+    memcpy(slot->data, ((ndarray *)value)->data, bytes);
     return GC_OK;
 }
 
