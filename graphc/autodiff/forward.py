@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from graphc.autodiff.paths import Step, conform, in_dtype_of, is_zero, steps_between, zeros_for
+from graphc.autodiff.paths import Step, conform, in_dtype_of, is_float, is_zero, steps_between, zeros_for
 from graphc.autodiff.policy import Policy
 from graphc.autodiff.reverse import backpropagate
 from graphc.graph.basic import Variable, as_list, shaped_like
@@ -12,8 +12,13 @@ from graphc.graph.gradient_types import disconnected_type, is_disconnected, is_n
 from graphc.graph.op import MethodNotDefined, Op
 from graphc.graph.origin import extend_message, inherit_origin
 from graphc.graph.tensor import Tensor
+from graphc.graph.traversal import ancestors
 from graphc.ops import math
+from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
+
+#: The tangent of what moves only through an Op whose `R_op` gave None, which is to say "not differentiable".
+_CUT = disconnected_type()
 
 
 def transpose_gradient(op: Op, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
@@ -56,20 +61,20 @@ def propagate(results: Sequence[Any], seeds: Sequence[tuple[Any, Any]]) -> list[
 
 def _add(tangents: dict[Any, Any], variable: Any, tangent: Any) -> None:
     terms = [term for term in (tangents.get(variable), tangent) if term is not None and not is_zero(term)]
+    terms = [term for term in terms if term is not _CUT] or terms[:1]
     tangents[variable] = next(filter(is_null, terms), None) or (sum(terms[1:], terms[0]) if terms else None)
 
 
 def _step_forward(step: Step, tangents: dict[Any, Any]) -> None:
-    points = [
-        in_dtype_of(x, tangents.get(x)) if any(row) else None for x, row in zip(step.inputs, step.links)
-    ]
+    given = [tangents.get(x) if any(row) else None for x, row in zip(step.inputs, step.links)]
+    points = [None if tangent is _CUT else in_dtype_of(x, tangent) for x, tangent in zip(step.inputs, given)]
     moving = [point for point in points if point is not None]
     is_discrete = [getattr(y.type, "dtype", None) in discrete_dtypes for y in step.outputs]
     found: Sequence[Any]
     if nulls := list(filter(is_null, moving)):
         found = nulls[:1] * len(step.outputs)
     elif not moving or all(is_discrete):
-        found = [None] * len(step.outputs)
+        found = [_CUT if _CUT in given else None] * len(step.outputs)
     else:
         try:
             found = step.op.R_op(step.inputs, points)
@@ -78,12 +83,17 @@ def _step_forward(step: Step, tangents: dict[Any, Any]) -> None:
             raise
         if not isinstance(found, list | tuple) or len(found) != len(step.outputs):
             raise ValueError(f"R_op must return a list of {len(step.outputs)} tangents.{step.blame()}")
+        if not isinstance(step.op, TensorOp):
+            found = [_CUT if tangent is None else tangent for tangent in found]
     for j, (y, tangent) in enumerate(zip(step.outputs, found)):
-        if any(row[j] for row in step.links):
-            is_still = (
-                tangent is None or is_disconnected(tangent) or (is_discrete[j] and not is_null(tangent))
-            )
-            _add(tangents, y, None if is_still else conform(tangent, y, f"the tangent from {step.op}."))
+        if not any(row[j] for row in step.links):
+            continue
+        if tangent is _CUT and not is_discrete[j]:
+            _add(tangents, y, _CUT)
+        elif tangent is None or is_disconnected(tangent) or (is_discrete[j] and not is_null(tangent)):
+            _add(tangents, y, None)
+        else:
+            _add(tangents, y, conform(tangent, y, f"the tangent from {step.op}."))
 
 
 def Rop(
@@ -91,8 +101,8 @@ def Rop(
 ) -> Any:
     """The Jacobian of `f` with respect to `wrt`, times `eval_points`. Each may be a variable or a list.
 
-    A computed float that does not depend on `wrt`, such as the gradient of a linear cost, gives zeros. For
-    any other such result, the last two arguments act as their twins in `grad`.
+    A float that reads only the shapes of `wrt`, such as the gradient of a linear cost, gives zeros. For any
+    other result that does not depend on `wrt`, the last two arguments act as their twins in `grad`.
     """
     results, variables = as_list(f), as_list(wrt)
     points = [p if isinstance(p, Variable) else as_tensor_variable(p) for p in as_list(eval_points)]
@@ -104,11 +114,13 @@ def Rop(
     ]
     policy = Policy("disconnected_outputs", disconnected_outputs, return_disconnected)
     tangents = [
-        zeros_for(y) if is_disconnected(tangent) and _is_computed_float(y) else tangent
+        zeros_for(y)
+        if is_disconnected(tangent) and tangent is not _CUT and _is_float_of(y, variables)
+        else tangent
         for y, tangent in zip(results, propagate(results, list(zip(variables, points))))
     ]
     return shaped_like(f, list(map(policy.settle, tangents, results)))
 
 
-def _is_computed_float(y: Any) -> bool:
-    return y.owner is not None and isinstance(y, Tensor) and y.dtype not in discrete_dtypes
+def _is_float_of(y: Any, variables: Sequence[Any]) -> bool:
+    return is_float(y) and not set(variables).isdisjoint(ancestors([y]))

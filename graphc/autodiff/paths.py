@@ -86,6 +86,11 @@ def zeros_for(variable: Any) -> Any:
     return variable.zeros_like() if hasattr(variable, "zeros_like") else disconnected_type()
 
 
+def is_float(variable: Any) -> bool:
+    """Whether `variable` is a tensor through which a derivative can flow."""
+    return isinstance(variable, Tensor) and variable.dtype in float_dtypes
+
+
 def is_zero(derivative: Any) -> bool:
     """Whether `derivative` is known to be zero everywhere."""
     return isinstance(derivative, Tensor) and uniform_value(derivative) == 0
@@ -93,8 +98,11 @@ def is_zero(derivative: Any) -> bool:
 
 def in_dtype_of(variable: Any, derivative: Any) -> Any:
     """`derivative` as an Op gets it: one float64 in a cost must not widen all of a float32 graph."""
-    is_float = isinstance(variable, Tensor) and variable.dtype in float_dtypes
-    return cast(derivative, variable.dtype) if is_float and isinstance(derivative, Tensor) else derivative
+    return (
+        cast(derivative, variable.dtype)
+        if is_float(variable) and isinstance(derivative, Tensor)
+        else derivative
+    )
 
 
 def conform(derivative: Any, variable: Any, what: str) -> Any:

@@ -1,9 +1,9 @@
 """Reverse mode: `grad` and `Lop`."""
 
-import itertools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from graphc.autodiff.guards import Guard, union
 from graphc.autodiff.paths import Step, conform, in_dtype_of, is_zero, steps_between, zeros_for
 from graphc.autodiff.policy import NullTypeGradError, Policy
 from graphc.graph.basic import Variable, as_list, shaped_like
@@ -14,47 +14,54 @@ from graphc.graph.origin import extend_message, inherit_origin
 from graphc.graph.tensor import Tensor
 from graphc.ops import math
 from graphc.ops.base import zero_gradient
-from graphc.ops.conditional import Guard, guarded, without_guards
+from graphc.ops.conditional import IfElse, unguarded
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.create import ones_like
 
 
 class _Gradients:
-    """The terms of each variable's gradient. A variable with no terms has a gradient of zero."""
+    """The terms of each variable's gradient, by the guard under which they count. No terms mean zero.
+
+    Guards keep `ifelse` lazy: what only some sides read is differentiated only where one of them is taken.
+    """
 
     def __init__(self) -> None:
-        self.terms: dict[Any, list[Any]] = {}
+        self.terms: dict[Any, dict[Guard, Any]] = {}
+        self.nulls: dict[Any, Any] = {}
+        #: The guards of all terms, of those that are zero too.
+        self.reached: dict[Any, list[Guard]] = {}
         self.final: set[Any] = set()
+        self.always = Guard()
 
-    def add(self, variable: Any, term: Any | None) -> None:
+    def add(self, variable: Any, term: Any | None, guard: Guard) -> None:
         if variable in self.final:
             return
-        terms = self.terms.setdefault(variable, [])
-        if term is not None and not is_zero(term):
-            terms.append(term)
+        terms = self.terms.setdefault(variable, {})
+        while term is not None and (parts := unguarded(term)):
+            term, guard = parts[0], guard.on_side(*parts[1:])
+        self.reached.setdefault(variable, []).append(guard)
+        if term is not None and is_null(term):
+            self.nulls.setdefault(variable, term)
+        elif term is not None and not is_zero(term):
+            terms[guard] = terms[guard] + term if guard in terms else term
 
     def is_zero(self, variable: Any) -> bool:
-        return not self.terms.get(variable) or _is_discrete(variable)
+        """Whether nothing flows back. A small change does not move an integer."""
+        return not self.terms.get(variable) or _is_discrete(variable) or variable in self.nulls
 
-    def common_guards(self, variables: Sequence[Any]) -> list[Guard]:
-        """The conditions without which all the gradients of `variables` are zero, the outermost first."""
-        each = [without_guards(term)[0] for variable in variables for term in self.terms.get(variable, ())]
-        return [guards[0] for guards in itertools.takewhile(lambda guards: len(set(guards)) == 1, zip(*each))]
+    def guard_of(self, variables: Sequence[Any]) -> Guard:
+        """The guard without which all the gradients of `variables` are zero."""
+        guards = [guard for x in variables for guard in self.terms.get(x, ())]
+        return union(guards or [guard for x in variables for guard in self.reached.get(x, ())])
 
-    def under(self, guards: Sequence[Guard], variable: Any) -> Any:
-        """The gradient of `variable` where `guards` hold."""
-        if not guards or variable not in self.terms:
-            return self.total(variable)
-        terms = [without_guards(term, len(guards))[1] for term in self.terms[variable]]
-        return sum(terms[1:], terms[0])
-
-    def total(self, variable: Any) -> Any:
+    def total(self, variable: Any, guard: Guard) -> Any:
+        """The gradient of `variable`, where `guard` holds."""
         if variable not in self.terms:
             return disconnected_type()
-        terms = self.terms[variable]
-        if len(terms) > 1:
-            terms[:] = [next(filter(is_null, terms), None) or sum(terms[1:], terms[0])]
-        return terms[0] if terms else zeros_for(variable)
+        if variable in self.nulls or not self.terms[variable]:
+            return self.nulls.get(variable) or zeros_for(variable)
+        first, *others = [own.widen(term, guard, variable) for own, term in self.terms[variable].items()]
+        return sum(others, first)
 
 
 def _is_discrete(variable: Any) -> bool:
@@ -71,12 +78,12 @@ def backpropagate(
     found = _Gradients()
     for variable, gradient in seeds:
         if not is_disconnected(gradient):
-            found.add(variable, conform(gradient, variable, f"the one given for {variable}."))
+            found.add(variable, conform(gradient, variable, f"the one given for {variable}."), found.always)
     found.final = set(found.terms) if final else set()
     for step in reversed(steps_between(wrt, list(found.terms), set(blocked))):
         with inherit_origin(step.origin):
             _step_back(step, found)
-    return [found.total(variable) for variable in wrt]
+    return [found.total(variable, found.always) for variable in wrt]
 
 
 def _step_back(step: Step, found: _Gradients) -> None:
@@ -85,17 +92,12 @@ def _step_back(step: Step, found: _Gradients) -> None:
     ]
     if not any(reached):
         return
-    nulls = {y: term for y in step.outputs for term in found.terms.get(y, ()) if is_null(term)}
     terms: Sequence[Any] = [None] * len(step.inputs)
-    # What only one side of an ifelse reads is differentiated on that side only.
-    guards = found.common_guards(step.outputs)
-    is_all_zero = all(found.is_zero(y) or y in nulls for y in step.outputs)
+    guard = found.guard_of(step.outputs)
+    is_all_zero = all(map(found.is_zero, step.outputs))
     if not (is_all_zero and step.op.passes_zero_gradients):
-        # A small change does not move an integer, so nothing flows back through one.
         output_grads = [
-            zeros_for(y)
-            if y in found.terms and (found.is_zero(y) or y in nulls)
-            else in_dtype_of(y, found.under(guards, y))
+            zeros_for(y) if y in found.terms and found.is_zero(y) else in_dtype_of(y, found.total(y, guard))
             for y in step.outputs
         ]
         try:
@@ -109,13 +111,14 @@ def _step_back(step: Step, found: _Gradients) -> None:
     for position, (x, term, outputs) in enumerate(zip(step.inputs, terms, reached)):
         if not outputs:
             continue
-        term = next((nulls[y] for y in outputs if y in nulls), term)
+        term = next((found.nulls[y] for y in outputs if y in found.nulls), term)
+        # A term shows its side of a choice by itself, but not if it is zero.
+        is_side = isinstance(step.op, IfElse) and position > 0
+        own = guard.on_side(step.inputs[0], position <= len(step.outputs)) if is_side else guard
         if term is None and is_all_zero:
-            found.add(x, None)
+            found.add(x, None, own)
         elif not is_disconnected(term := _checked(term, x, position, step)):
-            for guard in reversed(guards) if isinstance(term, Tensor) and not is_zero(term) else ():
-                term = guarded(term, guard, x)
-            found.add(x, term)
+            found.add(x, term, own)
 
 
 def _checked(term: Any, x: Any, position: int, step: Step) -> Any:

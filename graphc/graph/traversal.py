@@ -94,7 +94,7 @@ def clone(output: Any, replace: Any = None, strict: bool = True, share_inputs: b
     outputs = as_list(output)
     memo = replacements(replace, strict, "replace")
     if not share_inputs:
-        for root in graph_inputs(outputs, memo):
-            if root not in memo and not isinstance(root, Constant):
-                memo[root] = root.clone()
+        roots = [x for x in graph_inputs(outputs, memo) if x not in memo] + graph_inputs(memo.values())
+        copies = {root: root.clone() for root in roots if not isinstance(root, Constant)}
+        memo = copies | dict(zip(memo, rebuild(memo.values(), dict(copies))))
     return shaped_like(output, rebuild(outputs, memo, strict, copy_all=True))

@@ -9,6 +9,7 @@ from graphc.graph.basic import Variable, as_list
 from graphc.graph.shared import SharedVariable
 from graphc.graph.traversal import as_pairs
 from graphc.ops.convert import as_tensor_variable
+from graphc.ops.math import cast
 
 
 class OrderedUpdates(OrderedDict[Any, Any]):
@@ -70,6 +71,8 @@ def parse_output(entry: Any) -> Tapped | None:
     output = Tapped(as_tensor_variable(initial), [-1] if taps is None else list(map(int, as_list(taps))))
     if any(tap >= 0 for tap in output.taps):
         raise ValueError(f"The taps of an output must lie in the past, below 0, but they are {output.taps}.")
+    if len(set(output.taps)) < len(output.taps):
+        raise ValueError(f"The taps of an output must differ, but they are {output.taps}.")
     return output if output.taps else None
 
 
@@ -90,7 +93,7 @@ def parse_returned(returned: Any) -> tuple[list[Any], list[tuple[Any, Any]], lis
         if stop:
             raise ValueError("until(...) must be the last thing that the step function returns.")
         if isinstance(item, until):
-            stop.append(item.condition)
+            stop.append(cast(item.condition, "bool"))
         elif _is_updates(item):
             updates += as_pairs(item, "updates")
         else:

@@ -2,13 +2,14 @@
 
 import copy
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 from graphc.graph.basic import Apply, Constant
+from graphc.graph.equality import equal_computations
 from graphc.graph.evaluate import Evaluator
 from graphc.graph.fgraph import FunctionGraph
-from graphc.graph.traversal import rebuild, toposort
+from graphc.graph.traversal import graph_inputs, rebuild, toposort
 from graphc.ops.base import TensorOp
 
 
@@ -55,6 +56,20 @@ class Body:
         """The outputs, built anew on other inputs."""
         return rebuild(self.outputs, dict(zip(self.inputs, inputs, strict=True)), copy_all=True)
 
+    def __eq__(self, other: Any) -> bool:
+        if not isinstance(other, Body) or hash(self) != hash(other):
+            return False
+        return equal_computations(self.outputs, other.outputs, self.inputs, other.inputs)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @functools.cached_property
+    def _hash(self) -> int:
+        ops = [node.op for node in self.nodes if type(node.op).__hash__ is not None]
+        constants = [x.signature() for x in graph_inputs(self.outputs) if isinstance(x, Constant)]
+        return hash((frozenset(ops), frozenset(constants), *[x.type for x in self.inputs + self.outputs]))
+
     def __getstate__(self) -> dict[str, Any]:
         return {"inputs": self.inputs, "outputs": self.outputs}
 
@@ -90,6 +105,15 @@ class GraphOp(TensorOp):
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
         for cell, value in zip(output_storage, self.compute(*inputs), strict=True):
             cell[0] = value
+
+
+def depending_on(variables: Iterable[Any], nodes: Sequence[Apply]) -> set[Any]:
+    """`variables`, and all that the sorted `nodes` compute from them."""
+    found = set(variables)
+    for node in nodes:
+        if not found.isdisjoint(node.inputs):
+            found.update(node.outputs)
+    return found
 
 
 def captured(outputs: Sequence[Any], is_inside: Callable[[Any], bool]) -> list[Any]:

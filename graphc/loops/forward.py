@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphc.autodiff.forward import propagate
-from graphc.autodiff.paths import zeros_for
+from graphc.autodiff.paths import is_float, zeros_for
 from graphc.graph.gradient_types import is_disconnected, is_null
 from graphc.loops.loop import Loop, make_loop, row_variable
-from graphc.loops.reverse import is_float
 from graphc.ops.math import cast
 
 

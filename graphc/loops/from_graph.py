@@ -23,7 +23,8 @@ class OpFromGraph(GraphOp):
     `rop_overrides` `(inputs, eval_points)`. Compiling always inlines the graph, whatever `inline` says.
     """
 
-    __props__ = ("bodies",)
+    # Two of them may have one graph and different derivatives.
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __init__(
         self,
@@ -76,7 +77,7 @@ class OpFromGraph(GraphOp):
                 position in sources or (is_overridden and position < self.input_count)
                 for sources in self.bodies[0].links
             ]
-            for position in range(len(node.inputs))
+            for position in range(len(self.bodies[0].inputs))
         ]
         return found if self._pattern is None else [*self._pattern, *found[len(self._pattern) :]]
 

@@ -7,7 +7,7 @@ from graphc.graph.basic import Apply
 from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import toposort
 from graphc.ir.expr import walk
-from graphc.loops.body import GraphOp
+from graphc.loops.body import GraphOp, depending_on
 from graphc.loops.loop import Inputs
 from graphc.ops.base import Inference
 from graphc.ops.conditional import certain_nodes
@@ -15,6 +15,7 @@ from graphc.ops.create import Alloc
 from graphc.ops.elemwise import Elemwise
 from graphc.ops.gradient_control import ViewOp
 from graphc.ops.indexing import Subtensor
+from graphc.ops.print import Print
 from graphc.ops.shape import DimShuffle, Reshape, Shape, StaticShape
 
 _VIEWS = (Alloc, DimShuffle, Reshape, Shape, StaticShape, Subtensor, ViewOp)
@@ -22,14 +23,21 @@ _QUICK = {"add", "sub", "mul", "neg", "sqr", "abs", "switch", "maximum", "minimu
 _QUICK |= {"lt", "le", "gt", "ge", "eq", "neq", "and", "or", "invert"}
 
 
-def with_fixed_shapes(inner: Inputs, others: Sequence[Any], nodes: Sequence[Apply]) -> set[Any]:
-    """The variables whose shape is provably the same in every step, so that they can be stacked."""
+def with_fixed_shapes(inputs: Sequence[Any], constants: Sequence[Any], nodes: Sequence[Apply]) -> set[Any]:
+    """The variables whose shape is provably the same in every step, so that they can be stacked.
+
+    `inputs` have such shapes. So have extents that are read from those of them that are `constants`.
+    """
     b = Inference(checks=False)
-    arrays = {x: b.declare(x) for x in [*inner.states, *inner.sequences, *inner.constants, *others]}
+    arrays = {x: b.declare(x) for x in inputs}
     fixed = {extent for array in arrays.values() for extent in array.shape}
-    constants = {arrays[x] for x in inner.constants}
-    b.follow(nodes, arrays)
-    fixed.update(symbol for symbol, (array, _) in b.reads.items() if array in constants)
+    for node in nodes:
+        if isinstance(node.op, Print) and node.inputs[0] in arrays:
+            arrays[node.outputs[0]] = arrays[node.inputs[0]]
+        else:
+            b.follow([node], arrays)
+    unchanging = {arrays[x] for x in constants}
+    fixed.update(symbol for symbol, (array, _) in b.reads.items() if array in unchanging)
     return {
         variable
         for variable, array in arrays.items()
@@ -51,38 +59,38 @@ def _is_quick(node: Apply) -> bool:
     return isinstance(node.op, _VIEWS) or name in _QUICK or name.startswith("cast_")
 
 
-def values_to_save(
-    inner: Inputs, cotangents: Sequence[Any], results: Sequence[Any], fixed: set[Any]
-) -> list[Any]:
+def values_to_save(inner: Inputs, own: Sequence[Any], results: Sequence[Any], fixed: set[Any]) -> list[Any]:
     """The variables of the forward step that `results`, the backward step, should read from stacks.
+
+    `own` are the backward step's own inputs, and `fixed` the variables that can be stacked.
 
     What is quick to compute from saved values and inputs is not saved. Nor is what an inner loop gives:
     that keeps the memory of nested loops at the sum of their lengths, not the product. Nor is what only one
     side of an `ifelse` needs, since saving it would compute it in every step.
     """
     nodes = toposort(results)
-    backward, varying = set(cotangents), {*inner.states, *inner.sequences}
-    needed, certain = set(results), certain_nodes(nodes, results)
-    for node in nodes:
-        if not backward.isdisjoint(node.inputs):
-            backward.update(node.outputs)
-        elif not varying.isdisjoint(node.inputs):
-            varying.update(node.outputs)
+    # An effect happens in each step, and should not happen again on the way back.
+    effects = [y for node in nodes if node.op.has_effects for y in node.outputs]
+    forward = depending_on([*inner.states, *inner.sequences, *effects], nodes) - depending_on(own, nodes)
+    savable = {
+        node
+        for node in certain_nodes(nodes, results)
+        if forward.issuperset(node.outputs) and fixed.issuperset(node.outputs)
+        if not isinstance(node.op, (GraphOp, *_VIEWS))
+    }
 
-    def can_save(node: Apply) -> bool:
-        return (
-            node in certain and fixed.issuperset(node.outputs) and not isinstance(node.op, (GraphOp, *_VIEWS))
-        )
-
+    # From the results back: what would be read, if all that can be saved were.
+    read = set(results)
     for node in reversed(nodes):
-        is_recomputed = node.outputs[0] in backward or not can_save(node)
-        if is_recomputed and not needed.isdisjoint(node.outputs):
-            needed.update(_element_inputs(node))
-    costly: set[Any] = set()
-    saved = []
+        if node not in savable and not read.isdisjoint(node.outputs):
+            read.update(_element_inputs(node))
+
+    # From the inputs on: of those, save the ones that would take a slow Op to compute again.
+    saved: list[Any] = []
+    slow: set[Any] = set()
     for node in nodes:
-        if node.outputs[0] in varying and not (_is_quick(node) and costly.isdisjoint(_element_inputs(node))):
-            kept = [y for y in node.outputs if y in needed and can_save(node)]
+        if node.outputs[0] in forward and not (_is_quick(node) and slow.isdisjoint(_element_inputs(node))):
+            kept = [y for y in node.outputs if y in read and node in savable]
             saved += kept
-            costly.update(y for y in node.outputs if y not in kept)
+            slow.update(y for y in node.outputs if y not in kept)
     return saved

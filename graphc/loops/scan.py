@@ -10,10 +10,11 @@ from graphc.graph.fgraph import MissingInputError
 from graphc.graph.shared import SharedVariable
 from graphc.graph.traversal import ancestors, toposort
 from graphc.loops.arguments import OrderedUpdates, Tapped, parse_output, parse_returned, parse_sequence
-from graphc.loops.body import captured
+from graphc.loops.body import captured, depending_on
 from graphc.loops.loop import make_loop, row_variable
 from graphc.ops import math
 from graphc.ops.convert import as_integer, as_tensor_variable
+from graphc.ops.create import uniform_value
 from graphc.ops.shape import extent
 
 
@@ -61,20 +62,29 @@ def scan(
 
     states: list[tuple[Any, Any, Any]] = []
     for position, (past, values) in enumerate(zip(pasts, firsts)):
-        if past:
+        if past and uniform_value(count) == 1:
+            # Nothing is fed back, so the output may have any type.
+            states += zip(past, values, past)
+        elif past:
             outputs[position] = _as_state(outputs[position], past[-1], position)
             states += zip(past, values, [*past[1:], outputs[position]])
     changing = _all_updates(updates, outputs + stop, start)
     states += [(variable, variable, value) for variable, value in changing.items()]
 
     results = [*[value for _, _, value in states], *outputs, *stop]
-    inside = _depending_on([x for x in changing if x.serial < start], results, passed)
+    # The body holds what the step built, and what was built earlier on a variable that the step updates.
+    updated = [x for x in changing if x.serial < start]
+    inside = depending_on(updated, toposort(results, passed)) if updated else set()
     own = {*slices, *[inner for inner, _, _ in states]}
     constants = captured(
         results, lambda x: x in own or x in inside or (x.owner is not None and x.serial > start)
     )
     if strict:
         _check_passed(constants, passed, start)
+    # What was passed counts as used, so that it can be an input of a function.
+    constants += dict.fromkeys(
+        x for x in passed if not isinstance(x, Constant | SharedVariable) and x not in constants
+    )
     if not states and not outputs:
         return [] if return_list else None, OrderedUpdates()
     loop = make_loop(
@@ -158,14 +168,6 @@ def _all_updates(given: Sequence[tuple[Any, Any]], outputs: Sequence[Any], start
         found.update({x: x.type.filter_variable(x.default_update) for x in new})
         pending = [found[x] for x in new]
     return found
-
-
-def _depending_on(variables: Sequence[Any], results: Sequence[Any], passed: Sequence[Any]) -> set[Any]:
-    """What is computed from `variables` on the way to `results`, other than through `passed`."""
-    affected = set(variables)
-    for node in toposort(results, passed) if variables else ():
-        affected.update(() if affected.isdisjoint(node.inputs) else node.outputs)
-    return affected
 
 
 def _check_passed(constants: Sequence[Any], passed: Sequence[Any], start: int) -> None:

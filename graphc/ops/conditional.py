@@ -8,16 +8,13 @@ from typing import Any
 import numpy as np
 
 from graphc.graph.basic import Apply, Variable, as_list, shaped_like
-from graphc.graph.gradient_types import disconnected_type
+from graphc.graph.gradient_types import is_disconnected, is_null
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
 from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.convert import as_tensor_variable
-from graphc.ops.create import uniform_value
+from graphc.ops.create import uniform_value, zeros
 from graphc.ops.math import cast
-
-#: A condition, and whether it must hold or fail.
-Guard = tuple[Any, bool]
 
 
 def choose(b: Builder, condition: Array, *sides: Callable[[], list[Array]]) -> list[Array]:
@@ -30,12 +27,15 @@ class IfElse(TensorOp):
     """`IfElse(n)(condition, *if_true, *if_false)` gives one of the two lists of `n` values.
 
     In a graph both lists are ordinary inputs. Compiling moves what only one of them needs into a branch.
+    `as_view`, `gpu` and `name` have no effect.
     """
 
     __props__ = ("n_outs",)
     data_inputs = slice(1, None)
 
-    def __init__(self, n_outs: int) -> None:
+    def __init__(
+        self, n_outs: int, as_view: bool = False, gpu: bool = False, name: str | None = None
+    ) -> None:
         self.n_outs = n_outs
 
     def make_node(self, condition: Any, *values: Any) -> Apply:
@@ -55,18 +55,19 @@ class IfElse(TensorOp):
             cell[0] = value
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        # The condition moves the result, in steps: its gradient is zero, not disconnected.
         outputs = range(self.n_outs)
-        return [[False] * self.n_outs] + [[i == j for j in outputs] for i in outputs] * 2
+        return [[True] * self.n_outs] + [[i == j for j in outputs] for i in outputs] * 2
 
     def L_op(self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
-        guards = [(inputs[0], True)] * self.n_outs + [(inputs[0], False)] * self.n_outs
-        terms = zip(list(output_grads) * 2, guards, inputs[1:])
-        return [
-            disconnected_type(),
-            *[guarded(g, guard, x) if isinstance(g, Tensor) else g for g, guard, x in terms],
-        ]
+        condition, *values = inputs
+        sides = [True] * self.n_outs + [False] * self.n_outs
+        terms = zip(list(output_grads) * 2, sides, values)
+        return [zero_gradient(condition), *[guarded(g, condition, holds, x) for g, holds, x in terms]]
 
     def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+        if not all(isinstance(x, Tensor) for x in inputs):
+            return super().R_op(inputs, eval_points)
         points = [point or zero_gradient(x) for point, x in zip(eval_points[1:], inputs[1:])]
         dtypes = [np.result_type(a.dtype, b.dtype) for a, b in zip(points, points[self.n_outs :])]
         return self.make_node(inputs[0], *map(cast, points, dtypes * 2)).outputs
@@ -93,23 +94,28 @@ def ifelse(condition: Any, then_branch: Any, else_branch: Any, name: str | None 
     return shaped_like(then_branch, IfElse(len(if_true)).make_node(condition, *if_true, *if_false).outputs)
 
 
-def guarded(gradient: Any, guard: Guard, variable: Any) -> Any:
-    """`gradient` under `guard`, and otherwise zeros shaped like `variable`."""
-    sides = [gradient, variable.zeros_like(gradient.dtype)]
-    return ifelse(guard[0], *(sides if guard[1] else sides[::-1]))
+def guarded(gradient: Any, condition: Any, holds: bool, variable: Any) -> Any:
+    """`gradient` if the truth of `condition` is `holds`, and otherwise zeros shaped like `variable`."""
+    if is_disconnected(gradient) or is_null(gradient) or uniform_value(gradient) == 0:
+        return gradient
+    if isinstance(variable, Tensor):
+        nothing = variable.zeros_like(gradient.dtype)
+    else:
+        # A sparse matrix may have a dense gradient.
+        nothing = (
+            zeros(variable.shape, gradient.dtype) if isinstance(gradient, Tensor) else variable.zeros_like()
+        )
+    return ifelse(condition, gradient, nothing) if holds else ifelse(condition, nothing, gradient)
 
 
-def without_guards(gradient: Any, most: int = -1) -> tuple[tuple[Guard, ...], Any]:
-    """Undoes `guarded`, `most` times if given: the guards, the outermost first, and what they let through."""
-    guards: list[Guard] = []
-    while len(guards) != most and gradient.owner is not None and gradient.owner.op == IfElse(1):
-        condition, if_true, if_false = gradient.owner.inputs
-        if uniform_value(if_true) != 0 and uniform_value(if_false) != 0:
-            break
-        holds = bool(uniform_value(if_false) == 0)
-        guards.append((condition, holds))
-        gradient = if_true if holds else if_false
-    return tuple(guards), gradient
+def unguarded(gradient: Any) -> tuple[Any, Any, bool] | None:
+    """The first three arguments of the call of `guarded` that would give `gradient`, if there is one."""
+    if gradient.owner is None or gradient.owner.op != IfElse(1) or not isinstance(gradient, Tensor):
+        return None
+    condition, if_true, if_false = gradient.owner.inputs
+    if uniform_value(if_false) == 0:
+        return if_true, condition, True
+    return (if_false, condition, False) if uniform_value(if_true) == 0 else None
 
 
 def sides_of(node: Apply) -> tuple[list[Any], list[Any]]:

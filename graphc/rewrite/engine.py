@@ -12,7 +12,8 @@ from graphc.graph.tensor import Tensor
 from graphc.loops.body import Body, GraphOp
 from graphc.ops.elemwise import Elemwise
 from graphc.ops.shape import with_static_shape
-from graphc.rewrite.structure import inline_graphs, make_branches_lazy
+from graphc.rewrite.laziness import make_branches_lazy
+from graphc.rewrite.structure import inline_graphs
 
 STAGES = ("merge", "canonicalize", "stabilize", "specialize", "device", "fusion")
 

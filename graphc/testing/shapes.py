@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from graphc.compile.builders import OpFromGraph
 from graphc.compile.function import function
 from graphc.compile.mode import Mode, get_mode
 from graphc.graph.basic import Apply
@@ -96,7 +97,8 @@ class InferShapeTester(unittest.TestCase):
         if check_topo:
             if any(isinstance(node.op, cls) for node in of_shapes.maker.fgraph.toposort()):
                 raise AssertionError(f"The shapes cannot be had without running {cls}.")
-            if not any(isinstance(node.op, cls) for node in of_values.maker.fgraph.toposort()):
+            is_inlined = cls is OpFromGraph
+            if not is_inlined and not any(isinstance(n.op, cls) for n in of_values.maker.fgraph.toposort()):
                 raise AssertionError(f"No {cls} computes the outputs.")
         nodes = [node for node in toposort(outputs, inputs) if isinstance(node.op, cls)]
         check_infer_shape(inputs, nodes, [numeric_inputs])

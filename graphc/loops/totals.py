@@ -1,0 +1,114 @@
+"""Sums the gradient of a loop's constant over the steps, doing what is linear once, after the loop.
+
+So `x[t].T @ g[t]` becomes one matrix product of two stacks, and not a product and a sum in each step.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from graphc.autodiff.paths import is_zero
+from graphc.graph.basic import next_serial
+from graphc.graph.traversal import rebuild, toposort
+from graphc.loops.body import captured
+from graphc.loops.loop import make_loop
+from graphc.ops import math
+from graphc.ops.create import uniform_value
+from graphc.ops.indexing import IncSubtensor, Subtensor
+from graphc.ops.matching import operands_of
+from graphc.ops.products import Dot, dot
+from graphc.ops.selection import INTEGER
+from graphc.ops.shape import DimShuffle, StaticShape, extents, patternbroadcast
+
+#: Builds a variable outside the loop, once the loop's outputs exist.
+Later = Callable[[], Any]
+#: A sum is taken apart to this depth, which bounds the recursion.
+MOST_LEVELS = 100
+
+
+@dataclass
+class Totals:
+    """Takes the terms of one step apart. The two callbacks ask the backward loop for what it must provide."""
+
+    #: All steps' values of a variable, along a new first axis.
+    stack: Callable[[Any], Later]
+    #: The sum of a variable over the steps, given a variable outside of the same shape.
+    accumulate: Callable[[Any, Any], Later]
+    #: The variables whose shape is the same in each step, and those whose value may not be.
+    fixed: set[Any]
+    varying: set[Any]
+    #: For each constant of the body, its value outside.
+    outside: Mapping[Any, Any]
+    #: For each term that is worth taking apart: how many levels it has.
+    _levels: dict[Any, int] = field(default_factory=dict)
+
+    def total(self, term: Any, model: Any, count: Any) -> Later:
+        """The sum of `term` over `count` steps. It has the shape of `model`."""
+        nodes = toposort([term])
+        for node in nodes:
+            if 0 < (levels := self._count_levels(node.outputs[0])) <= MOST_LEVELS:
+                self._levels[node.outputs[0]] = levels
+        total = self._total(term, model)
+        deferred = [node.op for node in nodes if node.outputs[0] in self._levels]
+        has_index = any(isinstance(op, IncSubtensor) and INTEGER in op.pattern for op in deferred)
+        if term in self._levels and has_index and not uniform_value(count):
+            return lambda: _unless_empty(count, total, model.zeros_like(term.dtype))
+        return total
+
+    def _count_levels(self, term: Any) -> int:
+        """0, unless `term` is linear in a product, or in an increment of the same elements in each step."""
+        op, operands = term.owner.op, term.owner.inputs
+        if isinstance(op, IncSubtensor):
+            target, value, *key = operands
+            if not is_zero(target) or not self.varying.isdisjoint(key):
+                return 0
+            is_whole = Subtensor(op.pattern)(target, *key).broadcastable == value.broadcastable
+            return 1 + self._levels.get(value, 0) if is_whole else 0
+        is_sum = operands_of(term, math.add) or operands_of(term, math.neg)
+        is_plain_sum = is_sum and all(x.broadcastable == term.broadcastable for x in operands)
+        if is_plain_sum or isinstance(op, DimShuffle | StaticShape):
+            deepest = max(self._levels.get(operand, 0) for operand in operands)
+            return deepest + 1 if deepest else 0
+        return int(self._is_product(term))
+
+    def _is_product(self, term: Any) -> bool:
+        """Whether `term` is a product of two matrices, or of a column and a row."""
+        if factors := operands_of(term, math.mul):
+            is_product = [x.broadcastable for x in factors] == [(False, True), (True, False)]
+        else:
+            is_product = bool(operands_of(term, Dot)) and term.ndim == 2
+        return is_product and self.fixed.issuperset(term.owner.inputs)
+
+    def _total(self, term: Any, model: Any) -> Later:
+        if term not in self._levels:
+            return self.accumulate(term, model)
+        op, operands = term.owner.op, term.owner.inputs
+        if self._is_product(term):
+            left, right = self.stack(operands[0].T), self.stack(operands[1])
+            return lambda: dot(_as_matrix(left()).T, _as_matrix(right()))
+        if isinstance(op, IncSubtensor):
+            key = rebuild(operands[2:], dict(self.outside))
+            part = self._total(operands[1], Subtensor(op.pattern)(model, *key))
+            return lambda: op(model.zeros_like(term.dtype), part(), *key)
+        if isinstance(op, DimShuffle):
+            # Its gradient shuffles the axes back.
+            (model,) = op.gradients(patternbroadcast(model, term.broadcastable), term, operands[0])
+        parts = [self._total(operand, model) for operand in operands]
+        return lambda: op(*[patternbroadcast(part(), x.broadcastable) for part, x in zip(parts, operands)])
+
+
+def _unless_empty(count: Any, total: Later, zeros: Any) -> Any:
+    """`total()`, or `zeros` after no steps: an index that no step has checked may be out of range.
+
+    This is a loop of at most one step, because an `ifelse` would draw the backward loop into its side.
+    """
+    start = next_serial()
+    value = total()
+    operands = captured([value], lambda x: x.owner is not None and x.serial > start)
+    states, constants = [(zeros.type(), zeros, value)], [(x, x) for x in operands]
+    return make_loop(math.minimum(count, 1), states, [], constants, [], name="total").states[0]
+
+
+def _as_matrix(stack: Any) -> Any:
+    steps, rows, columns = extents(stack)
+    return stack.reshape((steps * rows, columns))

@@ -1,0 +1,75 @@
+"""`OpFromGraph`, and its overrides."""
+
+import pickle
+
+import pytest
+
+import graphc
+import graphc.tensor as T
+from graphc import Rop, function, grad, scan, shared
+from graphc.compile.builders import OpFromGraph
+from graphc.gradient import DisconnectedInputError, DisconnectedType, NullType, NullTypeGradError
+from graphc.ifelse import ifelse
+
+a, b, g = T.dscalars("a", "b", "g")
+
+
+def product(**overrides):
+    return OpFromGraph([a, b], [a * b], **overrides)(a, b)
+
+
+#: Overrides, and the gradients that they give `a * b` at (2, 3).
+GRADIENTS = [
+    ({}, [3, 2]),
+    ({"grad_overrides": lambda inputs, grads: [grads[0] * 10, inputs[1]]}, [10, 3]),
+    ({"grad_overrides": OpFromGraph([a, b, g], [g * 7, a + b])}, [7, 5]),
+    ({"grad_overrides": [lambda inputs, grads: grads[0] * 10, "default"]}, [10, 2]),
+    ({"grad_overrides": ["default", None]}, [3, 0]),
+    ({"lop_overrides": lambda inputs, outputs, grads: [outputs[0], grads[0]]}, [6, 1]),
+]
+
+
+def test_overrides(mode, assert_close):
+    gradients = [T.stack(grad(product(**overrides), [a, b])) for overrides, _ in GRADIENTS]
+    tangents = [
+        Rop(product(rop_overrides=override), [a, b], [b, b])
+        for override in ("default", lambda inputs, points: [points[0] * 100], [None])
+    ]
+    found = function([a, b], gradients + tangents, mode)(2, 3)
+    assert_close(found, [*[expected for _, expected in GRADIENTS], 15, 300, 0])
+
+
+def test_null_and_disconnected_overrides():
+    y = product(grad_overrides=[NullType()(), DisconnectedType()()])
+    with pytest.raises(NullTypeGradError):
+        grad(y, a)
+    with pytest.raises(DisconnectedInputError):
+        grad(y, b)
+
+
+def test_an_override_holds_inside_a_loop(mode):
+    rounded, x = OpFromGraph([a], [T.floor(a)], grad_overrides=lambda inputs, grads: grads), T.dvector()
+    stack, _ = scan(lambda e, h: rounded(h * e), x, b)
+    assert function([x, b], grad(stack[-1], x), mode)([2.5, 1.5], 1).tolist() == [1.5, 2]
+
+
+def test_shared_variables_nesting_and_pickling(mode, assert_close):
+    w = shared(5.0)
+    inner = OpFromGraph([a], [a * w])
+    y = OpFromGraph([a], [inner(inner(a))], inline=True)(b)
+    twin_b, twin_w, twin = pickle.loads(pickle.dumps([b, w, y]))
+    assert_close(function([twin_b], [twin, *grad(twin, [twin_b, twin_w])], mode)(2), [50, 25, 20])
+
+
+def test_a_choice_inside_is_lazy(mode, logged, assert_close):
+    y = OpFromGraph([a, b], [ifelse(a > 0, b, a)])(a, logged(a))
+    assert_close(function([a], [y, grad(y, a)], mode)(-1), [-1, 1])
+
+
+def test_bad_graphs():
+    with pytest.raises(graphc.MissingInputError):
+        OpFromGraph([a], [a * b])
+    with pytest.raises(TypeError, match="neither constant nor shared"):
+        OpFromGraph([shared(1.0)], [a])
+    with pytest.raises(ValueError, match="takes 2 inputs"):
+        OpFromGraph([a, b], [a * b])(a)
