@@ -11,6 +11,7 @@ import scipy.sparse
 import graphc
 import graphc.tensor as T
 from graphc import sparse
+from graphc.ifelse import ifelse
 from graphc.ops.sparse.kernels import SampledProduct, SparseProduct
 
 FORMATS = ["csr", "csc"]
@@ -129,8 +130,7 @@ def test_properties_are_those_stored(mode, rng):
     assert not any(np.shares_memory(a.data, data) for data in (found[0], again.data))
 
 
-@pytest.mark.parametrize("format", FORMATS)
-def test_linear_operations_give_the_gradient_of_every_element(format, mode, rng):
+def test_linear_operations_give_the_gradient_of_every_element(mode, rng):
     w = rng.normal(size=(4, 2))
 
     def cost(library, x, m, stack):
@@ -139,8 +139,8 @@ def test_linear_operations_give_the_gradient_of_every_element(format, mode, rng)
             (library.dot(y[1:], w) ** 2).sum() + (x * x).sum() + (x.sum(0) ** 2).sum() + ((x + m) ** 2).sum()
         )
 
-    x, m, d = sparse.matrix(format, dtype="float64"), T.dmatrix(), T.dmatrix()
-    from_dense = getattr(sparse, f"{format}_from_dense")
+    x, m, d = sparse.csr_matrix(dtype="float64"), T.dmatrix(), T.dmatrix()
+    from_dense = sparse.csc_from_dense
     costs = [cost(sparse, x, m, sparse.vstack), cost(sparse, from_dense(d), m, sparse.vstack)]
     outputs = [
         *graphc.grad(costs[0], [x, m]),
@@ -149,7 +149,7 @@ def test_linear_operations_give_the_gradient_of_every_element(format, mode, rng)
     ]
     plain = cost(T, d, m, T.concatenate)
     expected = [*graphc.grad(plain, [d, m, d]), graphc.Rop(plain, d, m)]
-    a, values = random_matrix(rng, (3, 4), format), rng.normal(size=(3, 4))
+    a, values = random_matrix(rng, (3, 4), "csr"), rng.normal(size=(3, 4))
     wanted = graphc.function([d, m], expected, "FAST_COMPILE")(a.toarray(), values)
     assert_all_close(graphc.function([x, d, m], outputs, mode)(a, a.toarray(), values), wanted)
 
@@ -205,6 +205,31 @@ def test_shared_variables_and_constants(mode):
     assert s.type == sparse.SparseType("csc", "float64")
     assert [step(), step()] == [21, -38]
     assert s.get_value().toarray().tolist() == [[0, -10], [3, 0]]
+
+
+def test_loops(mode):
+    data, h = T.dvector(), T.dvector()
+
+    def matrix():
+        return sparse.CSR(data, [1, 0], [0, 1, 2], (2, 2))
+
+    x = matrix()
+    outside = graphc.scan(lambda h: x @ h, outputs_info=h, n_steps=2)[0][-1].sum()
+    inside = graphc.scan(lambda h: sparse.structured_dot(matrix(), h), outputs_info=h, n_steps=2)[0][-1].sum()
+    f = graphc.function([data, h], [outside, graphc.grad(outside, h), graphc.grad(inside, data)], mode)
+    assert [value.tolist() for value in f([2, 3], [1, 10])] == [66, [6, 6], [33, 22]]
+    with pytest.raises(graphc.gradient.NullTypeGradError, match="inside its body"):
+        graphc.grad(outside, data)
+
+
+def test_branches(mode):
+    x, flag = sparse.csr_matrix(dtype="float64"), T.bscalar()
+    cost = ifelse(flag, sparse.structured_dot(x, [1, 2]).sum(), 0.1)
+    f = graphc.function([x, flag], graphc.grad(cost, x), mode)
+    assert [as_array(f(np.eye(2), value)).tolist() for value in (1, 0)] == [
+        [[1, 0], [0, 2]],
+        [[0, 0], [0, 0]],
+    ]
 
 
 MALFORMED = [

@@ -17,7 +17,11 @@ static int check_pattern(void *const *arrays, const int64_t *parameters) {
     for (int64_t row = 0; row < rows; row++) is_bad |= indptr[row] > indptr[row + 1];
     if (is_bad) return BAD_INDPTR;
     uint32_t columns = smaller(parameters[1], INT32_MAX);
-    for (int64_t k = 0; k < count; k++) is_bad |= (uint32_t)indices[k] >= columns;
+    int64_t k = 0;
+    /* Compilers vectorise a loop of a fixed length. */
+    for (; k + 256 <= count; k += 256)
+        for (int i = 0; i < 256; i++) is_bad |= (uint32_t)indices[k + i] >= columns;
+    for (; k < count; k++) is_bad |= (uint32_t)indices[k] >= columns;
     return is_bad ? BAD_INDICES : GC_OK;
 }
 
