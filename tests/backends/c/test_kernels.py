@@ -84,3 +84,25 @@ def test_no_name_reaches_the_c(optimizer):
     with pytest.raises(AssertionError) as caught:
         f([-1, 2])
     assert name in str(caught.value)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("divisor", [2, 3, 5])
+def test_a_divided_position_is_right_at_each_phase(dtype, divisor):
+    x, shift, count = T.vector(dtype=dtype), T.lscalar(), T.lscalar()
+    spread = graphc.function([x, shift, count], graphc.nn.unpool(x, (divisor,))[shift:][:count] + 1)
+    values = np.arange(40, dtype=dtype)
+    for start in range(2 * divisor):
+        for length in (1, 8, 37):
+            np.testing.assert_array_equal(
+                spread(values, start, length), values.repeat(divisor)[start:][:length] + 1
+            )
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "uint32", "int64"])
+def test_division_by_a_constant_rounds_down(dtype):
+    x, limits = T.vector(dtype=dtype), np.iinfo(dtype)
+    values = np.array([limits.min, limits.max, *range(max(limits.min, -20), 21)], dtype)
+    divisors = np.array([1, 2, 7, limits.max], dtype)
+    found = graphc.function([x], [part for divisor in divisors for part in divmod(x, divisor)])(values)
+    np.testing.assert_array_equal(found, [part for divisor in divisors for part in divmod(values, divisor)])
