@@ -107,7 +107,9 @@ class Program:
         if dtype == "bool":
             return np.asarray(data > 0)
         if dtype in FLOATS:
-            data, extremes = np.asarray(data / 4, dtype), [np.nan, np.inf, -np.inf]
+            # Beside an infinity, rounding decides between NaN and infinity.
+            infinities = [np.inf, -np.inf] * all(value.is_exact for value in self.values)
+            data, extremes = np.asarray(data / 4, dtype), [np.nan, *infinities]
         else:
             data, extremes = np.asarray(data).astype(dtype), [np.iinfo(dtype).min, np.iinfo(dtype).max]
         if data.size and (is_wild or dtype not in FLOATS):
