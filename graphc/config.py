@@ -46,7 +46,7 @@ def _default_cache_dir() -> str:
 
 
 SETTINGS: dict[str, Setting] = {
-    "floatX": _choice("float64", "float32"),
+    "floatX": _choice("float64", "float32", "float16"),
     "device": _choice("cpu"),
     "mode": Setting("FAST_RUN", _mode),
     "optimizer_including": Setting(""),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from graphc import ir
+from graphc.backends.float16 import without_float16
 from graphc.ir import INDEX, Expr
 from graphc.ir.elementary import EXPANSIONS
 from graphc.ir.expr import node, walk
@@ -11,7 +12,8 @@ from graphc.ir.scalar import bitcast, rewrite
 
 def expand(values: Sequence[Expr], memo: dict[Expr, Expr] | None = None) -> list[Expr]:
     """`values` with the functions that have an expansion written out, and with portable conversions."""
-    memo = {} if memo is None else memo
+    if memo is None:
+        values, memo = without_float16(values), {}
     for part in walk(values, memo.__contains__):
         # An expansion sees its operands as they were written, since their form may allow a shortcut.
         is_known = part.op == "call" and part.attr in EXPANSIONS

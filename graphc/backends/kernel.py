@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from graphc.backends.float16 import stored_dtype
 from graphc.backends.inlining import offset_of, operations
 from graphc.backends.work import Block, Stage
 from graphc.ir import INDEX, Array, Expr, polynomial, product
@@ -146,7 +147,7 @@ class Names:
 
     def operand(self, array: Array) -> Operand:
         """The kernel's name for `array`."""
-        return self.operands.setdefault(array, Operand(len(self.operands), array.dtype))
+        return self.operands.setdefault(array, Operand(len(self.operands), stored_dtype(array.dtype)))
 
     def parameter(self, extent: Expr) -> Expr:
         """`extent` as a constant, plus a constant times a parameter."""

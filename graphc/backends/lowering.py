@@ -7,6 +7,7 @@ from typing import Any
 
 from graphc import ir
 from graphc.backends.equalities import Equalities
+from graphc.backends.float16 import lower_in_float32
 from graphc.backends.work import Block, Branch, Call, Callback, Check, Loop, Open, Read, Source, Stage, Work
 from graphc.graph.basic import Apply, Constant
 from graphc.graph.fgraph import FunctionGraph
@@ -14,7 +15,7 @@ from graphc.ir import Array, Builder, Expr, Patch, polynomial
 from graphc.ir.builder import Failures, Iteration
 from graphc.ir.expr import walk
 from graphc.ir.polynomial import FALSE, ONE, TRUE, ZERO
-from graphc.ops.base import TensorOp, lower_node
+from graphc.ops.base import TensorOp
 
 
 class _CertainFailure(Exception):
@@ -90,7 +91,7 @@ class Recorder(Builder):
             self._wait_for(self._add(callback, *[n for result in results for n in result.shape]))
             return results
         try:
-            return lower_node(self, node.op, node.inputs, operands)
+            return lower_in_float32(self, node, operands)
         except _CertainFailure:
             zero = ir.index(0)
             return [self.map([n or 0 for n in y.type.shape], y.dtype, lambda *_: zero) for y in node.outputs]
@@ -163,6 +164,8 @@ class Recorder(Builder):
         return scope.indices[key][0]
 
     def store(self, target: Array, patch: Patch, kind: str) -> None:
+        if patch.combiner and target.dtype == "float16":
+            raise TypeError(f"{self._source[0]} cannot accumulate in float16. Use float32.")
         position: list[Expr] = []
         for extent in map(ir.index, patch.extents):
             position.append(polynomial.axis(sum(i is not ZERO for i in position), extent))

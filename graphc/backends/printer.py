@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from graphc import ir
+from graphc.backends.float16 import CONVERSIONS
 from graphc.backends.kernel import Store
 from graphc.ir import INDEX, Expr
 
@@ -219,6 +220,8 @@ class Printer:
 
     def call(self, name: str, dtype: str, args: Sequence[str]) -> str:
         """The text that calls a mathematical function."""
+        if name in CONVERSIONS:
+            return f"gc_{name}({args[0]})"
         if not dtype.startswith("float"):
             return f"gc_integer_{name}({', '.join(args)})"
         if name in LIBM:

@@ -11,8 +11,10 @@ int_dtypes = ["int8", "int16", "int32", "int64"]
 uint_dtypes = ["uint8", "uint16", "uint32", "uint64"]
 integer_dtypes = int_dtypes + uint_dtypes
 discrete_dtypes = ["bool"] + integer_dtypes
-float_dtypes = ["float32", "float64"]
+float_dtypes = ["float16", "float32", "float64"]
 all_dtypes = discrete_dtypes + float_dtypes
+#: The relative and the absolute difference that count as rounding, unless the caller says otherwise.
+CLOSENESS = {"float16": (1e-2, 1e-3), "float32": (1e-5, 1e-5), "float64": (1e-5, 1e-8)}
 
 
 def dtype_name(dtype: Any) -> str:
@@ -34,8 +36,18 @@ def upcast(*dtypes: Any) -> str:
 
 
 def upcast_to_float(*dtypes: str) -> str:
-    """The smallest floating dtype that holds all of `dtypes`."""
-    return upcast("float32", *dtypes)
+    """The smallest floating dtype that holds all of `dtypes`. Integers alone take at least float32."""
+    return upcast(*dtypes) if "float16" in dtypes else upcast("float32", *dtypes)
+
+
+def arithmetic_dtype(dtype: str) -> str:
+    """The dtype of arithmetic on values of `dtype`. float16 is only for storage."""
+    return "float32" if dtype == "float16" else dtype
+
+
+def widened(value: np.ndarray) -> np.ndarray:
+    """`value` in the dtype of its arithmetic."""
+    return value.astype("float32") if value.dtype == np.float16 else value
 
 
 def gradient_dtype(dtype: str) -> str:
@@ -53,6 +65,6 @@ def literal_array(value: Any) -> np.ndarray:
                 return np.asarray(value, dtype)
         raise OverflowError(f"{value} does not fit in 64 bits. Write it as a float.")
     with np.errstate(over="ignore"):
-        narrow = np.asarray(value, "float32")
+        narrow = np.asarray(value, "float16" if config.floatX == "float16" else "float32")
     keeps_value = float(narrow) == value or value != value
-    return narrow if keeps_value or config.floatX == "float32" else np.asarray(value, "float64")
+    return narrow if keeps_value or config.floatX != "float64" else np.asarray(value, "float64")

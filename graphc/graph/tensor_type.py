@@ -10,7 +10,7 @@ import numpy as np
 
 from graphc.config import config
 from graphc.graph.basic import Type, Variable
-from graphc.graph.dtypes import dtype_name, float_dtypes, upcast
+from graphc.graph.dtypes import CLOSENESS, dtype_name, float_dtypes, upcast
 from graphc.graph.late import late
 from graphc.graph.tensor import TensorConstant, TensorVariable
 
@@ -124,8 +124,8 @@ class TensorType(Type):
         dtype = np.asarray(a).dtype.name
         if np.shape(a) != np.shape(b) or dtype not in float_dtypes:
             return np.array_equal(a, b)
-        rtol = 1e-5 if rtol is None else rtol
-        atol = (1e-5 if dtype == "float32" else 1e-8) if atol is None else atol
+        rtol = CLOSENESS[dtype][0] if rtol is None else rtol
+        atol = CLOSENESS[dtype][1] if atol is None else atol
         return np.allclose(a, b, rtol=rtol, atol=atol, equal_nan=True)
 
     def __eq__(self, other: Any) -> bool:

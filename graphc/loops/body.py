@@ -79,6 +79,7 @@ class GraphOp(TensorOp):
 
     bodies: tuple[Body, ...]
     passes_zero_gradients = False
+    keeps_float16 = True
 
     @functools.cached_property
     def has_effects(self) -> bool:  # type: ignore[override]

@@ -13,6 +13,7 @@ from graphc.ops import typing_rules as rules
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.create import arange
 from graphc.ops.elemwise import elemwise
+from graphc.ops.float16 import rounded_once
 from graphc.ops.math import cast, clip, eq, expm1, like, log, minimum, sgn, softplus, sqr, switch
 from graphc.ops.shape import extent, unbroadcast
 from graphc.ops.softmax import as_float
@@ -22,7 +23,7 @@ _rectify = elemwise(
     rules.floating,
     lambda x: np.maximum(x, 0),
     lambda x: ir.maximum(x, 0),
-    lambda g, z, x: switch(x < 0, 0, switch(x > 0, g, g * 0.5)),
+    lambda g, z, x: switch(x < 0, 0, switch(x > 0, g, g / 2)),
 )
 
 
@@ -50,9 +51,10 @@ def selu(x: Any) -> Any:
 def hard_sigmoid(x: Any) -> Any:
     """`0.2 * x + 0.5`, clipped to [0, 1]."""
     x = as_float(x)
-    return clip(x * like(0.2, x) + 0.5, 0, 1)
+    return clip(x * like(0.2, x) + like(0.5, x), 0, 1)
 
 
+@rounded_once
 def ultra_fast_sigmoid(x: Any) -> Any:
     """A sigmoid within 0.03, without an exponential: a hyperbola up to 3.4, a line up to 6, then flat."""
     x = clip(as_float(x), -6, 6)
@@ -99,13 +101,13 @@ xlogy0 = elemwise(
 def binary_crossentropy(output: Any, target: Any) -> Any:
     """`-(target * log(output) + (1 - target) * log(1 - output))`, for each element."""
     output, target = as_float(output), as_tensor_variable(target)
-    return -(target * log(output) + (1.0 - target) * log(1.0 - output))
+    return -(target * log(output) + (1 - target) * log(1 - output))
 
 
 def sigmoid_binary_crossentropy(output: Any, target: Any) -> Any:
     """`binary_crossentropy(sigmoid(output), target)`, for any size of `output`."""
     output, target = as_float(output), as_tensor_variable(target)
-    return target * softplus(-output) + (1.0 - target) * softplus(output)
+    return target * softplus(-output) + (1 - target) * softplus(output)
 
 
 def crossentropy_categorical_1hot(coding_dist: Any, true_one_of_n: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphc.graph.basic import Apply, as_list
-from graphc.graph.dtypes import float_dtypes, gradient_dtype
+from graphc.graph.dtypes import float_dtypes, gradient_dtype, widened
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.gradient_types import disconnected_type
 from graphc.graph.late import late
@@ -37,6 +37,9 @@ class TensorOp(Op):
     data_inputs = slice(None)
     #: Whether the Op is linear in its data inputs taken together. Its `R_op` is then itself.
     is_linear = False
+    #: Whether the Op runs on float16 operands as they are, as one that only moves elements can. Any other
+    #: sees them only to find its types: it runs on float32, and its results are rounded once.
+    keeps_float16 = False
 
     def lower(self, b: Builder, *inputs: Any) -> Any:
         """The result, or a list of them, as arrays made through `b`. It must not read `config`."""
@@ -66,7 +69,7 @@ class TensorOp(Op):
         b.broadcastable = [variable.broadcastable for variable in node.inputs]
         self.lower(b, *map(b.literal, inputs))
         with np.errstate(all="ignore"):
-            results = self.compute(*inputs)
+            results = self.compute(*(inputs if self.keeps_float16 else map(widened, inputs)))
             for cell, output, value in zip(output_storage, node.outputs, _each(results, node), strict=True):
                 cell[0] = np.asarray(value, output.dtype)
 

@@ -77,7 +77,8 @@ def bincount(x: Any, weights: Any = None, minlength: Any = None, assert_nonneg: 
     least = as_int64(as_integer(0 if minlength is None else minlength, "minlength"), "minlength")
     wide = "float64" if weights.dtype in float_dtypes else "int64"
     totals = inc_subtensor(zeros([reduce.max(join(0, bins + 1, [least]))], wide)[bins], weights)
-    return totals if np.dtype(weights.dtype).itemsize < 4 else math.cast(totals, weights.dtype)
+    is_narrow = wide == "int64" and np.dtype(weights.dtype).itemsize < 4
+    return totals if is_narrow else math.cast(totals, weights.dtype)
 
 
 def to_one_hot(y: Any, nb_class: Any, dtype: Any = None) -> Any:

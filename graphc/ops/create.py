@@ -23,6 +23,7 @@ class Alloc(TensorOp):
 
     data_inputs = slice(1)
     is_linear = True
+    keeps_float16 = True
 
     def make_node(self, value: Any, *shape: Any) -> Apply:
         value = as_tensor_variable(value)

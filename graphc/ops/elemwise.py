@@ -8,7 +8,7 @@ import numpy as np
 
 from graphc import ir
 from graphc.graph.basic import Apply
-from graphc.graph.dtypes import float_dtypes
+from graphc.graph.dtypes import arithmetic_dtype, float_dtypes, widened
 from graphc.graph.gradient_types import disconnected_type, is_null
 from graphc.graph.late import late
 from graphc.graph.origin import blame, current_origin
@@ -52,12 +52,13 @@ class ScalarOp:
         """The result for NumPy arrays of any dtypes."""
         operand_dtypes, dtype = self.typing(*[value.dtype.name for value in values])
         operands = [value.astype(wanted, copy=False) for value, wanted in zip(values, operand_dtypes)]
-        return np.asarray(self.reference(*operands), dtype)
+        return np.asarray(self.reference(*map(widened, operands)), dtype)
 
     def express(self, *values: Expr) -> Expr:
         """The result for expressions of any dtypes."""
         operand_dtypes, dtype = self.typing(*[value.dtype for value in values])
-        return ir.cast(self.element(*map(ir.cast, values, operand_dtypes)), dtype)
+        operands = map(ir.cast, values, operand_dtypes)
+        return ir.cast(self.element(*[ir.cast(x, arithmetic_dtype(x.dtype)) for x in operands]), dtype)
 
     def check(self, b: Builder, *inputs: Array) -> None:
         """States what the inputs' values must satisfy."""
@@ -81,6 +82,8 @@ class Elemwise(TensorOp):
     """Applies `scalar_op` element by element. Only axes whose extent is statically 1 broadcast."""
 
     __props__ = ("scalar_op",)
+    # Its scalar operation widens and rounds, so fusing several changes no result.
+    keeps_float16 = True
 
     def __init__(self, scalar_op: ScalarOp) -> None:
         self.scalar_op = scalar_op

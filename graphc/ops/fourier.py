@@ -11,6 +11,7 @@ from graphc.ops import math
 from graphc.ops.along import moved
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
+from graphc.ops.float16 import rounded_once
 from graphc.ops.join import join
 from graphc.ops.shape import extent, extents, product_of, shape_padright
 
@@ -57,6 +58,7 @@ def _scaled(x: Any, lengths: list[Any], norm: str | None, is_inverse: bool) -> A
     return x / math.sqrt(count) if norm == "ortho" else x / count if norm is None and is_inverse else x
 
 
+@rounded_once
 def rfft(inp: Any, norm: str | None = None) -> Any:
     """The transform of real data over all axes but the first: `(m, ..., n)` gives `(m, ..., n // 2 + 1, 2)`.
 
@@ -72,6 +74,7 @@ def rfft(inp: Any, norm: str | None = None) -> Any:
     return _scaled(spectrum, extents(x)[1:], norm, is_inverse=False)
 
 
+@rounded_once
 def irfft(inp: Any, norm: str | None = None, is_odd: bool = False) -> Any:
     """The inverse of `rfft`. `is_odd` says whether the last extent of the result is odd.
 

@@ -31,6 +31,7 @@ class Subtensor(TensorOp):
     __props__ = ("pattern",)
     data_inputs = slice(1)
     is_linear = True
+    keeps_float16 = True
 
     def __init__(self, pattern: Pattern) -> None:
         self.pattern = pattern
@@ -61,6 +62,7 @@ class IncSubtensor(TensorOp):
 
     def __init__(self, pattern: Pattern, set_instead_of_inc: bool = False) -> None:
         self.pattern, self.set_instead_of_inc = pattern, set_instead_of_inc
+        self.keeps_float16 = set_instead_of_inc
 
     def make_node(self, x: Any, y: Any, *operands: Any) -> Apply:
         y, ndim = as_tensor_variable(y), Subtensor(self.pattern)(x, *operands).ndim

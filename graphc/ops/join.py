@@ -28,6 +28,7 @@ class Join(TensorOp):
 
     __props__ = ("axis",)
     is_linear = True
+    keeps_float16 = True
 
     def __init__(self, axis: int) -> None:
         self.axis = axis
@@ -82,6 +83,7 @@ class Split(TensorOp):
     __props__ = ("axis",)
     data_inputs = slice(1)
     is_linear = True
+    keeps_float16 = True
 
     def __init__(self, axis: int) -> None:
         self.axis = axis

@@ -15,6 +15,7 @@ from graphc import ir
 from graphc.config import config
 from graphc.graph.dtypes import (
     all_dtypes,
+    arithmetic_dtype,
     discrete_dtypes,
     dtype_name,
     float_dtypes,
@@ -103,7 +104,8 @@ def true_div(x: Any, y: Any) -> Any:
     """`x / y`. The quotient of two integers is a floatX."""
     x, y = as_tensor_variable(x), as_tensor_variable(y)
     if x.dtype in discrete_dtypes and y.dtype in discrete_dtypes:
-        x, y = cast(x, config.floatX), cast(y, config.floatX)
+        dtype = arithmetic_dtype(config.floatX)
+        return cast(divide(cast(x, dtype), cast(y, dtype)), config.floatX)
     return divide(x, y)
 
 

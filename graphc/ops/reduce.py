@@ -6,13 +6,21 @@ from typing import Any, ClassVar
 import numpy as np
 
 from graphc import ir
-from graphc.graph.dtypes import discrete_dtypes, dtype_name, float_dtypes, uint_dtypes, upcast
+from graphc.graph.dtypes import (
+    arithmetic_dtype,
+    discrete_dtypes,
+    dtype_name,
+    float_dtypes,
+    uint_dtypes,
+    upcast,
+)
 from graphc.graph.late import late
 from graphc.ir import Array, Builder, Expr
 from graphc.ir.array import flat_offset
 from graphc.ops import math
 from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.convert import as_tensor_variable, normalize_axes
+from graphc.ops.float16 import rounded_once
 from graphc.ops.shape import dimshuffle, expand_dims, extent, extents, product_of, reshape
 
 
@@ -52,9 +60,10 @@ class _Accumulation(Reduction):
         dtype = self.dtype or (source if source in float_dtypes else wide)
         if self.acc_dtype is None:
             return "float64" if dtype in float_dtypes else wide, dtype
-        if upcast(source, self.acc_dtype) != self.acc_dtype and self.acc_dtype != wide:
+        acc_dtype = arithmetic_dtype(self.acc_dtype)
+        if upcast(source, acc_dtype) != acc_dtype and acc_dtype != wide:
             raise TypeError(f"An acc_dtype of {self.acc_dtype} would lose digits of {source} elements.")
-        return self.acc_dtype, dtype
+        return acc_dtype, dtype
 
     def lower(self, b: Builder, x: Array) -> Array:
         acc_dtype, dtype = self._dtypes(x.dtype)
@@ -277,11 +286,14 @@ def mean(
 ) -> Any:
     """The mean over `axis`, from a sum of `dtype`. That of integers is a float64. `op` has no effect."""
     x = as_tensor_variable(input)
-    total = sum(x, axis, dtype or (x.dtype if x.dtype in float_dtypes else "float64"), keepdims, acc_dtype)
+    dtype = dtype_name(dtype or (x.dtype if x.dtype in float_dtypes else "float64"))
+    total = sum(math.cast(x, arithmetic_dtype(x.dtype)), axis, arithmetic_dtype(dtype), keepdims, acc_dtype)
+    dtype = dtype if dtype in float_dtypes else "float64"
     count = _count(x, normalize_axes(axis, x.ndim))
-    return total / math.cast(count, total.dtype if total.dtype in float_dtypes else "float64")
+    return math.cast(total / math.cast(count, arithmetic_dtype(dtype)), dtype)
 
 
+@rounded_once
 def var(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False) -> Any:
     """The variance over `axis`, divided by the count less `ddof`. `corrected` cancels the mean's rounding."""
     x = as_tensor_variable(input)
@@ -293,6 +305,7 @@ def var(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, cor
     return squares / (count - ddof if ddof else count)
 
 
+@rounded_once
 def std(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False) -> Any:
     """The square root of `var`."""
     return math.sqrt(var(input, axis, ddof, keepdims, corrected))

@@ -12,6 +12,7 @@ from graphc.ops import math
 from graphc.ops.along import key_along, lying_along
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_integer, as_tensor_variable, constant
+from graphc.ops.float16 import rounded_once
 from graphc.ops.shape import extent
 from graphc.ops.windows.layout import spatial_slice
 from graphc.ops.windows.options import spatial_extents
@@ -84,6 +85,7 @@ def _scaled(x: Any, axis: int, scale: Any) -> Any:
     return math.cast(math.floor(extent(x, axis) * math.cast(scale, "float64")), "int64")
 
 
+@rounded_once
 def resize(
     x: Any,
     size: Any = None,

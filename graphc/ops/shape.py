@@ -19,6 +19,7 @@ class Shape(TensorOp):
     """All extents, as an int64 vector."""
 
     data_inputs = slice(0)
+    keeps_float16 = True
 
     def lower(self, b: Builder, x: Array) -> Array:
         return b.table([x.ndim], "int64", [ir.cast(extent, "int64") for extent in x.shape])
@@ -78,6 +79,7 @@ class DimShuffle(TensorOp):
 
     __props__ = ("input_broadcastable", "new_order")
     is_linear = True
+    keeps_float16 = True
 
     def __init__(self, input_broadcastable: Sequence[bool], new_order: Sequence[Any]) -> None:
         self.input_broadcastable = tuple(map(bool, input_broadcastable))
@@ -179,6 +181,7 @@ class Reshape(TensorOp):
     __props__ = ("ndim",)
     data_inputs = slice(1)
     is_linear = True
+    keeps_float16 = True
 
     def __init__(self, ndim: int) -> None:
         self.ndim = ndim
@@ -229,6 +232,7 @@ class StaticShape(TensorOp):
 
     __props__ = ("shape",)
     is_linear = True
+    keeps_float16 = True
 
     def __init__(self, shape: Sequence[int | None]) -> None:
         self.shape = tuple(shape)
@@ -269,6 +273,7 @@ class SpecifyShape(TensorOp):
     __props__ = ("axes",)
     data_inputs = slice(1)
     is_linear = True
+    keeps_float16 = True
 
     def __init__(self, axes: Sequence[int]) -> None:
         self.axes = tuple(axes)

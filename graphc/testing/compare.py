@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from graphc.graph.dtypes import CLOSENESS, widened
+
 
 class WrongValue(AssertionError):
     """A value is not the expected one."""
@@ -19,13 +21,13 @@ def assert_allclose(
 ) -> None:
     """Raises WrongValue unless the arrays are equal up to rounding. A NaN equals a NaN.
 
-    `rtol` is 1e-5 by default. `atol` is 1e-5 if one of them is a float32, else 1e-8. The error starts with
-    `what`.
+    `rtol` is 1e-5 by default. `atol` is 1e-5 if one of them is a float32, else 1e-8. For a float16 they
+    are 1e-2 and 1e-3. The error starts with `what`.
     """
     expected, value = np.asarray(expected), np.asarray(value)
-    rtol = 1e-5 if rtol is None else rtol
-    if atol is None:
-        atol = 1e-5 if "float32" in (expected.dtype, value.dtype) else 1e-8
+    usual = max(CLOSENESS.get(x.dtype.name, CLOSENESS["float64"]) for x in (expected, value))
+    rtol, atol = usual[0] if rtol is None else rtol, usual[1] if atol is None else atol
+    expected, value = widened(expected), widened(value)
     try:
         expected, value = np.broadcast_arrays(expected, value)
     except ValueError:

@@ -12,8 +12,8 @@ from graphc.graph.dtypes import float_dtypes, gradient_dtype
 from graphc.graph.tensor_type import TensorType
 from graphc.testing.seeds import fetch_seed
 
-_STEPS = {"float32": 3e-4, "float64": 1e-7}
-_TOLERANCES = {"float32": 1e-2, "float64": 1e-4}
+_STEPS = {"float16": 3e-2, "float32": 3e-4, "float64": 1e-7}
+_TOLERANCES = {"float16": 5e-2, "float32": 1e-2, "float64": 1e-4}
 
 
 class GradientError(Exception):
@@ -68,7 +68,8 @@ def verify_grad(
 
     `fun` maps variables to a variable or a list. Its results are summed with `n_tests` sets of weights from
     `rng`, of dtype `out_type`. An element fails if both its absolute and its relative error are too large.
-    For float64 the step `eps` is 1e-7 and the tolerances are 1e-4; for float32 they are 3e-4 and 1e-2.
+    For float64 the step `eps` is 1e-7 and the tolerances are 1e-4; for float32 they are 3e-4 and 1e-2,
+    and for float16 3e-2 and 5e-2.
     With `order` above 1 the gradient is checked in the same way, and its weights count as further
     arguments. `cast_to_output_type` rounds the gradient to the result's dtype. `no_debug_ref` has no effect,
     and `op` is another name for `fun`.

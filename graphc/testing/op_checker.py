@@ -40,7 +40,11 @@ class _Precision:
     step: float
 
 
-_PRECISIONS = {"float32": _Precision(1e-5, 1e-4, 1e-2, 1e-3), "float64": _Precision(1e-11, 1e-9, 1e-5, 1e-6)}
+_PRECISIONS = {
+    "float16": _Precision(1e-2, 2e-2, 1e-1, 3e-2),
+    "float32": _Precision(1e-5, 1e-4, 1e-2, 1e-3),
+    "float64": _Precision(1e-11, 1e-9, 1e-5, 1e-6),
+}
 
 
 def check_op(
@@ -63,7 +67,7 @@ def check_op(
     Values: on each of `backends` (by default all of `BACKENDS`), with and without rewrites, the results
     equal `reference(*arrays)` and the arguments stay unchanged. Both functions give one result or a list.
     `dtype` is that of the results, or one for each. Integers must be exact; `rtol` and `atol` are 1e-11 for
-    float64 and 1e-5 where a float32 takes part.
+    float64, 1e-5 where a float32 takes part and 1e-2 where a float16 does.
 
     Shapes: the static shape, `infer_shape` and the compiled `.shape` all agree with the value.
 
@@ -163,8 +167,8 @@ class _Checker:
 
     def __init__(self, graph: CheckedGraph, smooth: bool, rtol: float | None, atol: float | None) -> None:
         self.graph, self.smooth = graph, smooth
-        is_single = any(v.dtype == "float32" for v in graph.inputs + graph.outputs)
-        self.precision = _PRECISIONS["float32" if is_single else "float64"]
+        dtypes = [v.dtype for v in _floats(graph.inputs + graph.outputs)]
+        self.precision = _PRECISIONS[min(dtypes, key=float_dtypes.index, default="float64")]
         self.rtol, self.atol = (self.precision.value if given is None else given for given in (rtol, atol))
         self.rng = np.random.default_rng(fetch_seed())
         #: For each sample: the value of each input and direction, the results, and the derivatives or None.

@@ -25,6 +25,7 @@ EXACT = {
 ANY_ZERO = {T.maximum, T.minimum, T.sgn}
 
 
+@np.errstate(over="ignore")
 def edge_values(dtype):
     if dtype == "bool":
         return np.array([False, True])
@@ -124,8 +125,8 @@ def test_casts_and_choices(dtype, mode):
     for to, found in zip(T.all_dtypes, converted):
         # As in C, a float outside an integer's range gives no particular value.
         is_cut = dtype in T.float_dtypes and to in T.integer_dtypes
-        defined = (values > np.iinfo(to).min - 1) & (values < np.iinfo(to).max) if is_cut else slice(None)
         with np.errstate(over="ignore"):
+            defined = (values > np.iinfo(to).min - 1) & (values < np.iinfo(to).max) if is_cut else slice(None)
             assert_allclose(values[defined].astype(to), found[defined], 0, 0, what=to)
 
 

@@ -42,6 +42,7 @@ def translation_unit(sources: Iterable[tuple[str, Source]]) -> str:
     types |= {(f"int{dtype[-2:]}", lanes) for dtype, lanes in types if dtype.startswith("float")}
     lines = ['#include "kernel.h"', *['#include "vectors.h"'] * bool(types)]
     lines += ['#include "special.h"'] * any(source.uses_special_functions for _, source in sources)
+    lines += ['#include "float16.h"'] * any("_float16" in source.body for _, source in sources)
     # Floating types build on the integer ones.
     lines += [declaration(*pair) for pair in sorted(types, key=lambda pair: (pair[0][0] == "f", pair))]
     lines += [f"\nGC_KERNEL({name}) {{\n{source.body}}}" for name, source in sources]

@@ -11,6 +11,7 @@ import numpy as np
 
 from graphc import ir
 from graphc.backends.c.lanes import Pattern, lane_pattern
+from graphc.backends.float16 import CONVERSIONS
 from graphc.backends.kernel import Operand
 from graphc.backends.printer import INFIX, Printer, Scope, c_type
 from graphc.ir import INDEX, Expr, polynomial
@@ -167,6 +168,8 @@ class VectorPrinter(Printer):
                 return self.convert(f"-{args[0]}", self.mask_dtype, value.dtype)
             case "cast":
                 return self.convert(args[0], source, value.dtype)
+            case "call" if value.attr in CONVERSIONS:
+                return f"gc_{value.attr}_x{self.lanes}({args[0]})"
             case "bitcast":
                 return f"({type}){args[0]}"
             case "neg" | "not":

@@ -4,23 +4,35 @@ from typing import Any
 
 import numpy as np
 
+from graphc.graph.dtypes import arithmetic_dtype
 from graphc.ops import math
 from graphc.ops.checks import checked
 from graphc.ops.convert import normalize_axis
+from graphc.ops.float16 import rounded_once
 from graphc.ops.layers.moments import Moments, centred_product
 from graphc.ops.layers.options import as_floating, number, parameter_for
 
 
+@rounded_once
 def inverse_deviation(var: Any, eps: Any) -> Any:
     """`1 / sqrt(var + eps)`."""
     var = as_floating(var)
     return math.inv(math.sqrt(var + number(eps, var.dtype, lambda e: e >= 0, "eps cannot be negative")))
 
 
+@rounded_once
 def normalized(x: Any, scale: Any, bias: Any, mean: Any, inverse: Any) -> Any:
     """`(x - mean) * inverse * scale + bias`, for operands that broadcast. The first two may be None."""
     y = centred_product(x, mean, inverse if scale is None else inverse * scale)
     return y if bias is None else y + bias
+
+
+@rounded_once
+def standardized(moments: Moments, x: Any, scale: Any, bias: Any, eps: Any) -> tuple[Any, Any, Any, Any]:
+    """`x` normalised by its own statistics, and then its mean, variance and inverse deviation."""
+    mean, var = moments(x)
+    inverse = inverse_deviation(var, eps)
+    return normalized(x, scale, bias, mean, inverse), mean, var, inverse
 
 
 def are_given(first: Any, second: Any, names: str) -> bool:
@@ -32,7 +44,7 @@ def are_given(first: Any, second: Any, names: str) -> bool:
 
 def moved_statistics(moments: Moments, x: Any, running: Any, share: Any) -> list[Any]:
     """The `running` mean and variance, each moved by `share` of the way to that of `x`."""
-    (mean, var), count = moments(x), moments.count(x)
+    (mean, var), count = moments(math.cast(x, arithmetic_dtype(x.dtype))), moments.count(x)
     count = checked(count, count > 1, "A running variance needs at least 2 elements for each channel.")
     unbiased = var * math.cast(count, var.dtype) / math.cast(count - 1, var.dtype)
     return [
@@ -95,9 +107,8 @@ def batch_norm_train(
     """
     x = as_floating(x)
     channels = _Channels(x, axis)
-    mean, var = channels.moments(x)
     scale, bias = channels.spread(scale=scale, bias=bias)
-    y = normalized(x, scale, bias, mean, inverse_deviation(var, eps))
+    y, mean, var, _ = standardized(channels.moments, x, scale, bias, eps)
     momentum = number(momentum, "float64", lambda m: (m >= 0) & (m <= 1), "momentum must lie between 0 and 1")
     if are_given(running_mean, running_var, "running_mean and running_var"):
         running = channels.spread(running_mean=running_mean, running_var=running_var)

@@ -5,6 +5,7 @@ from typing import Any
 from graphc.ops import math
 from graphc.ops.agreement import agreeing
 from graphc.ops.convert import as_tensor_variable
+from graphc.ops.float16 import rounded_once
 from graphc.ops.layers.options import as_floating, number, parameter_for, streams_of
 from graphc.ops.products import contract
 from graphc.ops.shape import extents
@@ -12,6 +13,7 @@ from graphc.ops.windows.options import whole_number
 from graphc.ops.windows.pooling import pool
 
 
+@rounded_once
 def linear(x: Any, w: Any, bias: Any = None) -> Any:
     """Contracts the last axes of `x` with a `w` of shape `(outputs, *features)`, and adds `bias`."""
     x, w = as_tensor_variable(x), as_tensor_variable(w)
@@ -25,6 +27,7 @@ def linear(x: Any, w: Any, bias: Any = None) -> Any:
     return y if bias is None else y + parameter_for(bias, y, [lead], "The bias")
 
 
+@rounded_once
 def lrn(
     x: Any, size: int = 5, *, alpha: Any = 1e-4, beta: Any = 0.75, k: Any = 1.0, channel_last: bool = False
 ) -> Any:

@@ -5,7 +5,13 @@ from typing import Any
 import numpy as np
 
 from graphc.ops.convert import as_tensor_variable, normalize_axes
-from graphc.ops.layers.batch_norm import are_given, inverse_deviation, moved_statistics, normalized
+from graphc.ops.layers.batch_norm import (
+    are_given,
+    inverse_deviation,
+    moved_statistics,
+    normalized,
+    standardized,
+)
 from graphc.ops.layers.moments import Moments
 from graphc.ops.layers.options import as_floating, number
 from graphc.ops.shape import addbroadcast, expand_dims, squeeze
@@ -60,9 +66,8 @@ def batch_normalization_train(
         running_mean, running_var, "running_mean and running_var"
     )
     scale, bias, *running = _spread(x, moments.axes, gamma, beta, *running)
-    mean, var = moments(x)
-    statistics = [mean, inverse_deviation(var, epsilon)]
-    y = normalized(x, scale, bias, *statistics)
+    y, mean, _, inverse = standardized(moments, x, scale, bias, epsilon)
+    statistics = [mean, inverse]
     if running:
         statistics += moved_statistics(moments, x, running, number(running_average_factor, "float64"))
     keeps_axes = as_tensor_variable(gamma).ndim == x.ndim

@@ -96,7 +96,7 @@ def on_diagonal(x: Any) -> Any:
 
 def half_triangle(x: Any) -> Any:
     """The lower triangle, with half of the diagonal."""
-    return tril(math.switch(on_diagonal(x), x * 0.5, x))
+    return tril(math.switch(on_diagonal(x), x / 2, x))
 
 
 def triangle_gradient(g: Any, is_lower: bool) -> Any:

@@ -11,6 +11,7 @@ from graphc.graph.tensor import Tensor
 from graphc.ops import math, reduce
 from graphc.ops.convert import as_tensor_variable, normalize_axes, normalize_axis
 from graphc.ops.elemwise import pad_rank
+from graphc.ops.float16 import rounded_once
 from graphc.ops.linalg.base import on_diagonal
 from graphc.ops.linalg.orthogonal import svd
 from graphc.ops.linalg.systems import matrix_inverse, solve
@@ -76,6 +77,7 @@ def _floating(x: Any) -> Any:
     return math.cast(x, upcast_to_float(x.dtype))
 
 
+@rounded_once
 def vector_norm(x: Any, L: Any, axis: Any = None, keepdims: bool = False) -> Any:
     """`sum(abs(x) ** L) ** (1 / L)` over `axis`. `L` may be infinite, or 0 to count what is not 0."""
     x = _floating(x)

@@ -24,6 +24,12 @@ def _uniform(source: Source, low: Any, high: Any) -> Any:
     return low + source.unit(str(low.dtype)) * (high - low)
 
 
+def _coarse_uniform(source: Source, low: Any, high: Any) -> Any:
+    """Stops at the last float16 below 1, since what lies beyond may round to 1."""
+    unit, last = source.unit("float32"), 1 - 2.0**-11
+    return low + source.select(unit < last, unit, last) * (high - low)
+
+
 def _normal(source: Source, avg: Any, std: Any) -> Any:
     """By the method of Box and Muller."""
     radius = source.sqrt(source.call("log", source.unit(str(avg.dtype), 0)) * -2)
@@ -68,6 +74,7 @@ def _integers(source: Source, low: Any, high: Any) -> Any:
 #: For each name: the number of parameters, and an element from a source of bits and those parameters.
 DISTRIBUTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     "uniform": (2, _uniform),
+    "coarse_uniform": (2, _coarse_uniform),
     "normal": (2, _normal),
     "truncated_normal": (2, _truncated_normal),
     "bernoulli": (1, _bernoulli),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphc.graph.basic import Variable
-from graphc.graph.dtypes import discrete_dtypes, dtype_name, float_dtypes, upcast_to_float
+from graphc.graph.dtypes import arithmetic_dtype, discrete_dtypes, dtype_name, float_dtypes, upcast_to_float
 from graphc.graph.shared import shared
 from graphc.ops import math
 from graphc.ops.along import positions
@@ -88,7 +88,8 @@ class RandomStreams:
         self, size: Any = None, low: Any = 0.0, high: Any = 1.0, ndim: int | None = None, dtype: Any = None
     ) -> Any:
         """Values between `low` and `high`, by default of floatX. Between 0 and 1, neither end occurs."""
-        return self._draw("uniform", dtype, size, ndim, *as_floats(dtype, low, high))
+        distribution = "coarse_uniform" if dtype_name(dtype) == "float16" else "uniform"
+        return self._draw(distribution, dtype, size, ndim, *as_floats(dtype, low, high))
 
     def normal(
         self, size: Any = None, avg: Any = 0.0, std: Any = 1.0, ndim: int | None = None, dtype: Any = None
@@ -240,7 +241,7 @@ def float_dtype_of(value: Any) -> str:
 
 def as_floats(dtype: Any, *values: Any) -> list[Any]:
     """The parameters of a draw of `dtype`, in the floating dtype in which it is computed."""
-    dtype = dtype_name(dtype) if dtype_name(dtype) in float_dtypes else "float64"
+    dtype = arithmetic_dtype(dtype_name(dtype)) if dtype_name(dtype) in float_dtypes else "float64"
     return [constant(x, dtype=dtype) if isinstance(x, int | float) else math.cast(x, dtype) for x in values]
 
 

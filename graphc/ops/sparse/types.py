@@ -22,6 +22,8 @@ class SparseType(Type):
 
     def __init__(self, format: str, dtype: Any) -> None:
         self.format, self.dtype = storage.checked_format(format), dtype_name(dtype)
+        if self.dtype == "float16":
+            raise TypeError("SciPy's sparse matrices cannot hold float16. Use float32.")
 
     def filter(self, value: Any, strict: bool = False, allow_downcast: bool | None = None) -> Any:
         """Another format, or a dense matrix, is converted. The dtype may widen but not narrow."""

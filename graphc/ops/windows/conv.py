@@ -12,6 +12,7 @@ import numpy as np
 
 from graphc import ir
 from graphc.graph.basic import Apply
+from graphc.graph.dtypes import float_dtypes
 from graphc.ir import Array, Builder, Expr, Shape
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_integer, as_tensor_variable
@@ -50,8 +51,8 @@ class ConvolutionOp(TensorOp):
 
     def make_node(self, first: Any, second: Any, *spatial: Any) -> Apply:
         operands = as_tensor_variable(first), as_tensor_variable(second)
-        if {operand.dtype for operand in operands} not in ({"float32"}, {"float64"}):
-            raise TypeError(f"{self} needs two operands of float32, or two of float64.")
+        if {operand.dtype for operand in operands} not in [{dtype} for dtype in float_dtypes]:
+            raise TypeError(f"{self} needs two operands of one floating dtype.")
         for role, operand in zip(self.roles, operands):
             if role == "w" and operand.ndim != self.ndim + 2:
                 raise TypeError(f"The filters must have {self.ndim + 2} axes, not {operand.ndim}.")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from graphc.graph.dtypes import float_dtypes, upcast, upcast_to_float
+from graphc.graph.dtypes import arithmetic_dtype, float_dtypes, upcast
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.math import cast
 from graphc.ops.shape import dimshuffle, extents, shape_padright
@@ -34,7 +34,7 @@ def in_layout(x: Any, ndim: int, channel_last: bool) -> Any:
 def working_dtype(*operands: Any) -> str:
     """The dtype in which products of these operands are summed."""
     dtype = upcast(*[operand.dtype for operand in operands])
-    return upcast_to_float(dtype) if dtype in float_dtypes else "float64"
+    return arithmetic_dtype(dtype) if dtype in float_dtypes else "float64"
 
 
 def with_bias(y: Any, bias: Any, ndim: int) -> Any:

@@ -48,10 +48,6 @@ def build(case, arrays):
     return given, results
 
 
-def is_supported(case, arrays):
-    return all(key is None or arrays[key].dtype.name in T.all_dtypes for key in case["inputs"])
-
-
 BATCHES = [(family, start) for family in FAMILIES for start in range(0, len(load(family)[0]), BATCH)]
 
 
@@ -60,10 +56,6 @@ def test_matches_the_framework(family, start, mode):
     cases, arrays = load(family)
     given, expected = {}, []
     for case in cases[start : start + BATCH]:
-        if not is_supported(case, arrays):
-            with pytest.raises(TypeError, match="dtype float16 is not supported"):
-                build(case, arrays)
-            continue
         inputs, results = build(case, arrays)
         given |= inputs
         expected += [(result, key, case) for result, key in results]
