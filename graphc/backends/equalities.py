@@ -23,13 +23,12 @@ class Equalities:
             if old.op not in ("const", "sum", "product") and old not in walk([new]):
                 self._simpler[old] = new
                 self._memo.clear()
-                for part in walk(old.args):
+                for part in walk([*old.args, *new.args]):
                     self._holders[part].append(old)
-                # An extent that holds the replaced one is now written differently, and is still equal.
-                for holder in self._holders.pop(old, ()):
-                    if (equal := self._simpler.pop(holder, None)) is not None:
-                        self._memo.clear()
-                        self.add(equal, holder)
+                # An equation that holds the replaced extent is now written differently, and is still true.
+                holders = [h for h in dict.fromkeys(self._holders.pop(old, ())) if h in self._simpler]
+                for holder, equal in [(h, self._simpler.pop(h)) for h in holders]:
+                    self.add(equal, holder)
                 return
 
     def resolve(self, value: Expr) -> Expr:

@@ -27,6 +27,9 @@ def lift_out(loop: Loop) -> Block:
         inline_cheap(body, {})
     written = {array for item in before.items for array in item.writes()}
     before.results = [array for array in body.free_reads() if array in written]
+    # The body also relies on integers that are read, such as the condition of a branch.
+    awaited = frozenset(before.items) & {earlier for item in body.items for earlier in item.after}
+    before.items.append(Work(after=awaited, is_needed=True))
     return before
 
 

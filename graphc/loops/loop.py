@@ -91,11 +91,19 @@ class Loop(GraphOp):
         inner, outer = self.split_inputs(self.body.inputs), self.split_inputs(operands)
         states = [x.type.filter_variable(value) for x, value in zip(inner.states, outer.states, strict=True)]
         constants = [x.type.filter_variable(c) for x, c in zip(inner.constants, outer.constants, strict=True)]
+        sequences = [
+            TensorType(x.dtype, shape=(sequence.type.shape[0], *x.type.shape)).filter_variable(sequence)
+            for x, sequence in zip(inner.sequences, outer.sequences, strict=True)
+        ]
         _, rows, stop = self.split_outputs(self.body.outputs)
+        if others := [row for row in rows if not isinstance(row, Tensor)]:
+            raise TypeError(
+                f"A loop can keep each step's value of a dense tensor only, not of a {others[0].type}."
+            )
         types = [state.type for state in inner.states]
         types += [TensorType(row.dtype, shape=(None, *row.type.shape)) for row in rows]
         types += [TensorType("int64", ())] * len(stop)
-        inputs = [as_integer(count, "The number of steps"), *states, *outer.sequences, *constants]
+        inputs = [as_integer(count, "The number of steps"), *states, *sequences, *constants]
         return Apply(self, inputs, [type() for type in types])
 
     def lower(self, b: Builder, steps: Array, *operands: Array) -> list[Array]:

@@ -108,7 +108,7 @@ def zero_gradient(x: Tensor) -> Any:
 
 def lower_node(b: Builder, op: TensorOp, inputs: Sequence[Tensor], arrays: Sequence[Array]) -> list[Array]:
     """The results of `op` on `arrays`, which stand for the variables `inputs`."""
-    b.broadcastable = [variable.broadcastable for variable in inputs]
+    b.broadcastable = [getattr(variable, "broadcastable", ()) for variable in inputs]
     return as_list(op.lower(b, *arrays))
 
 

@@ -20,6 +20,7 @@ from graphc.rewrite.facts import reads_only_shape
 _TAGS = ("fast_run", "fast_compile", "scan")
 #: A stack that is read only this near its end is not stored.
 MOST_LAST_ROWS = 8
+_FROM_START = (True, False, False)
 
 
 def _recurrence(node: Apply) -> tuple[Any, ...]:
@@ -71,16 +72,14 @@ def drop_unused_of_loop(fgraph: FunctionGraph, node: Apply) -> Any:
 
 
 def _distance_from_end(reader: Any, position: int) -> int | None:
-    """`k`, if the reader is `stack[-k]` or `stack[-k, ...]`."""
-    if (
-        reader == "output"
-        or position
-        or not isinstance(reader.op, Subtensor)
-        or reader.op.pattern[0] != INTEGER
-    ):
+    """`k`, if the reader is `stack[-k]` or `stack[-1:]`, whatever its keys for the other axes."""
+    if reader == "output" or position or not isinstance(reader.op, Subtensor):
+        return None
+    if (kind := reader.op.pattern[0]) not in (INTEGER, _FROM_START):
         return None
     (index,) = static_elements(reader.inputs[1]) or [None]
-    return -index if index is not None and -MOST_LAST_ROWS <= index < 0 else None
+    most = MOST_LAST_ROWS if kind == INTEGER else 1
+    return -index if index is not None and -most <= index < 0 else None
 
 
 @rule(Loop, stages=("canonicalize", "specialize"), tags=_TAGS)

@@ -74,6 +74,12 @@ def test_sparse_sides(mode):
     assert scipy.sparse.csr_matrix(gradient).toarray().tolist() == [[1, 10], [0, 0]]
 
 
+def test_sides_of_any_type(mode):
+    first, second = graphc.Generic()(), graphc.Generic()()
+    f = function([c, first, second], ifelse(c, first, second), mode)
+    assert [f(1, "yes", "no"), f(0, "yes", "no")] == ["yes", "no"]
+
+
 def test_bad_sides():
     for arguments, error in [((x, a, a), TypeError), ((c, a, x), TypeError), ((c, [a], [a, a]), ValueError)]:
         with pytest.raises(error, match="ifelse"):

@@ -50,7 +50,7 @@ def test_only_the_products_of_the_state_stay_in_the_loops():
 
 def test_only_what_is_used_is_kept():
     (first, _, _), _ = scan(lambda p, q: [p * 2, q + p, p * q], None, [x, x, None], n_steps=n)
-    (op,) = loops_of(rewritten([x, n], first[-1] + first[-2]))
+    (op,) = loops_of(rewritten([x, n], first[-1:] + first[-2]))
     assert op.split_outputs(op.body.outputs).rows == []
     assert op.state_count == 2
 

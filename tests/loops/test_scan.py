@@ -9,6 +9,7 @@ import graphc
 import graphc.tensor as T
 from graphc import function, grad, scan, shared
 from graphc.gof.graph import is_same_graph
+from graphc.ifelse import ifelse
 from graphc.printing import Print, debugprint
 from graphc.scan_module import until
 from graphc.scan_module.scan_utils import equal_computations
@@ -50,6 +51,8 @@ FORMS = [
     (lambda: scan(lambda e, h: e + h, x, 0, n_steps=1), [1]),
     (lambda: scan(lambda e, h: h | (e > 3), x, np.False_), [0, 0, 0, 1, 1]),
     (lambda: scan(lambda: x[1], n_steps=2), [2, 2]),
+    (lambda: [scan(lambda e, h: h + e, x, ZERO)[0][-1:]], [15]),
+    (lambda: [scan(lambda e, h: h + e, x[:0], ZERO)[0][-1:]], []),
     (lambda: graphc.map(lambda e, k: e * k, x, 2, go_backwards=True), [10, 8, 6, 4, 2]),
     (lambda: graphc.foldl(lambda e, h: h * 10 + e, x, ZERO), 12345),
     (lambda: graphc.foldr(lambda e, h: h * 10 + e, x, ZERO), 54321),
@@ -82,6 +85,11 @@ def test_forms_of_arguments(mode, assert_close):
 def test_bad_arguments(build, error, message):
     with pytest.raises(error, match=message):
         build()
+
+
+def test_a_sequence_cannot_be_replaced_by_one_of_another_dtype():
+    with pytest.raises(TypeError, match="float32"):
+        graphc.clone(scan(T.exp, x)[0], {x: T.fvector()}, strict=False)
 
 
 def test_lists_of_results():
@@ -120,6 +128,15 @@ def test_shapes_must_not_change(mode):
     for stack, _ in [scan(lambda h: h[1:], None, x, n_steps=2), scan(lambda i: x[:i], T.arange(3))]:
         with pytest.raises(ValueError, match="shape"):
             function([x], stack, mode)([1, 2, 3])
+
+
+def test_a_condition_or_an_extent_may_be_computed_from_constants(mode):
+    def step(h):
+        return ifelse(x.sum() > 0, h * 2, -h) + x[: (x > 0).sum()].prod()
+
+    f = function([x], scan(step, None, x, n_steps=2)[0], mode)
+    assert f([2, 3]).tolist() == [[10, 12], [26, 30]]
+    assert f([2, -3]).tolist() == [[0, 5], [2, -3]]
 
 
 def test_updates_apply_only_if_passed(mode, assert_close):
