@@ -51,6 +51,15 @@ def convolution():
     return extra_megabytes(function, images, np.ones((64, 64, 3, 3), "float32"), gradients)
 
 
+def deformable():
+    """The same as a deformable convolution, with the gradients of its image, filters and offsets."""
+    *operands, vector = T.ftensor4s("x", "filters", "offset", "vector")
+    y = graphc.nn.deformable_conv(*operands, pad=1)
+    function = graphc.function([*operands, vector], [y, *graphc.Lop(y, operands, vector)])
+    shapes = [(64, 64, 56, 56), (64, 64, 3, 3), (64, 18, 56, 56), (64, 64, 56, 56)]
+    return extra_megabytes(function, *[np.ones(shape, "float32") for shape in shapes])
+
+
 def logistic_map():
     """A function from a number of steps to the last state of a chaotic loop."""
     steps = T.lscalar("steps")
@@ -77,7 +86,8 @@ def interruption():
 
 
 #: Each case, its unit, and the figure that it must stay under.
-CASES = [(elemwise, "MB", 8), (convolution, "MB", 51), (long_loop, "MB", 8), (interruption, "ms", 1000)]
+CASES = [(elemwise, "MB", 8), (convolution, "MB", 51), (deformable, "MB", 231)]
+CASES += [(long_loop, "MB", 8), (interruption, "ms", 1000)]
 
 
 def main():

@@ -4,6 +4,7 @@ from graphc import sparse, tensor
 from graphc.autodiff.forward import transpose_gradient
 from graphc.compile.function import function
 from graphc.graph.late import late
+from graphc.loops.folds import map_sparingly
 from graphc.loops.forward import loop_tangents
 from graphc.loops.reverse import loop_gradients
 from graphc.ops.indexing import getitem
@@ -12,8 +13,15 @@ from graphc.ops.linalg.composed import vector_norm
 from graphc.ops.shape import dimshuffle, size, with_static_shape
 
 vars(late).update({name: getattr(tensor, name) for name in tensor.__all__})
-for _needed in (dimshuffle, function, getitem, infer_shape, size, transpose_gradient, with_static_shape):
-    setattr(late, _needed.__name__, _needed)
-late.loop_gradients, late.loop_tangents = loop_gradients, loop_tangents
-late.vector_norm = vector_norm
-late.sparse = sparse
+_OTHERS = [
+    dimshuffle,
+    function,
+    getitem,
+    infer_shape,
+    size,
+    transpose_gradient,
+    vector_norm,
+    with_static_shape,
+]
+_OTHERS += [loop_gradients, loop_tangents, map_sparingly]
+vars(late).update({other.__name__: other for other in _OTHERS}, sparse=sparse)

@@ -74,7 +74,7 @@ def _lines(inputs: Sequence[Any], outputs: Sequence[Any]) -> Iterator[str]:
 
 
 def _describe(value: Any) -> str:
-    if value is None or isinstance(value, bool | int | float | str | bytes | np.generic):
+    if value is None or isinstance(value, bool | int | float | str | bytes | slice | np.generic):
         return repr(value)
     if isinstance(value, tuple | list):
         return f"({', '.join(map(_describe, value))})"
@@ -89,7 +89,8 @@ def _describe(value: Any) -> str:
     if kind is value and name.startswith(("builtins.", "graphc.", "numpy.")):
         return name
     if isinstance(value, TensorOp) and name.startswith("graphc."):
-        return name + _describe([*value._props(), getattr(value, "name", None)])
+        # All attributes, and not just `__props__`: some Ops equal only themselves, and a name shows in errors.
+        return name + _describe(sorted(item for item in vars(value).items() if item[0] != "has_effects"))
     if dataclasses.is_dataclass(value) and name.startswith("graphc."):
         return name + _describe([getattr(value, field.name) for field in dataclasses.fields(value)])
     raise _Unnamable

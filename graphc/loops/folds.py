@@ -1,11 +1,12 @@
 """Common shapes of loops, as calls of `scan`."""
 
 import builtins
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphc.graph.basic import as_list
 from graphc.loops.arguments import OrderedUpdates, parse_output, parse_sequence
+from graphc.loops.loop import make_loop, row_variable
 from graphc.loops.scan import scan
 from graphc.ops import math
 from graphc.ops.checks import checked
@@ -27,6 +28,15 @@ def map(
 ) -> tuple[Any, OrderedUpdates]:
     """`scan` without state: `fn` of each row of the sequences."""
     return scan(fn, sequences, [], non_sequences, None, truncate_gradient, go_backwards, mode, name)
+
+
+def map_sparingly(fn: Step, sequences: Sequence[Any], constants: Sequence[Any], name: str) -> Any:
+    """`fn(*rows, *constants)` for each row, stacked. Its temporaries exist for one row, in gradients too."""
+    rows, inner = list(builtins.map(row_variable, sequences)), [x.type() for x in constants]
+    parts = list(zip(rows, sequences)), list(zip(inner, constants))
+    return make_loop(
+        extent(sequences[0], 0), [], *parts, [fn(*rows, *inner)], name=name, recomputes=True
+    ).rows[0]
 
 
 def reduce(

@@ -41,6 +41,7 @@ def loop_tangents(op: Loop, inputs: Sequence[Any], eval_points: Sequence[Any]) -
         found[len(carried) :],
         op.split_outputs(body.outputs).stop,
         backwards=op.backwards,
+        recomputes=op.recomputes,
         name=f"tangent of {op.name or 'loop'}",
     )
     moved = dict(zip(carried + stacked, outputs.states[op.state_count :] + outputs.rows))

@@ -46,10 +46,10 @@ class Loop(GraphOp):
     stacks, and with `has_stop` the number of steps taken.
 
     A loop that goes `backwards` reads and writes rows from the last to the first. Gradients look back at
-    most `truncate` steps, unless that is -1.
+    most `truncate` steps, unless that is -1. If it `recomputes`, they save only the states of each step.
     """
 
-    __props__ = ("bodies", "state_count", "sequence_count", "has_stop", "backwards", "truncate")
+    __props__ = ("bodies", "state_count", "sequence_count", "has_stop", "backwards", "truncate", "recomputes")
 
     def __init__(
         self,
@@ -60,8 +60,9 @@ class Loop(GraphOp):
         backwards: bool = False,
         truncate: int = -1,
         name: str | None = None,
+        recomputes: bool = False,
     ) -> None:
-        self.bodies = (body,)
+        self.bodies, self.recomputes = (body,), recomputes
         self.state_count, self.sequence_count = state_count, sequence_count
         self.has_stop, self.backwards, self.truncate, self.name = has_stop, backwards, truncate, name
 

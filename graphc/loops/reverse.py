@@ -156,7 +156,7 @@ class _BackwardLoop:
     def build(self, fixed: set[Any]) -> None:
         """Makes the forward loop that saves what is needed, and the backward loop."""
         own = [*[state for state, _, _ in self.states], *self.sequences]
-        saved = values_to_save(self.inner, own, self.results(), fixed)
+        saved = [] if self.op.recomputes else values_to_save(self.inner, own, self.results(), fixed)
         used = set(ancestors(self.results(), saved))
         saved = [x for x in self.inner.states + saved if x in used]
         saving = self.op.with_rows(saved)
@@ -169,7 +169,8 @@ class _BackwardLoop:
         rows = [row for row in self.rows if row not in sequences]
         outputs = make_loop(
             self.count, self.states, list(sequences.items()), constants, rows,
-            backwards=not self.op.backwards, name=f"gradient of {self.op.name or 'loop'}",
+            backwards=not self.op.backwards, recomputes=self.op.recomputes,
+            name=f"gradient of {self.op.name or 'loop'}",
         )  # fmt: skip
         self._stacks = sequences | dict(zip(rows, outputs.rows))
         self._last = {state: last for (state, _, _), last in zip(self.states, outputs.states)}

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from graphc import ir
+from graphc.graph.late import late
 from graphc.ir import Array, Builder, Expr
 from graphc.ops import math, reduce
 from graphc.ops.base import TensorOp
-from graphc.ops.convert import constant
+from graphc.ops.convert import as_tensor_variable, constant
 from graphc.ops.create import arange, zeros
 from graphc.ops.join import concatenate
 from graphc.ops.shape import dimshuffle, expand_dims, extents, product_of, reshape, shape_padright
@@ -52,11 +53,8 @@ class TapPositions(TensorOp):
         return axes
 
     def _grid(self, x: Array, axes: list[Axis]) -> list[Expr]:
-        """The deformable groups of all images, the channels of one, the taps and the windows."""
-        planes, depth = (
-            ir.product(x.shape[:-3]) * self.deformable_groups,
-            x.shape[-3] // self.deformable_groups,
-        )
+        """The deformable groups, the channels of one, the taps and the windows."""
+        planes, depth = ir.index(self.deformable_groups), x.shape[-3] // self.deformable_groups
         return [planes, depth, *[axis.taps for axis in axes], *[axis.count for axis in axes]]
 
     def lower(self, b: Builder, *inputs: Array) -> list[Array]:
@@ -92,8 +90,8 @@ def _neighbours(position: Any, shift: Any, extent: Any, step: Any) -> tuple[Any,
 
 
 def _sample(x: Any, offset: Any, mask: Any, rows: Any, cols: Any, grid: Any) -> Any:
-    """What each tap reads, as (..., channel and tap, *m). The last three are from `TapPositions`."""
-    *leading, channels, height, width = extents(x)
+    """What each tap reads in one image, as (channel and tap, *m). The last three are from `TapPositions`."""
+    channels, height, width = extents(x)
     planes, depth, kh, kw, mh, mw = grid
     # With the channels of a group last, one index picks a whole vector. A spare pixel holds zeros.
     pixels = dimshuffle(reshape(x, (planes, depth, height * width)), (0, 2, 1))
@@ -110,7 +108,7 @@ def _sample(x: Any, offset: Any, mask: Any, rows: Any, cols: Any, grid: Any) -> 
     pixel = math.switch(has_row & has_col, row * width + col, height * width)
     corners = pixels[shape_padright(arange(planes), 6), pixel] * shape_padright(weight)
     taps = reduce.sum(corners, axis=(5, 6), acc_dtype=x.dtype)
-    return reshape(dimshuffle(taps, (0, 5, 1, 2, 3, 4)), (*leading, channels * kh * kw, mh, mw))
+    return reshape(dimshuffle(taps, (0, 5, 1, 2, 3, 4)), (channels * kh * kw, mh, mw))
 
 
 def deformable_conv(
@@ -138,7 +136,19 @@ def deformable_conv(
         raise TypeError(f"The image needs at least 3 axes and the filters 4, not {x.ndim} and {w.ndim}.")
     blocks = whole_number(deformable_groups, "deformable_groups", 1)
     op = convolution_op(Conv, 2, stride, pad, dilation, groups, ceil_mode=False)
-    taps = _sample(x, offset, masks[0] if masks else None, *TapPositions(op, blocks)(x, w, offset, *masks))
+    positions = TapPositions(op, blocks)(x, w, offset, *masks)
     outputs, *filter_extents = extents(w)
-    y = conv(taps, reshape(w, (outputs, product_of(filter_extents), 1, 1)), bias, groups=groups)
+    flat_filters = reshape(w, (outputs, product_of(filter_extents), 1, 1))
+    biases = [] if bias is None else [as_tensor_variable(bias)]
+
+    def convolve(image: Any, shifts: Any, *others: Any) -> Any:
+        scales, (filters, rows, cols, grid, *added) = others[: len(masks)], others[len(masks) :]
+        taps = _sample(image, shifts, scales[0] if scales else None, rows, cols, grid)
+        return conv(taps, filters, *added, groups=groups)
+
+    # Image by image, so that the taps of the whole batch never exist at once.
+    leading = extents(x)[:-3]
+    images = [reshape(a, (product_of(leading), *extents(a)[-3:])) for a in (x, offset, *masks)]
+    y = late.map_sparingly(convolve, images, [flat_filters, *positions, *biases], "deformable_conv")
+    y = reshape(y, (*leading, outputs, *positions[-1][-2:]))
     return in_layout(math.cast(y, result_dtype(*operands, bias)), 2, channel_last)

@@ -71,3 +71,11 @@ def test_a_damaged_program_is_made_again(plans, monkeypatch):
     (current_toolchain().folder / "program_damaged.pickle").write_bytes(b"\x80\x05 cut short")
     np.testing.assert_array_equal(compiled(lambda x: -x)(VALUES), -VALUES)
     assert len(plans) == 1
+
+
+def test_an_op_that_holds_a_graph_is_cached_by_that_graph():
+    inner = T.dmatrix()
+    for factor in (2, 3):
+        np.testing.assert_array_equal(
+            compiled(graphc.OpFromGraph([inner], [inner * factor]))(VALUES), VALUES * factor
+        )
