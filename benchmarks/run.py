@@ -18,7 +18,11 @@ import numpy as np
 from measure import SYSTEMS
 from workloads import SUITES, WORKLOADS
 
-DEFAULT_SYSTEMS = {"models": list(SYSTEMS), "windows": ["graphc", "torch"]}
+DEFAULT_SYSTEMS = {
+    "models": list(SYSTEMS),
+    "networks": ["graphc", "jax", "torch"],
+    "windows": ["graphc", "torch"],
+}
 #: Two results are equal if their distance is within this part of their length.
 TOLERANCE = 1e-3
 

@@ -1,7 +1,9 @@
 """The workloads in graphc."""
 
 import functools
+from types import SimpleNamespace
 
+import networks
 import numpy as np
 from workloads import LEARNING_RATE, Task
 
@@ -143,3 +145,25 @@ def batch_norm(x, scale, bias):
 
 def lrn(x):
     return nn.lrn(x, 5)
+
+
+def _layer_norm(x, scale, bias):
+    centred = x - x.mean(-1, keepdims=True)
+    return centred / T.sqrt(T.mean(centred**2, -1, keepdims=True) + np.float32(1e-5)) * scale + bias
+
+
+def _attention(queries, keys, values):
+    scores = queries @ keys.swapaxes(2, 3) / T.sqrt(keys.shape[3].astype(keys.dtype))
+    return T.nnet.softmax(scores) @ values
+
+
+_OPS = SimpleNamespace(
+    conv=lambda x, filters, stride, pad: nn.conv(x, filters, stride=stride, pad=pad),
+    batch_norm=nn.batch_norm,
+    layer_norm=_layer_norm,
+    attention=_attention,
+    relu=T.nnet.relu,
+    loss=softmax,
+)
+resnet_step = functools.partial(networks.resnet, _OPS)
+transformer_step = functools.partial(networks.transformer, _OPS)

@@ -1,7 +1,11 @@
 """The workloads of the suite `models` in JAX: jitted, with the arrays already on its device."""
 
+import functools
+from types import SimpleNamespace
+
 import jax
 import jax.numpy as jnp
+import networks
 from jax import lax
 from workloads import LEARNING_RATE, Task
 
@@ -121,3 +125,20 @@ def lstm_step(w, u, b, xs):
 
 maxpool_gradgrad = maxpool3_grad
 lenet_hvp = lenet_step
+
+
+def _normalised(x, axes, scale, bias):
+    centred = x - x.mean(axes, keepdims=True)
+    return centred * lax.rsqrt(jnp.mean(centred**2, axes, keepdims=True) + 1e-5) * scale + bias
+
+
+_OPS = SimpleNamespace(
+    conv=lambda x, w, stride, pad: lax.conv_general_dilated(x, w, (stride, stride), [(pad, pad)] * 2),
+    batch_norm=lambda x, scale, bias: _normalised(x, (0, 2, 3), scale[:, None, None], bias[:, None, None]),
+    layer_norm=lambda x, scale, bias: _normalised(x, -1, scale, bias),
+    attention=lambda q, k, v: jax.nn.softmax(q @ k.swapaxes(2, 3) / k.shape[3] ** 0.5) @ v,
+    relu=jax.nn.relu,
+    loss=softmax,
+)
+resnet_step = functools.partial(networks.resnet, _OPS)
+transformer_step = functools.partial(networks.transformer, _OPS)

@@ -1,7 +1,9 @@
 """The workloads in PyTorch: eager, or through `torch.compile`."""
 
 import functools
+from types import SimpleNamespace
 
+import networks
 import torch
 import torch.nn.functional as F
 from torch.autograd import grad
@@ -144,3 +146,15 @@ def batch_norm(x, scale, bias):
 
 def lrn(x):
     return F.local_response_norm(x, 5)
+
+
+_OPS = SimpleNamespace(
+    conv=lambda x, filters, stride, pad: F.conv2d(x, filters, stride=stride, padding=pad),
+    batch_norm=lambda x, scale, bias: F.batch_norm(x, None, None, scale, bias, training=True),
+    layer_norm=lambda x, scale, bias: F.layer_norm(x, scale.shape, scale, bias),
+    attention=F.scaled_dot_product_attention,
+    relu=F.relu,
+    loss=softmax,
+)
+resnet_step = functools.partial(networks.resnet, _OPS)
+transformer_step = functools.partial(networks.transformer, _OPS)

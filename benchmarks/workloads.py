@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 LEARNING_RATE = 1e-3
+TRANSFORMER_LAYERS, HEADS = 4, 4
 
 
 class Task(enum.Enum):
@@ -131,6 +132,35 @@ def _lstm(draw, steps=50, batch=32, features=64, hidden=128):
     return Inputs([draw.normal(*s, scale=0.05) for s in shapes], [draw.normal(steps, batch, features)])
 
 
+def resnet_blocks(width):
+    """For each residual block of ResNet-18: its channels in and out, and its stride."""
+    outputs = [width * factor for factor in (1, 1, 2, 2, 4, 4, 8, 8)]
+    return [(i, o, 1 if i == o else 2) for i, o in zip([width, *outputs], outputs)]
+
+
+def _resnet(draw, batch=32, side=32, width=64):
+    def normalised_conv(inputs, outputs, size):
+        filters = draw.normal(outputs, inputs, size, size, scale=math.sqrt(2 / inputs) / size)
+        return [filters, 1 + draw.normal(outputs, scale=0.1), draw.normal(outputs, scale=0.1)]
+
+    layers = normalised_conv(3, width, 3)
+    for inputs, outputs, stride in resnet_blocks(width):
+        layers += normalised_conv(inputs, outputs, 3) + normalised_conv(outputs, outputs, 3)
+        layers += normalised_conv(inputs, outputs, 1) if stride > 1 else []
+    layers.append(draw.normal(8 * width, 10, scale=0.05))
+    return Inputs(layers, [draw.normal(batch, 3, side, side), draw.one_hot(batch, 10)])
+
+
+def _transformer(draw, batch=8, length=128, width=256):
+    layers = []
+    for _ in range(TRANSFORMER_LAYERS):
+        for shapes in [[(width, width)] * 4, [(width, 4 * width), (4 * width, width)]]:
+            layers += [1 + draw.normal(width, scale=0.1), draw.normal(width, scale=0.1)]
+            layers += [draw.normal(*shape, scale=shape[0] ** -0.5) for shape in shapes]
+    layers.append(draw.normal(width, 10, scale=0.05))
+    return Inputs(layers, [draw.normal(batch, length, width), draw.one_hot(batch, 10)])
+
+
 def _channels_last(draw, batch=32, channels=64, side=56):
     half = (side + 1) // 2
     x = draw.distinct(batch, side, side, channels)
@@ -190,6 +220,10 @@ SUITES = {
         "lenet_hvp": Workload(Task.HESSIAN_PRODUCT, _lenet_and_vectors),
         "lstm_step": Workload(Task.STEP, _lstm),
     },
+    "networks": {
+        "resnet_step": Workload(Task.STEP, _resnet),
+        "transformer_step": Workload(Task.STEP, _transformer),
+    },
     "windows": {
         "pool_channels_last": Workload(Task.FORWARD_AND_BACKWARD, _channels_last),
         "pool_3d": Workload(Task.FORWARD_AND_BACKWARD, _volumes),
@@ -201,4 +235,4 @@ SUITES = {
         "lrn": Workload(Task.FORWARD_AND_BACKWARD, _activations),
     },
 }
-WORKLOADS = SUITES["models"] | SUITES["windows"]
+WORKLOADS = SUITES["models"] | SUITES["networks"] | SUITES["windows"]

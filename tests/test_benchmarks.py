@@ -9,7 +9,7 @@ from workloads import WORKLOADS
 import graphc
 
 SMALL = {"batch": 3, "channels": 5, "side": 9, "rows": 7, "columns": 19, "steps": 6, "hidden": 8}
-SMALL |= {"filters1": 3, "filters2": 4, "outputs": 4}
+SMALL |= {"filters1": 3, "filters2": 4, "outputs": 4, "width": 4, "length": 5}
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
