@@ -89,7 +89,7 @@ def _describe(value: Any) -> str:
     if kind is value and name.startswith(("builtins.", "graphc.", "numpy.")):
         return name
     if isinstance(value, TensorOp) and name.startswith("graphc."):
-        # All attributes, and not just `__props__`: some Ops equal only themselves, and a name shows in errors.
+        # Not just `__props__`: some Ops equal only themselves, and a name shows in errors.
         return name + _describe(sorted(item for item in vars(value).items() if item[0] != "has_effects"))
     if dataclasses.is_dataclass(value) and name.startswith("graphc."):
         return name + _describe([getattr(value, field.name) for field in dataclasses.fields(value)])

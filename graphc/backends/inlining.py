@@ -101,6 +101,7 @@ def _inline(block: Block, stage: Stage, producers: Mapping[Array, Stage], is_loc
         value = None if producer is None else _element(block, producer, part)
         if producer is None or value is None:
             return part
+        stage.sources |= producer.sources
         if is_local:
             stage.after |= producer.after
         return value if is_local else block.resolve(value)

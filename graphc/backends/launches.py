@@ -12,7 +12,7 @@ from graphc.backends.grouping import dependencies, group
 from graphc.backends.inlining import operations
 from graphc.backends.kernel import cost, divides_counter, make_kernel
 from graphc.backends.program import Allocate, Assign, Cut, Fill, KernelUse, Launch, View
-from graphc.backends.work import Block, Stage, Work
+from graphc.backends.work import Block, Stage, Work, sources_of
 from graphc.ir import Array, Expr, polynomial, product
 from graphc.ir.polynomial import ONE, ZERO
 
@@ -201,7 +201,7 @@ class LaunchPlan:
         for members in self.kernels:
             kernel, arrays, parameters = make_kernel(self.block, members, self.views)
             views = [self.views.get(array) or View(array) for array in arrays]
-            uses.append(KernelUse(kernel, views, parameters, self._row_size(members[0])))
+            uses.append(KernelUse(kernel, views, parameters, self._row_size(members[0]), sources_of(members)))
         fills = [self._fill(stage) for stage in self.stages if stage.kind == "reduce"]
         return [*steps, Launch(self.rows, cut.piece_rows, cut.tile_rows, fills, uses)]
 

@@ -135,6 +135,7 @@ def _batched_stage(stage: Stage, counter: Expr, count: Expr, stacks: dict[Array,
     batched = Stage(
         stage.kind, stacks[stage.target], (), (step, *stage.at), value, stage.combiner, after=stage.after
     )
+    batched.sources = stage.sources
     reorder(batched, [axis for axis in (step, *stage.axes) if axis is not ZERO])
     return batched
 

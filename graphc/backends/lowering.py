@@ -99,6 +99,7 @@ class Recorder(Builder):
     def _add(self, item: Work, *symbols: Expr) -> Work:
         scope = self._scopes[-1]
         item.after |= self._after
+        item.sources = frozenset([self._source])
         scope.block.items.append(item)
         scope.computed.update(item.writes(), [symbol for symbol in symbols if symbol.op == "symbol"])
         return item

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from graphc.backends.kernel import Kernel
+from graphc.backends.work import Source
 from graphc.ir import Array, Expr, Shape
 from graphc.ir.polynomial import ZERO
 
@@ -77,6 +78,7 @@ class KernelUse:
     views: list[View]
     parameters: list[Expr]
     row_size: Expr
+    sources: frozenset[Source]
 
 
 @dataclass

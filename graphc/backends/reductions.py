@@ -45,6 +45,6 @@ def _cut(block: Block, stage: Stage, pieces: Expr) -> Stage:
     stage.target, stage.at, stage.pieces = partial, (ZERO, flat_offset(stage.at, shape)), pieces
     at = tuple(polynomial.axis(position, extent) for position, extent in enumerate(shape))
     value = ir.fold(combiner, [pieces], lambda piece: partial[piece, flat_offset(at, shape)])
-    final = Stage("map", result, (), at, value)
+    final = Stage("map", result, (), at, value, sources=stage.sources)
     reorder(final, [axis for axis in at if axis is not ZERO])
     return final

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from graphc.backends.profile import Profile
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.shared import Container
 
@@ -29,6 +30,9 @@ class Request:
     single: bool
     #: Gives argument `position` in its type's own form, or raises.
     convert: Callable[[int, Any], Any]
+    #: Gets the time of each stage of compiling, and with `is_timed` that of each step of each call.
+    profile: Profile
+    is_timed: bool
 
     @property
     def argument_count(self) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 from graphc import ir
 from graphc.backends.kernel import make_kernel
 from graphc.backends.program import Alias, Allocate, Assign, Choose, KernelUse, Launch, Release, Repeat, View
-from graphc.backends.work import Loop, Read, Stage
+from graphc.backends.work import Loop, Read, Stage, sources_of
 from graphc.ir import Array, Expr, polynomial
 from graphc.ir.array import OBJECT
 from graphc.ir.expr import node
@@ -65,7 +65,13 @@ def scalar_loop_steps(loop: Loop, new_symbol: Callable[[], Expr]) -> list[Any]:
 
     whole = ir.index(STEPS_AT_A_TIME)
     body: list[Any] = [
-        Launch(length, whole, whole, [], [KernelUse(kernel, list(map(View, arrays)), parameters, ONE)])
+        Launch(
+            length,
+            whole,
+            whole,
+            [],
+            [KernelUse(kernel, list(map(View, arrays)), parameters, ONE, sources_of(stages))],
+        )
     ]
     steps: list[Any] = [Assign(turns, (loop.count + STEPS_AT_A_TIME - 1) // STEPS_AT_A_TIME)]
     for state in loop.states:

@@ -23,6 +23,8 @@ class Work:
     after: frozenset[Work] = frozenset()
     #: Whether it must run even if nothing reads its results.
     is_needed: bool = False
+    #: The nodes whose work it does.
+    sources: frozenset[Source] = frozenset()
 
     def reads(self) -> Sequence[Array]:
         """The arrays whose elements it reads."""
@@ -230,6 +232,11 @@ class Branch(Work):
 
     def writes(self) -> Sequence[Array]:
         return self.results
+
+
+def sources_of(items: Sequence[Work]) -> frozenset[Source]:
+    """The nodes whose work these items do."""
+    return frozenset().union(*[item.sources for item in items])
 
 
 def inner_blocks(item: Work) -> list[Block]:

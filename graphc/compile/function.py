@@ -1,11 +1,14 @@
 """`function`: from a graph to something to call."""
 
+import atexit
 import dataclasses
 import functools
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from graphc.backends.c.function import NativeFunction
+from graphc.backends.profile import Profile
 from graphc.backends.python import NumPyFunction
 from graphc.backends.request import Request
 from graphc.compile.interface import In, Out, close_graph
@@ -50,14 +53,24 @@ class FunctionMaker:
             extend_message(error, f"\nBad input argument {position}, for {given.variable}{where}")
             raise
 
-    def link(self, shared: Sequence[SharedVariable], updated: list[int], single: bool) -> Any:
+    def link(
+        self, shared: Sequence[SharedVariable], updated: list[int], single: bool, profile: Profile | None
+    ) -> Any:
         """The backend's function."""
         chosen = [rule for rule in RULES.values() if self.mode.optimizer.admits(rule.tags | set(rule.stages))]
         is_own = all(rule.transform.__module__.startswith("graphc.") for rule in chosen)
         containers = [variable.container for variable in shared]
         rewrites = repr(self.mode) if is_own else None
         request = Request(
-            self._graph, lambda: self.fgraph, rewrites, containers, updated, single, self.convert
+            self._graph,
+            lambda: self.fgraph,
+            rewrites,
+            containers,
+            updated,
+            single,
+            self.convert,
+            profile or Profile(),
+            profile is not None,
         )
         return _BACKENDS[self.mode.linker](request)
 
@@ -75,8 +88,9 @@ class Function:
         updated: list[int],
         form: Any,
         name: str | None,
+        profile: Profile | None = None,
     ) -> None:
-        self.maker, self.name = maker, name
+        self.maker, self.name, self.profile = maker, name, profile
         self.trust_input = False
         self._shared = shared
         self._keys = list(form) if isinstance(form, Mapping) else None
@@ -87,8 +101,10 @@ class Function:
         self._stateful = [position for position, given in enumerate(maker.inputs) if given.update is not None]
         # One order for all functions, so that no two wait for each other.
         self._locks = sorted({shared[position].container.lock for position in updated}, key=id)
-        self._linked = maker.link(shared, updated, self._single and not self._stateful)
-        self._run = self._linked.run
+        self._linked = maker.link(shared, updated, self._single and not self._stateful, profile)
+        self._run = (
+            self._linked.run if profile is None else functools.partial(_timed, self._linked.run, profile)
+        )
         is_plain = not (self._locks or self._stateful or self._keys is not None)
         self._plain_count = len(maker.inputs) if is_plain else -1
 
@@ -163,6 +179,15 @@ class Function:
         return f"<function {self.name}>" if self.name else "<function>"
 
 
+def _timed(run: Callable[..., Any], profile: Profile, *arguments: Any) -> Any:
+    start = time.perf_counter()
+    try:
+        return run(*arguments)
+    finally:
+        profile.call_seconds += time.perf_counter() - start
+        profile.call_count += 1
+
+
 def function(
     inputs: Sequence[Any],
     outputs: Any = None,
@@ -183,12 +208,11 @@ def function(
     and a call that fails updates nothing. `givens` pairs variables with what replaces them.
     `no_default_updates` turns off the `default_update` of all shared variables, or of those listed.
     `allow_input_downcast` lets arguments lose precision. `on_unused_input` is "raise", "warn" or "ignore".
+    With `profile`, the function's `profile` has the time of each step, and is printed when Python exits.
     `accept_inplace` has no effect: an Op that overwrites an input gets a copy.
     """
     if not isinstance(inputs, list | tuple):
         raise TypeError(f"The inputs must be a list, even of one variable, not {inputs!r}.")
-    if profile:
-        raise NotImplementedError("Profiling is not supported.")
     declared = [dataclasses.replace(x) if isinstance(x, In) else In(x) for x in inputs]
     for given in declared:
         given.allow_downcast = allow_input_downcast if given.allow_downcast is None else given.allow_downcast
@@ -200,4 +224,8 @@ def function(
     maker = FunctionMaker(
         declared, [y if isinstance(y, Out) else Out(y) for y in results], get_mode(mode), graph
     )
-    return Function(maker, shared, updated, outputs, name)
+    if not profile:
+        return Function(maker, shared, updated, outputs, name)
+    report = Profile(profile if isinstance(profile, str) else name)
+    atexit.register(lambda: report.call_count and report.summary())
+    return Function(maker, shared, updated, outputs, name, report)

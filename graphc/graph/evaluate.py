@@ -40,10 +40,14 @@ class Evaluator:
         }
         self._expiring = {node: {x for x in node.inputs if last_reader[x] is node} for node in self.nodes}
 
+    def perform(self, node: Apply, operands: Sequence[Any]) -> list[Any]:
+        """Runs one node."""
+        return perform(node, operands)
+
     def __call__(self, given: Sequence[Any]) -> list[Any]:
         values = self._constants | dict(zip(self.inputs, given, strict=True))
         for node in self.nodes:
-            values.update(zip(node.outputs, perform(node, [values[x] for x in node.inputs])))
+            values.update(zip(node.outputs, self.perform(node, [values[x] for x in node.inputs])))
             for variable in self._expiring[node]:
                 del values[variable]
         return [values[output] for output in self.outputs]

@@ -2,7 +2,7 @@
 
 import enum
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -72,6 +72,8 @@ class Encoded:
     constants: list[Any] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     callbacks: list[Apply] = field(default_factory=list)
+    #: For each timer: the function that it times, or None for a callback, and the nodes behind that.
+    timed: list[tuple[int | None, Collection[Blamed]]] = field(default_factory=list)
 
 
 @dataclass
@@ -273,7 +275,12 @@ class _Encoder:
                 records = [*map(self.record, step.operands, step.shapes), *map(self.record, step.results)]
                 counts = [len(self.result.callbacks), len(step.operands), len(step.results)]
                 self.result.callbacks.append(step.node)
-                self.emit_sized(Op.CALLBACK, counts + [word for record in records for word in record])
+                self.emit_sized(
+                    Op.CALLBACK,
+                    [self.timer(None, step.sources)]
+                    + counts
+                    + [word for record in records for word in record],
+                )
             case Repeat():
                 self.forget({step.counter, *_assigned(step.body)})
                 counter, count, runs = (
@@ -310,21 +317,19 @@ class _Encoder:
             int(fill.is_per_piece),
         ]
 
+    def timer(self, function: int | None, sources: Collection[Blamed]) -> int:
+        self.result.timed.append((function, sources))
+        return len(self.result.timed) - 1
+
     def launch(self, launch: Launch) -> None:
         words = [*map(self.register, (launch.rows, launch.piece_rows, launch.tile_rows))]
-        words += [
-            len(launch.fills),
-            len(launch.kernels),
-            *[word for fill in launch.fills for word in self.fill(fill)],
-        ]
+        words += [len(launch.fills), len(launch.kernels)]
+        words += [word for fill in launch.fills for word in self.fill(fill)]
         for use in launch.kernels:
+            function = self.function(kernel_source(use.kernel, self.vector_bytes))
+            words += [function, self.register(use.row_size), len(use.views), len(use.parameters)]
             words += [
-                self.function(kernel_source(use.kernel, self.vector_bytes)),
-                self.register(use.row_size),
-            ]
-            words += [
-                len(use.views),
-                len(use.parameters),
+                self.timer(function, use.sources),
                 *[word for view in use.views for word in self.view(view)],
             ]
             words += map(self.register, use.parameters)
@@ -333,8 +338,10 @@ class _Encoder:
     def call(self, call: Call) -> None:
         arrays = [*call.operands, *call.results]
         offsets = [*call.offsets, *[ZERO] * len(call.results)]
+        function = self.function((call.routine, arrays[0].dtype))
         words = [
-            self.function((call.routine, arrays[0].dtype)),
+            self.timer(function, [call.source]),
+            function,
             self.failure(call.failures, (), call.source),
             len(arrays),
         ]

@@ -26,14 +26,17 @@ class NativeFunction:
     """A request, planned, compiled and loaded. `run` is the native callable."""
 
     def __init__(self, request: Request) -> None:
-        toolchain = current_toolchain()
-        runtime = load_runtime(toolchain)
+        with request.profile.stage("runtime"):
+            toolchain = current_toolchain()
+            runtime = load_runtime(toolchain)
         encoded = _encoded(request, toolchain)
         self.kernels = [function for function in encoded.functions if isinstance(function, Source)]
         #: The nodes that run in Python, through `perform`.
         self.callbacks = encoded.callbacks
-        kernels = dict(zip(self.kernels, load_kernels(toolchain, self.kernels)))
-        addresses = [kernels[f] if isinstance(f, Source) else runtime.routine(*f) for f in encoded.functions]
+        with request.profile.stage("C compiler"):
+            kernels = dict(zip(self.kernels, load_kernels(toolchain, self.kernels)))
+        addresses = [_timers(request, encoded) if request.is_timed else 0]
+        addresses += [kernels[f] if isinstance(f, Source) else runtime.routine(*f) for f in encoded.functions]
         # NumPy keeps its built-in dtypes for good, so their addresses stay valid.
         words = [id(np.dtype(word)) if isinstance(word, str) else word for word in encoded.words]
         cells = [container.storage for container in request.containers] + [
@@ -55,18 +58,32 @@ class NativeFunction:
 
 def _encoded(request: Request, toolchain: Toolchain) -> Encoded:
     """The request's program: from the cache, or else planned now."""
-    name = fingerprint(request)
-    path = toolchain.folder / f"program_{name}.pickle"
-    if name is not None:
-        # The cache is private to its user. A file that is missing or damaged is simply made again.
+    # The cache is private to its user. A file that is missing or damaged is simply made again.
+    with request.profile.stage("cache"):
+        name = fingerprint(request)
+        path = toolchain.folder / f"program_{name}.pickle"
         with contextlib.suppress(Exception):
-            return pickle.loads(path.read_bytes())
-    program = plan(request.rewritten(), [request.argument_count + cell for cell in request.updated])
-    encoded = encode(program, request.argument_count, request.updated, request.single, toolchain.vector_bytes)
+            if name is not None:
+                return pickle.loads(path.read_bytes())
+    with request.profile.stage("rewrite"):
+        fgraph = request.rewritten()
+    with request.profile.stage("plan"):
+        program = plan(fgraph, [request.argument_count + cell for cell in request.updated])
+    with request.profile.stage("print"):
+        encoded = encode(
+            program, request.argument_count, request.updated, request.single, toolchain.vector_bytes
+        )
     if name is not None and sum(data.nbytes for data in encoded.constants) <= MOST_CONSTANT_BYTES:
         with contextlib.suppress(OSError):
             toolchain.publish(path, pickle.dumps(encoded))
     return encoded
+
+
+def _timers(request: Request, encoded: Encoded) -> int:
+    """The address of the profile's timers."""
+    names = [kernel_name(f) if isinstance(f, Source) else f[0] for f in encoded.functions]
+    steps = [("Python" if number is None else names[number], sources) for number, sources in encoded.timed]
+    return request.profile.timers(steps).ctypes.data
 
 
 def _native_form(type: Any, value: Any) -> Any:

@@ -13,7 +13,7 @@
 #define STACK_WORDS 2048
 
 /* The items of the tuple that the callable is bound to. See function.py. */
-enum { WORDS, FUNCTIONS, CELLS, CONVERT, CALLBACK, FAIL };
+enum { WORDS, ADDRESSES, CELLS, CONVERT, CALLBACK, FAIL };
 
 /* The start of a program's words. The last five fields say where each section begins. */
 typedef struct {
@@ -185,7 +185,8 @@ static PyObject *enter(PyObject *self, PyObject *const *arguments, intptr_t coun
     memory[0] = gc_threads();
     host host = {.self = self};
     gc_frame frame = {.registers = memory, .slots = (gc_slot *)(memory + h->register_count), .host = &host};
-    frame.functions = (void *const *)PyBytes_AsString(PyTuple_GetItem(self, FUNCTIONS));
+    void *const *addresses = (void *const *)PyBytes_AsString(PyTuple_GetItem(self, ADDRESSES));
+    frame.timers = addresses[0], frame.functions = addresses + 1;
     PyObject **references = (PyObject **)(memory + h->register_count + slot_words);
 
     PyObject *results = run(&frame, words, arguments, references);

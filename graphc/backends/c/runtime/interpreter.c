@@ -115,8 +115,13 @@ int gc_run(gc_frame *frame, const int64_t *w) {
         case OP_NEXT: status = gc_host_poll(frame), w += 4 + (++r[w[1]] < r[w[2]] ? w[3] : 0); break;
         case OP_ALLOCATE: status = gc_fill_slot(frame, &s[w[1]], r[w[2]]), w += 3; break;
         case OP_TAKE: status = take(frame, &s[w[1]], r[w[2]], &s[w[3]]), w += 4; break;
-        case OP_CALL: status = call(frame, w + 2, w + w[1]), w += w[1]; break;
-        case OP_CALLBACK: status = gc_host_callback(frame, w + 2), w += w[1]; break;
+        case OP_CALL:
+        case OP_CALLBACK: {
+            int64_t start = gc_start_timer(frame);
+            status = w[0] == OP_CALL ? call(frame, w + 3, w + w[1]) : gc_host_callback(frame, w + 3);
+            gc_stop_timer(frame, w[2], start);
+            w += w[1];
+        }
         }
         if (status != GC_OK) return status;
     }

@@ -4,7 +4,7 @@
  *         r positions of the widest row, multiple
  * launch: r rows, r rows of a piece, r rows of a tile, fill count, kernel count, the fills, the kernels
  * fill:   view, r element count, bytes of an element, its bits, whether the count is for a piece or a row
- * kernel: function, r positions of a row, view count, parameter count, the views, r parameters
+ * kernel: function, r positions of a row, view count, parameter count, timer, the views, r parameters
  * view:   s, r bytes for each worker, r bytes for each piece, r bytes back for each row before the tile
  */
 #include <string.h>
@@ -50,11 +50,12 @@ static const int64_t *run_kernel(const gc_frame *frame, const int64_t *words, co
     int64_t row_size = frame->registers[words[1]], view_count = words[2], parameter_count = words[3];
     gc_view views[view_count + 1];
     int64_t parameters[parameter_count + 1];
-    const int64_t *word = words + 4;
+    const int64_t *word = words + 5, start = gc_start_timer(frame);
     for (int64_t i = 0; i < view_count; i++, word += VIEW_WORDS) views[i] = view_of(frame, word, tile);
     for (int64_t i = 0; i < parameter_count; i++) parameters[i] = frame->registers[*word++];
     int64_t begin = tile->first_row * row_size, end = begin + tile->row_count * row_size;
     if (begin < end) ((gc_kernel)frame->functions[words[0]])(views, parameters, begin, end);
+    if (tile->worker == 0) gc_stop_timer(frame, words[4], start);
     return word;
 }
 

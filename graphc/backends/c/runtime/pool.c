@@ -32,7 +32,7 @@ int gc_threads(void) { return thread_count; }
 /* Only before the first job: scratch memory is sized by this count. */
 void gc_set_threads(int count) { thread_count = count < 1 ? 1 : count; }
 
-static int64_t nanoseconds(void) {
+int64_t gc_nanoseconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * 1000000000LL + now.tv_nsec;
@@ -58,9 +58,9 @@ static void take_pieces(int worker) {
 }
 
 static uint64_t await_change(uint64_t seen) {
-    int64_t deadline = nanoseconds() + POLL_NANOSECONDS;
+    int64_t deadline = gc_nanoseconds() + POLL_NANOSECONDS;
     for (unsigned turn = 0; atomic_load(&pool.epoch) == seen; turn++) {
-        if (!relax(turn) || nanoseconds() < deadline) continue;
+        if (!relax(turn) || gc_nanoseconds() < deadline) continue;
         pthread_mutex_lock(&pool.lock);
         atomic_fetch_add(&pool.sleepers, 1);
         while (atomic_load(&pool.epoch) == seen) pthread_cond_wait(&pool.wake, &pool.lock);

@@ -24,8 +24,8 @@ enum opcode {
     OP_RELEASE,   /* s */
     OP_CUT,       /* see launch.c */
     OP_LAUNCH,    /* length, then see launch.c */
-    OP_CALL,      /* length, routine, failure, array count, then s and r byte offset of each, then r parameters */
-    OP_CALLBACK,  /* length, number, operand count, result count, then a record (arrays.h) for each */
+    OP_CALL,      /* length, timer, routine, failure, array count, s and r byte offset of each, r parameters */
+    OP_CALLBACK,  /* length, timer, number, operand count, result count, a record (arrays.h) for each */
 };
 
 typedef struct {
@@ -42,6 +42,8 @@ typedef struct gc_frame {
     gc_slot *slots;
     /* The addresses of the program's kernels and routines. */
     void *const *functions;
+    /* When profiling: the nanoseconds that each timed step has taken. */
+    int64_t *timers;
     size_t held_bytes, peak_bytes;
     /* After GC_FAILED: which check or routine it was, and the routine's code. */
     int64_t failure, code;
@@ -50,6 +52,12 @@ typedef struct gc_frame {
 
 /* Beside GC_OK and GC_NO_MEMORY. With GC_RAISED, the host holds an exception. */
 enum { GC_FAILED = 1, GC_RAISED = 2 };
+
+static inline int64_t gc_start_timer(const gc_frame *frame) { return frame->timers ? gc_nanoseconds() : 0; }
+
+static inline void gc_stop_timer(const gc_frame *frame, int64_t timer, int64_t start) {
+    if (frame->timers) frame->timers[timer] += gc_nanoseconds() - start;
+}
 
 int gc_run(gc_frame *frame, const int64_t *code);
 int gc_fill_slot(gc_frame *frame, gc_slot *slot, int64_t bytes);

@@ -16,6 +16,7 @@ typedef void (*gc_task)(void *context, int64_t piece, int worker);
 void gc_parallel(int64_t count, gc_task task, void *context);
 int gc_threads(void);
 void gc_set_threads(int count);
+int64_t gc_nanoseconds(void);
 
 /* Memory (memory.c) */
 
