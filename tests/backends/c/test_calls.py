@@ -221,3 +221,17 @@ def test_threads_that_update_one_variable_lose_no_update():
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda step: step(), steps * 40))
     assert_array_equal(w.get_value(), 80)
+
+
+@pytest.mark.parametrize("size", [4, 5000])
+def test_an_array_that_is_borrowed_during_a_call_is_not_changed_by_its_sparse_update(size):
+    table, borrowed = graphc.shared(np.zeros(size)), []
+
+    @graphc.as_op([T.dscalar], [T.dscalar])
+    def peek(value):
+        borrowed.append(table.get_value(borrow=True))
+        return value
+
+    step = T.dscalar()
+    graphc.function([step], updates=[(table, T.inc_subtensor(table[1], peek(step)))], mode="FAST_RUN")(3)
+    assert not borrowed[0].any() and table.get_value()[1] == 3

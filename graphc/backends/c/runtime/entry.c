@@ -31,6 +31,8 @@ typedef struct {
     /* The values that are no arrays, and that callbacks made. */
     PyObject *kept;
     int64_t next_poll;
+    /* While variables change in place, no other thread may start to read them. */
+    int is_committing;
 } host;
 
 static void hold_gil(host *host) {
@@ -40,7 +42,7 @@ static void hold_gil(host *host) {
 
 void gc_host_long_work(gc_frame *frame) {
     host *host = frame->host;
-    if (!host->thread) host->thread = PyEval_SaveThread();
+    if (!host->thread && !host->is_committing) host->thread = PyEval_SaveThread();
 }
 
 int gc_host_poll(gc_frame *frame) {
@@ -121,7 +123,8 @@ static int make_outputs(gc_frame *frame, const int64_t *words, PyObject **made) 
     for (int64_t i = 0; i < h->result_count + h->update_count; i++) {
         const gc_record *record = (const gc_record *)(word + 2);
         gc_slot *slot = &frame->slots[record->slot];
-        if (word[1] && slot->object) Py_IncRef(made[i] = slot->object);
+        /* Its cell and this call hold it. Anyone else has taken it since the call began, and keeps it as it is. */
+        if (word[1] && slot->object && ((PyObject *)slot->object)->references == 2) Py_IncRef(made[i] = slot->object);
         else if (!(made[i] = gc_export(frame, record, 1))) return GC_RAISED;
         if (word[1]) slot->data = ((ndarray *)made[i])->data;
         word = (const int64_t *)gc_next_record(record);
@@ -133,8 +136,8 @@ static int make_outputs(gc_frame *frame, const int64_t *words, PyObject **made) 
 static void commit(gc_frame *frame, const int64_t *words, PyObject **made) {
     const header *h = (const header *)words;
     host *host = frame->host;
+    host->is_committing = 1;
     gc_run(frame, words + h->last_steps);
-    hold_gil(host);
     const int64_t *word = words + h->outputs;
     for (int64_t i = 0; h->update_count && i < h->result_count + h->update_count; i++) {
         if (i >= h->result_count) {
