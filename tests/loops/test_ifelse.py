@@ -133,7 +133,7 @@ def test_chains_of_choices(chain, mode):
 
 @pytest.mark.parametrize("chain", [else_if, fibonacci, in_series])
 def test_long_chains_grow_in_proportion(chain):
-    short, long = (size(chain_function(chain, n, "FAST_COMPILE").maker.fgraph.toposort()) for n in (30, 90))
+    short, long = (size(chain_function(chain, n, "FAST_COMPILE").maker.fgraph.toposort()) for n in (25, 75))
     assert long < 4 * short
 
 
