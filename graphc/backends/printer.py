@@ -72,15 +72,18 @@ class Scope:
     bound: frozenset[Expr] = frozenset()
     lines: list[str] = field(default_factory=list)
     names: dict[object, str] = field(default_factory=dict)
+    #: In the code for a vector that may be partial: the name of the number of lanes that count.
+    active: str | None = None
 
     def inner(self, *counters: Expr) -> Scope:
         """A new block within this one. `close` puts it there."""
-        return Scope(self, self.bound | set(counters))
+        return Scope(self, self.bound | set(counters), active=self.active)
 
-    def close(self, header: str) -> None:
-        """Appends this block to its parent, under a header such as `for (...)`."""
-        assert self.parent is not None
-        self.parent.lines += [f"{header} {{".lstrip(), *[f"    {line}" for line in self.lines], "}"]
+    def close(self, header: str, into: Scope | None = None) -> None:
+        """Appends this block, by default to its parent, under a header such as `for (...)`."""
+        into = into or self.parent
+        assert into is not None
+        into.lines += [f"{header} {{".lstrip(), *[f"    {line}" for line in self.lines], "}"]
 
     def statements(self) -> list[list[str]]:
         """The lines, with those of one statement together."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from graphc.graph.basic import Apply, Variable
 from graphc.graph.late import late
+from graphc.graph.origin import current_origin, inherit_origin
 
 
 class MethodNotDefined(NotImplementedError):
@@ -39,7 +40,9 @@ class Op:
         return Apply(self, converted, [type() for type in self.otypes])
 
     def __call__(self, *inputs: Any, return_list: bool = False, **options: Any) -> Any:
-        outputs = self.make_node(*inputs, **options).outputs
+        # The line that counts is the one that applies the Op, even if make_node is the user's code too.
+        with inherit_origin(current_origin()):
+            outputs = self.make_node(*inputs, **options).outputs
         if self.default_output is not None:
             outputs = [outputs[self.default_output]]
         return outputs[0] if len(outputs) == 1 and not return_list else list(outputs)

@@ -1,10 +1,8 @@
 """The user's line behind a variable, and errors that quote it."""
 
-import contextlib
 import linecache
 import os
 import sys
-from collections.abc import Iterator
 from contextvars import ContextVar
 from types import FrameType
 from typing import NamedTuple
@@ -36,14 +34,17 @@ def current_origin() -> Origin | None:
     return None if frame is None else Origin(frame.f_code.co_filename, frame.f_lineno)
 
 
-@contextlib.contextmanager
-def inherit_origin(origin: Origin | None) -> Iterator[None]:
-    """Credits the variables made in this block to `origin`: gradients and rewrites stand for that line."""
-    token = _inherited.set(origin)
-    try:
-        yield
-    finally:
-        _inherited.reset(token)
+class inherit_origin:
+    """Credits the variables made in a `with` block to `origin`, the line that a gradient stands for."""
+
+    def __init__(self, origin: Origin | None) -> None:
+        self._origin = origin
+
+    def __enter__(self) -> None:
+        self._token = _inherited.set(self._origin)
+
+    def __exit__(self, *exception: object) -> None:
+        _inherited.reset(self._token)
 
 
 def blame(op: object, origin: Origin | None) -> str:

@@ -1,14 +1,12 @@
 """Writes a `Program` as the words that the runtime interprets: see runtime/program.h."""
 
-import enum
-import functools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from graphc import ir
+from graphc.backends.c.registers import Assembler, Op
 from graphc.backends.c.source import Source, kernel_source
 from graphc.backends.program import (
     Alias,
@@ -29,23 +27,7 @@ from graphc.graph.basic import Apply
 from graphc.ir import Array, Expr
 from graphc.ir.array import OBJECT
 from graphc.ir.builder import Failures
-from graphc.ir.expr import walk
 from graphc.ir.polynomial import ZERO
-
-Op = enum.IntEnum(
-    "Op",
-    "END ADD MULTIPLY DIVIDE MIN MAX AT_LEAST SELECT MOVE JUMP NEXT CHECK READ ALLOCATE TAKE ALIAS RELEASE "
-    "CUT LAUNCH CALL CALLBACK",
-    start=0,
-)
-_BINARY = {
-    "product": Op.MULTIPLY,
-    "floordiv": Op.DIVIDE,
-    "min": Op.MIN,
-    "max": Op.MAX,
-    "and": Op.MIN,
-    "or": Op.MAX,
-}
 
 
 class Register(int):
@@ -76,15 +58,6 @@ class Encoded:
     timed: list[tuple[int | None, Collection[Blamed]]] = field(default_factory=list)
 
 
-@dataclass
-class _Stretch:
-    """Code that runs in sequence. `assigned` are the symbols that get values in it, at any depth."""
-
-    assigned: set[Expr]
-    words: list[Any] = field(default_factory=list)
-    registers: dict[Expr, int] = field(default_factory=dict)
-
-
 def encode(
     program: Program, argument_count: int, updated: Sequence[int], single: bool, vector_bytes: int
 ) -> Encoded:
@@ -101,11 +74,9 @@ def encode(
         for cell, (array, shape) in zip(cells, program.outputs)
         for word in [cell, int(array in changing), *encoder.record(array, shape)]
     ]
-    words = encoder.stretches[0].words
-    steps = [*words, Op.END]
-    words.clear()
+    steps = encoder.finish()
     encoder.steps(program.last_steps)
-    sections = [encoder.first_values, incoming, outgoing, steps, [*words, Op.END]]
+    sections = [encoder.first_values, incoming, outgoing, steps, encoder.finish()]
     header = [len(encoder.first_values), len(encoder.slots), argument_count, len(inputs) - argument_count]
     header += [len(cells) - len(updated), len(updated), int(single)]
     starts = np.cumsum([len(header) + len(sections), *map(len, sections[:-1])]).tolist()
@@ -129,25 +100,15 @@ def _assigned(steps: Sequence[Any]) -> Iterator[Expr]:
                 yield from _assigned(step.if_true + step.if_false)
 
 
-class _Encoder:
+class _Encoder(Assembler):
     def __init__(self, threads: Expr, vector_bytes: int) -> None:
+        super().__init__(threads)
         self.result, self.vector_bytes = Encoded(), vector_bytes
-        self.first_values = [0]
-        self.fixed = {threads: 0}
         self.slots: dict[Array, int] = {}
         self.functions: dict[Any, int] = {}
-        self.stretches = [_Stretch(set())]
-        self.symbols: dict[Expr, frozenset[Expr]] = {}
-
-    def emit(self, *words: Any) -> None:
-        self.stretches[-1].words += words
 
     def emit_sized(self, op: int, words: Sequence[Any]) -> None:
         self.emit(op, len(words) + 2, *words)
-
-    def new_register(self, value: int = 0) -> int:
-        self.first_values.append(max(min(value, 2**63 - 1), -(2**63)))
-        return len(self.first_values) - 1
 
     def slot(self, array: Array) -> int:
         return self.slots.setdefault(array, len(self.slots))
@@ -158,59 +119,10 @@ class _Encoder:
             self.result.functions.append(key)
         return self.functions[key]
 
-    def known(self, value: Expr) -> int | None:
-        if value.op in ("const", "symbol") and value not in self.fixed:
-            self.fixed[value] = self.new_register(int(value.value or 0))
-        found = [stretch.registers[value] for stretch in self.stretches if value in stretch.registers]
-        return found[-1] if found else self.fixed.get(value)
-
-    def register(self, value: Expr) -> int:
-        """The register of an extent. It is computed outside all loops that do not change it."""
-        for part in walk([value], lambda part: self.known(part) is not None):
-            self.symbols[part] = frozenset().union(
-                *[self.symbols.get(a, [a] * (a.op == "symbol")) for a in part.args]
-            )
-            changing = [
-                stretch for stretch in self.stretches if not stretch.assigned.isdisjoint(self.symbols[part])
-            ]
-            home = changing[-1] if changing else self.stretches[0]
-            home.registers[part] = self.compute(part, home.words)
-        return self.known(value) or 0
-
-    def compute(self, part: Expr, words: list[Any]) -> int:
-        def instruction(op: int, *operands: int) -> int:
-            words.extend([op, result := self.new_register(), *operands])
-            return result
-
-        args = list(map(self.register, part.args))
-        if part.op == "sum":
-            offset, scales = part.attr
-            terms = [
-                a if c == 1 else instruction(Op.MULTIPLY, a, self.register(ir.index(c)))
-                for a, c in zip(args, scales)
-            ]
-            terms += [self.register(ir.index(offset))] * bool(offset)
-            return functools.reduce(functools.partial(instruction, Op.ADD), terms)
-        if part.op in ("nonnegative", "not"):
-            operands = [args[0], self.register(ZERO)]
-            return instruction(Op.AT_LEAST, *(operands[::-1] if part.op == "not" else operands))
-        if part.op == "select":
-            return instruction(Op.SELECT, *args)
-        return functools.reduce(functools.partial(instruction, _BINARY[part.op]), args)
-
-    def forget(self, symbols: set[Expr]) -> None:
-        """Drops what was computed from earlier values of `symbols`."""
-        stale = {symbol for symbol in symbols if symbol in self.fixed}
-        for stretch in self.stretches if stale else ():
-            stretch.registers = {
-                v: r for v, r in stretch.registers.items() if stale.isdisjoint(self.symbols[v])
-            }
-
-    def nested(self, steps: Sequence[Any], *also_assigned: Expr) -> list[Any]:
-        self.stretches.append(_Stretch({*also_assigned, *_assigned(steps)}))
-        self.forget(self.stretches[-1].assigned)
-        self.steps(steps)
-        return self.stretches.pop().words
+    def apart(self, steps: Sequence[Any], *also_assigned: Expr) -> list[Any]:
+        with self.nested({*also_assigned, *_assigned(steps)}) as words:
+            self.steps(steps)
+        return words
 
     def byte_count(self, array: Array, elements: Expr) -> int:
         return self.register(elements * np.dtype(array.dtype).itemsize)
@@ -253,12 +165,8 @@ class _Encoder:
             case Allocate(original=None):
                 self.emit(Op.ALLOCATE, self.slot(step.array), self.byte_count(step.array, step.size))
             case Allocate(original=Array() as original):
-                self.emit(
-                    Op.TAKE,
-                    self.slot(step.array),
-                    self.byte_count(step.array, step.size),
-                    self.slot(original),
-                )
+                size = self.byte_count(step.array, step.size)
+                self.emit(Op.TAKE, self.slot(step.array), size, self.slot(original))
             case Alias():
                 self.emit(Op.ALIAS, self.slot(step.array), self.slot(step.original))
             case Release() if step.array in self.slots:
@@ -272,31 +180,32 @@ class _Encoder:
             case Call():
                 self.call(step)
             case Callback():
-                records = [*map(self.record, step.operands, step.shapes), *map(self.record, step.results)]
-                counts = [len(self.result.callbacks), len(step.operands), len(step.results)]
-                self.result.callbacks.append(step.node)
-                self.emit_sized(
-                    Op.CALLBACK,
-                    [self.timer(None, step.sources)]
-                    + counts
-                    + [word for record in records for word in record],
-                )
+                self.callback(step)
             case Repeat():
-                self.forget({step.counter, *_assigned(step.body)})
-                counter, count, runs = (
-                    self.register(step.counter),
-                    self.register(step.count),
-                    self.register(step.count > 0),
-                )
-                body = self.nested(step.body, step.counter)
-                self.emit(Op.MOVE, counter, self.register(ZERO), Op.JUMP, runs, len(body) + 4)
-                self.emit(*body, Op.NEXT, counter, count, -len(body) - 4)
-                self.forget({step.counter, *_assigned(step.body)})
+                self.repeat(step)
             case Choose():
                 condition = self.register(step.condition)
-                if_true, if_false = self.nested(step.if_true), self.nested(step.if_false)
+                if_true, if_false = self.apart(step.if_true), self.apart(step.if_false)
                 if_true += [Op.JUMP, self.register(ZERO), len(if_false)] if if_false else []
                 self.emit(Op.JUMP, condition, len(if_true), *if_true, *if_false)
+
+    def repeat(self, loop: Repeat) -> None:
+        counter, count, runs = map(self.register, (loop.counter, loop.count, loop.count > 0))
+        body = self.apart(loop.body, loop.counter)
+        self.emit(Op.MOVE, counter, self.register(ZERO), Op.JUMP, runs, len(body) + 4)
+        self.emit(*body, Op.NEXT, counter, count, -len(body) - 4)
+
+    def callback(self, step: Callback) -> None:
+        words = [
+            self.timer(None, step.sources),
+            len(self.result.callbacks),
+            len(step.operands),
+            len(step.results),
+        ]
+        for record in [*map(self.record, step.operands, step.shapes), *map(self.record, step.results)]:
+            words += record
+        self.result.callbacks.append(step.node)
+        self.emit_sized(Op.CALLBACK, words)
 
     def check(self, step: Check) -> None:
         failure = self.failure({0: (step.error, step.message)}, step.details, step.source)

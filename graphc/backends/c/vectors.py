@@ -34,15 +34,20 @@ class VectorPrinter(Printer):
         super().__init__()
         self.lanes, self.lane = lanes, polynomial.axis(LANE, ir.index(lanes))
         self.mask_dtype = f"int{8 * width}"
-        #: The dtypes whose vector types are used.
-        self.dtypes: dict[str, None] = {}
+        #: The dtype and the lanes of each vector type that is used.
+        self.types: set[tuple[str, int]] = set()
         self._windows: dict[tuple[Operand, Expr], tuple[Expr, int]] = {}
 
     def type(self, dtype: str) -> str:
         """The name of the vector type for values of `dtype`."""
         dtype = {"bool": self.mask_dtype, INDEX: "int64"}.get(dtype, dtype)
-        self.dtypes[dtype] = None
+        self.types.add((dtype, self.lanes))
         return vector_type(dtype, self.lanes)
+
+    def half_type(self) -> str:
+        """The name of the vector type of float64 that has half the lanes."""
+        self.types.add(("float64", self.lanes // 2))
+        return vector_type("float64", self.lanes // 2)
 
     def constants(self, dtype: str, values: Sequence[int]) -> str:
         """A vector literal."""
@@ -93,7 +98,7 @@ class VectorPrinter(Printer):
     def lane_loop(self, scope: Scope) -> tuple[Scope, str]:
         """A block that runs for each lane that counts, and its header."""
         # Outside the innermost loop, a vector serves full and partial turns alike.
-        limit = scope.find("partial") or self.lanes
+        limit = scope.active or self.lanes
         return scope.inner(self.lane), f"for (int64_t {self.lane} = 0; {self.lane} < {limit}; {self.lane}++)"
 
     def _by_lane(self, scope: Scope, value: Expr, args: Sequence[str] | None) -> str:
