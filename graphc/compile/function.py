@@ -227,5 +227,5 @@ def function(
     if not profile:
         return Function(maker, shared, updated, outputs, name)
     report = Profile(profile if isinstance(profile, str) else name)
-    atexit.register(lambda: report.call_count and report.summary())
+    atexit.register(lambda: report.summary() if report.call_count else None)
     return Function(maker, shared, updated, outputs, name, report)
