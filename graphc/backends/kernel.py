@@ -45,8 +45,8 @@ class Kernel:
 
     It loads nothing that it stores. Each load has one index, an offset, and symbol `k` is parameter `k`.
 
-    With `carried` operands or a `stop`, it is a sequential loop over one axis. A load of a carried operand
-    then gives what the step before stored in it, and the loop ends once `stop` has been set.
+    With `carried` operands or a `stop`, it is a sequential loop over one axis. A load of a carried operand at
+    the counter plus `k` gives what the step before stored in element `k`. The loop ends once `stop` is set.
     """
 
     axes: tuple[Expr, ...]

@@ -13,7 +13,7 @@ from graphc.backends.lowering import Recorder
 from graphc.backends.overwriting import overwrite_originals
 from graphc.backends.program import Alias, Allocate, Assign, Choose, Program, Release, Repeat
 from graphc.backends.reductions import prepare_reductions
-from graphc.backends.sequential import is_scalar, scalar_loop_steps
+from graphc.backends.sequential import sequential_steps
 from graphc.backends.work import Block, Branch, Call, Callback, Check, Loop, Open, Read, Stage, Take, Work
 from graphc.graph.fgraph import FunctionGraph
 from graphc.ir import Array, Expr, product
@@ -112,7 +112,8 @@ class _Planner:
         steps += [Assign(loop.done, ZERO)] * (loop.stop is not None)
         before = lift_out(loop)
         running, _, _ = self.block_steps(before)
-        running += scalar_loop_steps(loop, self.new_symbol) if is_scalar(loop) else self.repeat_steps(loop)
+        in_one_kernel = sequential_steps(loop, self.new_symbol)
+        running += self.repeat_steps(loop) if in_one_kernel is None else in_one_kernel
         return [*steps, Choose(loop.count > 0, [*running, *map(Release, before.results)])]
 
     def repeat_steps(self, loop: Loop) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Makes one kernel of a loop whose body works on scalars alone. Its states then stay in registers."""
+"""Makes one kernel of a loop whose body works on a few scalars. Its states then stay in registers."""
 
 import dataclasses
 from collections.abc import Callable
@@ -7,89 +7,61 @@ from typing import Any
 from graphc import ir
 from graphc.backends.kernel import make_kernel
 from graphc.backends.program import Alias, Allocate, Assign, Choose, KernelUse, Launch, Release, Repeat, View
+from graphc.backends.unrolling import NotTiny, Step
 from graphc.backends.work import Loop, Read, Stage, sources_of
 from graphc.ir import Array, Expr, polynomial
-from graphc.ir.array import OBJECT
-from graphc.ir.expr import node
-from graphc.ir.polynomial import ONE, ZERO
-from graphc.ir.scalar import rewrite
+from graphc.ir.polynomial import FALSE, ONE, ZERO
 
 #: The kernel returns after this many steps, so that Ctrl-C gets through.
 STEPS_AT_A_TIME = 1 << 16
-MOST_STAGES = 500
 
 
-def is_scalar(loop: Loop) -> bool:
-    """Whether each state and each value of the body is a single element."""
-
-    def is_single(array: Array) -> bool:
-        return array.dtype != OBJECT and array.size is ONE
-
-    def is_plain(item: Any) -> bool:
-        if not isinstance(item, Stage) or item.axes:
-            return False
-        return item.target in loop.stacks or (item.kind == "map" and is_single(item.target))
-
-    items = loop.body.items
-    return len(items) <= MOST_STAGES and all(map(is_plain, items)) and all(map(is_single, loop.states))
-
-
-def scalar_loop_steps(loop: Loop, new_symbol: Callable[[], Expr]) -> list[Any]:
-    """The steps that run a loop for which `is_scalar` holds. The states have their first values already."""
+def sequential_steps(loop: Loop, new_symbol: Callable[[], Expr]) -> list[Any] | None:
+    """The steps that run a loop from its first states as one kernel, or None if its body is too large."""
     turn, turns = new_symbol(), new_symbol()
     first = turn * STEPS_AT_A_TIME
-    length = ir.minimum(loop.count - first, STEPS_AT_A_TIME)
-    step = polynomial.axis(0, length)
+    position = polynomial.axis(0, ir.minimum(loop.count - first, STEPS_AT_A_TIME))
+    try:
+        step = Step(loop, position, first + position)
+    except NotTiny:
+        return None
+    stores = list(step.stores)
+    for state, result in zip(loop.states, loop.body.results):
+        stores += [
+            (state, offset, step.element(result, offset)) for offset in map(ir.index, range(step.size(state)))
+        ]
 
-    def carried(part: Expr) -> Expr:
-        # As a load at the step's number, a state counts as changing with the loop.
-        is_state = part.op == "load" and part.attr[0] in loop.states
-        return node("load", part.dtype, (step,), (part.attr[0], False)) if is_state else part
+    # The kernel stops early if asked to, or if a check fails. It then leaves what the program needs to know,
+    # and the program itself makes the checks of that step again, to raise their errors.
+    stops = ~step.is_valid | (FALSE if loop.stop is None else ir.cast(step.element(loop.stop, ZERO), "bool"))
+    has_stopped, told = new_symbol(), dict(step.reads) if step.checks else {}
+    told |= {} if loop.stop is None else {loop.done: first + position + 1}
+    notes = {symbol: Array((), "int64") for symbol in told}
+    stores += [(notes[symbol], ZERO, ir.cast(value, "int64")) for symbol, value in told.items()]
+    if loop.stop is not None or step.checks:
+        notes[has_stopped] = Array((), "bool")
+        stores.append((notes[has_stopped], ZERO, stops))
+    if not stores:
+        return []
+    body = [_launch(loop, position, stores, notes.get(has_stopped))]
+    body += [*[Read(symbol, note, 0) for symbol, note in notes.items()], *step.checks]
+    body += [Choose(has_stopped > 0, [Assign(turns, ZERO)])] * (has_stopped in notes)
 
-    def stored(target: Array, source: Array) -> Stage:
-        value = node("load", source.dtype, (ZERO,), (source, False))
-        return Stage("patch", target, (), (ZERO,) * target.ndim, value)
-
-    stages = [item for item in loop.body.items if isinstance(item, Stage)]
-    stages += map(stored, loop.states, loop.body.results)
-    flag, taken = Array((), "bool"), Array((), "int64")
-    if loop.stop is not None:
-        stages += [stored(flag, loop.stop), Stage("patch", taken, (), (), ir.cast(loop.counter + 1, "int64"))]
-    memo = {loop.counter: first + step}
-    for position, stage in enumerate(stages):
-        *at, value = rewrite([*stage.at, stage.value], memo, carried)
-        stages[position] = dataclasses.replace(stage, axes=(step,), at=tuple(at), value=value)
-    kernel, arrays, parameters = make_kernel(loop.body, stages, {*loop.states, *loop.stacks, flag, taken})
-    names = dict(zip(arrays, kernel.operands))
-    kernel = dataclasses.replace(kernel, carried=tuple(names[s] for s in loop.states), stop=names.get(flag))
-
-    whole = ir.index(STEPS_AT_A_TIME)
-    body: list[Any] = [
-        Launch(
-            length,
-            whole,
-            whole,
-            [],
-            [KernelUse(kernel, list(map(View, arrays)), parameters, ONE, sources_of(stages))],
-        )
-    ]
-    steps: list[Any] = [Assign(turns, (loop.count + STEPS_AT_A_TIME - 1) // STEPS_AT_A_TIME)]
+    steps: list[Any] = [Allocate(note, ONE) for note in notes.values()]
     for state in loop.states:
-        spare = Array((), state.dtype)
-        steps += [Alias(spare, state), Release(state), Allocate(state, ONE, spare), Release(spare)]
-    if loop.stop is None:
-        return [*steps, Repeat(turn, turns, body)]
-    has_stopped = new_symbol()
-    body += [
-        Read(has_stopped, flag, 0),
-        Read(loop.done, taken, 0),
-        Choose(has_stopped > 0, [Assign(turns, ZERO)]),
-    ]
-    return [
-        *steps,
-        Allocate(flag, ONE),
-        Allocate(taken, ONE),
-        Repeat(turn, turns, body),
-        Release(flag),
-        Release(taken),
-    ]
+        # The kernel changes a state where it lies, so that must be memory of its own.
+        spare, size = Array((), state.dtype), ir.index(step.size(state))
+        steps += [Alias(spare, state), Release(state), Allocate(state, size, spare), Release(spare)]
+    count = (loop.count + STEPS_AT_A_TIME - 1) // STEPS_AT_A_TIME
+    return [*steps, Assign(turns, count), Repeat(turn, turns, body), *map(Release, notes.values())]
+
+
+def _launch(loop: Loop, position: Expr, stores: list[tuple[Array, Expr, Expr]], stop: Array | None) -> Any:
+    stages = [Stage("patch", target, (position,), (offset,), value) for target, offset, value in stores]
+    kernel, arrays, parameters = make_kernel(loop.body, stages, {stage.target for stage in stages})
+    names = dict(zip(arrays, kernel.operands))
+    carried = tuple(names[state] for state in loop.states if state in names)
+    kernel = dataclasses.replace(kernel, carried=carried, stop=names[stop] if stop else None)
+    use = KernelUse(kernel, list(map(View, arrays)), parameters, ONE, sources_of(loop.body.items))
+    whole = ir.index(STEPS_AT_A_TIME)
+    return Launch(position.args[0], whole, whole, [], [use])

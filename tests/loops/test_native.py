@@ -10,9 +10,10 @@ import graphc
 import graphc.tensor as T
 from graphc import function, grad, scan
 from graphc.backends.planning import plan
-from graphc.backends.program import Choose, Repeat
+from graphc.backends.program import Choose, Launch, Repeat
 from graphc.backends.sequential import STEPS_AT_A_TIME
 from graphc.backends.work import Call
+from graphc.ifelse import ifelse
 from graphc.loops.loop import Loop
 from graphc.scan_module import until
 
@@ -71,6 +72,51 @@ def test_long_scalar_loops(stops):
         found, gradient = f(np.ones(length), last)
         np.testing.assert_array_equal(found, np.arange(1, done + 1))
         np.testing.assert_array_equal(gradient, np.maximum(done - np.arange(length), 0))
+
+
+def kernels_in_loops(steps, depth=0):
+    for step in steps:
+        if isinstance(step, Launch) and depth:
+            yield from (use.kernel for use in step.kernels)
+        elif isinstance(step, Repeat):
+            yield from kernels_in_loops(step.body, depth + 1)
+        elif isinstance(step, Choose):
+            yield from kernels_in_loops(step.if_true + step.if_false, depth)
+
+
+#: Each takes the library, its choice, the step's number, the state and a table.
+TINY_STEPS = {
+    "stacked": lambda lib, choose, t, s, x: lib.stack([s[1], s[2] * x[0], s[0] - s[1]]) / 2,
+    "indexed": lambda lib, choose, t, s, x: s[::-1] / 2 + x[t] - x[-1 - t],
+    "reduced": lambda lib, choose, t, s, x: lib.sin(lib.outer(s, s).sum(0)) + s.max() / 4,
+    "chosen": lambda lib, choose, t, s, x: choose(s[0] > 0, s - 1, lib.sqrt(-s[0]) + s),
+}
+
+
+@pytest.mark.parametrize("step", TINY_STEPS.values(), ids=TINY_STEPS)
+def test_a_tiny_body_is_one_kernel(step, rng):
+    start = T.tensor("float64", shape=(3,))
+    stack, _ = scan(lambda t, s: step(T, ifelse, t, s, x), T.arange(n), start)
+    f = function([start, x, n], stack, "FAST_RUN", on_unused_input="ignore")
+    (kernel,) = kernels_in_loops(plan(f.maker.fgraph, []).steps)
+    assert kernel.is_sequential
+    states, table = [rng.normal(size=3)], rng.normal(size=9)
+    with np.errstate(invalid="ignore"):
+        for t in range(9):
+            states.append(step(np, np.where, t, states[-1], table))
+    first = states[0].copy()
+    np.testing.assert_allclose(f(first, table, 9), states[1:], rtol=1e-9)
+    np.testing.assert_array_equal(first, states[0])
+
+
+@pytest.mark.parametrize("bad", [4, -5, 2**63 - 1, -(2**63)])
+def test_a_check_in_a_tiny_body_raises_at_its_step_and_not_after_the_end(bad):
+    picks = T.lvector()
+    sums, _ = scan(lambda k, total: (total + x[k], until(total + x[k] > 100)), picks, np.float64(0))
+    f = function([picks, x], sums, "FAST_RUN")
+    with pytest.raises(IndexError, match=f"Index {bad} is out of bounds"):
+        f([0, 1, bad, 2], [1, 2, 3, 200])
+    assert f([0, -1, bad], [1, 2, 3, 200]).tolist() == [1, 201]
 
 
 INTERRUPTED = """

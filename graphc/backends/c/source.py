@@ -88,19 +88,21 @@ def _print_rows(kernel: Kernel, row: Row, top: Scope) -> None:
 
 
 def _print_steps(kernel: Kernel, printer: Printer, top: Scope) -> None:
-    """A sequential loop, with a variable for each carried operand."""
+    """A sequential loop, with a variable for each element of a carried operand."""
     (counter,) = kernel.axes
     body = top.inner(counter)
-    variables = {a: printer.declare(top, c_type(a.dtype), f"{a}[0]", "") for a in kernel.carried}
+    places = [(store.target, store.offset) for store in kernel.stores if store.target in kernel.carried]
+    variables = {(a, k): printer.declare(top, c_type(a.dtype), f"{a}[{k}]", "") for a, k in places}
     for load in loads_in([part for store in kernel.stores for part in (store.offset, store.value)]):
-        if load.attr[0] in variables:
-            body.names[load] = printer.declare(body, c_type(load.dtype), variables[load.attr[0]])
+        if load.attr[0] in kernel.carried:
+            earlier = variables[load.attr[0], load.args[0] - counter] + " != 0" * (load.dtype == "bool")
+            body.names[load] = printer.declare(body, c_type(load.dtype), earlier)
     for store in kernel.stores:
         value = printer.scalar(body, store.value)
-        if store.target in variables:
-            body.lines.append(f"{variables[store.target]} = {value};")
+        if variable := variables.get((store.target, store.offset)):
+            body.lines.append(f"{variable} = {value};")
         else:
             printer.store(body, store, value)
     body.lines += [f"if ({kernel.stop}[0]) break;"] * (kernel.stop is not None)
     body.close(f"for (int64_t {counter} = begin; {counter} < end; {counter}++)")
-    top.lines += [f"{array}[0] = {variable};" for array, variable in variables.items()]
+    top.lines += [f"{array}[{offset}] = {variable};" for (array, offset), variable in variables.items()]
