@@ -128,6 +128,7 @@ def _is_free(stage: Stage) -> bool:
 def inline_cheap(block: Block, outer: Mapping[Array, Stage]) -> None:
     """Inlines views, constants and near-free arithmetic into all their readers. `outer` has the parent's."""
     sole = _sole_maps(block)
+    free: dict[Array, Stage] = {}
     producers: dict[Array, Stage] = {}
 
     def storage(array: Array) -> Array:
@@ -137,15 +138,18 @@ def inline_cheap(block: Block, outer: Mapping[Array, Stage]) -> None:
     for item in block.items:
         if isinstance(item, Stage):
             _inline(block, item, outer, is_local=False)
-            _inline(block, item, producers)
+            _inline(block, item, free)
+            # A view stays one, so that a routine can read through it what is stored anyway.
+            if item.value.op != "load" or item.target not in sole:
+                _inline(block, item, producers)
             if item.target in sole and _is_cheap(item):
-                producers[item.target] = item
+                (free if _is_free(item) else producers)[item.target] = item
         elif isinstance(item, Call):
             _bind_operands(block, item, lambda array: sole.get(array) or outer.get(array))
         item.redirect(storage)
         for inner in inner_blocks(item):
             normalize(inner)
-            inline_cheap(inner, {**outer, **{a: stage for a, stage in producers.items() if _is_free(stage)}})
+            inline_cheap(inner, {**outer, **free})
     # A result that is a view needs no stage, but its extents may still have to be computed.
     views = [sole[array] for array in block.results if array in sole and storage(array) is not array]
     block.items += [Work(after=view.after, is_needed=True) for view in views if view.after]

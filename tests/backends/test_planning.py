@@ -177,3 +177,11 @@ def test_a_check_holds_even_if_unified_extents_hide_the_mismatch(native):
     ]:
         with pytest.raises(ValueError):
             f(*arguments)
+
+
+def test_a_product_reads_a_stored_operand_through_its_transpose():
+    x, w = T.fmatrices("x", "w")
+    hidden = T.maximum(T.dot(x, w), 0)
+    f = graphc.function([x, w], [T.dot(hidden, w), T.dot(hidden.T, x)], graphc.Mode("py", "fast_run"))
+    launches = [step for step in plan(f.maker.fgraph, []).steps if isinstance(step, Launch)]
+    assert [len(use.kernel.stores) for launch in launches for use in launch.kernels] == [1]
