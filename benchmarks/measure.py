@@ -31,8 +31,8 @@ def seconds_per_call(run):
     return statistics.median(timer.repeat(ROUNDS, calls)) / calls
 
 
-def measure(build, formula, task, inputs):
-    """The first call's results, the seconds until they came, and the seconds that a later call takes."""
+def first_call(build, formula, task, inputs):
+    """The function that does the task, its first results, and the seconds until they came."""
     start = time.perf_counter()
     run, read_variables = build(formula, task, inputs)
     results = run()
@@ -40,7 +40,16 @@ def measure(build, formula, task, inputs):
     results = [np.asarray(result).copy() for result in results]
     if task is Task.STEP:
         results += [np.asarray(new) - old for new, old in zip(read_variables(), inputs.variables)]
-    return results, first, seconds_per_call(run)
+    return run, results, first
+
+
+def measure(build, formula, workload, sizes):
+    """The results to compare, the seconds to the first result, and the seconds that a later call takes."""
+    run, results, first = first_call(build, formula, workload.task, workload.inputs(sizes))
+    call = seconds_per_call(run)
+    if workload.is_deep:
+        _, results, _ = first_call(build, formula, workload.task, workload.exact_inputs(sizes))
+    return results, first, call
 
 
 def main(system, folder, sizes, *names):
@@ -53,10 +62,8 @@ def main(system, folder, sizes, *names):
         try:
             if not hasattr(module, name):
                 raise NotImplementedError(f"{module_name}.py has no such formula.")
-            inputs = workload.inputs(json.loads(sizes))
-            results, first, call = measure(
-                getattr(module, builder), getattr(module, name), workload.task, inputs
-            )
+            build, formula = getattr(module, builder), getattr(module, name)
+            results, first, call = measure(build, formula, workload, json.loads(sizes))
         except NotImplementedError as reason:
             print(f"  left out: {reason}", file=sys.stderr)
         else:

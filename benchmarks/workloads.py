@@ -61,6 +61,9 @@ class Workload(NamedTuple):
 
     task: Task
     make: Callable[..., Inputs]
+    #: In a deep network, float32's rounding flips some rectifiers, differently in each system. The results
+    #: of such a workload are compared in float64, on a batch of 2.
+    is_deep: bool = False
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -69,6 +72,10 @@ class Workload(NamedTuple):
 
     def inputs(self, sizes: dict[str, int]) -> Inputs:
         return self.make(Draw(), **{name: sizes.get(name, size) for name, size in self.sizes.items()})
+
+    def exact_inputs(self, sizes: dict[str, int]) -> Inputs:
+        groups = self.inputs(sizes | {"batch": 2})
+        return Inputs(*[[array.astype("float64") for array in group] for group in groups])
 
 
 def _short_vectors(draw, length=8):
@@ -221,8 +228,8 @@ SUITES = {
         "lstm_step": Workload(Task.STEP, _lstm),
     },
     "networks": {
-        "resnet_step": Workload(Task.STEP, _resnet),
-        "transformer_step": Workload(Task.STEP, _transformer),
+        "resnet_step": Workload(Task.STEP, _resnet, is_deep=True),
+        "transformer_step": Workload(Task.STEP, _transformer, is_deep=True),
     },
     "windows": {
         "pool_channels_last": Workload(Task.FORWARD_AND_BACKWARD, _channels_last),

@@ -145,7 +145,7 @@ def test_isclose_follows_numpy(mode):
 
 
 @pytest.mark.parametrize(
-    ("left", "right"), itertools.product(["bool", "int8", "int32"], ["uint8", "float32"])
+    ("left", "right"), list(itertools.product(["bool", "int8", "int32"], ["uint8", "float32"]))
 )
 def test_dtypes_combine_as_those_of_arrays_do(left, right):
     assert (T.scalar(dtype=left) * T.vector(dtype=right)).dtype == np.result_type(left, right)
