@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from graphc.backends.c.encoding import Encoded, Register, encode
-from graphc.backends.c.library import kernel_name, load_kernels, load_runtime
+from graphc.backends.c.library import kernel_name, load_kernels, load_routine, load_runtime
 from graphc.backends.c.source import Source, translation_unit
 from graphc.backends.c.toolchain import Toolchain, current_toolchain
 from graphc.backends.fingerprint import MOST_CONSTANT_BYTES, fingerprint
@@ -35,8 +35,11 @@ class NativeFunction:
         self.callbacks = encoded.callbacks
         with request.profile.stage("C compiler"):
             kernels = dict(zip(self.kernels, load_kernels(toolchain, self.kernels)))
-        addresses = [_timers(request, encoded) if request.is_timed else 0]
-        addresses += [kernels[f] if isinstance(f, Source) else runtime.routine(*f) for f in encoded.functions]
+            addresses = [
+                kernels[f] if isinstance(f, Source) else load_routine(toolchain, *f)
+                for f in encoded.functions
+            ]
+        addresses.insert(0, _timers(request, encoded) if request.is_timed else 0)
         # NumPy keeps its built-in dtypes for good, so their addresses stay valid.
         words = [id(np.dtype(word)) if isinstance(word, str) else word for word in encoded.words]
         cells = [container.storage for container in request.containers] + [

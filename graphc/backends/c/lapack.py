@@ -23,7 +23,7 @@ def find_openblas() -> Path:
 
 @functools.cache
 def prepare(library: str | Path) -> object:
-    """Makes the `lapack_` routines of the built runtime at `library` ready to be called."""
+    """Makes the `lapack_` routines of the built `library` ready to be called."""
     import cffi  # noqa: PLC0415
 
     ffi = cffi.FFI()

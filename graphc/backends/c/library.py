@@ -1,4 +1,4 @@
-"""Builds and loads native code: the fixed runtime, and kernels."""
+"""Builds and loads native code: the fixed runtime, its routines, and kernels."""
 
 import functools
 import os
@@ -20,6 +20,10 @@ from graphc.config import config
 
 #: A value has the same bits in every kernel only if the compiler fuses and reorders nothing by itself.
 KERNEL_FLAGS = ["-ffp-contract=off", "-fwrapv", "-fno-tree-vectorize", f"-I{FOLDER / 'include'}"]
+_RUNTIME = FOLDER / "runtime"
+#: The products take most of the compiler's time, so each is a library of its own for each dtype. By the
+#: first word of a routine's name, these are the first words of the files that it needs.
+_PRODUCTS = {"matmul": {"matmul"}, "conv": {"conv", "matmul"}}
 _DECLARATIONS = """
     void gc_set_threads(int);
     void gc_set_numpy(intptr_t);
@@ -35,32 +39,24 @@ def thread_count() -> int:
 
 
 class Runtime:
-    """The fixed library: interpreter, thread pool, allocator and routines. A process loads one."""
+    """The fixed library: interpreter, thread pool and allocator. A process loads one."""
 
     def __init__(self, toolchain: Toolchain) -> None:
         if sysconfig.get_config_var("Py_GIL_DISABLED"):
             raise CompileError("The C backend needs a Python that has the GIL. Use mode='FAST_COMPILE' here.")
-        self.path = toolchain.folder / "runtime.so"
-        if not self.path.exists():
-            _build_runtime(toolchain, self.path)
+        path = toolchain.folder / "runtime.so"
+        if not path.exists():
+            _build_library(toolchain, path, [[source] for source in _RUNTIME.glob("*.c")])
         ffi = _declarations(toolchain)
-        # Functions and results outlive this object when Python exits, so the library is never unloaded.
-        self._library: Any = ffi.dlopen(str(self.path), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
+        # Routines call into the library, so it is global. Functions and results outlive this object when
+        # Python exits, so it is never unloaded.
+        self._library: Any = ffi.dlopen(str(path), ffi.RTLD_NOW | ffi.RTLD_GLOBAL | ffi.RTLD_NODELETE)
         self._library.gc_set_numpy(id(np._core._multiarray_umath._ARRAY_API))  # type: ignore[attr-defined]
         self._library.gc_set_threads(thread_count())
 
     def find(self, path: Path, name: str) -> int:
         """The address of a function in a shared library, or 0."""
         return self._library.gc_find(os.fsencode(path), name.encode())
-
-    def routine(self, name: str, dtype: str) -> int:
-        """The address of a routine."""
-        if name.startswith("lapack_"):
-            lapack.prepare(self.path)
-        address = self.find(self.path, f"gc_{name}_{dtype}") or self.find(self.path, f"gc_{name}")
-        if not address:
-            raise NotImplementedError(f"The C backend has no routine {name} for {dtype}.")
-        return address
 
     def bind(self, *items: Any) -> Callable[..., Any]:
         """The native callable for a program: see runtime/entry.c for `items`."""
@@ -95,20 +91,41 @@ def load_runtime(toolchain: Toolchain) -> Runtime:
     return _runtimes[0]
 
 
-def _build_runtime(toolchain: Toolchain, path: Path) -> None:
-    print("graphc: building the native runtime, once for this machine...", file=sys.stderr, flush=True)
-    folder = FOLDER / "runtime"
-    units = [
-        (source, [f"-DGC_BITS={bits}", "-ffp-contract=fast"])
-        for source in folder.glob("routines/*.c")
-        for bits in (32, 64)
-    ]
-    units += [(source, []) for source in folder.glob("*.c")]
+def load_routine(toolchain: Toolchain, name: str, dtype: str) -> int:
+    """The address of a routine. The library that holds it is built when a program first needs it."""
+    family = _first_word(name)
+    is_product = family in _PRODUCTS
+    path = toolchain.folder / (f"{family}_{dtype}.so" if is_product else "routines.so")
+    runtime = load_runtime(toolchain)
+    if not path.exists():
+        sources = {source: _first_word(source.stem) for source in _RUNTIME.glob("routines/*.c")}
+        words = _PRODUCTS[family] if is_product else set(sources.values()) - _PRODUCTS.keys()
+        units: list[list[str | Path]] = [
+            [f"-DGC_BITS={bits}", "-ffp-contract=fast", source]
+            for source, word in sources.items()
+            for bits in (32, 64)
+            if word in words and (not is_product or dtype == f"float{bits}")
+        ]
+        if units:
+            _build_library(toolchain, path, units)
+    if family == "lapack":
+        lapack.prepare(path)
+    address = runtime.find(path, f"gc_{name}_{dtype}") or runtime.find(path, f"gc_{name}")
+    if not address:
+        raise NotImplementedError(f"The C backend has no routine {name} for {dtype}.")
+    return address
+
+
+def _first_word(name: str) -> str:
+    return name.partition("_")[0]
+
+
+def _build_library(toolchain: Toolchain, path: Path, units: Sequence[Sequence[str | Path]]) -> None:
+    """Compiles each unit, a source file with its flags, and links them all."""
+    print(f"graphc: building {path.name}, once for this machine...", file=sys.stderr, flush=True)
     with toolchain.workshop() as workshop:
         objects = [Path(workshop, f"{number}.o") for number in range(len(units))]
-        toolchain.run_all(
-            [[*flags, f"-I{folder}", "-c", source, "-o", out] for (source, flags), out in zip(units, objects)]
-        )
+        toolchain.run_all([[f"-I{_RUNTIME}", "-c", *unit, "-o", out] for unit, out in zip(units, objects)])
         toolchain.run(*LINK_FLAGS, *objects, "-o", Path(workshop, path.name), "-pthread", "-lm", "-ldl")
         Path(workshop, path.name).replace(path)
 
