@@ -1,0 +1,1 @@
+"""Models in files. Each format is imported when it is first used."""
