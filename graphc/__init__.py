@@ -18,6 +18,7 @@ from graphc.autodiff.forward import Rop
 from graphc.autodiff.reverse import Lop, grad
 from graphc.compile import In, Mode, Out, as_op, function
 from graphc.config import change_flags, config
+from graphc.formats.model import Model, ModelFileError, load, save
 from graphc.graph.basic import Apply, Constant, Generic, Type, Variable
 from graphc.graph.fgraph import FunctionGraph, MissingInputError
 from graphc.graph.op import Op
@@ -42,6 +43,8 @@ __all__ = [
     "Lop",
     "MissingInputError",
     "Mode",
+    "Model",
+    "ModelFileError",
     "Op",
     "OpFromGraph",
     "OrderedUpdates",
@@ -63,12 +66,14 @@ __all__ = [
     "grad",
     "gradient",
     "ifelse",
+    "load",
     "map",
     "nn",
     "pp",
     "pprint",
     "printing",
     "reduce",
+    "save",
     "scalar",
     "scan",
     "scan_checkpoints",

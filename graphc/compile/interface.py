@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from graphc.compile.copying import ClosedGraph
 from graphc.graph.basic import Constant, Variable
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.shared import SharedVariable
@@ -102,7 +103,7 @@ def close_graph(
     shared = list(dict.fromkeys([v for v in used if isinstance(v, SharedVariable)] + list(new_values)))
     positions = {variable: position for position, variable in enumerate(shared)}
     return (
-        FunctionGraph(arguments + shared, results),
+        ClosedGraph(arguments + shared, results, new_values),
         shared,
         [positions[variable] for variable in new_values],
     )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from graphc.graph.late import late
 from graphc.graph.origin import Origin, current_origin
+from graphc.graph.pickling import Linked
 
 if TYPE_CHECKING:
     from graphc.graph.op import Op
@@ -74,7 +75,7 @@ class Generic(Type):
         return type(self).__name__
 
 
-class Variable:
+class Variable(Linked):
     """A symbolic value: an input of a graph, or output `index` of the node `owner`. Compared by identity."""
 
     def __init__(
@@ -143,7 +144,7 @@ class Constant(Variable):
         return f"{type(self).__name__}{{{text if len(text) <= 24 else text[:11] + '..' + text[-11:]}}}"
 
 
-class Apply:
+class Apply(Linked):
     """One use of an Op: it computes `outputs` from `inputs`."""
 
     def __init__(self, op: Op, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:

@@ -1,5 +1,7 @@
 """Makes an Op of a Python function."""
 
+import pkgutil
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -31,6 +33,13 @@ class FromFunctionOp(Op):
             raise ValueError(f"The function gave {len(results)} results for {len(output_storage)} otypes.")
         for cell, result in zip(output_storage, results):
             cell[0] = result
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # Under the decorator, the function's name leads to this Op: pickle could not find the function by it.
+        module, name = (getattr(self.function, part, "") for part in ("__module__", "__qualname__"))
+        if getattr(sys.modules.get(module), name, None) is self:
+            return pkgutil.resolve_name, (f"{module}:{name}",)
+        return super().__reduce_ex__(protocol)
 
     def __str__(self) -> str:
         return f"FromFunctionOp{{{getattr(self.function, '__name__', 'function')}}}"
