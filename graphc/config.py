@@ -40,6 +40,18 @@ def _count(value: Any) -> int:
     return int(value)
 
 
+def _flag(value: Any) -> bool:
+    if str(value).lower() not in ("true", "false", "1", "0"):
+        raise ValueError("choose True or False")
+    return str(value).lower() in ("true", "1")
+
+
+def _device(value: Any) -> str:
+    if not re.fullmatch(r"cpu|cuda[0-9]*", str(value)):
+        raise ValueError("choose cpu, cuda, or a GPU by its number, as in cuda0")
+    return value
+
+
 def _default_cache_dir() -> str:
     base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return os.environ.get("GRAPHC_CACHE_DIR") or os.path.join(base, "graphc")
@@ -47,11 +59,16 @@ def _default_cache_dir() -> str:
 
 SETTINGS: dict[str, Setting] = {
     "floatX": _choice("float64", "float32", "float16"),
-    "device": _choice("cpu"),
+    "device": Setting("cpu", _device),
+    "cuda.emulate": Setting(False, _flag),
+    "assert_no_cpu_op": _choice("ignore", "warn", "raise"),
     "mode": Setting("FAST_RUN", _mode),
     "optimizer_including": Setting(""),
     "optimizer_excluding": Setting(""),
     "on_unused_input": _choice("raise", "warn", "ignore"),
+    "compute_test_value": _choice("off", "ignore", "warn", "raise"),
+    "print_test_value": Setting(False, _flag),
+    "warn_float64": _choice("ignore", "warn", "raise"),
     "cache_dir": Setting(_default_cache_dir(), lambda path: os.path.expanduser(os.fspath(path))),
     "cc": Setting(os.environ.get("CC") or "cc"),
     "cflags": Setting(""),

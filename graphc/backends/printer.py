@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 
 from graphc import ir
 from graphc.backends.float16 import CONVERSIONS
-from graphc.backends.kernel import Store
+from graphc.backends.kernel import Kernel, Store
 from graphc.ir import INDEX, Expr
+from graphc.ir.expr import loads_in
 
 _C_TYPES = {"bool": "uint8_t", "float32": "float", "float64": "double", INDEX: "int64_t"}
 INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|", "xor": "^", "shl": "<<"}
@@ -127,6 +128,10 @@ class Printer:
         scope.lines.append(f"{qualifier}{type} {name} = {text};")
         return name
 
+    def type_of(self, value: Expr) -> str:
+        """The type of the variable that holds `value`."""
+        return c_type(value.dtype)
+
     def scalar(self, scope: Scope, value: Expr) -> str:
         """The name or literal that holds `value` in `scope`."""
         pending = [value]
@@ -142,7 +147,7 @@ class Printer:
                     home.names[part] = self._fold(home, part)
                 else:
                     text = self.render(part, [self._known(scope, arg) or "" for arg in part.args])
-                    home.names[part] = self.declare(home, c_type(part.dtype), text)
+                    home.names[part] = self.declare(home, self.type_of(part), text)
         return self._known(scope, value) or ""
 
     def _known(self, scope: Scope, value: Expr) -> str | None:
@@ -152,7 +157,8 @@ class Printer:
 
     def counting(self, scope: Scope, counter: Expr) -> str:
         """The header of the loop that runs `counter` through its extent."""
-        return f"for (int64_t {counter} = 0; {counter} < {self.scalar(scope, counter.args[0])}; {counter}++)"
+        extent = self.scalar(scope, counter.args[0])
+        return f"for ({self.type_of(counter)} {counter} = 0; {counter} < {extent}; {counter}++)"
 
     def _fold(self, scope: Scope, fold: Expr) -> str:
         counter, term = fold.args
@@ -167,6 +173,26 @@ class Printer:
         place = f"{store.target}[{self.scalar(scope, store.offset)}]"
         text = self.combine(store.combiner, store.target.dtype, place, value) if store.combiner else value
         scope.lines.append(f"{place} = {text};")
+
+    def steps(self, kernel: Kernel, top: Scope) -> None:
+        """A sequential loop from `begin` to `end`, with a variable for each element of a carried operand."""
+        (counter,) = kernel.axes
+        body = top.inner(counter)
+        places = [(store.target, store.offset) for store in kernel.stores if store.target in kernel.carried]
+        variables = {(a, k): self.declare(top, c_type(a.dtype), f"{a}[{k}]", "") for a, k in places}
+        for load in loads_in([part for store in kernel.stores for part in (store.offset, store.value)]):
+            if load.attr[0] in kernel.carried:
+                earlier = variables[load.attr[0], load.args[0] - counter] + " != 0" * (load.dtype == "bool")
+                body.names[load] = self.declare(body, c_type(load.dtype), earlier)
+        for store in kernel.stores:
+            value = self.scalar(body, store.value)
+            if variable := variables.get((store.target, store.offset)):
+                body.lines.append(f"{variable} = {value};")
+            else:
+                self.store(body, store, value)
+        body.lines += [f"if ({kernel.stop}[0]) break;"] * (kernel.stop is not None)
+        body.close(f"for (int64_t {counter} = begin; {counter} < end; {counter}++)")
+        top.lines += [f"{array}[{offset}] = {variable};" for (array, offset), variable in variables.items()]
 
     def combine(self, combiner: str, dtype: str, a: str, b: str) -> str:
         """The text for "add", "mul", "max" or "min" of two values."""

@@ -9,8 +9,8 @@ from typing import Any
 
 from graphc.backends.c.function import NativeFunction
 from graphc.backends.profile import Profile
-from graphc.backends.python import NumPyFunction
 from graphc.backends.request import Request
+from graphc.compile.copying import Copyable
 from graphc.compile.interface import In, Out, close_graph
 from graphc.compile.mode import Mode, get_mode
 from graphc.config import config
@@ -20,8 +20,6 @@ from graphc.graph.origin import extend_message
 from graphc.graph.shared import SharedVariable
 from graphc.rewrite import optimize
 from graphc.rewrite.engine import RULES
-
-_BACKENDS: dict[str, Callable[[Request], Any]] = {"py": NumPyFunction, "c": NativeFunction}
 
 
 class FunctionMaker:
@@ -72,10 +70,10 @@ class FunctionMaker:
             profile or Profile(),
             profile is not None,
         )
-        return _BACKENDS[self.mode.linker](request)
+        return self.mode.link(request)
 
 
-class Function:
+class Function(Copyable):
     """A compiled graph. Call it with a value for each input, by position or by name.
 
     Arguments are always checked, at next to no cost, so setting `trust_input` has no effect.

@@ -3,6 +3,9 @@
 import copy
 from typing import Any, Self
 
+from graphc.backends.c.function import NativeFunction
+from graphc.backends.python import NumPyFunction
+from graphc.backends.request import Request
 from graphc.config import config
 from graphc.rewrite import Query
 
@@ -43,6 +46,10 @@ class Mode:
     def excluding(self, *tags: str) -> Self:
         """This mode, without the rules that have one of these names or tags."""
         return self._with(self.optimizer.excluding(*tags))
+
+    def link(self, request: Request) -> Any:
+        """The function of this mode's backend."""
+        return NumPyFunction(request) if self.linker == "py" else NativeFunction(request)
 
     def _with(self, optimizer: Query) -> Self:
         changed = copy.copy(self)
