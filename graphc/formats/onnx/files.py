@@ -1,0 +1,37 @@
+"""Whole models, in files and in memory."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from graphc.formats.model import Model, ModelFileError
+from graphc.formats.onnx.reading import Reader
+
+#: What building a graph raises if the nodes make no sense.
+_NONSENSE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
+
+def from_onnx(model: Any, folder: str | os.PathLike[str] | None = None) -> Model:
+    """The graph of an `onnx.ModelProto`. External data is read only from under `folder`."""
+    if not isinstance(model, onnx.ModelProto):
+        raise TypeError(f"Expected an onnx.ModelProto, not a {type(model).__name__}. For a path, use load.")
+    try:
+        return Reader(model, None if folder is None else Path(folder)).model()
+    except ModelFileError:
+        raise
+    except _NONSENSE as error:
+        text = "\n".join([str(error), *getattr(error, "__notes__", [])])
+        raise ModelFileError(f"The ONNX model is not valid: {text}") from error
+
+
+def read(path: str | os.PathLike[str]) -> Model:
+    """The model in an ONNX file."""
+    path = Path(os.fsdecode(path))
+    try:
+        model = onnx.ModelProto.FromString(path.read_bytes())
+    except DecodeError as error:
+        raise ModelFileError(f"{path} is truncated, or is no ONNX model: {error}") from None
+    return from_onnx(model, path.parent)

@@ -1,0 +1,160 @@
+"""Operators that read and write by index."""
+
+from typing import Any
+
+from graphc.formats.onnx.errors import UnsupportedError
+from graphc.formats.onnx.operators.table import Node, chosen, operator, scalar
+from graphc.graph.dtypes import float_dtypes
+from graphc.loops.loop import make_loop, row_variable
+from graphc.ops import counting, math, nonzero, sorting
+from graphc.ops.along import lying_along, positions
+from graphc.ops.convert import normalize_axis
+from graphc.ops.create import arange, zeros
+from graphc.ops.gather import inverse_permutation
+from graphc.ops.indexing import inc_subtensor, set_subtensor, take
+from graphc.ops.math import cast, switch
+from graphc.ops.shape import expand_dims, extent, extents, flatten, reshape, size
+
+#: Exporters write a bound of at least this size for "to the end".
+_FAR = 2**31 - 1
+
+
+@operator("Slice")
+def _slice(node: Node, x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Any:
+    starts, ends = node.integers(starts), node.integers(ends)
+    steps = [1] * len(starts) if steps is None else node.integers(steps)
+    axes = node.axes(range(len(starts)) if axes is None else axes, x.ndim)
+    key = [slice(None)] * x.ndim
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        if isinstance(end, int) and isinstance(step, int) and end * (1 if step > 0 else -1) >= _FAR:
+            end = None
+        key[axis] = slice(start, end, step)
+    return x[tuple(key)]
+
+
+@operator("Gather")
+def _gather(node: Node, x: Any, indices: Any, *, axis: int) -> Any:
+    return take(x, indices, axis)
+
+
+def _elements_key(indices: Any, axis: int) -> tuple[Any, ...]:
+    axis = normalize_axis(axis, indices.ndim)
+    return tuple(indices if other == axis else positions(indices, other) for other in range(indices.ndim))
+
+
+def _tuples_key(node: Node, indices: Any, batch_dims: int = 0) -> tuple[Any, ...]:
+    """The key for indices whose last axis holds one for each axis of the data."""
+    depth = node.known(node.shape(indices)[-1], "The last extent of the indices")
+    if depth == 0:
+        raise UnsupportedError("Index tuples of length 0 are not supported.")
+    columns = [indices[..., axis] for axis in range(depth)]
+    return (*[positions(columns[0], axis) for axis in range(batch_dims)], *columns)
+
+
+@operator("GatherElements")
+def _gather_elements(node: Node, x: Any, indices: Any, *, axis: int) -> Any:
+    return x[_elements_key(indices, axis)]
+
+
+@operator("GatherND")
+def _gather_tuples(node: Node, x: Any, indices: Any, *, batch_dims: int = 0) -> Any:
+    return x[_tuples_key(node, indices, batch_dims)]
+
+
+def _folded_in(combine: Any, x: Any, key: tuple[Any, ...], updates: Any) -> Any:
+    """`x` with the updates combined into `x[key]` one by one, since the key may repeat an element."""
+    places, values = flatten(reshape(arange(size(x)), extents(x))[key]), flatten(updates)
+    first = flatten(x)
+    state, place, value = first.type(), row_variable(places), row_variable(values)
+    step = set_subtensor(state[place], combine(state[place], value))
+    loop = make_loop(size(places), [(state, first, step)], [(place, places), (value, values)], [], [])
+    return reshape(loop.states[0], extents(x))
+
+
+def _averaged_in(x: Any, key: tuple[Any, ...], updates: Any) -> Any:
+    counts = inc_subtensor(x.ones_like("int64")[key], 1)
+    if x.dtype in float_dtypes:
+        return cast(inc_subtensor(cast(x, "float64")[key], updates) / counts, x.dtype)
+    # Quotients and remainders apart, so that no sum overflows.
+    wide = "uint64" if x.dtype == "uint64" else "int64"
+    counts = cast(counts, wide)
+    whole, rest = (
+        inc_subtensor(op(cast(x, wide), counts)[key], op(updates, counts[key]))
+        for op in (math.int_div, math.mod)
+    )
+    return cast(whole + rest // counts, x.dtype)
+
+
+_SCATTERS = {
+    "none": lambda x, key, updates: set_subtensor(x[key], updates),
+    "add": lambda x, key, updates: inc_subtensor(x[key], updates),
+    "mul": lambda *operands: _folded_in(math.mul, *operands),
+    "max": lambda *operands: _folded_in(math.maximum, *operands),
+    "min": lambda *operands: _folded_in(math.minimum, *operands),
+    "mean": _averaged_in,
+}
+
+
+@operator("ScatterElements", "Scatter")
+def _scatter_elements(
+    node: Node, x: Any, indices: Any, updates: Any, *, axis: int, reduction: str = "none"
+) -> Any:
+    return chosen(_SCATTERS, reduction)(x, _elements_key(indices, axis), updates)
+
+
+@operator("ScatterND")
+def _scatter_tuples(node: Node, x: Any, indices: Any, updates: Any, *, reduction: str = "none") -> Any:
+    return chosen(_SCATTERS, reduction)(x, _tuples_key(node, indices), updates)
+
+
+@operator("TensorScatter")
+def _write_cache(node: Node, cache: Any, update: Any, starts: Any = None, *, mode: str, axis: int) -> Any:
+    places = positions(update, axis) + (0 if starts is None else lying_along(starts, 0, update.ndim))
+    if chosen({"linear": False, "circular": True}, mode):
+        places = places % extent(cache, axis)
+    return set_subtensor(cache[_elements_key(math.fill(update, places), axis)], update)
+
+
+@operator("ReverseSequence")
+def _reverse_sequence(node: Node, x: Any, lengths: Any, *, batch_axis: int, time_axis: int) -> Any:
+    times, lengths = positions(x, time_axis), lying_along(lengths, batch_axis, 2)
+    times = lying_along(flatten(times), time_axis, 2)
+    return x[_elements_key(switch(times < lengths, lengths - 1 - times, times), time_axis)]
+
+
+@operator("OneHot")
+def _one_hot(node: Node, indices: Any, depth: Any, values: Any, *, axis: int) -> Any:
+    depth, indices = cast(scalar(depth), "int64"), expand_dims(cast(indices, "int64"), axis)
+    classes = lying_along(arange(depth), axis % indices.ndim, indices.ndim)
+    return switch(math.eq(switch(indices < 0, indices + depth, indices), classes), values[1], values[0])
+
+
+@operator("Compress")
+def _compress(node: Node, x: Any, condition: Any, *, axis: int | None = None) -> Any:
+    return nonzero.compress(condition, x, axis)
+
+
+@operator("NonZero")
+def _nonzero(node: Node, x: Any) -> Any:
+    return (
+        nonzero.nonzero(x, return_matrix=True)
+        if x.ndim
+        else zeros([0, cast(math.neq(x, 0), "int64")], "int64")
+    )
+
+
+@operator("TopK")
+def _top(node: Node, x: Any, k: Any, *, axis: int, largest: int = 1, sorted: int = 1) -> Any:
+    # graphc refuses to pick nothing, so at least one is picked, and then cut off.
+    k = math.cast(scalar(k), "int64")
+    found = sorting.topk_and_argtopk(x, math.maximum(k, 1) * (1 if largest else -1), axis)
+    return [y[(slice(None),) * normalize_axis(axis, x.ndim) + (slice(k),)] for y in found]
+
+
+@operator("Unique")
+def _unique(node: Node, x: Any, *, sorted: int, axis: int | None = None) -> Any:
+    values, first, inverse, counts = counting.unique(x, True, True, True, axis)
+    if sorted:
+        return [values, first, inverse, counts]
+    order = sorting.argsort(first)
+    return [take(values, order, axis or 0), first[order], inverse_permutation(order)[inverse], counts[order]]

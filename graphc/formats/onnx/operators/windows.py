@@ -1,0 +1,249 @@
+"""Pooling, unpooling and convolution."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from graphc.formats.onnx.errors import UnsupportedError
+from graphc.formats.onnx.operators.shapes import at_least_zero, padded
+from graphc.formats.onnx.operators.table import Node, chosen, operator
+from graphc.ops import reduce
+from graphc.ops.along import positions
+from graphc.ops.checks import checked
+from graphc.ops.create import zeros
+from graphc.ops.float16 import rounded_once
+from graphc.ops.indexing import inc_subtensor, set_subtensor
+from graphc.ops.math import cast, like
+from graphc.ops.shape import flatten, reshape
+from graphc.ops.windows.convolution import conv, conv_transpose, with_bias
+from graphc.ops.windows.deformable import deformable_conv
+from graphc.ops.windows.pool import DownsampleFactorMaxGradGrad
+from graphc.ops.windows.pooling import pool
+
+_AUTO_PADS = {"NOTSET": None, "VALID": 0, "SAME_UPPER": "same_upper", "SAME_LOWER": "same_lower"}
+
+
+def _pairs(pads: Any, ndim: int) -> list[tuple[int, int]]:
+    """ONNX lists all the low widths, and then all the high ones."""
+    return list(zip(pads[:ndim], pads[ndim:], strict=True)) if pads else [(0, 0)] * ndim
+
+
+def geometry(x: Any, auto_pad: str, pads: Any, strides: Any, dilations: Any) -> dict[str, Any]:
+    """The options of `conv` and `pool` for an image `x`."""
+    pad = chosen(_AUTO_PADS, auto_pad)
+    return {
+        "stride": strides or 1,
+        "pad": _pairs(pads, x.ndim - 2) if pad is None else pad,
+        "dilation": dilations or 1,
+    }
+
+
+@operator("Conv")
+def convolve(
+    node: Node,
+    x: Any,
+    w: Any,
+    bias: Any = None,
+    *,
+    auto_pad: str,
+    group: int,
+    pads: Any = None,
+    strides: Any = None,
+    dilations: Any = None,
+    kernel_shape: Any = None,
+) -> Any:
+    """ONNX's `Conv`."""
+    return conv(x, w, bias, groups=group, **geometry(x, auto_pad, pads, strides, dilations))
+
+
+@operator("ConvTranspose")
+def _conv_transpose(
+    node: Node,
+    x: Any,
+    w: Any,
+    bias: Any = None,
+    *,
+    auto_pad: str,
+    group: int,
+    pads: Any = None,
+    strides: Any = None,
+    dilations: Any = None,
+    kernel_shape: Any = None,
+    output_padding: Any = None,
+    output_shape: Any = None,
+) -> Any:
+    ndim, options = x.ndim - 2, geometry(x, auto_pad, pads, strides, dilations)
+    strides, extras = strides or [1] * ndim, output_padding or [0] * ndim
+    is_same = isinstance(options["pad"], str)
+    if not (output_shape or is_same) and all(np.less(extras, strides)):
+        return conv_transpose(x, w, bias, groups=group, output_padding=extras, **options)
+    whole = conv_transpose(x, w, groups=group, **options | {"pad": 0})
+    if output_shape or is_same:
+        wanted = output_shape[-ndim:] if output_shape else [n * s for n, s in zip(node.shape(x)[2:], strides)]
+        widths = []
+        for n, extra, m in zip(node.shape(whole)[2:], extras, wanted):
+            low = (at_least_zero(n + extra - m) + int(auto_pad != "SAME_UPPER")) // 2
+            widths.append((-low, m + low - n))
+    else:
+        widths = [(-low, extra - high) for (low, high), extra in zip(_pairs(pads, ndim), extras)]
+    return with_bias(padded(whole, [(0, 0), (0, 0), *widths]), bias, ndim)
+
+
+@operator("DeformConv")
+def _deformable_conv(
+    node: Node,
+    x: Any,
+    w: Any,
+    offset: Any,
+    bias: Any = None,
+    mask: Any = None,
+    *,
+    group: int = 1,
+    offset_group: int = 1,
+    pads: Any = None,
+    strides: Any = None,
+    dilations: Any = None,
+    kernel_shape: Any = None,
+) -> Any:
+    if x.ndim != 4:
+        raise UnsupportedError(f"DeformConv is supported in 2 spatial axes, not in {x.ndim - 2}.")
+    options = geometry(x, "NOTSET", pads, strides, dilations)
+    return deformable_conv(x, w, offset, mask, bias, groups=group, deformable_groups=offset_group, **options)
+
+
+def _pool(x: Any, mode: str, window: Any, ceil_mode: int, auto_pad: str, *others: Any) -> Any:
+    # With auto_pad, both roundings give the same extents.
+    is_ceil = bool(ceil_mode) and auto_pad == "NOTSET"
+    return pool(x, window, mode=mode, ceil_mode=is_ceil, **geometry(x, auto_pad, *others))
+
+
+def _offsets(node: Node, x: Any, order: list[int]) -> Any:
+    """The offset of each element of `x`, if its axes were stored in this order."""
+    offsets: Any = 0
+    for axis in order:
+        offsets = offsets * node.shape(x)[axis] + positions(x, axis)
+    return offsets
+
+
+@operator("MaxPool")
+def _max_pool(
+    node: Node,
+    x: Any,
+    *,
+    kernel_shape: Any,
+    auto_pad: str,
+    pads: Any = None,
+    strides: Any = None,
+    dilations: Any = None,
+    ceil_mode: int = 0,
+    storage_order: int = 0,
+) -> Any:
+    y = _pool(x, "max", kernel_shape, ceil_mode, auto_pad, pads, strides, dilations)
+    if not node.wants(1):
+        return y
+    # The transposed gradient picks, for each window, what stands at the place of its maximum.
+    offsets = _offsets(node, x, [0, 1, *range(2, x.ndim)[:: -1 if storage_order else 1]])
+    pick = DownsampleFactorMaxGradGrad(pooling=y.owner.op.pooling)
+    return [y, cast(pick(*[cast(a, "float64") for a in (x, y, offsets)], *y.owner.inputs[1:]), "int64")]
+
+
+@operator("AveragePool")
+def _average_pool(
+    node: Node,
+    x: Any,
+    *,
+    kernel_shape: Any,
+    auto_pad: str,
+    count_include_pad: int,
+    pads: Any = None,
+    strides: Any = None,
+    dilations: Any = None,
+    ceil_mode: int = 0,
+) -> Any:
+    # By the standard, what a ceil mode adds is padding too. PyTorch writes the same node, but leaves it out.
+    with_padding = "average_inc_pad" if node.producer == "pytorch" else "average_full"
+    mode = with_padding if count_include_pad else "average_exc_pad"
+    return _pool(x, mode, kernel_shape, ceil_mode, auto_pad, pads, strides, dilations)
+
+
+@rounded_once
+def _norm(x: Any, p: float, total: Any) -> Any:
+    return total(abs(x) ** like(p, x)) ** like(1 / p, x)
+
+
+@operator("LpPool")
+def _lp_pool(
+    node: Node,
+    x: Any,
+    *,
+    kernel_shape: Any,
+    auto_pad: str,
+    p: int,
+    pads: Any = None,
+    strides: Any = None,
+    dilations: Any = None,
+    ceil_mode: int = 0,
+) -> Any:
+    return _norm(x, p, lambda a: _pool(a, "sum", kernel_shape, ceil_mode, auto_pad, pads, strides, dilations))
+
+
+@operator("GlobalAveragePool")
+def _global_average_pool(node: Node, x: Any) -> Any:
+    return reduce.mean(x, range(2, x.ndim), keepdims=True)
+
+
+@operator("GlobalMaxPool")
+def _global_max_pool(node: Node, x: Any) -> Any:
+    return reduce.max(x, range(2, x.ndim), keepdims=True)
+
+
+@operator("GlobalLpPool")
+def _global_lp_pool(node: Node, x: Any, *, p: int) -> Any:
+    return _norm(x, p, lambda a: reduce.sum(a, range(2, x.ndim), keepdims=True))
+
+
+@operator("MaxUnpool")
+def _max_unpool(
+    node: Node,
+    y: Any,
+    indices: Any,
+    shape: Any = None,
+    *,
+    kernel_shape: Any,
+    pads: Any = None,
+    strides: Any = None,
+) -> Any:
+    if shape is None:
+        shape, ndim = node.shape(y), y.ndim - 2
+        axes = zip(shape[2:], strides or [1] * ndim, kernel_shape, _pairs(pads, ndim), strict=True)
+        shape[2:] = [(n - 1) * stride + taps - sum(pad) for n, stride, taps, pad in axes]
+    shape = node.integers(shape)
+    indices = checked(indices, indices >= 0, "The indices of MaxUnpool cannot be negative.", IndexError)
+    return reshape(set_subtensor(zeros([prod(shape)], y.dtype)[flatten(indices)], flatten(y)), shape)
+
+
+@operator("Col2Im")
+def _columns_to_image(
+    node: Node,
+    x: Any,
+    size: Any,
+    window: Any,
+    *,
+    pads: Any = None,
+    strides: Any = None,
+    dilations: Any = None,
+) -> Any:
+    size, window = node.integers(size), node.integers(window)
+    ndim, (batch, rows, _) = len(size), node.shape(x)
+    pairs, strides, dilations = _pairs(pads, ndim), strides or [1] * ndim, dilations or [1] * ndim
+    room = [n + sum(pair) for n, pair in zip(size, pairs)]
+    counts = [(n - (k - 1) * d - 1) // s + 1 for n, k, d, s in zip(room, window, dilations, strides)]
+    leading = [batch, rows // prod(window)]
+    taps = reshape(x, [*leading, *window, *counts])
+    places = [
+        (positions(taps, 2 + axis) * dilations[axis] + positions(taps, 2 + ndim + axis) * strides[axis])[0, 0]
+        for axis in range(ndim)
+    ]
+    image = inc_subtensor(zeros([*leading, *room], x.dtype)[:, :, *places], taps)
+    return image[:, :, *[slice(low, low + n) for (low, _), n in zip(pairs, size)]]
