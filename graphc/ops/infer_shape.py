@@ -45,7 +45,7 @@ def infer_shape(node: Apply, shapes: Sequence[Sequence[Any]]) -> list[tuple[Any,
             return None
         for part in parts:
             args = [made[arg] for arg in part.args]
-            made[part] = math.cast(symbol(part), "int64") if part.op == "symbol" else _operation(part, args)
+            made[part] = math.cast(symbol(part), "int64") if part.op == "symbol" else operation_of(part, args)
         return made[value]
 
     return [
@@ -54,7 +54,8 @@ def infer_shape(node: Apply, shapes: Sequence[Sequence[Any]]) -> list[tuple[Any,
     ]
 
 
-def _operation(part: Expr, args: list[Any]) -> Any:
+def operation_of(part: Expr, args: list[Any]) -> Any:
+    """One step of index arithmetic, on the variables `args` that stand for its arguments."""
     match part.op:
         case "const":
             return constant(part.attr, dtype="bool" if part.dtype == "bool" else "int64")

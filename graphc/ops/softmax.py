@@ -32,15 +32,30 @@ class _Exponentials:
     def shifted(self, position: Sequence[Expr]) -> Expr:
         return self.x[position] - self.shift[self.row(position)]
 
-    def log_total(self, row: Sequence[Expr]) -> Expr:
-        return ir.call("log", ir.cast(self.total[row], self.x.dtype))
+    def log_totals(self) -> Array:
+        """`log(total)`, with all its digits even if the maximum's 1 dwarfs the other terms."""
+        b, x = self.b, self.x
+
+        def lesser_term(*i: Expr) -> Expr:
+            return ir.select(ir.equal(self.shifted(i), 0), 0, self.terms[i])
+
+        # The float64 total has digits to spare for narrower dtypes. Otherwise the others are summed apart.
+        others = b.reduce("add", x.shape, self.axes, x.dtype, lesser_term) if x.dtype == "float64" else None
+
+        def element(*i: Expr) -> Expr:
+            excess = self.total[i] - 1
+            if others is not None:
+                excess = ir.select((excess >= 0) & (excess < 1), others[i], excess)
+            return ir.call("log1p", ir.cast(excess, x.dtype))
+
+        return b.map(self.total.shape, x.dtype, element)
 
     def softmax(self) -> Array:
         scale = self.b.map(self.total.shape, self.x.dtype, lambda *i: 1 / self.total[i])
         return self.b.map(self.x.shape, self.x.dtype, lambda *i: self.terms[i] * scale[self.row(i)])
 
     def logsoftmax(self) -> Array:
-        logs = self.b.map(self.total.shape, self.x.dtype, lambda *i: self.log_total(i))
+        logs = self.log_totals()
         return self.b.map(self.x.shape, self.x.dtype, lambda *i: self.shifted(i) - logs[self.row(i)])
 
 
@@ -49,6 +64,13 @@ def _reference(x: np.ndarray, axes: tuple[int, ...]) -> tuple[np.ndarray, np.nda
     top = x.max(axes, keepdims=True, initial=-np.inf).astype("float64")
     shift = np.where(np.isfinite(top), top, 0)
     return shift, x - shift, np.exp(x - shift).sum(axes, keepdims=True)
+
+
+def _log_total(shifted: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    """The logarithm of the sum of the exponentials, with one maximum's 1 left to `log1p`."""
+    is_top = shifted == 0
+    others = np.where(is_top, 0, np.exp(shifted)).sum(axes, keepdims=True)
+    return np.log1p(others + (is_top.sum(axes, keepdims=True) - 1))
 
 
 def as_float(x: Any) -> Any:
@@ -113,8 +135,8 @@ class LogSoftmax(_Normalization):
         return _Exponentials(b, x, self.axes_of(x)).logsoftmax()
 
     def compute(self, x: np.ndarray) -> Any:
-        _, shifted, total = _reference(x, self.axes_of(x))
-        return shifted - np.log(total)
+        _, shifted, _ = _reference(x, self.axes_of(x))
+        return shifted - _log_total(shifted, self.axes_of(x))
 
     def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
         return [g - Softmax(self.axes)(x) * self.row_sum(g)]
@@ -146,11 +168,12 @@ class LogSumExp(reduce.Reduction):
 
     def lower(self, b: Builder, x: Array) -> Array:
         parts = _Exponentials(b, x, self.axes(x))
-        return b.map(parts.total.shape, x.dtype, lambda *i: parts.log_total(i) + parts.shift[i])
+        logs = parts.log_totals()
+        return b.map(logs.shape, x.dtype, lambda *i: logs[i] + parts.shift[i])
 
     def compute(self, x: np.ndarray) -> Any:
-        shift, _, total = _reference(x, self.axes(x))
-        return np.squeeze(np.log(total) + shift, self.axes(x))
+        shift, shifted, _ = _reference(x, self.axes(x))
+        return np.squeeze(_log_total(shifted, self.axes(x)) + shift, self.axes(x))
 
     def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
         return [self.spread(g, x) * Softmax.over(x, self.axes(x))]

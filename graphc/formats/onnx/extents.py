@@ -21,7 +21,7 @@ from graphc.ops.base import Inference, lower_node
 from graphc.ops.broadcast import broadcast_to
 from graphc.ops.convert import as_tensor_variable, constant
 from graphc.ops.elemwise import pad_rank
-from graphc.ops.infer_shape import _operation as operation_of
+from graphc.ops.infer_shape import operation_of
 from graphc.ops.join import stack
 from graphc.ops.shape import extent, with_static_shape
 
