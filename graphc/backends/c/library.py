@@ -9,7 +9,7 @@ import sysconfig
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,9 +44,10 @@ class Runtime:
     def __init__(self, toolchain: Toolchain) -> None:
         if sysconfig.get_config_var("Py_GIL_DISABLED"):
             raise CompileError("The C backend needs a Python that has the GIL. Use mode='FAST_COMPILE' here.")
-        path = toolchain.folder / "runtime.so"
+        path = _runtime_folder(toolchain) / "runtime.so"
         if not path.exists():
-            _build_library(toolchain, path, [[source] for source in _RUNTIME.glob("*.c")])
+            units = list(map(_Unit, _RUNTIME.glob("*.c")))
+            _build_library(toolchain, path, units, ahead=_routine_units("matmul", "float32"))
         ffi = _declarations(toolchain)
         # Routines call into the library, so it is global. Functions and results outlive this object when
         # Python exits, so it is never unloaded.
@@ -93,21 +94,10 @@ def load_runtime(toolchain: Toolchain) -> Runtime:
 
 def load_routine(toolchain: Toolchain, name: str, dtype: str) -> int:
     """The address of a routine. The library that holds it is built when a program first needs it."""
-    family = _first_word(name)
-    is_product = family in _PRODUCTS
-    path = toolchain.folder / (f"{family}_{dtype}.so" if is_product else "routines.so")
-    runtime = load_runtime(toolchain)
-    if not path.exists():
-        sources = {source: _first_word(source.stem) for source in _RUNTIME.glob("routines/*.c")}
-        words = _PRODUCTS[family] if is_product else set(sources.values()) - _PRODUCTS.keys()
-        units: list[list[str | Path]] = [
-            [f"-DGC_BITS={bits}", "-ffp-contract=fast", source]
-            for source, word in sources.items()
-            for bits in (32, 64)
-            if word in words and (not is_product or dtype == f"float{bits}")
-        ]
-        if units:
-            _build_library(toolchain, path, units)
+    runtime, family = load_runtime(toolchain), _first_word(name)
+    path = _runtime_folder(toolchain) / (f"{family}_{dtype}.so" if family in _PRODUCTS else "routines.so")
+    if not path.exists() and (units := _routine_units(family, dtype)):
+        _build_library(toolchain, path, units)
     if family == "lapack":
         lapack.prepare(path)
     address = runtime.find(path, f"gc_{name}_{dtype}") or runtime.find(path, f"gc_{name}")
@@ -116,18 +106,53 @@ def load_routine(toolchain: Toolchain, name: str, dtype: str) -> int:
     return address
 
 
+class _Unit(NamedTuple):
+    """A C file, and for a routine the bits of the floats that it is compiled for."""
+
+    source: Path
+    bits: int = 0
+
+
+def _routine_units(family: str, dtype: str) -> list[_Unit]:
+    units = [_Unit(source, bits) for source in _RUNTIME.glob("routines/*.c") for bits in (32, 64)]
+    if family not in _PRODUCTS:
+        return [unit for unit in units if _first_word(unit.source.stem) not in _PRODUCTS]
+    return [u for u in units if _first_word(u.source.stem) in _PRODUCTS[family] and dtype == f"float{u.bits}"]
+
+
 def _first_word(name: str) -> str:
     return name.partition("_")[0]
 
 
-def _build_library(toolchain: Toolchain, path: Path, units: Sequence[Sequence[str | Path]]) -> None:
-    """Compiles each unit, a source file with its flags, and links them all."""
-    print(f"graphc: building {path.name}, once for this machine...", file=sys.stderr, flush=True)
+@functools.cache
+def _runtime_digest() -> str:
+    return digest(*[path.read_bytes() for path in sorted(_RUNTIME.rglob("*.[ch]"))])
+
+
+def _runtime_folder(toolchain: Toolchain) -> Path:
+    return toolchain.folder / f"runtime_{_runtime_digest()}"
+
+
+def _build_library(
+    toolchain: Toolchain, path: Path, units: Sequence[_Unit], ahead: Sequence[_Unit] = ()
+) -> None:
+    """Links `units`. Those that no earlier library has needed are compiled, and with them those `ahead`."""
+    objects = {unit: path.with_name(f"{unit.source.stem}_{unit.bits}.o") for unit in [*ahead, *units]}
+    missing = [unit for unit, made in objects.items() if not made.exists()]
+    # The tiles take by far the longest, so they start first.
+    missing.sort(key=lambda unit: unit.source.stem != "matmul_tiles")
+    if missing:
+        print(f"graphc: building {path.name}, once for this machine...", file=sys.stderr, flush=True)
+    path.parent.mkdir(mode=0o700, exist_ok=True)
     with toolchain.workshop() as workshop:
-        objects = [Path(workshop, f"{number}.o") for number in range(len(units))]
-        toolchain.run_all([[f"-I{_RUNTIME}", "-c", *unit, "-o", out] for unit, out in zip(units, objects)])
-        toolchain.run(*LINK_FLAGS, *objects, "-o", Path(workshop, path.name), "-pthread", "-lm", "-ldl")
-        Path(workshop, path.name).replace(path)
+        drafts = {unit: Path(workshop, objects[unit].name) for unit in missing}
+        flags = [f"-I{_RUNTIME}", "-ffp-contract=fast", "-c"]
+        toolchain.run_all([[*flags, f"-DGC_BITS={u.bits}", u.source, "-o", to] for u, to in drafts.items()])
+        for unit, draft in drafts.items():
+            draft.replace(objects[unit])
+        draft = Path(workshop, path.name)
+        toolchain.run(*LINK_FLAGS, *[objects[unit] for unit in units], "-o", draft, "-pthread", "-lm", "-ldl")
+        draft.replace(path)
 
 
 @functools.lru_cache(maxsize=4096)

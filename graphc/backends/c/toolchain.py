@@ -61,7 +61,7 @@ class Toolchain:
             )
         self.command = [found, *options, *_FLAGS, *shlex.split(cflags)]
         binary = os.stat(found)
-        sources = [path.read_bytes() for path in [*sorted(FOLDER.rglob("*.[ch]")), FOLDER / "library.py"]]
+        sources = [path.read_bytes() for path in [*sorted(FOLDER.glob("include/*")), FOLDER / "library.py"]]
         identity = digest(*self.command, str((binary.st_size, binary.st_mtime)), _processor(), *sources)
         self.folder = Path(cache_dir).absolute() / identity
         try:

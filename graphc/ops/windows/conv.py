@@ -4,6 +4,7 @@ All three are derivatives of one number, the sum of `conv(x, w) * y`. Each Op ta
 and gives an array shaped like the third, so the gradients of each are the other two.
 """
 
+import copy
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -31,6 +32,8 @@ class ConvolutionOp(TensorOp):
 
     __props__ = ("sliding", "stride", "groups")
     data_inputs = slice(2)
+    #: A rewrite chooses "direct" or "winograd". The routine uses the second where the sizes suit it.
+    method: str | None = None
     routine: str
     #: Which of "x", "w" and "y" the two operands and the result are.
     roles: tuple[str, str, str]
@@ -40,6 +43,12 @@ class ConvolutionOp(TensorOp):
         self.ndim = sliding.ndim
         if self.ndim > MOST_AXES:
             raise ValueError(f"A convolution may have up to {MOST_AXES} spatial axes, not {self.ndim}.")
+
+    def with_method(self, method: str) -> "ConvolutionOp":
+        """The same Op, computed by `method`."""
+        op = copy.copy(self)
+        op.method = method
+        return op
 
     def image_and_filters(self, first: Shape, second: Shape, spatial: Shape) -> tuple[Shape, Shape]:
         """The shapes of `x` and `w`, from those of the operands and the result's spatial extents."""
@@ -101,7 +110,7 @@ class ConvolutionOp(TensorOp):
         for axis in axes:
             parameters += [axis.extent, axis.taps, axis.count, axis.stride, axis.dilation, axis.low]
         result = Array(shapes[self.roles[2]], inputs[0].dtype)
-        b.call(self.routine, inputs[:2], [result], parameters)
+        b.call(self.routine + "_winograd" * (self.method == "winograd"), inputs[:2], [result], parameters)
         return result
 
     def compute(self, *inputs: np.ndarray) -> Any:

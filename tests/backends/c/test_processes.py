@@ -117,12 +117,12 @@ def test_the_cache_may_have_any_path_and_be_cleared_at_any_time(runtime, tmp_pat
 def test_a_routine_is_built_when_it_is_first_needed_and_says_so(runtime, tmp_path, capsys):
     with change_flags(cache_dir=tmp_path):
         assert doubles()
-        assert not list(tmp_path.glob("*/matmul*"))
+        assert not list(tmp_path.glob("*/*/matmul*"))
         x = T.fmatrix()
         for factor in (1, 2):
             product = graphc.function([x], T.dot(x, x) * factor, FAST_RUN)
             assert (product(np.ones((3, 3), "float32")) == 3 * factor).all()
-    assert [path.name for path in tmp_path.glob("*/matmul*")] == ["matmul_float32.so"]
+    assert [path.name for path in tmp_path.glob("*/*/*.so")] == ["matmul_float32.so"]
     assert capsys.readouterr().err == "graphc: building matmul_float32.so, once for this machine...\n"
 
 

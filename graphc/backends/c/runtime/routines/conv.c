@@ -7,20 +7,6 @@
 
 #include <string.h>
 
-typedef struct {
-    int64_t n, k, m, stride, dilation, low;
-} window;
-
-typedef struct {
-    int rank;
-    /* `inputs` and `outputs` count the channels of one group. */
-    int64_t batch, groups, inputs, outputs;
-    /* Elements in one channel, in one group of an image, and in the filter of one output channel. */
-    int64_t x_plane, w_plane, y_plane, x_group, y_group, filter;
-    /* From index 1, like the axes of a correlation. */
-    window windows[MOST_AXES];
-} geometry;
-
 static bool is_pointwise(window w) { return w.k == 1 && w.stride == 1 && w.low == 0 && w.n == w.m; }
 
 static geometry read_geometry(const int64_t *parameters) {
@@ -146,3 +132,13 @@ int GC_TYPED(gc_conv_filter_grad)(void *const *arrays, const int64_t *parameters
     }
     return run_correlation(&of);
 }
+
+/* The same three, by Winograd's method wherever that is quicker and gives finite results. */
+#define OR_WINOGRAD(name, result)                                                            \
+    int GC_TYPED(name##_winograd)(void *const *arrays, const int64_t *parameters) {          \
+        geometry g = read_geometry(parameters);                                              \
+        return winograd(&g, result, arrays) ? GC_OK : GC_TYPED(name)(arrays, parameters);    \
+    }
+OR_WINOGRAD(gc_conv, RESULT_Y)
+OR_WINOGRAD(gc_conv_input_grad, RESULT_X)
+OR_WINOGRAD(gc_conv_filter_grad, RESULT_W)

@@ -13,6 +13,21 @@
 /* Axis 0 of the results is `row` and axis 0 of the terms is `term`. The spatial axes follow. */
 #define MOST_AXES 9
 
+/* A convolution as its caller states it: see conv.c. */
+typedef struct {
+    int64_t n, k, m, stride, dilation, low;
+} window;
+
+typedef struct {
+    int rank;
+    /* `inputs` and `outputs` count the channels of one group. */
+    int64_t batch, groups, inputs, outputs;
+    /* Elements in one channel, in one group of an image, and in the filter of one output channel. */
+    int64_t x_plane, w_plane, y_plane, x_group, y_group, filter;
+    /* From index 1, like the axes of a correlation. */
+    window windows[MOST_AXES];
+} geometry;
+
 /* position(p, t) = (offset + p * result_step + t * term_step) / divisor, where that is a whole number. */
 typedef struct {
     int64_t extent, offset, result_step, term_step, divisor;
@@ -55,6 +70,17 @@ typedef struct {
     int64_t size[MOST_AXES], volume, count;
 } grid;
 
+typedef struct {
+    int64_t start[MOST_AXES], size[MOST_AXES];
+} box;
+
+/* Boxes of at most `most` elements that leave room for `least_outer` indices on axis 0. */
+#define cover GC_TYPED(gc_cover)
+grid cover(const int64_t *extents, int axes, int64_t most, int64_t least_outer);
+
+#define box_at GC_TYPED(gc_box_at)
+box box_at(const grid *, const int64_t *extents, int axes, int64_t index);
+
 /* A piece sums one box of results for some columns of one set, over the boxes of terms in its slice. */
 typedef struct {
     const correlation *of;
@@ -78,10 +104,6 @@ correlation_plan plan_correlation(const correlation *);
 int correlate(const correlation *);
 
 /* Regions (conv_regions.c) */
-
-typedef struct {
-    int64_t start[MOST_AXES], size[MOST_AXES];
-} box;
 
 /* Evenly spaced places. */
 typedef struct {
@@ -117,6 +139,51 @@ void multiply_regions(const correlation *, const box *results, const box *terms,
  * LANES rows that are adjacent in a. The terms are passed with their two offsets exchanged. */
 #define multiply_lines GC_TYPED(gc_multiply_lines)
 void multiply_lines(const block *, const progression *line, int64_t columns);
+
+/* Winograd's method (conv_winograd.c) */
+
+typedef enum { RESULT_X, RESULT_W, RESULT_Y } unknown;
+
+/* Takes the routine's arrays. Returns false if it leaves the result to the direct method. */
+#define winograd GC_TYPED(gc_winograd)
+bool winograd(const geometry *, unknown, void *const *arrays);
+
+/* Its transforms (conv_transforms.c) */
+
+/* A tile becomes this many values along each of its two axes. */
+#define POINTS 6
+
+/* One of x, w and y: images whose planes are cut into tiles. Tile t starts at t * step - low. */
+typedef struct {
+    real *data;
+    int64_t group_stride, image_stride, channel_stride;
+    int64_t extent[2], low[2], size[2], step[2];
+    bool is_flipped;
+} tiling;
+
+/* Transformed tiles, as [point][point][vector of channels][tile][lane]. */
+typedef struct {
+    real *data;
+    int64_t point_stride, vector_stride;
+} spectra;
+
+/* A box of (image, row of tiles, column of tiles), for some channels of a group. */
+typedef struct {
+    box tiles;
+    int64_t group, channel, channels;
+} patch;
+
+/* The elements of scratch memory that both functions need for boxes of this size. */
+#define transform_scratch GC_TYPED(gc_transform_scratch)
+int64_t transform_scratch(const tiling *, const int64_t *size);
+
+#define transform_patch GC_TYPED(gc_transform_patch)
+void transform_patch(const tiling *from, const patch *, spectra to, real *scratch);
+
+/* The transpose of transform_patch. Overlapping tiles are added, so a box must hold whole images of them.
+ * Returns whether all that it wrote is finite. */
+#define restore_patch GC_TYPED(gc_restore_patch)
+bool restore_patch(const tiling *to, const patch *, spectra from, real *scratch);
 
 #pragma GCC visibility pop
 

@@ -4,17 +4,6 @@
  * packed too. */
 #include "conv.h"
 
-static box box_at(const grid *boxes, const int64_t *extents, int axes, int64_t index) {
-    box found;
-    for (int axis = axes - 1; axis >= 0; axis--) {
-        int64_t count = divide_up(extents[axis], boxes->size[axis]);
-        found.start[axis] = index % count * boxes->size[axis];
-        found.size[axis] = smaller(boxes->size[axis], extents[axis] - found.start[axis]);
-        index /= count;
-    }
-    return found;
-}
-
 /* A box of a grid in b or c: `count` contiguous lines, `stride` apart. */
 typedef struct {
     int64_t offset, length, count, stride;

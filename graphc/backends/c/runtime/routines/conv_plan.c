@@ -16,8 +16,7 @@
 /* Moving an element takes about as long as this many multiplications in a full tile. */
 #define MOVE_COST 8
 
-/* Boxes of at most `most` elements that leave room for `least_outer` indices on axis 0. */
-static grid cover(const int64_t *extents, int axes, int64_t most, int64_t least_outer) {
+grid cover(const int64_t *extents, int axes, int64_t most, int64_t least_outer) {
     grid boxes = {.volume = 1, .count = 1};
     int64_t most_inner = smaller(most, larger(most / smaller(least_outer, extents[0]), LEAST_LINE));
     for (int axis = axes - 1; axis >= 0; axis--) {
@@ -27,6 +26,17 @@ static grid cover(const int64_t *extents, int axes, int64_t most, int64_t least_
         boxes.count *= divide_up(extents[axis], boxes.size[axis]);
     }
     return boxes;
+}
+
+box box_at(const grid *boxes, const int64_t *extents, int axes, int64_t index) {
+    box found;
+    for (int axis = axes - 1; axis >= 0; axis--) {
+        int64_t count = divide_up(extents[axis], boxes->size[axis]);
+        found.start[axis] = index % count * boxes->size[axis];
+        found.size[axis] = smaller(boxes->size[axis], extents[axis] - found.start[axis]);
+        index /= count;
+    }
+    return found;
 }
 
 /* Whether most results lie so near a border that some of their terms are left out. */

@@ -1,0 +1,36 @@
+"""Chooses how convolutions are computed."""
+
+from typing import Any
+
+from graphc.graph.basic import Apply
+from graphc.graph.fgraph import FunctionGraph
+from graphc.graph.origin import inherit_origin
+from graphc.graph.traversal import toposort
+from graphc.ops.windows.conv import ConvolutionOp
+from graphc.ops.windows.pool import DownsampleFactorMaxGradGrad, MaxPoolGrad
+from graphc.rewrite.engine import rule
+
+
+def _is_open(node: Apply) -> bool:
+    op = node.op
+    if not isinstance(op, ConvolutionOp) or op.method is not None:
+        return False
+    return op.stride == op.sliding.dilation == (1, 1)
+
+
+@rule(ConvolutionOp, stages=["fusion"])
+def winograd(fgraph: FunctionGraph, node: Apply) -> Any:
+    """conv(x, w) -> the same by Winograd's method, unless a max pooling's gradient looks for ties in it"""
+    if not _is_open(node):
+        return None
+    nodes = fgraph.toposort()
+    # Equal windows give equal results only by the direct method, and a tie decides where a gradient goes.
+    compared = [n.inputs[0] for n in nodes if isinstance(n.op, MaxPoolGrad | DownsampleFactorMaxGradGrad)]
+    exact = set(toposort(compared))
+    # One pass settles all. The last goes first, while the operands of its replacement are still in the graph.
+    replacements = {}
+    for conv in filter(_is_open, reversed(nodes)):
+        with inherit_origin(conv.origin):
+            op = conv.op.with_method("direct" if conv in exact else "winograd")
+            replacements[conv.outputs[0]] = op(*conv.inputs)
+    return replacements

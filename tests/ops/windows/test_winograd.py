@@ -1,0 +1,88 @@
+"""Convolutions that are large enough for Winograd's method."""
+
+import numpy as np
+import pytest
+
+import graphc
+import graphc.tensor as T
+from graphc import nn
+from graphc.compile import FAST_COMPILE, FAST_RUN
+from graphc.config import change_flags, config
+
+DIRECT = FAST_RUN.excluding("winograd")
+
+
+def all_three(mode, dtype="float32", **options):
+    x, w, g = (T.tensor4(dtype=dtype) for _ in range(3))
+    y = nn.conv(x, w, **options)
+    return graphc.function([x, w, g], [y, *graphc.Lop(y, [x, w], g)], mode)
+
+
+def operands(rng, batch, inputs, outputs, image, window, pad, groups=1):
+    result = [n + low + high - k + 1 for n, k, (low, high) in zip(image, window, pad)]
+    shapes = (
+        (batch, inputs * groups, *image),
+        (outputs * groups, inputs, *window),
+        (batch, outputs * groups, *result),
+    )
+    return [rng.normal(size=shape).astype("float32") for shape in shapes]
+
+
+def errors(arrays, dtype, **options):
+    """For each result: its largest error over its typical size, and whether the direct method differs."""
+    expected = all_three(FAST_COMPILE, "float64", **options)(*arrays)
+    found, direct = (all_three(mode, dtype, **options)(*arrays) for mode in (FAST_RUN, DIRECT))
+    return [(abs(a - b).max() / b.std(), (a != c).any()) for a, b, c in zip(found, expected, direct)]
+
+
+#: These cover wide rows, overlapping and reversed gradients, shared blocks, slices, groups and wide padding.
+GEOMETRIES = [
+    (3, 33, 35, (29, 31), (3, 3), [(1, 1), (1, 1)]),
+    (1, 32, 32, (5, 301), (3, 3), [(1, 1), (0, 2)]),
+    (19, 47, 50, (12, 12), (5, 5), [(0, 0), (0, 0)]),
+    (40, 70, 130, (4, 4), (3, 3), [(1, 1), (1, 1)]),
+    (2, 65, 48, (23, 18), (4, 2), [(3, 0), (1, 1)]),
+    (5, 48, 47, (17, 22), (3, 5), [(2, 3), (4, 1)], 2),
+]
+
+
+@pytest.mark.parametrize("geometry", GEOMETRIES, ids=str)
+@pytest.mark.parametrize(("dtype", "bound"), [("float32", 2e-5), ("float64", 1e-13)])
+def test_it_is_used_and_stays_within_its_error(geometry, dtype, bound, rng):
+    options = {"pad": geometry[5], "groups": geometry[6] if len(geometry) > 6 else 1}
+    for error, differs in errors(operands(rng, *geometry), dtype, **options):
+        assert error < bound
+        assert differs
+
+
+def test_random_geometry(rng):
+    for _ in range(12):
+        window, pad = rng.integers(2, 6, 2), rng.integers(0, 8, (2, 2)).tolist()
+        image = window + rng.integers(0, 24, 2)
+        arrays = operands(rng, rng.integers(1, 9), *rng.integers(30, 75, 2), image, window, pad)
+        assert max(error for error, _ in errors(arrays, "float32", pad=pad)) < 2e-5
+
+
+def test_the_widest_vectors(rng):
+    all_three(FAST_RUN)  # The runtime is built with the usual flags.
+    with change_flags(cflags=f"{config.cflags} -DGC_VECTOR_BYTES=64"):
+        for geometry in GEOMETRIES[:5]:
+            found = errors(operands(rng, *geometry), "float32", pad=geometry[5])
+            assert all(error < 2e-5 and differs for error, differs in found)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("operand", range(3))
+def test_what_is_not_finite_reaches_only_its_own_windows(operand, value, rng):
+    arrays = operands(rng, *GEOMETRIES[0])
+    arrays[operand][1, 2, 1, 1] = value
+    for found, direct in zip(*[all_three(mode, pad=1)(*arrays) for mode in (FAST_RUN, DIRECT)]):
+        np.testing.assert_allclose(found, direct, atol=1e-3)
+
+
+def test_ties_of_a_max_pooling_keep_their_gradient(rng):
+    x, w = T.ftensor4(), graphc.shared(rng.normal(size=(32, 32, 3, 3)).astype("float32"))
+    cost = nn.pool(nn.conv(T.tanh(nn.conv(x, w) / 20), w), (2, 2), ties="all").sum()
+    flat = np.broadcast_to(rng.normal(size=(4, 32, 1, 1)), (4, 32, 24, 24)).astype("float32")
+    found, direct = (graphc.function([x], graphc.grad(cost, x), mode)(flat) for mode in (FAST_RUN, DIRECT))
+    np.testing.assert_allclose(found, direct, atol=1e-4 * abs(direct).max())
