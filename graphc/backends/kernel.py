@@ -106,7 +106,7 @@ def make_kernel(
         if stage.target in stored:
             kept.append(stage)
             roots += [offset, value]
-    axes, roots = _collapse(list(stages[0].axes), roots)
+    axes, roots = collapse(list(stages[0].axes), roots)
     names = Names()
     axes = [names.counter(axis, position) for position, axis in enumerate(axes)]
     roots = names.rename(roots)
@@ -118,7 +118,7 @@ def make_kernel(
     return kernel, list(names.operands), list(names.parameters)
 
 
-def _collapse(axes: list[Expr], roots: list[Expr]) -> tuple[list[Expr], list[Expr]]:
+def collapse(axes: list[Expr], roots: list[Expr]) -> tuple[list[Expr], list[Expr]]:
     """Joins neighbouring loops that only ever appear together, as one row-major position."""
     for position in reversed(range(len(axes) - 1)):
         outer, inner = axes[position : position + 2]

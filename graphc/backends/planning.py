@@ -20,7 +20,9 @@ from graphc.ir import Array, Expr, product
 from graphc.ir.polynomial import ZERO
 
 
-def plan(fgraph: FunctionGraph, updated_inputs: Sequence[int]) -> Program:
+def plan(
+    fgraph: FunctionGraph, updated_inputs: Sequence[int], kind: "type[Planner] | None" = None
+) -> Program:
     """The program for `fgraph`. Its last outputs are the next values of the inputs at `updated_inputs`."""
     recorder = Recorder()
     inputs = [recorder.declare(variable) for variable in fgraph.inputs]
@@ -31,7 +33,7 @@ def plan(fgraph: FunctionGraph, updated_inputs: Sequence[int]) -> Program:
     inline_cheap(block, {})
     next_values = block.results[len(block.results) - len(updated_inputs) :]
     updates = {value: inputs[position] for value, position in zip(next_values, updated_inputs)}
-    planner = _Planner(recorder)
+    planner = (kind or Planner)(recorder)
     steps, last_steps, takes = planner.block_steps(block, updates=updates)
     outputs = list(zip(block.results, shapes))
     used = set(block.free_reads()) | planner.used
@@ -40,11 +42,24 @@ def plan(fgraph: FunctionGraph, updated_inputs: Sequence[int]) -> Program:
     return Program(inputs, constants, outputs, steps, last_steps, patched, donated, planner.threads)
 
 
-class _Planner:
+class Planner:
+    """Plans for a processor with threads and caches. Another device overrides `fuse` and `launch_steps`."""
+
     def __init__(self, recorder: Recorder) -> None:
         self.new_symbol = recorder.symbol
         self.threads = recorder.symbol()
         self.used: set[Array] = set()
+
+    def fuse(self, block: Block) -> None:
+        """Gives a block's stages their last form."""
+        prepare_reductions(block, self.new_symbol)
+        inline_single_use(block)
+
+    def launch_steps(
+        self, block: Block, stages: list[Stage], outside: set[Array], allocated: set[Array]
+    ) -> list[Any]:
+        """The steps that run one group of stages. `outside` are the arrays that others touch too."""
+        return LaunchPlan(block, stages, outside, self.threads, self.new_symbol).steps(allocated)
 
     def block_steps(
         self,
@@ -54,8 +69,7 @@ class _Planner:
         updates: Mapping[Array, Array] | None = None,
     ) -> tuple[list[Any], list[Any], list[Take]]:
         """The steps of a block, those of its last phase, and the copies that the last phase patches."""
-        prepare_reductions(block, self.new_symbol)
-        inline_single_use(block)
+        self.fuse(block)
         last_phase = overwrite_originals(block, states, updates or {})
         takes = [item for item in last_phase if isinstance(item, Take)]
         groups = group_launches(block.items) + [[take] for take in takes]
@@ -87,9 +101,7 @@ class _Planner:
     ) -> list[Any]:
         match item := members[0]:
             case Stage():
-                return list(
-                    LaunchPlan(block, members, outside, self.threads, self.new_symbol).steps(allocated)
-                )
+                return self.launch_steps(block, members, outside, allocated)
             case Call():
                 call = dataclasses.replace(item, parameters=list(map(block.resolve, item.parameters)))
                 return [*[Allocate(array, product(block.shape(array))) for array in item.results], call]

@@ -19,7 +19,7 @@ def prepare_reductions(block: Block, new_symbol: Callable[[], Expr]) -> None:
     for item in block.items:
         items.append(item)
         if isinstance(item, Stage) and item.kind == "reduce":
-            _follow_memory(item)
+            follow_memory(item)
             if not item.axes:
                 item.kind, item.combiner = "map", None
             elif item.axes[0] not in item.at:
@@ -27,7 +27,7 @@ def prepare_reductions(block: Block, new_symbol: Callable[[], Expr]) -> None:
     block.items = items
 
 
-def _follow_memory(stage: Stage) -> None:
+def follow_memory(stage: Stage) -> None:
     """Takes the order of the loops from a load that uses them all, as that of a transposed operand does."""
     orders = [
         [axis for index in load.args if len(index.axes) == 1 for axis in index.axes] for load in stage.loads()

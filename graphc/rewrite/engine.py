@@ -8,6 +8,7 @@ from graphc.graph.basic import Apply, Constant, as_list
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.op import Op
 from graphc.graph.origin import inherit_origin
+from graphc.graph.suspension import checks_suspended
 from graphc.graph.tensor import Tensor
 from graphc.loops.body import Body, GraphOp
 from graphc.ops.elemwise import Elemwise
@@ -85,6 +86,7 @@ class Query:
         return bool(tags & self.include) and not tags & self.exclude
 
 
+@checks_suspended()
 def optimize(fgraph: FunctionGraph, query: Query) -> list[tuple[str, str]]:
     """Rewrites `fgraph` in place. Returns, for each rule that fired, its name and the Op that it replaced."""
     merges = query.admits(frozenset(["merge", "fast_compile", "fast_run"]))
@@ -104,6 +106,11 @@ def optimize(fgraph: FunctionGraph, query: Query) -> list[tuple[str, str]]:
             rewriter.fired += [entry for graph in inner for entry in optimize(graph, query)]
             node.op = node.op.with_bodies(*[Body(graph.inputs, graph.outputs) for graph in inner])
     return rewriter.fired
+
+
+def apply_rules(fgraph: FunctionGraph, rules: list[Rule], merges: bool) -> None:
+    """Rewrites `fgraph` in place by just these rules, until none fires."""
+    _Rewriter(fgraph, merges).run(rules, rules, everywhere=True)
 
 
 class _Rewriter:

@@ -10,8 +10,7 @@ from graphc.backends.c.rows import Row
 from graphc.backends.c.vectors import declaration
 from graphc.backends.expansion import expand
 from graphc.backends.kernel import Kernel
-from graphc.backends.printer import Printer, Scope, c_type
-from graphc.ir.expr import loads_in
+from graphc.backends.printer import Scope, c_type
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ def kernel_source(kernel: Kernel, vector_bytes: int) -> Source:
     kernel = dataclasses.replace(kernel, stores=tuple(stores))
     row, top = Row(kernel, vector_bytes), _preamble(kernel)
     if kernel.is_sequential:
-        _print_steps(kernel, row.printer, top)
+        row.printer.steps(kernel, top)
     elif kernel.axes:
         _print_rows(kernel, row, top)
     else:
@@ -85,24 +84,3 @@ def _print_rows(kernel: Kernel, row: Row, top: Scope) -> None:
         carry = f"if (++{axis} == {extent[axis]}) {{ {axis} = 0; {carry} }}"
     body.lines += ["left -= last - first, first = 0;", carry]
     body.close("for (int64_t left = end - begin; left > 0;)")
-
-
-def _print_steps(kernel: Kernel, printer: Printer, top: Scope) -> None:
-    """A sequential loop, with a variable for each element of a carried operand."""
-    (counter,) = kernel.axes
-    body = top.inner(counter)
-    places = [(store.target, store.offset) for store in kernel.stores if store.target in kernel.carried]
-    variables = {(a, k): printer.declare(top, c_type(a.dtype), f"{a}[{k}]", "") for a, k in places}
-    for load in loads_in([part for store in kernel.stores for part in (store.offset, store.value)]):
-        if load.attr[0] in kernel.carried:
-            earlier = variables[load.attr[0], load.args[0] - counter] + " != 0" * (load.dtype == "bool")
-            body.names[load] = printer.declare(body, c_type(load.dtype), earlier)
-    for store in kernel.stores:
-        value = printer.scalar(body, store.value)
-        if variable := variables.get((store.target, store.offset)):
-            body.lines.append(f"{variable} = {value};")
-        else:
-            printer.store(body, store, value)
-    body.lines += [f"if ({kernel.stop}[0]) break;"] * (kernel.stop is not None)
-    body.close(f"for (int64_t {counter} = begin; {counter} < end; {counter}++)")
-    top.lines += [f"{array}[{offset}] = {variable};" for (array, offset), variable in variables.items()]
