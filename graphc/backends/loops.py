@@ -72,7 +72,7 @@ def _batch_products(loop: Loop, before: Block, per_row: set[Work]) -> None:
     }
 
     def can_batch(item: Work) -> bool:
-        is_simple = (isinstance(item, Stage) and item.kind != "patch") or _is_row_product(item, counter)
+        is_simple = (isinstance(item, Stage) and item.kind != "patch") or is_row_product(item, counter)
         earlier = [writer for array in item.reads() for writer in writers.get(array, ())]
         return is_simple and in_body.isdisjoint(item.after) and batchable.issuperset(earlier)
 
@@ -107,7 +107,8 @@ def _batch_products(loop: Loop, before: Block, per_row: set[Work]) -> None:
     body.items = items
 
 
-def _is_row_product(item: Work, counter: Expr) -> bool:
+def is_row_product(item: Work, counter: Expr) -> bool:
+    """Whether `item` is one matrix product, whose operands move evenly from step to step, if at all."""
     if not isinstance(item, Call) or item.routine != "matmul" or item.parameters[0].value != 1:
         return False
     return all(_slope(offset, counter) is not None for offset in item.offsets)

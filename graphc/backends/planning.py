@@ -61,6 +61,10 @@ class Planner:
         """The steps that run one group of stages. `outside` are the arrays that others touch too."""
         return LaunchPlan(block, stages, outside, self.threads, self.new_symbol).steps(allocated)
 
+    def lift(self, loop: Loop) -> Block:
+        """Takes out of a loop's body the work that runs once, before the first step."""
+        return lift_out(loop)
+
     def block_steps(
         self,
         block: Block,
@@ -122,7 +126,7 @@ class Planner:
         steps += [Allocate(stack, product(block.shape(stack))) for stack in loop.stacks]
         steps += map(Alias, loop.states, loop.initial)
         steps += [Assign(loop.done, ZERO)] * (loop.stop is not None)
-        before = lift_out(loop)
+        before = self.lift(loop)
         running, _, _ = self.block_steps(before)
         in_one_kernel = sequential_steps(loop, self.new_symbol)
         running += self.repeat_steps(loop) if in_one_kernel is None else in_one_kernel

@@ -118,6 +118,8 @@ class Repeat:
     counter: Expr
     count: Expr
     body: list[Any]
+    #: Whether the turns may run at once. What one allocates or assigns is then its own, and ends with it.
+    is_parallel: bool = False
 
 
 @dataclass

@@ -20,6 +20,7 @@ from graphc.ops import math
 from graphc.ops.create import zeros
 from graphc.ops.indexing import set_subtensor
 from graphc.ops.matching import operands_of
+from graphc.ops.products import Dot
 from graphc.ops.shape import DimShuffle, extents
 
 
@@ -44,9 +45,8 @@ def loop_gradients(
     nodes = toposort([*steps.values(), *backward.results()])
     changing = [*backward.inner.states, *backward.inner.sequences, *cotangents.values()]
     fixed = with_fixed_shapes([*changing, *backward.inner.constants], backward.inner.constants, nodes)
-    totals = Totals(
-        backward.stack, backward.accumulate, fixed, depending_on(changing, nodes), backward.outside
-    )
+    varying, has_products = depending_on(changing, nodes), any(isinstance(n.op, Dot) for n in nodes)
+    totals = Totals(backward.stack, backward.accumulate, fixed, varying, backward.outside, has_products)
     for j, gradient in steps.items():
         if body.inputs[j] in backward.inner.sequences:
             later[j] = backward.scatter(gradient, inputs[1 + j])

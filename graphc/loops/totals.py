@@ -17,6 +17,7 @@ from graphc.ops.create import uniform_value
 from graphc.ops.indexing import IncSubtensor, Subtensor
 from graphc.ops.matching import operands_of
 from graphc.ops.products import Dot, dot
+from graphc.ops.reduce import Sum
 from graphc.ops.selection import INTEGER
 from graphc.ops.shape import DimShuffle, StaticShape, extents, patternbroadcast
 
@@ -39,6 +40,7 @@ class Totals:
     varying: set[Any]
     #: For each constant of the body, its value outside.
     outside: Mapping[Any, Any]
+    has_products: bool
     #: For each term that is worth taking apart: how many levels it has.
     _levels: dict[Any, int] = field(default_factory=dict)
 
@@ -69,7 +71,14 @@ class Totals:
         if is_plain_sum or isinstance(op, DimShuffle | StaticShape):
             deepest = max(self._levels.get(operand, 0) for operand in operands)
             return deepest + 1 if deepest else 0
-        return int(self._is_product(term))
+        return int(self._is_product(term) or self._is_sum_of_rows(term))
+
+    def _is_sum_of_rows(self, term: Any) -> bool:
+        """Whether `term` is like a recurrent net's bias gradient. Within the loop it would tie the rows."""
+        op, operand = term.owner.op, term.owner.inputs[:1]
+        if not (self.has_products and isinstance(op, Sum) and self.fixed.issuperset(operand)):
+            return False
+        return operand[0].ndim > 1 and 0 in op.axes(operand[0])
 
     def _is_product(self, term: Any) -> bool:
         """Whether `term` is a product of two matrices, or of a column and a row."""
@@ -86,6 +95,9 @@ class Totals:
         if self._is_product(term):
             left, right = self.stack(operands[0].T), self.stack(operands[1])
             return lambda: dot(_as_matrix(left()).T, _as_matrix(right()))
+        if isinstance(op, Sum):
+            stack, axes = self.stack(operands[0]), [0, *[axis + 1 for axis in op.axes(operands[0])]]
+            return lambda: stack().sum(axes, dtype=term.dtype)
         if isinstance(op, IncSubtensor):
             key = rebuild(operands[2:], dict(self.outside))
             part = self._total(operands[1], Subtensor(op.pattern)(model, *key))

@@ -125,7 +125,7 @@ import graphc, graphc.tensor as T
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 n, count = T.lscalar(), graphc.shared(0)
-for start, value in [(T.dscalar(), 0), (T.dvector(), [0, 0])]:
+for start, value in [(T.dscalar(), 0), (T.dvector(), [0, 0]), (T.dvector(), [0] * 9999)]:
     stack, _ = graphc.scan(lambda h: h + 1, None, start, n_steps=n)
     f = graphc.function([start, n], stack[-1].max(), "FAST_RUN", {count: count + 1})
     threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
@@ -140,4 +140,4 @@ def test_ctrl_c_ends_a_loop_and_the_function_still_works():
     done = subprocess.run(
         [sys.executable, "-c", INTERRUPTED], capture_output=True, text=True, timeout=120, check=False
     )
-    assert done.stdout.split() == ["3.0", "1", "3.0", "2"], done.stderr
+    assert done.stdout.split() == ["3.0", "1", "3.0", "2", "3.0", "3"], done.stderr

@@ -181,6 +181,9 @@ class _Encoder(Assembler):
                 self.call(step)
             case Callback():
                 self.callback(step)
+            case Repeat(is_parallel=True):
+                counter, count = self.register(step.counter), self.register(step.count)
+                self.emit_sized(Op.SHARE, [counter, count, *self.apart(step.body, step.counter), Op.END])
             case Repeat():
                 self.repeat(step)
             case Choose():

@@ -11,10 +11,10 @@ import numpy as np
 
 from graphc.backends.c.encoding import Encoded, Register, encode
 from graphc.backends.c.library import kernel_name, load_kernels, load_routine, load_runtime
+from graphc.backends.c.planner import plan_for_c
 from graphc.backends.c.source import Source, translation_unit
 from graphc.backends.c.toolchain import Toolchain, current_toolchain
 from graphc.backends.fingerprint import MOST_CONSTANT_BYTES, fingerprint
-from graphc.backends.planning import plan
 from graphc.backends.request import Request
 from graphc.graph.basic import Apply
 from graphc.graph.evaluate import perform
@@ -71,7 +71,7 @@ def _encoded(request: Request, toolchain: Toolchain) -> Encoded:
     with request.profile.stage("rewrite"):
         fgraph = request.rewritten()
     with request.profile.stage("plan"):
-        program = plan(fgraph, [request.argument_count + cell for cell in request.updated])
+        program = plan_for_c(fgraph, [request.argument_count + cell for cell in request.updated])
     with request.profile.stage("print"):
         encoded = encode(
             program, request.argument_count, request.updated, request.single, toolchain.vector_bytes

@@ -46,8 +46,8 @@ class Runtime:
             raise CompileError("The C backend needs a Python that has the GIL. Use mode='FAST_COMPILE' here.")
         path = _runtime_folder(toolchain) / "runtime.so"
         if not path.exists():
-            units = list(map(_Unit, _RUNTIME.glob("*.c")))
-            _build_library(toolchain, path, units, ahead=_routine_units("matmul", "float32"))
+            units = list(map(Unit, _RUNTIME.glob("*.c")))
+            _build_library(toolchain, path, units, ahead=routine_units("matmul", "float32"))
         ffi = _declarations(toolchain)
         # Routines call into the library, so it is global. Functions and results outlive this object when
         # Python exits, so it is never unloaded.
@@ -96,7 +96,7 @@ def load_routine(toolchain: Toolchain, name: str, dtype: str) -> int:
     """The address of a routine. The library that holds it is built when a program first needs it."""
     runtime, family = load_runtime(toolchain), _first_word(name)
     path = _runtime_folder(toolchain) / (f"{family}_{dtype}.so" if family in _PRODUCTS else "routines.so")
-    if not path.exists() and (units := _routine_units(family, dtype)):
+    if not path.exists() and (units := routine_units(name, dtype)):
         _build_library(toolchain, path, units)
     if family == "lapack":
         lapack.prepare(path)
@@ -106,15 +106,17 @@ def load_routine(toolchain: Toolchain, name: str, dtype: str) -> int:
     return address
 
 
-class _Unit(NamedTuple):
+class Unit(NamedTuple):
     """A C file, and for a routine the bits of the floats that it is compiled for."""
 
     source: Path
     bits: int = 0
 
 
-def _routine_units(family: str, dtype: str) -> list[_Unit]:
-    units = [_Unit(source, bits) for source in _RUNTIME.glob("routines/*.c") for bits in (32, 64)]
+def routine_units(name: str, dtype: str) -> list[Unit]:
+    """All that makes up the library of a routine."""
+    family = _first_word(name)
+    units = [Unit(source, bits) for source in _RUNTIME.glob("routines/*.c") for bits in (32, 64)]
     if family not in _PRODUCTS:
         return [unit for unit in units if _first_word(unit.source.stem) not in _PRODUCTS]
     return [u for u in units if _first_word(u.source.stem) in _PRODUCTS[family] and dtype == f"float{u.bits}"]
@@ -134,7 +136,7 @@ def _runtime_folder(toolchain: Toolchain) -> Path:
 
 
 def _build_library(
-    toolchain: Toolchain, path: Path, units: Sequence[_Unit], ahead: Sequence[_Unit] = ()
+    toolchain: Toolchain, path: Path, units: Sequence[Unit], ahead: Sequence[Unit] = ()
 ) -> None:
     """Links `units`. Those that no earlier library has needed are compiled, and with them those `ahead`."""
     objects = {unit: path.with_name(f"{unit.source.stem}_{unit.bits}.o") for unit in [*ahead, *units]}

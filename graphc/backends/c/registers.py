@@ -16,7 +16,7 @@ from graphc.ir.polynomial import ZERO
 Op = enum.IntEnum(
     "Op",
     "END ADD MULTIPLY DIVIDE MIN MAX AT_LEAST SELECT MOVE JUMP NEXT CHECK READ ALLOCATE TAKE ALIAS RELEASE "
-    "CUT LAUNCH CALL CALLBACK",
+    "CUT LAUNCH CALL CALLBACK SHARE",
     start=0,
 )
 _BINARY = {"product": Op.MULTIPLY, "floordiv": Op.DIVIDE, "min": Op.MIN, "max": Op.MAX}

@@ -24,7 +24,8 @@ import graphc, graphc.tensor as T
 def build():
     x = T.fmatrix()
     y = T.exp(x.astype("float64"))
-    outputs = [y.sum(), y.sum(0), y.sum(1), T.nnet.softmax(x), T.dot(x.T, x)]
+    states, _ = graphc.scan(lambda h: T.tanh(T.dot(h, x[:333]) / 9), None, x[:45], n_steps=4)
+    outputs = [states, y.sum(), y.sum(0), y.sum(1), T.nnet.softmax(x), T.dot(x.T, x)]
     return graphc.function([x], outputs, "FAST_RUN")
 
 def digest(f):

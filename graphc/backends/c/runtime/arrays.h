@@ -5,20 +5,6 @@
 #include "program.h"
 #include "python.h"
 
-/* How a program describes one array. For an incoming one, a negative extent e is a static one, ~e. */
-typedef struct {
-    int64_t slot;
-    /* The address of its NumPy dtype, or 0 for a value that is no array. */
-    int64_t dtype;
-    int64_t item_size, rank;
-    /* Registers. */
-    int64_t extents[];
-} gc_record;
-
-static inline const gc_record *gc_next_record(const gc_record *record) {
-    return (const gc_record *)(record->extents + record->rank);
-}
-
 /* Whether `value` is a contiguous array that has the record's dtype, rank and static extents. */
 int gc_fits(const PyObject *value, const gc_record *record);
 /* Whether nothing but one reference can see the elements of `value`. */

@@ -15,15 +15,6 @@
 /* The items of the tuple that the callable is bound to. See function.py. */
 enum { WORDS, ADDRESSES, CELLS, CONVERT, CALLBACK, FAIL };
 
-/* The start of a program's words. The last five fields say where each section begins. */
-typedef struct {
-    int64_t register_count, slot_count, argument_count, cell_count, result_count, update_count, is_single;
-    int64_t registers; /* their first values; register 0 is the number of threads */
-    int64_t inputs;    /* for each argument and cell: whether it is donated, and its record */
-    int64_t outputs;   /* for each result and update: its cell, whether the last steps change it, its record */
-    int64_t steps, last_steps;
-} header;
-
 typedef struct {
     PyObject *self;
     /* Not NULL while the GIL is released. */
@@ -42,11 +33,12 @@ static void hold_gil(host *host) {
 
 void gc_host_long_work(gc_frame *frame) {
     host *host = frame->host;
-    if (!host->thread && !host->is_committing) host->thread = PyEval_SaveThread();
+    if (host && !host->thread && !host->is_committing) host->thread = PyEval_SaveThread();
 }
 
 int gc_host_poll(gc_frame *frame) {
     host *host = frame->host;
+    if (!host) return GC_OK;
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
     int64_t now = time.tv_sec * 1000 + time.tv_nsec / 1000000;
@@ -95,7 +87,7 @@ int gc_host_callback(gc_frame *frame, const int64_t *words) {
 
 /* Puts a reference to each input into `held`. Python converts those that do not fit as they are. */
 static int bind_inputs(gc_frame *frame, const int64_t *words, PyObject *const *arguments, PyObject **held) {
-    const header *h = (const header *)words;
+    const gc_header *h = (const gc_header *)words;
     PyObject *self = ((host *)frame->host)->self, *cells = PyTuple_GetItem(self, CELLS);
     const int64_t *word = words + h->inputs;
     int has_donated = 0;
@@ -118,7 +110,7 @@ static int bind_inputs(gc_frame *frame, const int64_t *words, PyObject *const *a
 
 /* Puts each output into `made`. One that the last steps still change is the memory that they write. */
 static int make_outputs(gc_frame *frame, const int64_t *words, PyObject **made) {
-    const header *h = (const header *)words;
+    const gc_header *h = (const gc_header *)words;
     const int64_t *word = words + h->outputs;
     for (int64_t i = 0; i < h->result_count + h->update_count; i++) {
         const gc_record *record = (const gc_record *)(word + 2);
@@ -134,7 +126,7 @@ static int make_outputs(gc_frame *frame, const int64_t *words, PyObject **made) 
 
 /* Cannot fail. Takes the references in `made` to the updates. */
 static void commit(gc_frame *frame, const int64_t *words, PyObject **made) {
-    const header *h = (const header *)words;
+    const gc_header *h = (const gc_header *)words;
     host *host = frame->host;
     host->is_committing = 1;
     gc_run(frame, words + h->last_steps);
@@ -148,7 +140,7 @@ static void commit(gc_frame *frame, const int64_t *words, PyObject **made) {
     }
 }
 
-static void raise_failure(const gc_frame *frame, const header *h, int status) {
+static void raise_failure(const gc_frame *frame, const gc_header *h, int status) {
     PyObject *registers = PyBytes_FromStringAndSize((char *)frame->registers, 8 * h->register_count);
     long long failure = status == GC_NO_MEMORY ? -1 : frame->failure;
     PyObject *fail = PyTuple_GetItem(((host *)frame->host)->self, FAIL);
@@ -156,7 +148,7 @@ static void raise_failure(const gc_frame *frame, const header *h, int status) {
 }
 
 static PyObject *run(gc_frame *frame, const int64_t *words, PyObject *const *arguments, PyObject **held) {
-    const header *h = (const header *)words;
+    const gc_header *h = (const gc_header *)words;
     PyObject **made = held + h->argument_count + h->cell_count;
     int status = bind_inputs(frame, words, arguments, held);
     if (status == GC_OK) status = gc_run(frame, words + h->steps);
@@ -175,7 +167,7 @@ static PyObject *run(gc_frame *frame, const int64_t *words, PyObject *const *arg
 
 static PyObject *enter(PyObject *self, PyObject *const *arguments, intptr_t count) {
     const int64_t *words = (const int64_t *)PyBytes_AsString(PyTuple_GetItem(self, WORDS));
-    const header *h = (const header *)words;
+    const gc_header *h = (const gc_header *)words;
     if (count != h->argument_count) return PyErr_SetString(PyExc_TypeError, "Wrong number of arguments."), NULL;
 
     /* One stretch of memory holds the registers, the slots and the references that this call owns. */
@@ -188,6 +180,7 @@ static PyObject *enter(PyObject *self, PyObject *const *arguments, intptr_t coun
     memory[0] = gc_threads();
     host host = {.self = self};
     gc_frame frame = {.registers = memory, .slots = (gc_slot *)(memory + h->register_count), .host = &host};
+    frame.register_count = h->register_count, frame.slot_count = h->slot_count;
     void *const *addresses = (void *const *)PyBytes_AsString(PyTuple_GetItem(self, ADDRESSES));
     frame.timers = addresses[0], frame.functions = addresses + 1;
     PyObject **references = (PyObject **)(memory + h->register_count + slot_words);

@@ -7,8 +7,18 @@
 #define LONG_CALL_BYTES 32768
 #define MOST_CALL_OPERANDS 256
 
+/* A spare of the frame that spans so many bytes. An empty one spans none. */
+static gc_slot *find_spare(gc_frame *frame, uintptr_t span) {
+    for (int i = 0; frame->spares && i < GC_SPARES; i++)
+        if (frame->spares[i].high - frame->spares[i].low == span) return &frame->spares[i];
+    return NULL;
+}
+
 void gc_clear_slot(gc_frame *frame, gc_slot *slot) {
-    if (slot->block) {
+    gc_slot *room = slot->block ? find_spare(frame, 0) : NULL;
+    if (room && !gc_is_shared(slot->block)) {
+        *room = *slot;
+    } else if (slot->block) {
         if (!gc_is_shared(slot->block)) frame->held_bytes -= slot->high - slot->low;
         gc_release(slot->block);
     }
@@ -17,6 +27,8 @@ void gc_clear_slot(gc_frame *frame, gc_slot *slot) {
 
 int gc_fill_slot(gc_frame *frame, gc_slot *slot, int64_t bytes) {
     gc_clear_slot(frame, slot);
+    gc_slot *spare = bytes >= 0 ? find_spare(frame, (uintptr_t)bytes + 2 * GC_SLACK) : NULL;
+    if (spare) return *slot = *spare, *spare = (gc_slot){0}, GC_OK;
     char *block = gc_allocate((size_t)bytes);
     if (!block) return frame->code = bytes, GC_NO_MEMORY;
     *slot = (gc_slot){block, (uintptr_t)block - GC_SLACK, (uintptr_t)block + bytes + GC_SLACK, block, NULL};
@@ -88,6 +100,11 @@ static int64_t saturated_product(int64_t a, int64_t b) {
     return !__builtin_mul_overflow(a, b, &product) ? product : (a < 0) != (b < 0) ? INT64_MIN : INT64_MAX;
 }
 
+static int poll(gc_frame *frame) {
+    if (frame->shared_status && *frame->shared_status != GC_OK) return *frame->shared_status;
+    return gc_host_poll(frame);
+}
+
 int gc_run(gc_frame *frame, const int64_t *w) {
     int64_t *r = frame->registers;
     gc_slot *s = frame->slots;
@@ -112,9 +129,10 @@ int gc_run(gc_frame *frame, const int64_t *w) {
             if (!r[w[1]]) return frame->failure = w[2], GC_FAILED;
             w += 3;
             continue;
-        case OP_NEXT: status = gc_host_poll(frame), w += 4 + (++r[w[1]] < r[w[2]] ? w[3] : 0); break;
+        case OP_NEXT: status = poll(frame), w += 4 + (++r[w[1]] < r[w[2]] ? w[3] : 0); break;
         case OP_ALLOCATE: status = gc_fill_slot(frame, &s[w[1]], r[w[2]]), w += 3; break;
         case OP_TAKE: status = take(frame, &s[w[1]], r[w[2]], &s[w[3]]), w += 4; break;
+        case OP_SHARE: status = gc_share(frame, w + 2), w += w[1]; break;
         case OP_CALL:
         case OP_CALLBACK: {
             int64_t start = gc_start_timer(frame);

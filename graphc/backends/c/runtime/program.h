@@ -5,6 +5,8 @@
 #ifndef GC_PROGRAM_H
 #define GC_PROGRAM_H
 
+#include <stdatomic.h>
+
 #include "../include/kernel.h"
 #include "runtime.h"
 
@@ -25,8 +27,32 @@ enum opcode {
     OP_CUT,       /* see launch.c */
     OP_LAUNCH,    /* length, then see launch.c */
     OP_CALL,      /* length, timer, routine, failure, array count, s and r byte offset of each, r parameters */
-    OP_CALLBACK,  /* length, timer, number, operand count, result count, a record (arrays.h) for each */
+    OP_CALLBACK,  /* length, timer, number, operand count, result count, a record for each */
+    OP_SHARE,     /* length, then see share.c */
 };
+
+/* The start of a program's words. The last five fields say where each section begins. */
+typedef struct {
+    int64_t register_count, slot_count, argument_count, cell_count, result_count, update_count, is_single;
+    int64_t registers; /* their first values; register 0 is the number of threads */
+    int64_t inputs;    /* for each argument and cell: whether it is donated, and its record */
+    int64_t outputs;   /* for each result and update: its cell, whether the last steps change it, its record */
+    int64_t steps, last_steps;
+} gc_header;
+
+/* How a program describes one array. For an incoming one, a negative extent e is a static one, ~e. */
+typedef struct {
+    int64_t slot;
+    /* The address of its NumPy dtype, or 0 for a value that is no array. */
+    int64_t dtype;
+    int64_t item_size, rank;
+    /* Registers. */
+    int64_t extents[];
+} gc_record;
+
+static inline const gc_record *gc_next_record(const gc_record *record) {
+    return (const gc_record *)(record->extents + record->rank);
+}
 
 typedef struct {
     char *data;
@@ -37,9 +63,12 @@ typedef struct {
     void *object;
 } gc_slot;
 
+#define GC_SPARES 16
+
 typedef struct gc_frame {
     int64_t *registers;
     gc_slot *slots;
+    int64_t register_count, slot_count;
     /* The addresses of the program's kernels and routines. */
     void *const *functions;
     /* When profiling: the nanoseconds that each timed step has taken. */
@@ -47,7 +76,12 @@ typedef struct gc_frame {
     size_t held_bytes, peak_bytes;
     /* After GC_FAILED: which check or routine it was, and the routine's code. */
     int64_t failure, code;
+    /* NULL on a thread that is not Python's. */
     void *host;
+    /* For one of several turns that run at once: whether any has failed, and blocks that it has dropped.
+     * It takes those again, since they are in its own core's cache. */
+    atomic_int *shared_status;
+    gc_slot *spares;
 } gc_frame;
 
 /* Beside GC_OK and GC_NO_MEMORY. With GC_RAISED, the host holds an exception. */
@@ -64,6 +98,7 @@ int gc_fill_slot(gc_frame *frame, gc_slot *slot, int64_t bytes);
 void gc_clear_slot(gc_frame *frame, gc_slot *slot);
 void gc_cut(int64_t *registers, const int64_t *words);
 void gc_launch(gc_frame *frame, const int64_t *words);
+int gc_share(gc_frame *frame, const int64_t *words);
 
 /* What the host provides (entry.c). The last two return GC_OK, GC_NO_MEMORY or GC_RAISED. */
 void gc_host_long_work(gc_frame *frame);

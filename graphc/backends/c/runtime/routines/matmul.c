@@ -52,7 +52,8 @@ static size_t workspace_bytes(const plan *p) {
 }
 
 static workspace prepare_workspace(const plan *p, int64_t columns, void *scratch) {
-    workspace w = {.a = scratch, .columns = columns, .pack_b = p->pack_b || columns < LANES};
+    workspace w = {.a = scratch, .columns = columns};
+    w.pack_b = p->pack_b || (columns < LANES && !p->of.is_b_packed);
     w.b = w.a + packed_a_size(p);
     w.narrow = w.b + packed_b_size(p);
     w.rows = (place *)(w.narrow + BLOCK_ROWS * LANES);
@@ -67,19 +68,18 @@ static workspace prepare_workspace(const plan *p, int64_t columns, void *scratch
     for (int64_t t = 0, count = p->block_terms; t < count; t++) w.terms[t] = (place){t * a_step, t * b_step};
     for (int64_t v = 0; v * LANES < columns; v++) {
         int64_t column = smaller(v * LANES, larger(columns - LANES, 0));
-        w.vectors[v] = (column_vector){w.pack_b ? v * p->vector_stride : column, column};
+        int64_t in_b = p->of.is_b_packed ? v * LANES * p->of.b.column_stride : column;
+        w.vectors[v] = (column_vector){w.pack_b ? v * p->vector_stride : in_b, column};
     }
     return w;
 }
 
-static void pack_b(const plan *p, const workspace *w, const real *b, int64_t terms) {
-    int64_t whole = w->columns / LANES, column_stride = p->of.b.column_stride,
-            row_stride = p->of.b.row_stride;
-    pack_columns(w->b, p->vector_stride, b, whole * LANES, column_stride, terms, row_stride);
-    if (w->columns % LANES == 0) return;
-    column_vector last = w->vectors[whole];
-    pack_columns(w->b + last.b, 0, b + last.c * column_stride, w->columns - last.c, column_stride, terms,
-                 row_stride);
+static void pack_b(real *to, int64_t vector_stride, const real *from, matrix b, int64_t columns, int64_t terms) {
+    int64_t whole = columns / LANES, last = larger(columns - LANES, 0);
+    pack_columns(to, vector_stride, from, whole * LANES, b.column_stride, terms, b.row_stride);
+    if (columns % LANES == 0) return;
+    pack_columns(to + whole * vector_stride, 0, from + last * b.column_stride, columns - last, b.column_stride,
+                 terms, b.row_stride);
 }
 
 static void copy_narrow(const workspace *w, real *c, int64_t c_stride, int64_t rows, bool accumulate) {
@@ -97,7 +97,7 @@ static void copy_narrow(const workspace *w, real *c, int64_t c_stride, int64_t r
 static void multiply_terms(const plan *p, const workspace *w, const real *a, const real *b, real *c,
                            int64_t rows, int64_t terms, bool accumulate) {
     bool narrow = w->columns < LANES;
-    if (w->pack_b) pack_b(p, w, b, terms);
+    if (w->pack_b) pack_b(w->b, p->vector_stride, b, p->of.b, w->columns, terms);
     for (int64_t row = 0; row < rows;
          row += BLOCK_ROWS, a += BLOCK_ROWS * p->of.a.row_stride, c += BLOCK_ROWS * p->of.n) {
         int64_t count = smaller(BLOCK_ROWS, rows - row);
@@ -116,7 +116,6 @@ static void multiply_terms(const plan *p, const workspace *w, const real *a, con
             .accumulate = accumulate && !narrow,
         });
         if (narrow) copy_narrow(w, c, p->of.n, count, accumulate);
-        /* The one place where rows are finished: after the last block of terms, while still in the cache. */
     }
 }
 
@@ -151,6 +150,7 @@ static void choose_packing(plan *p) {
     /* Packing a pays only where several tiles read it. */
     p->pack_a = of->m > FEW_ROWS && of->n > COLUMN_UNIT && is_scattered(of->k, of->a.column_stride);
     bool streamed = !p->pack_b && of->n > 8 * LANES && (double)of->k * of->n * sizeof(real) > BLOCK_BYTES;
+    if (of->is_b_packed) p->pack_b = streamed = false;
     p->block_terms = even_part(of->k, streamed ? STREAMED_TERMS : BLOCK_TERMS, LANES);
     p->vector_stride = spread_stride(p->block_terms * LANES);
 }
@@ -165,7 +165,7 @@ static void choose_pieces(plan *p, int64_t wanted) {
     /* Every piece packs its own b but seldom its a, so tall and narrow pieces repeat the least work. */
     int64_t tallness = p->pack_a ? 2 : 8;
     while ((count = divide_up(of->m, rows) * divide_up(of->n, columns) * slices) < wanted) {
-        if (of->k / slices >= larger(BLOCK_TERMS, 8 * larger(rows, columns)))
+        if (!of->is_b_packed && of->k / slices >= larger(BLOCK_TERMS, 8 * larger(rows, columns)))
             slices *= 2;
         else if (columns * tallness > rows && columns > COLUMN_UNIT)
             columns = round_up(divide_up(columns, 2), COLUMN_UNIT);
@@ -174,6 +174,8 @@ static void choose_pieces(plan *p, int64_t wanted) {
         else
             break;
     }
+    /* The last piece holds a whole vector, if any does. */
+    while (columns < of->n && of->n % columns != 0 && of->n % columns < LANES) columns += COLUMN_UNIT;
     /* Few threads need few pieces. Joining whole blocks of rows changes no tile, and so no result. */
     int64_t joined = count / (PIECES_PER_THREAD * gc_threads());
     if (rows % BLOCK_ROWS == 0 && joined > 1) rows = even_part(of->m, rows * joined, BLOCK_ROWS);
@@ -216,6 +218,7 @@ int multiply_matrices(product of) {
         memset(of.c, 0, of.batch * of.m * of.n * sizeof(real));
         return GC_OK;
     }
+    if (of.is_b_packed) return multiply_by_tiles(&of);
     /* A batch that shares its b is one taller product. */
     if (of.m == 1) of.a.row_stride = of.a.batch_stride;
     if (of.b.batch_stride == 0 && of.a.batch_stride == of.m * of.a.row_stride) {
@@ -239,4 +242,18 @@ int GC_TYPED(gc_matmul)(void *const *arrays, const int64_t *parameters) {
                                        {arrays[0], a[0], a[1], a[2]},
                                        {arrays[1], b[0], b[1], b[2]},
                                        arrays[2]});
+}
+
+/* arrays: b, and room for n rounded up to 16, times k + 8. parameters: n, k, the row and column strides. */
+int GC_TYPED(gc_matmul_pack)(void *const *arrays, const int64_t *parameters) {
+    int64_t n = parameters[0], k = parameters[1];
+    pack_b(arrays[1], spread_stride(k * LANES), arrays[0], (matrix){NULL, 0, parameters[2], parameters[3]}, n, k);
+    return GC_OK;
+}
+
+/* The same as matmul, with a packed b. A row's bits then depend on neither the other rows nor their number. */
+int GC_TYPED(gc_matmul_packed)(void *const *arrays, const int64_t *parameters) {
+    const int64_t *a = parameters + 4, k = parameters[3];
+    matrix left = {arrays[0], a[0], a[1], a[2]}, right = {arrays[1], 0, LANES, spread_stride(k * LANES) / LANES};
+    return multiply_matrices((product){1, parameters[1], parameters[2], k, left, right, arrays[2], true});
 }

@@ -106,6 +106,8 @@ typedef struct {
     int64_t batch, m, n, k;
     matrix a, b;
     real *c;
+    /* b is [vector of columns][term][lane], and its last vector ends with the last column. */
+    bool is_b_packed;
 } product;
 
 /* Writes the whole of c. */
