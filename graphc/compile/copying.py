@@ -85,7 +85,7 @@ class Copyable:
     def __setstate__(self, state: dict[str, Any]) -> None:
         # The graph may not be whole yet: a variable's tag can lead to the function that computes it.
         vars(self).update(state)
-        self.__class__ = _dormant(type(self))
+        self.__class__ = _dormant(type(self))  # type: ignore[arg-type]
 
 
 def _keyed(keys: list[Any] | None, outputs: list[Any]) -> Any:
