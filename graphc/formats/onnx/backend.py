@@ -59,7 +59,7 @@ class Prepared(base.BackendRep):
             )()
             for value in real_inputs(self._model.graph)
         }
-        fixed = {}
+        fixed: dict[str, np.ndarray] = {}
         while True:
             try:
                 function = Reader(self._model).model(given).function(**self._options)

@@ -1,13 +1,17 @@
 """Whole models, in files and in memory."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError
 
+from graphc.formats.atomic import replacing
 from graphc.formats.model import Model, ModelFileError
+from graphc.formats.onnx.errors import UnsupportedError
+from graphc.formats.onnx.export import write_model
 from graphc.formats.onnx.reading import Reader
 
 #: What building a graph raises if the nodes make no sense.
@@ -35,3 +39,19 @@ def read(path: str | os.PathLike[str]) -> Model:
     except DecodeError as error:
         raise ModelFileError(f"{path} is truncated, or is no ONNX model: {error}") from None
     return from_onnx(model, path.parent)
+
+
+def to_onnx(inputs: Sequence[Any], outputs: Any) -> Any:
+    """The graph from `inputs` to `outputs` as an `onnx.ModelProto`. Shared variables become initializers."""
+    return write_model(Model(inputs, outputs))
+
+
+def write(path: str | os.PathLike[str], model: Model) -> None:
+    """Writes an ONNX file, or raises and leaves `path` as it was."""
+    if sum(getattr(x.get_value(borrow=True), "nbytes", 0) for x in model.parameters) >= 2**31:
+        raise UnsupportedError(
+            "An ONNX file holds under 2 GB. Use onnx.save(to_onnx(...), path, save_as_external_data=True)."
+        )
+    data = write_model(model).SerializeToString()
+    with replacing(path) as file:
+        file.write(data)

@@ -96,7 +96,7 @@ def _scan(
         initial, sequences = list(operands[:-num_scan_inputs]), list(operands[-num_scan_inputs:])
         for i, axis in enumerate(scan_input_axes):
             sequences[i] = _moved(sequences[i], axis, 0)
-        for i in np.flatnonzero(directions or scan_input_directions):
+        for i in np.flatnonzero(directions or scan_input_directions).tolist():
             sequences[i] = sequences[i][::-1]
 
         def step(states: list[Any], rows: list[Any]) -> Any:
@@ -104,7 +104,7 @@ def _scan(
             return results[: len(states)], results[len(states) :], []
 
         states, stacks, _ = loop(node, node.shape(sequences[0])[0], initial, sequences, step)
-        for i in np.flatnonzero(scan_output_directions):
+        for i in np.flatnonzero(scan_output_directions).tolist():
             stacks[i] = stacks[i][::-1]
         for i, axis in enumerate(scan_output_axes):
             stacks[i] = _moved(stacks[i], 0, axis)

@@ -23,7 +23,7 @@ def _real(x: Any) -> Any:
     return x if x.dtype in float_dtypes else cast(x, "float64")
 
 
-_REDUCTIONS = {
+_REDUCTIONS: dict[str, Any] = {
     "ReduceSum": reduce.sum,
     "ReduceProd": reduce.prod,
     "ReduceMean": reduce.mean,

@@ -249,7 +249,9 @@ def _roi_align(
         length = boxes[:, 3 - axis] - start
         step = (length if is_centred else math.maximum(length, 1)) / like(bins, boxes)
         count = like(sampling_ratio, boxes) if sampling_ratio else math.ceil(step)
-        most = sampling_ratio or cast(reduce.max(join(0, count.flatten(), like([1], boxes))), "int64")
+        most = sampling_ratio or cast(
+            reduce.max(join(0, count.flatten(), constant([1], dtype=boxes.dtype))), "int64"
+        )
         sample = lying_along(arange(most, dtype=boxes.dtype), 3 + axis, 5)
         position = lying_along(arange(bins, dtype=boxes.dtype), 1 + axis, 5) + (sample + 0.5) / math.maximum(
             count, 1

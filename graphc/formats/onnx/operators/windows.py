@@ -78,7 +78,7 @@ def _conv_transpose(
     is_same = isinstance(options["pad"], str)
     if not (output_shape or is_same) and all(np.less(extras, strides)):
         return conv_transpose(x, w, bias, groups=group, output_padding=extras, **options)
-    whole = conv_transpose(x, w, groups=group, **options | {"pad": 0})
+    whole = conv_transpose(x, w, groups=group, stride=strides, dilation=options["dilation"])
     if output_shape or is_same:
         wanted = output_shape[-ndim:] if output_shape else [n * s for n, s in zip(node.shape(x)[2:], strides)]
         widths = []
