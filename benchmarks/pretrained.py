@@ -28,7 +28,7 @@ def images(rng, batch, side):
 
 
 def tokens(rng, batch, length):
-    """The inputs of MiniLM: tokens, a mask that leaves out the end of all texts but the first, and segments."""
+    """The inputs of MiniLM: tokens, a mask that hides the end of all texts but the first, and segments."""
     lengths = np.linspace(length, length // 2, batch)
     mask = (np.arange(length) < lengths[:, None]).astype("int64")
     return [rng.integers(1000, 30000, (batch, length)) * mask, mask, np.zeros_like(mask)]
