@@ -35,7 +35,7 @@ typedef struct {
     real *narrow;
     place *rows, *terms;
     column_vector *vectors;
-    int64_t columns;
+    int64_t columns, even_step;
     bool pack_b;
 } workspace;
 
@@ -65,6 +65,7 @@ static workspace prepare_workspace(const plan *p, int64_t columns, void *scratch
     }
     int64_t a_step = p->pack_a ? LANES : p->of.a.column_stride,
             b_step = w.pack_b ? LANES : p->of.b.row_stride;
+    w.even_step = b_step == LANES ? a_step : 0;
     for (int64_t t = 0, count = p->block_terms; t < count; t++) w.terms[t] = (place){t * a_step, t * b_step};
     for (int64_t v = 0; v * LANES < columns; v++) {
         int64_t column = smaller(v * LANES, larger(columns - LANES, 0));
@@ -113,6 +114,7 @@ static void multiply_terms(const plan *p, const workspace *w, const real *a, con
             .row_count = count,
             .term_count = terms,
             .vector_count = divide_up(w->columns, LANES),
+            .even_step = w->even_step,
             .accumulate = accumulate && !narrow,
         });
         if (narrow) copy_narrow(w, c, p->of.n, count, accumulate);

@@ -34,6 +34,8 @@ typedef struct {
     const place *terms; /* in a and b */
     const column_vector *vectors;
     int64_t row_count, term_count, vector_count;
+    /* If it is not 0, it tells that term t lies at t times this in a, and at t * LANES in b. */
+    int64_t even_step;
     /* Add to c instead of overwriting it. */
     bool accumulate;
     /* Each column has its own a: a[row, term, column], with all its columns side by side. */

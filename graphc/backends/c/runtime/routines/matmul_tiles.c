@@ -12,8 +12,24 @@
 /* Multiplies the tile that starts at this row and this vector of the block. */
 typedef void (*tile_kernel)(const block *, const place *rows, int64_t first_vector);
 
+/* How a tile finds its terms. */
+enum { LISTED, LANEWISE, EVEN, KINDS };
+
+INLINE void add_term(vector sums[][MOST_VECTORS], const real **a, const real **b, place term, const int height,
+                     const int width, const bool lanewise) {
+    vector factors[MOST_VECTORS];
+    UNROLLED for (int v = 0; v < width; v++) factors[v] = load(b[v] + term.other);
+    UNROLLED for (int r = 0; r < height; r++) {
+        UNROLLED for (int v = 0; v < width; v++) {
+            if (lanewise) sums[r][v] += load(a[r] + term.a + v * LANES) * factors[v];
+            else sums[r][v] += a[r][term.a] * factors[v];
+        }
+    }
+}
+
 INLINE void multiply_tile(const block *work, const place *rows, int64_t first_vector, const int height,
-                          const int width, const bool lanewise) {
+                          const int width, const int kind) {
+    const bool lanewise = kind == LANEWISE;
     const column_vector *vectors = work->vectors + first_vector;
     const real *a[MOST_ROWS], *b[MOST_VECTORS];
     vector sums[MOST_ROWS][MOST_VECTORS];
@@ -31,17 +47,20 @@ INLINE void multiply_tile(const block *work, const place *rows, int64_t first_ve
         }
     }
 
-    const place *end = work->terms + work->term_count;
-#pragma GCC unroll 2
-    for (const place *term = work->terms; term != end; term++) {
-        vector factors[MOST_VECTORS];
-        UNROLLED for (int v = 0; v < width; v++) factors[v] = load(b[v] + term->other);
-        UNROLLED for (int r = 0; r < height; r++) {
-            UNROLLED for (int v = 0; v < width; v++) {
-                if (lanewise) sums[r][v] += load(a[r] + term->a + v * LANES) * factors[v];
-                else sums[r][v] += a[r][term->a] * factors[v];
-            }
+    const place *term = work->terms, *end = term + work->term_count;
+    if (kind == EVEN) {
+        /* Loads are what limits a tile, and this spares those of the table. */
+        int64_t in_a = 0, step = work->even_step, length = work->term_count * LANES;
+#pragma GCC unroll 4
+        for (int64_t in_b = 0; in_b < length; in_b += LANES, in_a += step) {
+            PIN(in_a);
+            add_term(sums, a, b, (place){in_a, in_b}, height, width, false);
         }
+    } else if (kind == LISTED && height * width >= 8) {
+#pragma GCC unroll 2
+        for (; term != end; term++) add_term(sums, a, b, *term, height, width, false);
+    } else {
+        for (; term != end; term++) add_term(sums, a, b, *term, height, width, lanewise);
     }
 
     /* A row is read whole before it is written, so overlapping vectors agree on what they share. */
@@ -57,28 +76,32 @@ INLINE void multiply_tile(const block *work, const place *rows, int64_t first_ve
     }
 }
 
-/* X(lanewise, height, width) for every tile that fits the registers. */
-#define UP_TO_2(X, lanewise, width) X(lanewise, 1, width) X(lanewise, 2, width)
-#define UP_TO_3(X, lanewise, width) UP_TO_2(X, lanewise, width) X(lanewise, 3, width)
-#define UP_TO_4(X, lanewise, width) UP_TO_3(X, lanewise, width) X(lanewise, 4, width)
-#define UP_TO_6(X, lanewise, width) UP_TO_4(X, lanewise, width) X(lanewise, 5, width) X(lanewise, 6, width)
+/* X(kind, height, width) for every tile that fits the registers. Only the usual ones have an EVEN form. */
+#define UP_TO_2(X, kind, width) X(kind, 1, width) X(kind, 2, width)
+#define UP_TO_3(X, kind, width) UP_TO_2(X, kind, width) X(kind, 3, width)
+#define UP_TO_4(X, kind, width) UP_TO_3(X, kind, width) X(kind, 4, width)
+#define FROM_4(X, kind, width) X(kind, 4, width) X(kind, 5, width) X(kind, 6, width)
+#define UP_TO_6(X, kind, width) UP_TO_3(X, kind, width) FROM_4(X, kind, width)
 #if GC_VECTOR_REGISTERS == 32
-#define WIDE_TILES(X) UP_TO_6(X, 0, 3) UP_TO_6(X, 0, 4) UP_TO_3(X, 1, 3) UP_TO_3(X, 1, 4)
+#define WIDE_TILES(X) \
+    UP_TO_6(X, LISTED, 3) UP_TO_6(X, LISTED, 4) UP_TO_3(X, LANEWISE, 3) UP_TO_3(X, LANEWISE, 4) FROM_4(X, EVEN, 4)
 #else
-#define WIDE_TILES(X) UP_TO_4(X, 0, 3) UP_TO_2(X, 0, 4) UP_TO_3(X, 1, 3) UP_TO_2(X, 1, 4)
+#define WIDE_TILES(X) \
+    UP_TO_4(X, LISTED, 3) UP_TO_2(X, LISTED, 4) UP_TO_3(X, LANEWISE, 3) UP_TO_2(X, LANEWISE, 4) FROM_4(X, EVEN, 2)
 #endif
-#define EACH_TILE(X) UP_TO_6(X, 0, 1) UP_TO_6(X, 0, 2) UP_TO_3(X, 1, 1) UP_TO_3(X, 1, 2) WIDE_TILES(X)
+#define EACH_TILE(X) \
+    UP_TO_6(X, LISTED, 1) UP_TO_6(X, LISTED, 2) UP_TO_3(X, LANEWISE, 1) UP_TO_3(X, LANEWISE, 2) WIDE_TILES(X)
 
-#define TILE(lanewise, height, width) tile_##lanewise##_##height##x##width
-#define DEFINE_TILE(lanewise, height, width)                                                     \
-    static void TILE(lanewise, height, width)(const block *work, const place *rows, int64_t v) { \
-        multiply_tile(work, rows, v, height, width, lanewise);                                   \
+#define TILE(kind, height, width) tile_##kind##_##height##x##width
+#define DEFINE_TILE(kind, height, width)                                                     \
+    static void TILE(kind, height, width)(const block *work, const place *rows, int64_t v) { \
+        multiply_tile(work, rows, v, height, width, kind);                                   \
     }
-#define LIST_TILE(lanewise, height, width) [lanewise][width - 1][height - 1] = TILE(lanewise, height, width),
+#define LIST_TILE(kind, height, width) [kind][width - 1][height - 1] = TILE(kind, height, width),
 
 EACH_TILE(DEFINE_TILE)
 
-static const tile_kernel kernels[2][MOST_VECTORS][MOST_ROWS] = {EACH_TILE(LIST_TILE)};
+static const tile_kernel kernels[KINDS][MOST_VECTORS][MOST_ROWS] = {EACH_TILE(LIST_TILE)};
 
 /* Takes `usual` of what is left, but shares the last two parts evenly: a thin tile waits on its own sums. */
 INLINE int64_t next_part(int64_t left, int64_t usual) {
@@ -99,7 +122,8 @@ static void multiply_band(const block *work, const place *rows, int64_t row_coun
         int64_t usual_height = smaller(most_rows, rows_that_fit[width - 1]);
         for (int64_t row = 0, height; row < row_count; row += height) {
             height = next_part(row_count - row, usual_height);
-            kernels[work->lanewise][width - 1][height - 1](work, rows + row, v);
+            bool is_even = work->even_step && kernels[EVEN][width - 1][height - 1];
+            kernels[is_even ? EVEN : work->lanewise][width - 1][height - 1](work, rows + row, v);
         }
     }
 }
