@@ -265,14 +265,21 @@ def identity_of(combiner: str, dtype: str) -> Expr:
     return constant(limits.min if combiner == "max" else limits.max, dtype)
 
 
-def fold(combiner: str, extents: Sequence[Expr], term: Callable[..., Expr]) -> Expr:
-    """Combines `term(*position)` over a small box, such as a window, in a fixed order."""
-    steps = product(extents).value
+def fold(
+    combiner: str, extents: Sequence[Expr], term: Callable[..., Expr], within: Sequence[Expr] = ()
+) -> Expr:
+    """Combines `term(*position)` over a small box, such as a window, in a fixed order.
+
+    `within` are the extents of the folds that each term holds. They count when the box is written out.
+    """
+    steps = product([*extents, *within]).value
     if steps is not None and 0 < steps <= UNROLLED_STEPS:
         positions = itertools.product(*[map(index, range(extent.value)) for extent in extents])
         return functools.reduce(functools.partial(primitive, combiner), itertools.starmap(term, positions))
+    if not extents:
+        return term()
     counter = polynomial.axis(next(_fold_counters), extents[0])
-    return _fold(combiner, counter, fold(combiner, extents[1:], functools.partial(term, counter)))
+    return _fold(combiner, counter, fold(combiner, extents[1:], functools.partial(term, counter), within))
 
 
 def _fold(combiner: str, counter: Expr, body: Expr) -> Expr:

@@ -1,6 +1,7 @@
 """A kernel's innermost loop, which runs from `first` up to `last`: in vectors where that pays."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Sequence
 
@@ -8,7 +9,7 @@ from graphc import ir
 from graphc.backends.c.lanes import lane_pattern
 from graphc.backends.c.stores import Total, store_vector, term_of
 from graphc.backends.c.vectors import VectorPrinter, item_size
-from graphc.backends.kernel import Kernel, Store, divides_counter
+from graphc.backends.kernel import Kernel, Operand, Store, divides_counter
 from graphc.backends.printer import Scope, c_type, literal
 from graphc.ir import INDEX, Expr, polynomial
 from graphc.ir.expr import walk
@@ -126,28 +127,61 @@ class Row:
             merged.lines += [line for statement in turn for line in statement or ()]
         merged.close(self._header(count, f"{self.start} + {count * self.lanes} <= last"))
 
-    def _borders(self) -> dict[Expr, Expr]:
-        """The guards that change along the row, as padding does. For each, when it holds in all lanes."""
+    def _borders(self) -> dict[Expr, tuple[int, Expr]]:
+        """The guards that change along the row, as padding does.
+
+        Each has a slope and a rest: it holds in all lanes if `slope * counter + rest >= 0`.
+        """
         found = {}
-        known = {*self.kernel.axes, self.printer.lane}
         for part in walk(self._by_vector(self.terms), lambda part: self.counter not in part.axes):
-            if part.op == "nonnegative" and part.axes <= known and not part.has_loads:
-                pattern = lane_pattern(part.args[0], self.printer.lane)
-                if pattern is not None and pattern.steps is not None:
-                    found[part] = pattern.shared + pattern.least >= 0
+            pattern = lane_pattern(part.args[0], self.printer.lane) if part.op == "nonnegative" else None
+            if pattern and pattern.steps and (line := self._line(pattern.shared + pattern.least)) and line[0]:
+                found[part] = line
         return found
 
+    def _line(self, index: Expr) -> tuple[int, Expr] | None:
+        """The constant slope and the rest of an index that is known when a row begins."""
+        parts = polynomial.linear_part(index, self.counter)
+        if parts is None or parts[0].value is None or index.has_loads or index.axes - set(self.kernel.axes):
+            return None
+        return parts[0].value, parts[1]
+
     def _bordered_loop(self, row: Scope, totals: dict[Store, Total]) -> None:
-        """Gives the vectors in the interior a body without those guards."""
-        borders, turn = self._borders(), row.inner(self.counter)
-        is_inside = self.printer.scalar(turn, ir.all_of(dict.fromkeys(borders.values())))
-        # Both bodies are made within the row, not the turn, so that neither's work is lifted out of it.
-        interior = row.inner(self.counter)
+        """Gives the vectors in the interior a loop of their own, without those guards and without checks."""
+        borders, printer, counter = self._borders(), self.printer, self.counter
         values = rewrite(self._by_vector(self.terms + self.offsets), dict.fromkeys(borders, polynomial.TRUE))
-        self._body(interior, totals, values)
-        interior.close(f"if ({is_inside} && {self.start} + {self.lanes} <= last)", turn)
-        self._partial_body(row, totals).close("else", turn)
+        lowest = [-(rest // slope) for slope, rest in borders.values() if slope > 0]
+        highest = [rest // -slope for slope, rest in borders.values() if slope < 0]
+        low = functools.reduce(ir.maximum, lowest, polynomial.ZERO)
+        high = functools.reduce(ir.minimum, highest, (counter.args[0] - self.lanes) // self.unit)
+
+        printer.plan_loads(values, is_partial=False)
+        readable = self._checks(row, low, high)
+        # A row that reads near the edge of an array has no interior.
+        room = f"(last - {self.lanes}) >> {self.unit.bit_length() - 1}"
+        end = f"{' && '.join(readable) or 1} ? GC_LESSER({printer.scalar(row, high)}, {room}) : -1"
+        is_inside = f"{counter} <= {printer.declare(row, 'int64_t', end)}"
+
+        # Both bodies are made within the row, not the turn, so that neither's work is lifted out of it.
+        turn, interior = row.inner(counter), row.inner(counter)
+        self._stores(interior, totals, values)
+        entry = turn.inner()
+        interior.close(self._header(1, is_inside), entry)
+        entry.lines.append(f"if ({self.start} >= last) break;")
+        entry.close(f"if ({counter} >= {printer.scalar(row, low)})")
+        self._partial_body(row, totals).close("", turn)
         turn.close(self._header(1, f"{self.start} < last"))
+
+    def _checks(self, row: Scope, low: Expr, high: Expr) -> list[str]:
+        """Takes over the checks of the planned windows, for all counters from `low` to `high`."""
+        reach: dict[Operand, tuple[Expr, Expr]] = {}
+        for array, start, count in self.printer.take_windows(lambda start: self._line(start) is not None):
+            slope, rest = self._line(start) or (0, start)
+            first, last = (rest + slope * end for end in ((low, high) if slope >= 0 else (high, low)))
+            least, most = reach.get(array, (first, last + count))
+            reach[array] = ir.minimum(least, first), ir.maximum(most, last + count)
+        names = {array: [self.printer.scalar(row, end) for end in ends] for array, ends in reach.items()}
+        return [f"GC_SPANS({array}, {first}, {end})" for array, (first, end) in names.items()]
 
     def _partial_body(self, row: Scope, totals: dict[Store, Total]) -> Scope:
         body, rest = row.inner(self.counter), f"last - {self.start}"
@@ -158,6 +192,9 @@ class Row:
     def _body(self, scope: Scope, totals: dict[Store, Total], values: Sequence[Expr]) -> None:
         """Computes and stores one vector. `values` are the stores' terms, and then their offsets."""
         self.printer.plan_loads(values, is_partial=scope.active is not None)
+        self._stores(scope, totals, values)
+
+    def _stores(self, scope: Scope, totals: dict[Store, Total], values: Sequence[Expr]) -> None:
         for store, term, offset in zip(self.stores, values, values[len(self.stores) :]):
             vector = self.printer.vector(scope, term)
             if store in totals:

@@ -4,8 +4,9 @@ The innermost loop's counter is replaced by a vector's start plus `lane`. What d
 A condition is a mask of integers as wide as the kernel's widest element.
 """
 
+import dataclasses
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,10 +16,12 @@ from graphc.backends.float16 import CONVERSIONS
 from graphc.backends.kernel import Operand
 from graphc.backends.printer import INFIX, Printer, Scope, c_type
 from graphc.ir import INDEX, Expr, polynomial
-from graphc.ir.expr import loads_in
+from graphc.ir.expr import loads_in, walk
 
 #: The position of the loop over a vector's lanes.
 LANE = 99
+#: So many operations on vectors are jumped over where they are not needed.
+WORTH_A_BRANCH = 5
 _FLOAT_HELPERS = ("fma", "sqrt", "floor", "ceil", "trunc", "rint")
 
 
@@ -71,7 +74,28 @@ class VectorPrinter(Printer):
         """The arguments that must be vectors already. Indices are worked out where they are used."""
         if self.lane not in value.axes or value.op == "fold" or value.dtype == INDEX:
             return ()
+        if self._is_skippable(value):
+            return value.args[2:]
         return [arg for arg in value.args if arg.dtype != INDEX]
+
+    def _is_skippable(self, value: Expr) -> bool:
+        """Whether `value` guards much work by a position that all lanes share, as a window's rows do."""
+        if value.op != "select" or value.args[2].op != "const" or value.args[0].has_loads:
+            return False
+        if self.lane in value.args[0].axes or not value.args[0].axes or self.lane not in value.axes:
+            return False
+        work = walk(value.args[1:2], lambda part: self.lane not in part.axes or part.dtype == INDEX)
+        return len(work) >= WORTH_A_BRANCH
+
+    def _branch(self, scope: Scope, select: Expr) -> str:
+        condition, if_true, if_false = select.args
+        result = self.declare(scope, self.type(select.dtype), self.vector(scope, if_false), "")
+        # It stands beside `scope`, not in it, so that its work is not lifted out of it.
+        taken = dataclasses.replace(scope, lines=[], names=dict(scope.names))
+        header = f"if ({self.scalar(scope, condition)})"
+        taken.lines.append(f"{result} = {self.vector(taken, if_true)};")
+        taken.close(header, scope)
+        return result
 
     def _compute(self, scope: Scope, value: Expr) -> str:
         type = self.type(value.dtype)
@@ -80,6 +104,8 @@ class VectorPrinter(Printer):
             return self.declare(scope, type, f"{type}_of({'-' * (value.dtype == 'bool')}{shared})")
         if value.op == "fold":
             return self._vector_fold(scope, value)
+        if self._is_skippable(value):
+            return self._branch(scope, value)
         if value.op == "load":
             text = self._vector_load(scope, value)
         elif value.dtype == INDEX or value.args[0].dtype == INDEX:
@@ -255,6 +281,12 @@ class VectorPrinter(Printer):
                 window = base + near[0], near[-1] - near[0] + self.lanes
                 self._windows |= {(array, base + offset): window for offset in near}
                 remaining = remaining[len(near) :]
+
+    def take_windows(self, can_check: Callable[[Expr], bool]) -> list[tuple[Operand, Expr, int]]:
+        """Leaves to the caller the checks of those planned windows whose start it accepts."""
+        taken = {key: window for key, window in self._windows.items() if can_check(window[0])}
+        self._windows = {key: window for key, window in self._windows.items() if key not in taken}
+        return list(dict.fromkeys((array, *window) for (array, _), window in taken.items()))
 
     def _vector_load(self, scope: Scope, load: Expr) -> str | None:
         if (found := self.shuffle_of(load.args[0])) is None:

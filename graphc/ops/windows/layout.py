@@ -55,12 +55,21 @@ class Windows:
         move: Callable[[Axis, Expr, Expr], tuple[Expr, Expr]],
         term: Term,
     ) -> Expr:
-        def guarded(*steps: Expr) -> Expr:
-            coordinates, conditions = zip(*map(move, self.axes, position[self.spatial], steps))
-            value = term(self._moved(position, coordinates))
-            return ir.guard(ir.all_of(conditions), value, ir.identity_of(combiner, value.dtype))
+        """Axis by axis, so that one guard serves a whole row of a window."""
 
-        return ir.fold(combiner, extents, guarded)
+        def beyond(*coordinates: Expr) -> Expr:
+            depth = len(coordinates)
+            if depth == len(self.axes):
+                return term(self._moved(position, coordinates))
+
+            def guarded(step: Expr) -> Expr:
+                coordinate, condition = move(self.axes[depth], position[self.spatial][depth], step)
+                value = beyond(*coordinates, coordinate)
+                return ir.guard(condition, value, ir.identity_of(combiner, value.dtype))
+
+            return ir.fold(combiner, [extents[depth]], guarded, within=extents[depth + 1 :])
+
+        return beyond()
 
     def divisor(self, mode: str, target: Shape, dtype: str) -> Expr:
         """What the sum of the window at `target` is divided by, in one of the averaging modes."""

@@ -33,10 +33,10 @@ typedef int64_t gc_pairs __attribute__((vector_size(32)));
         (gc_pairs)GC_SHUFFLE(i32x8, a, b, k, k + 2, k + 8, k + 10, k + 4, k + 6, k + 12, k + 14),             \
         (gc_pairs){0}, 0, 2, 1, 3)
 
-/* Copies the part of `bytes` at `from` that lies between `low` and `high`. The rest is never used. */
-static __attribute__((noinline, unused)) void *gc_copy_readable(void *to, uintptr_t from, uintptr_t bytes,
-                                                                uintptr_t low, uintptr_t high) {
-    uintptr_t first = from > low ? from : low, last = from + bytes < high ? from + bytes : high;
+/* Copies the part of `bytes` at `from` that may be read. The rest is never used. */
+static __attribute__((noinline, cold, unused)) void *gc_copy_readable(void *to, uintptr_t from,
+                                                                      uintptr_t bytes, const gc_view *view) {
+    uintptr_t first = from > view->low ? from : view->low, last = GC_LESSER(from + bytes, view->high);
     __builtin_memset(to, 0, bytes);
     if (first < last) __builtin_memcpy((char *)to + (first - from), (const void *)first, last - first);
     return to;
@@ -45,10 +45,9 @@ static __attribute__((noinline, unused)) void *gc_copy_readable(void *to, uintpt
 /* Points `name` at `count` elements of an input, or at a copy if they reach beyond it. */
 #define GC_WINDOW(type, name, input, offset, count)                                                           \
     type name##_copy[count];                                                                                  \
-    const type *name = __builtin_expect(GC_READABLE(input, offset, count), 1)                                 \
-        ? input + (offset)                                                                                    \
-        : gc_copy_readable(name##_copy, (uintptr_t)input + (offset) * sizeof(type), sizeof name##_copy,       \
-                           input##_view->low, input##_view->high)
+    const type *name = (const type *)((uintptr_t)input + (offset) * sizeof(type));                            \
+    if (__builtin_expect(!GC_READABLE(input, offset, count), 0))                                              \
+        name = gc_copy_readable(name##_copy, (uintptr_t)name, sizeof name##_copy, input##_view)
 
 #define GC_COPIES_1(x) x
 #define GC_COPIES_2(x) x, x
