@@ -18,7 +18,7 @@ from graphc.autodiff.forward import Rop
 from graphc.autodiff.reverse import Lop, grad
 from graphc.compile import In, Mode, Out, as_op, function
 from graphc.config import change_flags, config
-from graphc.formats.model import Model, ModelFileError, load, save
+from graphc.formats.model import Model, ModelFileError, export_c, load, save
 from graphc.graph.basic import Apply, Constant, Generic, Type, Variable
 from graphc.graph.fgraph import FunctionGraph, MissingInputError
 from graphc.graph.op import Op
@@ -59,6 +59,7 @@ __all__ = [
     "config",
     "configparser",
     "dot",
+    "export_c",
     "foldl",
     "foldr",
     "function",

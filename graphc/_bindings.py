@@ -3,6 +3,7 @@
 from graphc import sparse, tensor
 from graphc.autodiff.forward import transpose_gradient
 from graphc.compile.function import function
+from graphc.graph.basic import Apply, Variable
 from graphc.graph.late import late
 from graphc.loops.folds import map_sparingly
 from graphc.loops.forward import loop_tangents
@@ -11,6 +12,7 @@ from graphc.ops.indexing import getitem
 from graphc.ops.infer_shape import infer_shape
 from graphc.ops.linalg.composed import vector_norm
 from graphc.ops.shape import dimshuffle, size, with_static_shape
+from graphc.rewrite.optimizers import WhileRewriting
 
 vars(late).update({name: getattr(tensor, name) for name in tensor.__all__})
 _OTHERS = [
@@ -25,3 +27,6 @@ _OTHERS = [
 ]
 _OTHERS += [loop_gradients, loop_tangents, map_sparingly]
 vars(late).update({other.__name__: other for other in _OTHERS}, sparse=sparse)
+
+Variable.clients = WhileRewriting("clients", lambda fgraph, x: list(fgraph.clients[x]))  # type: ignore[attr-defined]
+Variable.fgraph = Apply.fgraph = WhileRewriting("fgraph", lambda fgraph, _: fgraph)  # type: ignore[attr-defined]

@@ -12,6 +12,7 @@ from graphc.graph.gradient_types import disconnected_type, is_disconnected, is_n
 from graphc.graph.op import MethodNotDefined, Op
 from graphc.graph.origin import extend_message, inherit_origin
 from graphc.graph.tensor import Tensor
+from graphc.graph.test_values import builds_inner_graphs
 from graphc.graph.traversal import ancestors
 from graphc.ops import math
 from graphc.ops.base import TensorOp
@@ -96,6 +97,7 @@ def _step_forward(step: Step, tangents: dict[Any, Any]) -> None:
             _add(tangents, y, conform(tangent, y, f"the tangent from {step.op}."))
 
 
+@builds_inner_graphs
 def Rop(
     f: Any, wrt: Any, eval_points: Any, disconnected_outputs: str = "raise", return_disconnected: str = "zero"
 ) -> Any:

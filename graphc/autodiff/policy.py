@@ -49,7 +49,7 @@ class Policy:
         if self.on_disconnected == "raise":
             raise DisconnectedInputError(message)
         if self.on_disconnected == "warn":
-            warnings.warn(message, stacklevel=4)
+            warnings.warn(message, stacklevel=5)
         return {"zero": zeros_for(variable), "none": None, "disconnected": derivative}[
             self.return_disconnected
         ]

@@ -12,6 +12,7 @@ from graphc.graph.gradient_types import disconnected_type, is_disconnected, is_n
 from graphc.graph.op import MethodNotDefined
 from graphc.graph.origin import extend_message, inherit_origin
 from graphc.graph.tensor import Tensor
+from graphc.graph.test_values import builds_inner_graphs
 from graphc.ops import math
 from graphc.ops.base import zero_gradient
 from graphc.ops.conditional import IfElse, unguarded
@@ -132,6 +133,7 @@ def _checked(term: Any, x: Any, position: int, step: Step) -> Any:
     return term
 
 
+@builds_inner_graphs
 def grad(
     cost: Any,
     wrt: Any,
@@ -188,6 +190,7 @@ def _gradients(
     return list(map(policy.settle, backpropagate(seeds, variables, blocked, final), variables))
 
 
+@builds_inner_graphs
 def Lop(
     f: Any, wrt: Any, eval_points: Any, consider_constant: Any = None, disconnected_inputs: str = "raise"
 ) -> Any:

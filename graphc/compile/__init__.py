@@ -6,6 +6,7 @@ from graphc.compile.interface import In, Out, UnusedInputError
 from graphc.compile.mode import FAST_COMPILE, FAST_RUN, Mode, get_default_mode, get_mode
 from graphc.compile.ops import ViewOp, as_op, view_op
 from graphc.compile.sharedvalue import SharedVariable, shared
+from graphc.rewrite.optimizers import optdb
 
 __all__ = [
     "FAST_COMPILE",
@@ -23,6 +24,7 @@ __all__ = [
     "function",
     "get_default_mode",
     "get_mode",
+    "optdb",
     "shared",
     "view_op",
 ]

@@ -9,6 +9,7 @@ from graphc.compile.copying import ClosedGraph
 from graphc.graph.basic import Constant, Variable
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.shared import SharedVariable
+from graphc.graph.suspension import checks_suspended
 from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import ancestors, as_pairs, rebuild, replacements
 from graphc.ops.convert import as_tensor_variable
@@ -64,6 +65,7 @@ def _checked_update(variable: Any, value: Any) -> Any:
         raise TypeError(f"An update must have the type of its variable, {variable}. {error}") from None
 
 
+@checks_suspended()
 def close_graph(
     inputs: Sequence[In],
     outputs: Sequence[Any],
@@ -169,4 +171,4 @@ def _report_unused(arguments: Sequence[Any], used: set[Any], on_unused_input: st
             )
             if on_unused_input == "raise":
                 raise UnusedInputError(message)
-            warnings.warn(message, stacklevel=4)
+            warnings.warn(message, stacklevel=5)

@@ -1,4 +1,4 @@
-"""A `Model`, and the one pair of functions that saves and loads it in every format."""
+"""A `Model`, and the functions that write and read it in every format."""
 
 import importlib
 import os
@@ -79,3 +79,19 @@ def save(path: str | os.PathLike[str], inputs: Sequence[Any], outputs: Any, upda
 def load(path: str | os.PathLike[str]) -> Model:
     """Reads a model: ONNX if the path ends in `.onnx`, and graphc's own format otherwise."""
     return _format(path).read(path)
+
+
+def export_c(
+    directory: str | os.PathLike[str],
+    inputs: Sequence[Any],
+    outputs: Any,
+    name: str = "model",
+    updates: Any = None,
+) -> None:
+    """Writes a header, sources and weights that build with a C compiler alone, and run without Python.
+
+    `NAME.h` documents the entry point, `NAME_run`. The shared variables start from their present values.
+    """
+    importlib.import_module("graphc.formats.standalone").write(
+        directory, Model(inputs, outputs, updates), name
+    )

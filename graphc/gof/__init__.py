@@ -1,9 +1,10 @@
 """The parts that graphs are made of."""
 
-from graphc.gof import fg, graph, op
+from graphc.gof import fg, graph, op, opt
 from graphc.gof.fg import FunctionGraph, MissingInputError
 from graphc.gof.graph import Apply, Constant, Variable
 from graphc.gof.op import MethodNotDefined, Op
+from graphc.gof.opt import local_optimizer
 from graphc.graph.basic import Generic, Type
 from graphc.graph.shared import Container
 
@@ -20,5 +21,7 @@ __all__ = [
     "Variable",
     "fg",
     "graph",
+    "local_optimizer",
     "op",
+    "opt",
 ]

@@ -4,5 +4,35 @@ from graphc.graph.basic import Apply, Constant, Variable
 from graphc.graph.equality import is_same_graph
 from graphc.graph.traversal import ancestors
 from graphc.graph.traversal import graph_inputs as inputs
+from graphc.graph.walks import clone_between as clone
+from graphc.graph.walks import (
+    clone_get_equiv,
+    general_toposort,
+    io_toposort,
+    is_in_ancestors,
+    ops,
+    orphans,
+    stack_search,
+    variables,
+)
 
-__all__ = ["Apply", "Constant", "Variable", "ancestors", "inputs", "is_same_graph"]
+list_of_nodes = io_toposort
+
+__all__ = [
+    "Apply",
+    "Constant",
+    "Variable",
+    "ancestors",
+    "clone",
+    "clone_get_equiv",
+    "general_toposort",
+    "inputs",
+    "io_toposort",
+    "is_in_ancestors",
+    "is_same_graph",
+    "list_of_nodes",
+    "ops",
+    "orphans",
+    "stack_search",
+    "variables",
+]

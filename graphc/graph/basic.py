@@ -55,6 +55,14 @@ class Type:
         """A new constant of this type."""
         return Constant(self, value, name)
 
+    def values_eq(self, a: Any, b: Any) -> bool:
+        """Whether two values of this type are the same."""
+        return a == b
+
+    def values_eq_approx(self, a: Any, b: Any) -> bool:
+        """Whether two values of this type are the same up to rounding."""
+        return self.values_eq(a, b)
+
     def __call__(self, name: str | None = None) -> Any:
         return self.make_variable(name)
 
@@ -77,6 +85,10 @@ class Generic(Type):
 
 class Variable(Linked):
     """A symbolic value: an input of a graph, or output `index` of the node `owner`. Compared by identity."""
+
+    # For an instance that no constructor made, such as one that Theano pickled.
+    origin: Origin | None = None
+    serial = -1
 
     def __init__(
         self, type: Any, owner: Apply | None = None, index: int | None = None, name: str | None = None
@@ -106,6 +118,10 @@ class Variable(Linked):
         if inputs not in functions:
             functions[inputs] = late.function(list(inputs), self)
         return functions[inputs](*values.values())
+
+    def get_parents(self) -> list[Apply]:
+        """The owner, in a list, if there is one."""
+        return as_list(self.owner)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_functions"} | {"serial": -1}
@@ -181,6 +197,18 @@ class Apply(Linked):
     def nout(self) -> int:
         """The number of outputs."""
         return len(self.outputs)
+
+    def default_output(self) -> Any:
+        """The same as `out`."""
+        return self.out
+
+    def get_parents(self) -> list[Any]:
+        """The inputs, in a new list."""
+        return list(self.inputs)
+
+    def clone(self) -> Apply:
+        """This node with new outputs."""
+        return self.clone_with_new_inputs(self.inputs)
 
     def clone_with_new_inputs(self, inputs: Sequence[Any], strict: bool = True) -> Apply:
         """This node on other inputs. They are converted to the old types, or without `strict` retype it."""

@@ -20,7 +20,8 @@ def perform(node: Apply, inputs: Sequence[Any]) -> list[Any]:
             inputs[position] = copy.deepcopy(inputs[position])
     storage: list[list[Any]] = [[None] for _ in node.outputs]
     try:
-        node.op.perform(node, inputs, storage)
+        params = [node.op.get_params(node)] if hasattr(node.op, "get_params") else []
+        node.op.perform(node, inputs, storage, *params)
         return [_checked(output.type, cell[0]) for output, cell in zip(node.outputs, storage)]
     except Exception as error:
         shapes = [getattr(value, "shape", None) for value in inputs]

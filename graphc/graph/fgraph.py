@@ -33,6 +33,15 @@ class FunctionGraph:
             self._import(output)
             self.clients[output]["output", position] = None
 
+    @property
+    def variables(self) -> set[Variable]:
+        """All variables of the graph."""
+        return set(self.clients)
+
+    def attach_feature(self, feature: Any) -> None:
+        """Calls `feature.on_attach(self)`. The graph itself does what Theano's own features did."""
+        feature.on_attach(self)
+
     def toposort(self) -> list[Apply]:
         """The nodes in an order in which they can run."""
         return toposort(self.outputs)
@@ -50,6 +59,10 @@ class FunctionGraph:
             if reader != "output":
                 self._notify(reader)
         self._prune(old)
+
+    def replace_validate(self, old: Variable, new: Any, reason: Any = None) -> None:
+        """`replace`, once `new` is converted to the type of `old`. `reason` has no effect."""
+        self.replace(old, old.type.filter_variable(new))
 
     def _notify(self, node: Apply) -> None:
         for listener in self.listeners:

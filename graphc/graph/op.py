@@ -7,6 +7,7 @@ from typing import Any
 from graphc.graph.basic import Apply, Variable
 from graphc.graph.late import late
 from graphc.graph.origin import current_origin, inherit_origin
+from graphc.graph.test_values import attach_test_values, wants_test_values
 
 
 class MethodNotDefined(NotImplementedError):
@@ -43,12 +44,16 @@ class Op:
         # The line that counts is the one that applies the Op, even if make_node is the user's code too.
         with inherit_origin(current_origin()):
             outputs = self.make_node(*inputs, **options).outputs
+        if wants_test_values():
+            attach_test_values(outputs)
         if self.default_output is not None:
             outputs = [outputs[self.default_output]]
         return outputs[0] if len(outputs) == 1 and not return_list else list(outputs)
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
         """Computes the outputs in Python, and puts output `i` into `output_storage[i][0]`."""
+        if hasattr(self, "make_thunk"):
+            return _run_thunk(node, inputs, output_storage)
         hint = " graphc does not run an Op's own C code." if hasattr(self, "c_code") else ""
         raise MethodNotDefined(f"{self} cannot run: it must define perform.{hint}")
 
@@ -81,6 +86,9 @@ class Op:
     def _props(self) -> tuple[Any, ...]:
         return tuple([getattr(self, name) for name in self.__props__])
 
+    def _props_dict(self) -> dict[str, Any]:
+        return dict(zip(self.__props__, self._props()))
+
     def __eq__(self, other: Any) -> bool:
         if self is other:
             return True
@@ -95,6 +103,16 @@ class Op:
 
     def __repr__(self) -> str:
         return str(self)
+
+
+def _run_thunk(node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
+    """Runs an Op whose `make_thunk` gives a function that reads and writes cells."""
+    cells = {x: [value] for x, value in zip(node.inputs, inputs)} | dict(zip(node.outputs, output_storage))
+    computed = {x: [x not in node.outputs] for x in cells}
+    thunk = node.op.make_thunk(node, cells, computed, [])
+    # A lazy thunk first names the inputs that it needs. All of them are there.
+    while thunk() and getattr(thunk, "lazy", False):
+        pass
 
 
 def call_infer_shape(node: Apply, shapes: Sequence[Sequence[Variable] | None], fgraph: Any = None) -> Any:

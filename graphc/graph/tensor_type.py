@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,8 +13,11 @@ from graphc.config import config
 from graphc.graph.basic import Type, Variable
 from graphc.graph.dtypes import CLOSENESS, dtype_name, float_dtypes, upcast
 from graphc.graph.late import late
+from graphc.graph.origin import current_origin
+from graphc.graph.suspension import are_checks_suspended
 from graphc.graph.tensor import TensorConstant, TensorVariable
 
+MOST_AXES = 64
 _NAMES = {(): "scalar", (None,): "vector", (None, None): "matrix", (1, None): "row", (None, 1): "col"}
 
 
@@ -40,6 +44,8 @@ class TensorType(Type):
         self.shape = tuple([_static_extent(extent) for extent in shape])
         self.broadcastable = tuple([extent == 1 for extent in self.shape])
         self.ndim = len(self.shape)
+        if self.ndim > MOST_AXES:
+            raise ValueError(f"A tensor has at most {MOST_AXES} axes, as in NumPy, not {self.ndim}.")
         self.name = name
 
     @property
@@ -54,6 +60,13 @@ class TensorType(Type):
         return TensorType(self.dtype if dtype is None else dtype, broadcastable, shape=shape)
 
     def make_variable(self, name: str | None = None) -> TensorVariable:
+        if self.dtype == "float64" and config.warn_float64 != "ignore" and not are_checks_suspended():
+            message = (
+                f"A float64 variable is made, against the setting warn_float64, at:\n  {current_origin()}"
+            )
+            if config.warn_float64 == "raise":
+                raise TypeError(message)
+            warnings.warn(message, stacklevel=2)
         return TensorVariable(self, name=name)
 
     def make_constant(self, value: Any, name: str | None = None) -> TensorConstant:

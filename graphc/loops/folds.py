@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphc.graph.basic import as_list
+from graphc.graph.test_values import builds_inner_graphs
 from graphc.loops.arguments import OrderedUpdates, parse_output, parse_sequence
 from graphc.loops.loop import make_loop, row_variable
 from graphc.loops.scan import scan
@@ -30,6 +31,7 @@ def map(
     return scan(fn, sequences, [], non_sequences, None, truncate_gradient, go_backwards, mode, name)
 
 
+@builds_inner_graphs
 def map_sparingly(fn: Step, sequences: Sequence[Any], constants: Sequence[Any], name: str) -> Any:
     """`fn(*rows, *constants)` for each row, stacked. Its temporaries exist for one row, in gradients too."""
     rows, inner = list(builtins.map(row_variable, sequences)), [x.type() for x in constants]

@@ -1,6 +1,7 @@
 """`scan`: from Theano's description of a loop to a `Loop`."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from graphc.graph.basic import Constant, Variable, as_list, next_serial
 from graphc.graph.dtypes import upcast
 from graphc.graph.fgraph import MissingInputError
 from graphc.graph.shared import SharedVariable
+from graphc.graph.test_values import attach_test_values, lend_test_value, wants_test_values
 from graphc.graph.traversal import ancestors, toposort
 from graphc.loops.arguments import OrderedUpdates, Tapped, parse_output, parse_returned, parse_sequence
 from graphc.loops.body import captured, depending_on
@@ -52,6 +54,10 @@ def scan(
     start = next_serial()
     slices = [row_variable(sequence) for sequence in rows]
     pasts = [[first.type() for first in values] for values in firsts]
+    for inner, sequence in zip(slices, rows):
+        lend_test_value(inner, sequence, first_row=True)
+    for inner, first in zip(itertools.chain(*pasts), itertools.chain(*firsts)):
+        lend_test_value(inner, first)
     tapped = [past[tap] for past, output in zip(pasts, recurrences) if output for tap in output.taps]
     outputs, updates, stop = parse_returned(fn(*slices, *tapped, *passed))
     if recurrences and len(outputs) != len(recurrences):
@@ -91,6 +97,8 @@ def scan(
         count, states, list(zip(slices, rows)), [(x, x) for x in constants], outputs, stop,
         truncate=max(int(truncate_gradient), -1), name=name,
     )  # fmt: skip
+    if wants_test_values():
+        attach_test_values([*loop.states, *loop.rows])
     last_values = OrderedUpdates(zip(changing, loop.states[len(states) - len(changing) :]))
     for variable, value in last_values.items():
         # A random draw of the body advances by the whole loop, even if these updates are not used.

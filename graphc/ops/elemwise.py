@@ -63,6 +63,13 @@ class ScalarOp:
     def check(self, b: Builder, *inputs: Array) -> None:
         """States what the inputs' values must satisfy."""
 
+    def impl(self, *numbers: Any) -> Any:
+        """The result for single numbers."""
+        return self.evaluate(*map(np.asarray, numbers))[()]
+
+    def __call__(self, *inputs: Any) -> Any:
+        return (Elemwise if len(inputs) == self.nin else Variadic)(self)(*inputs)
+
     def __reduce__(self) -> Any:
         return _row, (self.name,)
 
@@ -79,14 +86,37 @@ def _row(name: str) -> ScalarOp:
 
 
 class Elemwise(TensorOp):
-    """Applies `scalar_op` element by element. Only axes whose extent is statically 1 broadcast."""
+    """Applies `scalar_op` element by element. Only axes whose extent is statically 1 broadcast.
+
+    `inplace_pattern` and `openmp` have no effect. For a user's own operation, the Op runs in Python.
+    """
 
     __props__ = ("scalar_op",)
     # Its scalar operation widens and rounds, so fusing several changes no result.
     keeps_float16 = True
 
-    def __init__(self, scalar_op: ScalarOp) -> None:
+    def __new__(
+        cls,
+        scalar_op: Any = None,
+        inplace_pattern: Any = None,
+        name: str | None = None,
+        nfunc_spec: Any = None,
+        openmp: Any = None,
+    ) -> Any:
+        is_users = hasattr(scalar_op, "elemwise")
+        return scalar_op.elemwise(name, nfunc_spec) if is_users else super().__new__(cls)
+
+    def __init__(self, scalar_op: ScalarOp, *unused: Any, **options: Any) -> None:
+        if not isinstance(scalar_op, ScalarOp):
+            raise TypeError(f"Elemwise takes an instance of a ScalarOp, not {scalar_op!r}.")
         self.scalar_op = scalar_op
+
+    def __eq__(self, other: Any) -> bool:
+        # Whatever the class: `add` takes any number of operands, and must equal the Op of its nodes.
+        return isinstance(other, Elemwise) and self.scalar_op == other.scalar_op
+
+    def __hash__(self) -> int:
+        return hash(self.scalar_op)
 
     def make_node(self, *inputs: Any) -> Apply:
         # Most nodes are of this Op, so its type is worked out directly rather than by lowering.
@@ -95,14 +125,7 @@ class Elemwise(TensorOp):
         variables = [as_tensor_variable(value) for value in inputs]
         ndim = max(variable.ndim for variable in variables)
         variables = [pad_rank(variable, ndim) for variable in variables]
-        shape = []
-        for axis, extents in enumerate(zip(*[variable.type.shape for variable in variables])):
-            known = set(extents) - {1, None}
-            if len(known) > 1:
-                shapes = [v.type.shape for v in variables if v.type.shape[axis] in known]
-                message = BROADCAST_ERROR.format(min(shapes, key=str), max(shapes, key=str), axis)
-                raise ValueError(message + blame(self, current_origin()))
-            shape.append(known.pop() if known else None if None in extents else 1)
+        shape = static_broadcast_shape(self, variables)
         _, dtype = self.scalar_op.typing(*[variable.dtype for variable in variables])
         return Apply(self, variables, [TensorType(dtype, shape=shape)()])
 
@@ -204,6 +227,19 @@ def pad_rank(x: Any, ndim: int) -> Any:
     if x.ndim == ndim:
         return x
     return constant(x.data, ndim=ndim) if isinstance(x, TensorConstant) else as_tensor_variable(x, ndim=ndim)
+
+
+def static_broadcast_shape(op: Any, variables: Sequence[Any]) -> list[int | None]:
+    """The static extents of what `op` makes of operands of one rank."""
+    shape = []
+    for axis, extents in enumerate(zip(*[variable.type.shape for variable in variables])):
+        known = set(extents) - {1, None}
+        if len(known) > 1:
+            shapes = [v.type.shape for v in variables if v.type.shape[axis] in known]
+            message = BROADCAST_ERROR.format(min(shapes, key=str), max(shapes, key=str), axis)
+            raise ValueError(message + blame(op, current_origin()))
+        shape.append(known.pop() if known else None if None in extents else 1)
+    return shape
 
 
 def broadcast_shape(

@@ -13,6 +13,7 @@ import numpy as np
 
 from graphc import ir
 from graphc.config import config
+from graphc.graph.basic import Apply
 from graphc.graph.dtypes import (
     all_dtypes,
     arithmetic_dtype,
@@ -100,13 +101,18 @@ def _sign(x: Expr) -> Expr:
 sgn: Any = elemwise("sgn", rules.numeric, np.sign, _sign, None)
 
 
-def true_div(x: Any, y: Any) -> Any:
-    """`x / y`. The quotient of two integers is a floatX."""
-    x, y = as_tensor_variable(x), as_tensor_variable(y)
-    if x.dtype in discrete_dtypes and y.dtype in discrete_dtypes:
-        dtype = arithmetic_dtype(config.floatX)
-        return cast(divide(cast(x, dtype), cast(y, dtype)), config.floatX)
-    return divide(x, y)
+class _Quotient(Elemwise):
+    """`x / y`. The quotient of two integers is a floatX. Its nodes are those of `divide`."""
+
+    def make_node(self, *inputs: Any) -> Apply:
+        x, y = map(as_tensor_variable, inputs)
+        if x.dtype in discrete_dtypes and y.dtype in discrete_dtypes:
+            dtype = arithmetic_dtype(config.floatX)
+            return cast(divide(cast(x, dtype), cast(y, dtype)), config.floatX).owner
+        return divide.make_node(x, y)
+
+
+true_div = _Quotient(divide.scalar_op)
 
 
 def divmod(x: Any, y: Any) -> tuple[Any, Any]:

@@ -9,6 +9,7 @@ from graphc.autodiff.reverse import Lop
 from graphc.compile.function import function
 from graphc.graph.basic import as_list
 from graphc.graph.dtypes import float_dtypes, gradient_dtype
+from graphc.graph.suspension import checks_suspended
 from graphc.graph.tensor_type import TensorType
 from graphc.testing.seeds import fetch_seed
 
@@ -48,6 +49,7 @@ class GradientError(Exception):
         )
 
 
+@checks_suspended()
 def verify_grad(
     fun: Any = None,
     pt: Any = None,

@@ -266,3 +266,8 @@ def test_module_paths(path, name, expected):
 def test_walks_and_upcast():
     assert graphc.gof.graph.inputs([T.exp(d) * s]) == [d, s]
     assert graphc.scalar.upcast("int8", "uint8") == "int16"
+
+
+def test_a_tensor_has_no_more_axes_than_numpy_allows():
+    with pytest.raises(ValueError, match="at most 64 axes"):
+        T.scalar().dimshuffle(["x"] * 65)

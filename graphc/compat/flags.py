@@ -1,0 +1,234 @@
+"""`theano.config`, and the reading of `THEANO_FLAGS` and `.theanorc`."""
+
+import contextlib
+import difflib
+import importlib
+import os
+import re
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from graphc.compile.mode import Mode, predefined_modes
+from graphc.compile.monitoring import DebugMode, NanGuardMode
+from graphc.config import SETTINGS, parse_file, parse_flags
+from graphc.config import config as own
+
+#: The flags that chose among things that graphc has only one of, with Theano's defaults. They keep what they
+#: are given, and change nothing.
+_INERT: dict[str, Any] = {
+    "allow_gc": True, "cache_optimizations": False, "cast_policy": "custom",
+    "check_input": True, "check_stack_trace": "off", "compiledir_format": "", "compute_test_value_opt": "off",
+    "contexts": "", "cycle_detection": "regular", "deterministic": "default", "exception_verbosity": "low",
+    "force_device": False, "init_gpu_device": "", "int_division": "int", "nocleanup": False,
+    "on_opt_error": "warn", "on_shape_error": "warn", "openmp": False, "openmp_elemwise_minsize": 200000,
+    "optimizer_requiring": "", "optimizer_verbose": False, "pickle_test_value": True,
+    "print_active_device": True, "print_global_stats": False, "profile": False, "profile_memory": False,
+    "profile_optimizer": False, "reoptimize_unpickled_function": False, "unpickle_function": True,
+    "blas.ldflags": "", "cuda.root": "", "dnn.enabled": "False", "gcc.cxxflags": "", "lib.cnmem": 0.0,
+    "nvcc.flags": "", "scan.allow_output_prealloc": True, "tensor.cmp_sloppy": 0, "traceback.limit": 8,
+}  # fmt: skip
+#: Any flag in one of these sections is inert too, and is False until it is set.
+_INERT_SECTIONS = """DebugMode NanGuardMode ProfileMode blas cmodule compile conv ctc cuda dnn dnn.conv
+    experimental gcc gpu gpuarray gpuelemwise lib magma metaopt numpy nvcc optdb profiling pycuda scan tensor
+    traceback unittests vm warn"""
+_SECTIONS = frozenset(_INERT_SECTIONS.split())
+_MODES: dict[str, Callable[[], Mode]] = {
+    "DebugMode": DebugMode, "DEBUG_MODE": DebugMode, "NanGuardMode": NanGuardMode, "ProfileMode": Mode,
+}  # fmt: skip
+_OPTIMIZERS = {
+    "o1": "fast_compile",
+    "o2": "stabilize",
+    "o3": "fast_run",
+    "o4": "fast_run",
+    "unsafe": "fast_run",
+}
+
+#: What the flags that are not graphc's own settings read as.
+_values: dict[str, Any] = _INERT | {"linker": "cvm", "optimizer": "o4", "cxx": own.cc}
+_values |= dict.fromkeys(["base_compiledir", "compiledir"], own.cache_dir)
+#: The checks of the flags that programs add.
+_filters: dict[str, Callable[[Any], Any]] = {}
+#: The name that `theano.config.mode` gives for each mode that was made here from flags.
+_mode_names: dict[Any, str] = {}
+_warned: set[str] = set()
+
+
+def has_gpu() -> bool:
+    """Whether `device=cuda` can run here."""
+    return importlib.import_module("graphc.backends.cuda").is_available()
+
+
+def _set_device(device: Any) -> None:
+    if not isinstance(device, str) or not re.fullmatch(r"cpu|(gpu|cuda|opencl)[\d:]*", device):
+        raise ValueError("choose cpu, cuda or gpu, the last two with a number if you like")
+    if device == "cpu" or (has_gpu() and not device.startswith("opencl")):
+        own.device = device.replace("gpu", "cuda")
+        return
+    if _values["force_device"]:
+        raise ValueError("there is no such GPU here, and force_device forbids the CPU")
+    own.device = "cpu"
+    if "device" not in _warned:
+        _warned.add("device")
+        warnings.warn(f"device={device} is not available, so graphc runs on the CPU.", stacklevel=2)
+
+
+def _set_mode(mode: Any) -> None:
+    """As in Theano, `linker` and `optimizer` count only in the default mode."""
+    if mode in ("Mode", "FAST_RUN"):
+        made = Mode(_values["linker"], _OPTIMIZERS.get(_values["optimizer"], _values["optimizer"]))
+        own.mode = "FAST_RUN" if mode == "FAST_RUN" or repr(made) == repr(Mode()) else made
+    else:
+        own.mode = _MODES[mode]() if mode in _MODES else mode
+    if isinstance(mode, str) and not isinstance(own.mode, str):
+        _mode_names[own.mode] = mode
+
+
+def parse_bool(value: Any) -> bool:
+    """A switch, from itself or from its text."""
+    if str(value).lower() not in ("true", "false", "1", "0"):
+        raise ValueError("choose True or False")
+    return str(value).lower() in ("true", "1")
+
+
+def _parse_inert(name: str, value: Any) -> Any:
+    if name in _filters:
+        return _filters[name](value)
+    kind = type(_INERT.get(name))
+    if not isinstance(value, str) or kind not in (bool, int, float):
+        return value
+    return parse_bool(value) if kind is bool else kind(value)
+
+
+def _get(name: str) -> Any:
+    if name in SETTINGS:
+        value = getattr(own, name)
+        return _mode_names.get(value, value) if name == "mode" else value
+    if name in _values:
+        return _values[name]
+    if name in _SECTIONS or any(known.startswith(f"{name}.") for known in _values):
+        return OldConfig(f"{name}.")
+    if name.rpartition(".")[0] in _SECTIONS:
+        return False
+    close = difflib.get_close_matches(name, [*SETTINGS, *_values], n=1, cutoff=0)
+    raise AttributeError(f"There is no flag {name}. The nearest that graphc has is {close[0]}.")
+
+
+def _set(name: str, value: Any) -> None:
+    if name in SETTINGS and name not in ("device", "mode"):
+        setattr(own, name, value)
+        return
+    try:
+        if name == "device":
+            _set_device(value)
+        elif name == "mode":
+            _set_mode(value)
+        elif name in ("linker", "optimizer"):
+            Mode(**{name: _OPTIMIZERS.get(value, value)})
+            _values[name] = value
+            if _get("mode") in ("Mode", "FAST_RUN"):
+                _set_mode("Mode")
+        else:
+            _values[name] = _parse_inert(name, value)
+    except ValueError as error:
+        hint = f"choose one of {', '.join(predefined_modes)}" if name == "mode" else str(error).rstrip(".")
+        raise ValueError(f"{value!r} is not a value of the flag {name}: {hint}.") from None
+
+
+class OldConfig:
+    """graphc's settings under Theano's names, and the flags that no longer mean anything.
+
+    As in Theano, it takes any attribute.
+    """
+
+    def __init__(self, prefix: str = "") -> None:
+        vars(self)["_prefix"] = prefix
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return _get(self._prefix + name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        _set(self._prefix + name, value)
+
+    def __delattr__(self, name: str) -> None:
+        if self._prefix + name in SETTINGS:
+            delattr(own, self._prefix + name)
+        elif self._prefix + name not in _INERT:
+            _values.pop(self._prefix + name, None)
+
+    def __dir__(self) -> list[str]:
+        names = [n.removeprefix(self._prefix) for n in [*SETTINGS, *_values] if n.startswith(self._prefix)]
+        return sorted({name.partition(".")[0] for name in names})
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{name} = {_get(name)!r}" for name in [*SETTINGS, *_values])
+
+
+config = OldConfig()
+
+
+@contextlib.contextmanager
+def change_flags(flags: Any = (), **more: Any) -> Iterator[None]:
+    """Changes flags inside a `with` block or a decorated function."""
+    changes = {**dict(flags), **more}
+    before = {name: _get(name) for name in changes}
+    try:
+        for name, value in changes.items():
+            _set(name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            _set(name, value)
+
+
+def add_flag(name: str, default: Any, filter: Callable[[Any], Any]) -> None:
+    """Adds a program's own flag. What the environment gave for it is kept."""
+    _filters[name] = filter
+    _set(name, _values.get(name, default))
+
+
+def _given() -> dict[str, tuple[str, str]]:
+    """For each flag in the environment, its last value and where that stands."""
+    found: dict[str, tuple[str, str]] = {}
+
+    def note(flags: Mapping[str, str], source: str) -> None:
+        # Names in a file have no case.
+        spelling = {name.lower(): name for name in [*SETTINGS, *_values]}
+        found.update({spelling.get(name.lower(), name): (value, source) for name, value in flags.items()})
+
+    for entry in os.environ.get("THEANORC", os.pathsep.join(["~/.theanorc", "~/.theanorc.txt"])).split(
+        os.pathsep
+    ):
+        if (path := Path(os.path.expanduser(entry))).is_file():
+            note(parse_file(path), str(path))
+    text = os.environ.get("THEANO_FLAGS", "").strip()
+    # Windows' `set`, and a Dockerfile, keep the quotes around the whole value.
+    text = text[1:-1] if re.fullmatch(r"""'[^']*'|"[^"]*\"""", text) else text
+    items = re.findall(r"""(?:[^,"']|"[^"]*"|'[^']*')+""", text)
+    if bare := [item.strip() for item in items if item.strip() and "=" not in item]:
+        warnings.warn(f"THEANO_FLAGS: {bare[0]} has no value, and is ignored.", stacklevel=2)
+    note(parse_flags(",".join(item for item in items if "=" in item), "THEANO_FLAGS"), "THEANO_FLAGS")
+    return found
+
+
+def read_environment() -> None:
+    """Applies `.theanorc` and `THEANO_FLAGS`, but not to a setting that `GRAPHC_FLAGS` gives."""
+    predefined_modes.update({name: make() for name, make in _MODES.items()})
+    given = _given()
+    for name in parse_flags(os.environ.get("GRAPHC_FLAGS", ""), "GRAPHC_FLAGS"):
+        given.pop(name, None)
+    # `device` looks at `force_device`, and a named mode overrides `linker` and `optimizer`.
+    for name in sorted(given, key=lambda name: name in ("device", "mode")):
+        value, source = given[name]
+        is_known = name in SETTINGS or name in _values or name.rpartition(".")[0] in _SECTIONS
+        if not is_known and (close := difflib.get_close_matches(name.rpartition(".")[2], SETTINGS, 1, 0.75)):
+            warnings.warn(
+                f"{source}: {name} has no effect. Did you mean {close[0]}, under [global]?", stacklevel=2
+            )
+        try:
+            _set(name, value)
+        except ValueError as error:
+            raise ValueError(f"{source}: {error}") from None

@@ -1,0 +1,102 @@
+"""Makes the modules of `theano` from the table in `modules`, and leaves graphc's own as they are."""
+
+import difflib
+import importlib
+import importlib.abc
+import importlib.machinery
+import types
+from collections.abc import Iterator
+from typing import Any
+
+from graphc.compat import flags
+from graphc.compat.modules import MODULES
+from graphc.compat.pickles import lookup
+
+
+def _names_of(path: str) -> Iterator[tuple[str, Any]]:
+    for source in MODULES.get(path, ()):
+        name, _, chosen = source.partition(":")
+        module = importlib.import_module(name)
+        for name in chosen.split(",") if chosen else module.__all__:
+            # A submodule is reached under its alias instead.
+            if not isinstance(value := getattr(module, name), types.ModuleType):
+                yield name, value
+
+
+def _children(path: str) -> list[str]:
+    return [other.rpartition(".")[2] for other in MODULES if other.rpartition(".")[0] == path]
+
+
+def _nearest(path: str, name: str) -> str:
+    """The end of an error message: the name that is most like `path.name`."""
+    # A name that several modules have is offered from `path`, or else from the shortest path.
+    paths = [*sorted(MODULES, key=len, reverse=True), path]
+    known = {n: other for other in paths for n in [*dict(_names_of(other)), *_children(other)]}
+    own = [n for n, other in known.items() if other == path]
+    close = [name] if name in known else difflib.get_close_matches(name, own, 1, cutoff=0.75)
+    close = close or difflib.get_close_matches(name, known, 1, cutoff=0)
+    return f"The nearest that graphc has is {known[close[0]]}.{close[0]}."
+
+
+class _Message(str):
+    """Waits to search for the nearest name until it is shown: most such errors only answer `hasattr`."""
+
+    path: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self[:]} {_nearest(self.path, self.name)}"
+
+
+def _lacking(path: str, name: str) -> str:
+    message = _Message(f"{path}.{name} is not among the names of Theano that graphc has.")
+    message.path, message.name = path, name
+    return message
+
+
+class AliasModule(types.ModuleType):
+    """A module of `theano`. Its submodules are there without being imported first."""
+
+    def __getattribute__(self, name: str) -> Any:
+        return lookup.for_unpickler(self, name) or super().__getattribute__(name)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+        if name == "theano" or f"{self.__name__}.{name}" in MODULES:
+            return importlib.import_module(name if name == "theano" else f"{self.__name__}.{name}")
+        raise AttributeError(_lacking(self.__name__, name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # `tensor.var` stays the function when the module of that path is imported.
+        if not (isinstance(value, AliasModule) and name in vars(self)):
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return sorted({*vars(self), *_children(self.__name__)})
+
+
+class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> Any:
+        if fullname.partition(".")[0] != "theano":
+            return None
+        if fullname not in MODULES and not lookup.is_wanted(fullname):
+            parent, _, name = fullname.rpartition(".")
+            # `from theano.tensor import name` ends here too, and would swallow an error that had a `name`.
+            raise ModuleNotFoundError(_lacking(parent, name))
+        return importlib.machinery.ModuleSpec(fullname, self, origin=__file__, is_package=True)
+
+    def create_module(self, spec: importlib.machinery.ModuleSpec) -> AliasModule:
+        return AliasModule(spec.name)
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        path = module.__name__
+        if path == "theano":
+            flags.read_environment()
+        names = dict(_names_of(path))
+        children = [child for child in _children(path) if child != "type"]
+        public = [name for name in [*names, *children] if not name.startswith("_")]
+        vars(module).update(names, __all__=[*dict.fromkeys(public), "theano"], __file__=__file__)
+
+
+FINDER = _Finder()

@@ -1,0 +1,1 @@
+"""The names that exist only under the alias: old spellings, and functions that few programs still need."""

@@ -1,0 +1,65 @@
+"""The rest of `theano.compile`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from graphc.backends.profile import Profile as ProfileStats
+from graphc.compile import In, Out, function
+from graphc.compile.monitoring import DebugMode, MonitorMode, NanGuardMode
+from graphc.graph.shared import shared_constructors
+from graphc.loops.loop import Loop as Scan
+from graphc.ops.gradient_control import ViewOp, view_op
+from graphc.ops.shape import extent, patternbroadcast
+
+__all__ = [
+    "DebugMode", "DeepCopyOp", "MonitorMode", "NanGuardMode", "Param", "ProfileStats", "Rebroadcast", "Scan",
+    "SymbolicInput", "SymbolicOutput", "deep_copy_op", "pfunc", "shared_constructor",
+]  # fmt: skip
+
+SymbolicInput, SymbolicOutput, pfunc = In, Out, function
+# No Op overwrites what another may read, so a view is as good as a copy.
+DeepCopyOp, deep_copy_op = ViewOp, view_op
+
+
+class Param(In):
+    """`In`, as it was before Theano 0.8."""
+
+    def __init__(
+        self,
+        variable: Any,
+        default: Any = None,
+        name: str | None = None,
+        mutable: bool = False,
+        strict: bool = False,
+        allow_downcast: bool | None = None,
+        implicit: bool | None = None,
+        borrow: bool | None = None,
+    ) -> None:
+        super().__init__(
+            variable, name, default, None, mutable, strict, allow_downcast, True, implicit, borrow
+        )
+        # Copies of an `In` are made through its constructor.
+        self.__class__ = In  # type: ignore[assignment]
+
+
+def Rebroadcast(*axis: tuple[int, bool]) -> Callable[[Any], Any]:
+    """The function that sets, for each (axis, flag), whether that axis broadcasts."""
+    return lambda x: patternbroadcast(x, [dict(axis).get(i, flag) for i, flag in enumerate(x.broadcastable)])
+
+
+def shape_i(var: Any, i: int, fgraph: Any = None) -> Any:
+    """The extent of axis `i`."""
+    return extent(var, i)
+
+
+def shared_constructor(ctor: Callable[..., Any]) -> Callable[..., Any]:
+    """A decorator for a function that `shared` tries first. It raises TypeError for a value not its own."""
+
+    def attempt(value: Any, name: str | None, strict: bool, allow_downcast: bool | None) -> Any:
+        try:
+            return ctor(value, name=name, strict=strict, allow_downcast=allow_downcast)
+        except TypeError:
+            return None
+
+    shared_constructors.insert(0, attempt)
+    return ctor

@@ -1,0 +1,49 @@
+"""`theano.configparser`: lets a program add flags of its own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from graphc.compat.flags import add_flag, change_flags, config, parse_bool
+
+__all__ = [
+    "AddConfigVar", "BoolParam", "ConfigParam", "EnumStr", "FloatParam", "IntParam", "StrParam",
+    "change_flags", "config",
+]  # fmt: skip
+
+
+@dataclass
+class ConfigParam:
+    """A flag's default, and the function that checks and converts its values."""
+
+    default: Any
+    filter: Callable[[Any], Any] | None = None
+    allow_override: bool = True
+
+
+def _typed(convert: Callable[[Any], Any]) -> Callable[..., ConfigParam]:
+    def declare(default: Any, is_valid: Any = None, allow_override: bool = True) -> ConfigParam:
+        def checked(value: Any) -> Any:
+            if is_valid is not None and not is_valid(convert(value)):
+                raise ValueError("it fails the flag's check")
+            return convert(value)
+
+        return ConfigParam(default, checked, allow_override)
+
+    return declare
+
+
+StrParam, IntParam, FloatParam, BoolParam = _typed(str), _typed(int), _typed(float), _typed(parse_bool)
+
+
+def EnumStr(default: str, *options: str, allow_override: bool = True) -> ConfigParam:
+    """A flag that is one of these strings, by default the first."""
+    return StrParam(default, lambda value: value in (default, *options), allow_override)
+
+
+def AddConfigVar(
+    name: str, doc: str, configparam: ConfigParam, root: Any = None, in_c_key: bool = True
+) -> None:
+    """Adds a flag to `theano.config`."""
+    default = configparam.default() if callable(configparam.default) else configparam.default
+    add_flag(name, default, configparam.filter or (lambda value: value))

@@ -1,0 +1,24 @@
+"""The probes for Theano's GPU back ends and cuDNN. graphc has neither's Ops, so all answer no."""
+
+from typing import Any
+
+from graphc.compat.flags import config
+
+cuda_available = cuda_enabled = pygpu_activated = False
+pygpu = None
+
+__all__ = ["cuda_available", "cuda_enabled", "pygpu", "pygpu_activated", "use"]
+
+
+def use(device: str, *unused: Any, **options: Any) -> None:
+    """The same as setting `config.device`."""
+    config.device = device
+
+
+def dnn_available(context_name: Any = None) -> bool:
+    """False. Convolution and pooling need no Op of cuDNN's to run on a GPU."""
+    return False
+
+
+dnn_available.msg = "graphc has no cuDNN Ops."  # type: ignore[attr-defined]
+dnn_present = dnn_available

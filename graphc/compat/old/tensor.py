@@ -1,0 +1,88 @@
+"""The rest of `theano.tensor`."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from graphc import tensor as T
+from graphc.compat.flags import config
+from graphc.compat.old.compile import Rebroadcast
+from graphc.gradient import DisconnectedType, consider_constant, grad_not_implemented, grad_undefined
+from graphc.graph.basic import Constant, Generic, Type
+from graphc.graph.shared import TensorSharedVariable
+from graphc.graph.tensor import Tensor
+from graphc.graph.text import pprint
+from graphc.ops.convert import normalize_axes
+from graphc.ops.cumulative import CumOp  # noqa: F401
+from graphc.ops.join import MakeVector  # noqa: F401
+from graphc.ops.random.streams import RandomStreams
+
+__all__ = [
+    "AllocDiag", "AllocEmpty", "DisconnectedType", "ExtractDiag", "Generic", "NoneConst", "Rebroadcast",
+    "Type", "_allclose", "complex_dtypes", "config", "conj", "consider_constant", "continuous_dtypes", "cov",
+    "extract_constant", "grad_not_implemented", "grad_undefined", "imag", "makeKeepDims", "pprint", "real",
+    "scalar_from_tensor", "tensor_from_scalar",
+]  # fmt: skip
+
+_tensor_py_operators, ScalarSharedVariable, RandomStreamsBase = Tensor, TensorSharedVariable, RandomStreams
+_allclose = T.TensorType.values_eq_approx
+NoneConst = Constant(Generic(), None, "NoneConst")
+complex_dtypes: list[str] = []
+continuous_dtypes = T.float_dtypes
+# graphc's scalars are tensors, its arrays are contiguous where that counts, and its numbers are real.
+scalar_from_tensor = tensor_from_scalar = cpu_contiguous = real = conj = T.as_tensor_variable
+imag = T.zeros_like
+
+
+def make_vector(*inputs: Any) -> Any:
+    """The vector of these scalars."""
+    return T.stack(list(inputs)) if inputs else T.constant(np.zeros(0, "int64"))
+
+
+def CumsumOp(axis: int | None = None) -> Callable[[Any], Any]:
+    """`cumsum` along `axis`."""
+    return functools.partial(T.cumsum, axis=axis)
+
+
+def CumprodOp(axis: int | None = None) -> Callable[[Any], Any]:
+    """`cumprod` along `axis`."""
+    return functools.partial(T.cumprod, axis=axis)
+
+
+def AllocEmpty(dtype: Any) -> Callable[..., Any]:
+    """The function from extents to an array whose elements are not to be relied on."""
+    return lambda *shape: T.zeros(shape, dtype)
+
+
+def ExtractDiag(offset: int = 0, axis1: int = 0, axis2: int = 1, view: bool = False) -> Callable[[Any], Any]:
+    """`diagonal`, with these arguments."""
+    return lambda x: T.diagonal(x, offset, axis1, axis2)
+
+
+def AllocDiag(offset: int = 0) -> Callable[[Any], Any]:
+    """The function from a vector to the matrix that has it on this diagonal."""
+    return lambda v: T.diag(v, offset)
+
+
+def makeKeepDims(x: Any, y: Any, axis: Any) -> Any:
+    """`y`, a reduction of `x` over `axis`, with those axes back as broadcastable ones."""
+    return T.expand_dims(y, normalize_axes(axis, T.as_tensor_variable(x).ndim))
+
+
+def extract_constant(x: Any, elemwise: bool = True, only_process_constants: bool = False) -> Any:
+    """The value of the scalar `x` if that is known, else `x`."""
+    try:
+        return T.get_scalar_constant_value(x, elemwise, only_process_constants)
+    except T.NotScalarConstantError:
+        return x
+
+
+def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> Any:
+    """The covariance matrix, as NumPy's. That of a single vector is a scalar."""
+    parts = [T.as_tensor_variable(part) for part in (m, y) if part is not None]
+    rows = T.concatenate([T.shape_padleft(x) if x.ndim == 1 else x if rowvar else x.T for x in parts])
+    centred = rows - rows.mean(axis=1, keepdims=True)
+    count = rows.shape[1] - (int(not bias) if ddof is None else ddof)
+    return T.squeeze(T.dot(centred, centred.T) / T.cast(count, centred.dtype))

@@ -1,0 +1,64 @@
+"""The names that programs of Theano's time use, and that Python, NumPy and SciPy have since removed."""
+
+import collections
+import collections.abc
+import importlib
+import inspect
+import sys
+import time
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+ArgSpec = collections.namedtuple("ArgSpec", "args varargs keywords defaults")
+
+
+def _getargspec(function: Callable[..., Any]) -> ArgSpec:
+    return ArgSpec(*inspect.getfullargspec(function)[:4])
+
+
+class _Casts(dict[Any, Any]):
+    """`np.cast[dtype](value)` is `value` as an array of that dtype."""
+
+    def __missing__(self, dtype: Any) -> Callable[[Any], np.ndarray]:
+        return lambda value: np.asarray(value).astype(dtype)
+
+
+def _logsumexp(*arguments: Any, **options: Any) -> Any:
+    return importlib.import_module("scipy.special").logsumexp(*arguments, **options)
+
+
+_ABSTRACT_CLASSES = """AsyncGenerator AsyncIterable AsyncIterator Awaitable Callable Collection Container
+    Coroutine Generator Hashable ItemsView Iterable Iterator KeysView Mapping MappingView MutableMapping
+    MutableSequence MutableSet Reversible Sequence Set Sized ValuesView"""
+_BUILTINS = {kind.__name__: kind for kind in (float, int, object, str, complex)}
+
+#: For each module, its lost names. The manual has the same table.
+REMOVED: dict[str, dict[str, Any]] = {
+    "numpy": _BUILTINS | {
+        "NaN": np.nan, "NAN": np.nan, "Inf": np.inf, "Infinity": np.inf, "infty": np.inf, "PINF": np.inf,
+        "NINF": -np.inf, "float_": np.float64, "complex_": np.complex128, "string_": np.bytes_,
+        "unicode_": np.str_, "product": np.prod, "cumproduct": np.cumprod, "alltrue": np.all,
+        "sometrue": np.any, "round_": np.round, "cast": _Casts(), "asscalar": lambda a: a.item(),
+    },
+    "collections": {name: getattr(collections.abc, name) for name in _ABSTRACT_CLASSES.split()},
+    "inspect": {"getargspec": _getargspec, "ArgSpec": ArgSpec},
+    "time": {"clock": time.process_time},
+    "scipy.misc": {"logsumexp": _logsumexp},
+}  # fmt: skip
+
+
+def restore() -> None:
+    """Gives each module those of its lost names that it lacks."""
+    if "scipy.misc" not in sys.modules:
+        # Where SciPy still has this module, it holds nothing but a warning.
+        misc = sys.modules["scipy.misc"] = types.ModuleType("scipy.misc")
+        vars(importlib.import_module("scipy"))["misc"] = misc
+    for module, names in REMOVED.items():
+        namespace = vars(sys.modules[module])
+        lacking = [name for name in names if name not in namespace]
+        namespace.update({name: names[name] for name in lacking})
+        if "__all__" in namespace:
+            namespace["__all__"] = [*namespace["__all__"], *(n for n in lacking if n not in _BUILTINS)]

@@ -1,0 +1,158 @@
+#include "host.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MOST_THREADS 1024
+
+static _Thread_local char message[512];
+
+const char *gc_last_message(void) { return message; }
+
+int gc_report(int code, const char *format, ...) {
+    va_list details;
+    va_start(details, format);
+    vsnprintf(message, sizeof message, format, details);
+    va_end(details);
+    return code;
+}
+
+void gc_host_long_work(gc_frame *frame) {}
+int gc_host_poll(gc_frame *frame) { return GC_OK; }
+/* A graph that needs Python is not exported. */
+int gc_host_callback(gc_frame *frame, const int64_t *words) { return GC_FAILED; }
+
+static pthread_mutex_t threads_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_int are_threads_fixed;
+
+/* Returns whether `count` is the number of threads from now on. */
+static int fix_threads(int count) {
+    pthread_mutex_lock(&threads_lock);
+    if (!are_threads_fixed) gc_set_threads(count);
+    are_threads_fixed = 1;
+    pthread_mutex_unlock(&threads_lock);
+    return gc_threads() == count;
+}
+
+int gc_choose_threads(int count) {
+    if (count < 1 || count > MOST_THREADS)
+        return gc_report(GC_HOST_BAD_ARGUMENT, "There can be 1 to %d threads, not %d.", MOST_THREADS, count);
+    if (!fix_threads(count))
+        return gc_report(GC_HOST_BAD_ARGUMENT, "The number of threads is fixed at %d already.", gc_threads());
+    return GC_HOST_OK;
+}
+
+static int default_threads(void) {
+    const char *asked = getenv("OMP_NUM_THREADS");
+    long count = asked ? strtol(asked, NULL, 10) : 0;
+    if (count < 1) count = sysconf(_SC_NPROCESSORS_ONLN);
+    return count < 1 ? 1 : count > MOST_THREADS ? MOST_THREADS : (int)count;
+}
+
+/* Points the record's slot at `value`, and sets the registers of its free extents. */
+static int bind_input(gc_frame *frame, const gc_record *record, const gc_tensor *value, int number) {
+    int64_t span = record->item_size, is_empty = 0;
+    for (int axis = 0; axis < record->rank; axis++) {
+        long long extent = value->shape[axis], wanted = ~record->extents[axis];
+        if (wanted >= 0 && extent != wanted)
+            return gc_report(GC_HOST_BAD_ARGUMENT, "Axis %d of input %d must have the extent %lld, not %lld.",
+                             axis, number, wanted, extent);
+        /* As in NumPy, the extents of an empty array must not overflow either. */
+        if (extent < 0 || __builtin_mul_overflow(span, extent ? extent : 1, &span))
+            return gc_report(GC_HOST_BAD_ARGUMENT, "Axis %d of input %d cannot have the extent %lld.", axis,
+                             number, extent);
+        if (wanted < 0) frame->registers[record->extents[axis]] = extent;
+        is_empty |= extent == 0;
+    }
+    static int64_t nothing;
+    char *data = is_empty ? (char *)&nothing : value->data;
+    if (!data) return gc_report(GC_HOST_BAD_ARGUMENT, "The data of input %d is NULL.", number);
+    frame->slots[record->slot] = (gc_slot){data, (uintptr_t)data, (uintptr_t)data + (is_empty ? 0 : span)};
+    return GC_HOST_OK;
+}
+
+static int report_failure(const gc_model *model, const gc_frame *frame) {
+    const gc_message *found = model->messages;
+    while (found->text && (found->failure != frame->failure || found->code != frame->code)) found++;
+    if (!found->text)
+        return gc_report(GC_HOST_CHECK_FAILED, "A routine failed with the code %lld.", (long long)frame->code);
+    /* The margin is room for one more number. */
+    char *to = message, *limit = message + sizeof message - 24;
+    for (char *from = (char *)found->text; *from && to < limit; from++) {
+        if (*from != 1) *to++ = *from;
+        else to += snprintf(to, 24, "%lld", (long long)frame->registers[strtol(from + 1, &from, 10)]);
+    }
+    *to = 0;
+    return GC_HOST_CHECK_FAILED;
+}
+
+/* Copies each output into `made`, and then hands them all over. That last part cannot fail. */
+static int deliver(const gc_model *model, const gc_frame *frame, void **made, gc_tensor *results) {
+    const gc_header *h = (const gc_header *)model->words;
+    for (int is_copied = 0; is_copied <= 1; is_copied++) {
+        const int64_t *word = model->words + h->outputs;
+        for (int64_t i = 0; i < h->result_count; i++) {
+            const gc_record *record = (const gc_record *)(word + 2);
+            word = (const int64_t *)gc_next_record(record);
+            int64_t update = i - (h->result_count - model->update_count);
+            gc_tensor *to = update < 0 ? &results[i] : &model->cells[model->updated[update]];
+            size_t bytes = record->item_size;
+            for (int axis = 0; axis < record->rank; axis++) {
+                bytes *= frame->registers[record->extents[axis]];
+                if (is_copied) to->shape[axis] = frame->registers[record->extents[axis]];
+            }
+            if (is_copied) {
+                if (to->is_owned) free(to->data);
+                to->data = made[i], to->is_owned = 1, made[i] = NULL;
+            } else if (!(made[i] = malloc(bytes ? bytes : 1))) {
+                return GC_HOST_NO_MEMORY;
+            } else if (bytes) {
+                memcpy(made[i], frame->slots[record->slot].data, bytes);
+            }
+        }
+    }
+    return GC_HOST_OK;
+}
+
+static int run(const gc_model *model, gc_frame *frame, const gc_tensor *arguments, void **made, gc_tensor *results) {
+    const gc_header *h = (const gc_header *)model->words;
+    const int64_t *word = model->words + h->inputs;
+    for (int i = 0; i < h->argument_count + h->cell_count; i++) {
+        const gc_record *record = (const gc_record *)(word + 1);
+        const gc_tensor *value = i < h->argument_count ? &arguments[i] : &model->cells[i - h->argument_count];
+        if (bind_input(frame, record, value, i) != GC_HOST_OK) return GC_HOST_BAD_ARGUMENT;
+        word = (const int64_t *)gc_next_record(record);
+    }
+    int status = gc_run(frame, model->words + h->steps);
+    if (status != GC_OK) return status == GC_NO_MEMORY ? GC_HOST_NO_MEMORY : report_failure(model, frame);
+    return deliver(model, frame, made, results);
+}
+
+int gc_call(const gc_model *model, const gc_tensor *arguments, gc_tensor *results) {
+    const gc_header *h = (const gc_header *)model->words;
+    if (!are_threads_fixed) fix_threads(default_threads());
+    message[0] = 0;
+    gc_frame frame = {
+        .registers = malloc(h->register_count * sizeof(int64_t)),
+        .slots = calloc(h->slot_count + 1, sizeof(gc_slot)),
+        .register_count = h->register_count,
+        .slot_count = h->slot_count,
+        .functions = model->functions,
+    };
+    void **made = calloc(h->result_count + 1, sizeof(void *));
+    int code = GC_HOST_NO_MEMORY;
+    if (frame.registers && frame.slots && made) {
+        memcpy(frame.registers, model->words + h->registers, h->register_count * sizeof(int64_t));
+        frame.registers[0] = gc_threads();
+        if (model->update_count) pthread_mutex_lock(model->lock);
+        code = run(model, &frame, arguments, made, results);
+        if (model->update_count) pthread_mutex_unlock(model->lock);
+        for (int64_t i = 0; i < h->slot_count; i++) gc_release(frame.slots[i].block);
+        for (int64_t i = 0; i < h->result_count; i++) free(made[i]);
+    }
+    free(frame.registers), free(frame.slots), free(made);
+    return code == GC_HOST_NO_MEMORY ? gc_report(code, "There is not enough memory. Check the shapes.") : code;
+}

@@ -1,0 +1,133 @@
+"""The header of an exported model, and the functions that it declares."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from graphc.formats.model import Model
+from graphc.formats.standalone.program import STEPS_FOR_THE_TARGET, initializer
+from graphc.formats.standalone.sources import KERNEL_PRELUDE, Sources
+from graphc.formats.summary import describe_type
+
+_ELEMENTS = {"bool": "bool", "float16": "uint16_t", "float32": "float", "float64": "double"}
+
+_HEADER = """\
+/* Build it with GCC or Clang:
+ *
+ *     cc -O2 -fwrapv -fno-strict-aliasing {name}.c {name}_*.c yours.c -lm -pthread
+ *
+ * Add -march=native, or another target, for its vector instructions.
+ */
+#ifndef {NAME}_MODEL_H
+#define {NAME}_MODEL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+enum {{
+    {NAME}_OK = 0,
+    {NAME}_BAD_ARGUMENT = 1, /* a NULL, a negative extent, or another than the one that is fixed */
+    {NAME}_CHECK_FAILED = 2, /* extents that disagree, an index out of range, a failed assertion */
+    {NAME}_NO_MEMORY = 3
+}};
+
+/* Elements are contiguous, in row-major order. A ? is a free extent, and a float16 is passed as its bits. */
+{types}
+/* Computes the outputs, and returns {NAME}_OK or an error's code. It sets the shape of each output, and its
+ * data to new memory that the caller passes to free(). After an error that data is NULL.
+ * {threads} */
+{signature};
+
+/* The cause of the calling thread's last error. */
+const char *{name}_error(void);
+
+/* Only before the first run. The default is OMP_NUM_THREADS, or else the number of processors. */
+int {name}_set_threads(int count);
+
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+"""
+_STATELESS = "Several threads may call it at once."
+_STATEFUL = "A call that succeeds updates the model's state, so calls from several threads take turns."
+
+_ENTRY = """\
+extern {gc}_tensor {gc}_cells[];
+static const int64_t updated[] = {updated};
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static const {gc}_model model = {{words, functions, messages, {gc}_cells, {update_count}, updated, &lock}};
+
+{signature} {{
+{clearing}    if ({missing}) return {gc}_report({NAME}_BAD_ARGUMENT, "An input or an output is NULL.");
+    const {gc}_tensor arguments[] = {{{arguments}}};
+    {gc}_tensor results[] = {{{results}}};
+    int code = {gc}_call(&model, arguments, results);
+{delivery}    return code;
+}}
+
+const char *{name}_error(void) {{ return {gc}_last_message(); }}
+
+int {name}_set_threads(int count) {{ return {gc}_choose_threads(count); }}
+"""
+
+
+def _parameters(model: Model) -> list[tuple[str, str, Any]]:
+    """For each parameter of the entry: its qualifier, its name and its variable."""
+    inputs = [("const ", f"input{number}", x) for number, x in enumerate(model.inputs)]
+    return inputs + [("", f"output{number}", y) for number, y in enumerate(model.outputs)]
+
+
+def _signature(name: str, model: Model) -> str:
+    declared = [f"{qualifier}{name}_{label} *{label}" for qualifier, label, _ in _parameters(model)]
+    return f"int {name}_run({', '.join(declared) or 'void'})"
+
+
+def _struct(name: str, qualifier: str, label: str, variable: Any) -> str:
+    # A user's name appears only in this comment, without any character that could end it.
+    title = re.sub(r"[^A-Za-z0-9_. -]", "_", variable.name) + ": " if variable.name else ""
+    element = _ELEMENTS.get(variable.dtype, f"{variable.dtype}_t")
+    shape = f"    int64_t shape[{variable.ndim}];\n" if variable.ndim else ""
+    members = f"    {qualifier}{element} *data;\n{shape}"
+    return f"\n/* {title}{describe_type(variable)} */\ntypedef struct {{\n{members}}} {name}_{label};\n"
+
+
+def header(name: str, model: Model, is_stateful: bool) -> str:
+    """What a user of the model includes."""
+    return _HEADER.format(
+        name=name,
+        NAME=name.upper(),
+        types="".join(_struct(name, *parameter) for parameter in _parameters(model)),
+        threads=_STATEFUL if is_stateful else _STATELESS,
+        signature=_signature(name, model),
+    )
+
+
+def entry(sources: Sources, model: Model, updated: Sequence[int]) -> str:
+    """The file that holds the kernels and the functions of the header."""
+    name, parameters = sources.name, _parameters(model)
+    outputs = [label for _, label, _ in parameters[len(model.inputs) :]]
+    tensors = [
+        f"{{(void *){label}->data, (int64_t *){f'{label}->shape' if x.ndim else 'NULL'}}}"
+        for _, label, x in parameters
+    ]
+    functions = _ENTRY.format(
+        name=name,
+        NAME=name.upper(),
+        gc=sources.renamed("gc_")[:-1],
+        updated=initializer(updated),
+        update_count=len(updated),
+        signature=_signature(name, model),
+        clearing="".join(f"    if ({label}) {label}->data = NULL;\n" for label in outputs),
+        missing=" || ".join(f"!{label}" for _, label, _ in parameters) or "0",
+        arguments=", ".join(tensors[: len(model.inputs)]) or "{0}",
+        results=", ".join(tensors[len(model.inputs) :]) or "{0}",
+        delivery="".join(f"    {label}->data = results[{i}].data;\n" for i, label in enumerate(outputs)),
+    )
+    includes = f'#include "{name}.h"\n\n' + sources.adapted('#include "host.h"\n')
+    return "\n".join([KERNEL_PRELUDE, includes, STEPS_FOR_THE_TARGET.format(name=name), functions])

@@ -1,0 +1,133 @@
+import warnings
+
+import pytest
+
+import graphc
+from graphc.compat import flags
+
+
+@pytest.fixture
+def read(theano, monkeypatch, tmp_path):
+    """Reads the given THEANO_FLAGS and .theanorc, and undoes that after the test."""
+    for name, value in [("_values", dict(flags._values)), ("_filters", {}), ("_warned", set())]:
+        monkeypatch.setattr(flags, name, value)
+    monkeypatch.setattr(flags, "has_gpu", lambda: False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("THEANORC", raising=False)
+    before = dict(graphc.config._values)
+
+    def read(text="", file=None, own=""):
+        monkeypatch.setenv("THEANO_FLAGS", text)
+        monkeypatch.setenv("GRAPHC_FLAGS", own)
+        if file is not None:
+            (tmp_path / ".theanorc").write_bytes(file if isinstance(file, bytes) else file.encode())
+        flags.read_environment()
+        return theano.config
+
+    yield read
+    graphc.config._values.update(before)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "floatX=float32",
+        " mode = FAST_RUN , floatX = float32 ,",
+        "'device=cpu,floatX=float32'",
+        '"floatX=float32"',
+        "floatX='float32',nvcc.flags='-O3,-use_fast_math',lib.cnmem=0.8,cxx=,blas.ldflags=-lblas -lgfortran",
+        "floatX=float64,floatX=float32,allow_gc=False,warn.round=False,dnn.conv.algo_fwd=time_once,no_such=1",
+    ],
+)
+def test_flags_as_people_write_them(read, text):
+    assert read(text).floatX == graphc.config.floatX == "float32"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "file",
+    [
+        "[global]\nfloatX=float32\n",
+        b"\xef\xbb\xbf[global]\r\nfloatx = float32  # single\r\n\r\n[nvcc]\r\nfastmath = True\r\n",
+        "; mine\n  [global]\n  floatX: 'float32'\n[cuda]\nroot=C:\\cuda 100%\n[blas]\nldflags =\n",
+        "[global]\nfloatX = float32\n".encode("utf-16"),
+    ],
+)
+def test_files_as_people_write_them(read, file):
+    assert read(file=file).floatX == "float32"
+
+
+def test_the_variable_overrides_the_file_and_graphcs_own_overrides_both(read):
+    config = read("floatX=float32,mode=FAST_COMPILE", "floatX=float16\non_unused_input=warn", "mode=FAST_RUN")
+    assert (config.floatX, config.on_unused_input, config.mode) == ("float32", "warn", "FAST_RUN")
+
+
+def test_flags_may_be_set_by_the_program_before_it_imports_theano(run):
+    source = """
+        import os
+        os.environ["THEANO_FLAGS"] = "floatX=float32"
+        import theano
+        print(theano.config.floatX)
+    """
+    assert run(source, THEANO_FLAGS="floatX=bad").stdout == "float32\n"
+
+
+@pytest.mark.parametrize(
+    "flag", ["floatX=f32", "device=tpu", "mode=QUICK", "allow_gc=maybe", "optimizer=best"]
+)
+def test_a_bad_value_names_its_flag_and_its_source(read, flag):
+    name, value = flag.split("=")
+    with pytest.raises(ValueError, match=rf"^THEANO_FLAGS: '{value}' .* {name}"):
+        read(flag)
+    with pytest.raises(ValueError, match=rf"\.theanorc: '{value}' .* {name}"):
+        read(file=f"[global]\n{flag}")
+
+
+@pytest.mark.parametrize(("text", "message"), [("floatX", "has no value"), ("flaotX=float32", "mean floatX")])
+def test_a_likely_slip_gets_a_warning(read, text, message):
+    with pytest.warns(UserWarning, match=message):
+        assert read(text).floatX == "float64"
+
+
+def test_a_missing_gpu_warns_once_and_the_device_reads_cpu(read, theano):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        config = read("device=gpu0")
+        config.device = "cuda"
+        theano.sandbox.cuda.use("gpu")
+    assert [str(w.message) for w in caught] == ["device=gpu0 is not available, so graphc runs on the CPU."]
+    assert config.device == "cpu"
+    with pytest.raises(ValueError, match="force_device"):
+        read("device=gpu,force_device=True")
+
+
+def test_an_old_device_name_chooses_a_gpu_that_is_there(read, monkeypatch):
+    monkeypatch.setattr(flags, "has_gpu", lambda: True)
+    assert read("device=gpu1").device == "cuda1"
+
+
+def test_linker_and_optimizer_make_the_default_mode(read, theano):
+    assert read("linker=py,optimizer=None").mode == "Mode"
+    assert repr(theano.compile.get_default_mode()) == repr(graphc.Mode("py", None))
+    assert read("mode=DebugMode").mode == "DebugMode"
+    assert isinstance(theano.compile.get_default_mode(), theano.compile.DebugMode)
+
+
+def test_flags_are_set_and_restored_in_code(read, theano):
+    config = read()
+    config.warn.subtensor_merge_bug = config.allow_gc = False
+    with theano.configparser.change_flags(exception_verbosity="high", floatX="float32", optimizer="None"):
+        assert (config.exception_verbosity, theano.tensor.vector().dtype) == ("high", "float32")
+    assert (config.exception_verbosity, config.floatX, graphc.config.mode) == ("low", "float64", "FAST_RUN")
+    with pytest.raises(AttributeError, match="nearest that graphc has is floatX"):
+        _ = config.floatx
+
+
+def test_a_program_adds_flags(read, theano):
+    config, parser = read("mine.size=3"), theano.configparser
+    parser.AddConfigVar("mine.size", "A size.", parser.IntParam(1))
+    parser.AddConfigVar("mine.is_on", "A switch.", parser.BoolParam(False))
+    assert (config.mine.size, config.mine.is_on) == (3, False)
+    with pytest.raises(ValueError, match=r"mine\.is_on"):
+        config.mine.is_on = "maybe"

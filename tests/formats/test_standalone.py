@@ -1,0 +1,241 @@
+"""`export_c`: what it writes is built with the C compiler alone, and run."""
+
+import concurrent.futures
+import ctypes
+import os
+import shlex
+import subprocess
+
+import digits
+import lenet
+import numpy as np
+import pytest
+import scipy.sparse
+from common import adam, batches
+
+import graphc
+import graphc.tensor as T
+from graphc import export_c
+from graphc.graph.traversal import rebuild
+from tests.cases import all_cases
+
+CC = [*shlex.split(graphc.config.cc), *shlex.split(os.environ.get("GRAPHC_TEST_EXPORT_FLAGS", ""))]
+OK, BAD_ARGUMENT, CHECK_FAILED, NO_MEMORY = range(4)
+
+
+def build(folder, target, *flags):
+    """Compiles every C file of `folder` in one command, which must print nothing."""
+    sources = sorted(path.name for path in folder.glob("*.c"))
+    command = [*CC, *flags, *sources, "-o", target, "-lm", "-pthread"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    return folder / target
+
+
+class Exported:
+    """A model in a shared library, called as its header says."""
+
+    def __init__(self, library, name, inputs, outputs):
+        self.library, self.name, self.inputs, self.outputs = ctypes.CDLL(library), name, inputs, outputs
+
+    @classmethod
+    def make(cls, folder, inputs, outputs, updates=None, flags=("-O1",)):
+        export_c(folder, inputs, outputs, "net", updates)
+        return cls(build(folder, "net.so", "-shared", "-fPIC", *flags), "net", inputs, outputs)
+
+    def error(self):
+        function = self.library[f"{self.name}_error"]
+        function.restype = ctypes.c_char_p
+        return function().decode()
+
+    def run(self, *structs):
+        """Each struct is a pointer and the extents, so an array of int64."""
+        pointers = [None if struct is None else ctypes.c_void_p(struct.ctypes.data) for struct in structs]
+        return self.library[f"{self.name}_run"](*pointers)
+
+    def __call__(self, *values):
+        """The results, or the error's code."""
+        arrays = [np.asarray(value, x.dtype, order="C") for x, value in zip(self.inputs, values, strict=True)]
+        structs = [np.full(1 + y.ndim, -1, "int64") for y in self.outputs]
+        if code := self.run(*[np.array([a.ctypes.data, *a.shape], "int64") for a in arrays], *structs):
+            assert all(struct[0] == 0 for struct in structs)
+            return code
+        results = []
+        for y, (address, *shape) in zip(self.outputs, map(np.ndarray.tolist, structs)):
+            data = ctypes.string_at(address, int(np.prod(shape)) * np.dtype(y.dtype).itemsize)
+            results.append(np.frombuffer(data, y.dtype).reshape(shape))
+            ctypes.CDLL(None).free(ctypes.c_void_p(address))
+        return results
+
+
+CLASSIFY = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#include "lenet.h"
+
+int main(void) {
+    static float pixels[1000 * 784];
+    lenet_input0 images = {pixels, {fread(pixels, 784 * sizeof(float), 1000, stdin), 1, 28, 28}};
+    lenet_output0 labels;
+    lenet_output1 probabilities;
+    if (lenet_run(&images, &labels, &probabilities) != LENET_OK) return fputs(lenet_error(), stderr), 1;
+    for (int64_t i = 0; i < labels.shape[0]; i++)
+        printf("%d %.9g\n", (int)labels.data[i], probabilities.data[10 * i + labels.data[i]]);
+    free(labels.data);
+    free(probabilities.data);
+    return 0;
+}
+"""
+
+
+def test_a_trained_lenet_classifies_the_same_digits_alike(tmp_path):
+    training, held_out = digits.load()
+    rng = np.random.default_rng(0)
+    model, images, labels = lenet.LeNet(rng), T.ftensor4("images"), T.lvector("labels")
+    probabilities = model(images)
+    loss = T.nnet.categorical_crossentropy(probabilities, labels).mean()
+    train = graphc.function([images, labels], loss, updates=adam(loss, model.weights + model.biases, 1e-3))
+    for rows in batches(rng, len(training.labels), 64, 1):
+        train(training.images[rows], training.labels[rows])
+    expected = graphc.function([images], probabilities)(held_out.images)
+
+    export_c(tmp_path, [images], [probabilities.argmax(axis=1), probabilities], name="lenet")
+    (tmp_path / "main.c").write_text(CLASSIFY)
+    program = build(tmp_path, "classify", "-O2", "-std=c11")
+    for count in (1000, 1):
+        done = subprocess.run(program, input=held_out.images[:count].tobytes(), capture_output=True, env={})
+        found = np.array(done.stdout.split(), float).reshape(count, 2)
+        np.testing.assert_array_equal(found[:, 0], expected[:count].argmax(axis=1))
+        np.testing.assert_allclose(found[:, 1], expected[:count].max(axis=1), atol=1e-5)
+    assert np.mean(expected.argmax(axis=1) == held_out.labels) > 0.9
+    assert b"libpython" not in program.read_bytes() and b"openblas" not in program.read_bytes()
+
+
+@pytest.fixture(scope="module")
+def loop(tmp_path_factory):
+    """Looks up rows, runs them through a loop that may stop early, and counts its calls."""
+    name = '*/ "\\\n#error %s%n ??/ gc_x \0\1'
+    table = graphc.shared(np.arange(12.0).reshape(6, 2), name)
+    x, rows, limit = T.TensorType("float64", shape=(None, 2))(name), T.lvector("rows"), T.lscalar("limit")
+    history = graphc.shared(np.zeros(0, "int64"))
+    steps, _ = graphc.scan(
+        lambda v, total: (total + v, graphc.scan_module.until((total + v).sum() > 100)),
+        x * table[rows],
+        T.zeros((2,), "float64"),
+    )
+    outputs = [T.opt.Assert(name)(steps, limit > 0), history, T.ones((limit,), "float16"), x > 1, x]
+    updates = {history: T.concatenate([history, [limit]])}
+    return Exported.make(tmp_path_factory.mktemp("loop"), [x, rows, limit], outputs, updates)
+
+
+def test_free_extents_loops_and_state(loop):
+    before = loop(np.ones((0, 2)), [], 7)[1].tolist()
+    steps, history, ones, is_large, x = loop([[1, 1], [2, 2], [9, 9], [1, 1]], [0, 1, -1, 0], 3)
+    assert steps.tolist() == [[0, 1], [4, 7], [94, 106]] and history.tolist() == [*before, 7]
+    assert ones.tolist() == [1, 1, 1] and is_large.sum() == 4 and x[2, 0] == 9
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        ((np.ones((1, 3)), [0], 1), BAD_ARGUMENT, "Axis 1 of input 0 must have the extent 2, not 3."),
+        ((np.ones((2, 2)), [0, 1, 2], 1), CHECK_FAILED, "the shapes (2, 2) and (3, 2) differ in axis 0"),
+        (
+            (np.ones((1, 2)), [6], 1),
+            CHECK_FAILED,
+            "Index 6 is out of bounds for axis 0 of extent 6. In Subtensor",
+        ),
+        ((np.ones((1, 2)), [0], 0), CHECK_FAILED, '*/ "\\\n#error %s%n ??/ gc_x'),
+        ((np.ones((1, 2)), [0], 2**60), NO_MEMORY, "not enough memory"),
+    ],
+)
+def test_an_error_gives_a_code_and_a_message_and_changes_no_state(loop, arguments, code, message):
+    before = loop(np.ones((1, 2)), [0], 5)[1].tolist()
+    assert loop(*arguments) == code and message in loop.error()
+    assert loop(np.ones((1, 2)), [0], 1)[1].tolist() == [*before, 5] and loop.error() == ""
+
+
+@pytest.mark.parametrize(
+    ("first", "message"),
+    [(None, "NULL"), ([0, 1, 2], "NULL"), ([8, -1, 2], "extent -1"), ([8, 2**62, 2], "cannot have")],
+)
+def test_a_bad_struct_is_refused(loop, first, message):
+    others = [np.zeros(3, "int64") for _ in range(7)]
+    assert loop.run(first and np.array(first), *others) == BAD_ARGUMENT and message in loop.error()
+
+
+def test_threads_take_turns_at_the_state(loop):
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        lengths = sorted(pool.map(lambda _: len(loop(np.ones((1, 2)), [0], 1)[1]), range(200)))
+    assert lengths == list(range(lengths[0], lengths[0] + 200))
+    assert loop.library.net_set_threads(0) == loop.library.net_set_threads(999) == BAD_ARGUMENT
+
+
+def test_two_models_link_into_one_program_and_draw_what_graphc_would(tmp_path):
+    x, matrix = T.dvector(), graphc.shared(scipy.sparse.csr_matrix([[0, 2.0], [3, 0]]))
+    noise = [T.shared_randomstreams.RandomStreams(5).random_integers((4,), 0, 999)]
+    others = [T.sort(x), T.cumsum(x), graphc.sparse.dot(matrix, x)]
+    export_c(tmp_path, [], noise, "gc")
+    export_c(tmp_path, [x], others, "gc_b")
+    library = build(tmp_path, "both.so", "-shared", "-fPIC")
+    draw, f = Exported(library, "gc", [], noise), graphc.function([], noise, "FAST_COMPILE")
+    assert [draw()[0].tolist() for _ in range(2)] == [f()[0].tolist() for _ in range(2)]
+    assert [y.tolist() for y in Exported(library, "gc_b", [x], others)([5, 1])] == [[1, 5], [5, 6], [2, 15]]
+
+
+def test_an_export_replaces_the_earlier_one_and_nothing_else(tmp_path):
+    x = T.fmatrix()
+    export_c(tmp_path / "fresh", [x], x + 1)
+    export_c(tmp_path / "used", [x], T.dot(x, x))
+    (tmp_path / "used/model_mine.c").write_text("/* mine */\n")
+    export_c(tmp_path / "used", [x], x + 1)
+    fresh, used = ({p.relative_to(d) for p in d.rglob("*")} for d in (tmp_path / "fresh", tmp_path / "used"))
+    assert [path.name for path in fresh ^ used] == ["model_mine.c"]
+    with pytest.raises(FileExistsError, match=r"model_mine\.c is not from an export"):
+        export_c(tmp_path / "used", [x], x + 1, "model_mine")
+    assert [path.read_text() for path in tmp_path.glob("used/model_mine*")] == ["/* mine */\n"]
+
+
+def test_what_cannot_be_exported_is_named_and_nothing_is_written(tmp_path):
+    x = T.dmatrix("x")
+    with pytest.raises(NotImplementedError, match=r"(?s)Print.* needs Python, Det needs LAPACK.*made at"):
+        export_c(tmp_path, [x], T.nlinalg.det(graphc.printing.Print()(x)))
+    with pytest.raises(NotImplementedError, match="only dense tensors"):
+        export_c(tmp_path, [x], graphc.sparse.csr_from_dense(x))
+    for name in ("", "../x", "a;b", "1a", "a\n", None):
+        with pytest.raises(ValueError, match="The name is a letter"):
+            export_c(tmp_path, [x], x, name)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_fast_math_is_refused(tmp_path):
+    x = T.dscalar()
+    export_c(tmp_path, [x], x + 1)
+    done = subprocess.run([*CC, "-ffast-math", "-E", tmp_path / "model.c"], capture_output=True, text=True)
+    assert done.returncode and "without -ffast-math" in done.stderr
+
+
+@pytest.mark.skipif("GRAPHC_TEST_EXPORT_FLAGS" not in os.environ, reason="minutes long: see docs/models.md")
+def test_the_cases_of_the_op_checker(tmp_path):
+    outputs, exported = [], 0
+    for case in all_cases().values():
+        graph = case.graph()
+        # One model holds all cases, so that the routines are built once.
+        stored = {
+            x: graphc.shared(np.asarray(v), shape=x.type.shape) for x, v in zip(graph.inputs, case.values)
+        }
+        ends = rebuild(graph.outputs[:8], stored)
+        try:
+            export_c(tmp_path / "trial", [], ends)
+        except NotImplementedError:
+            continue
+        outputs, exported = outputs + ends, exported + 1
+    assert exported > 140
+    groups = [outputs[start : start + 100] for start in range(0, len(outputs), 100)]
+    for number, group in enumerate(groups):
+        found = Exported.make(tmp_path / str(number), [], group, flags=())()
+        for y, got, expected in zip(group, found, graphc.function([], group, "FAST_COMPILE")(), strict=True):
+            tolerance = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-7}.get(y.dtype, 0)
+            np.testing.assert_allclose(
+                got, expected, tolerance, tolerance, strict=True, err_msg=str(y.origin)
+            )

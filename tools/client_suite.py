@@ -1,0 +1,113 @@
+"""Runs the test suite of a library that was written for Theano, on graphc.
+
+    python tools/client_suite.py lasagne
+    python tools/client_suite.py keras
+
+The library's source package and what its tests need are fetched from PyPI into a folder of their own, once.
+Further arguments go to pytest. The status is 0 if no test fails but the known ones, and enough of them ran.
+"""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tarfile
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+ROOT = Path(__file__).resolve().parent.parent
+# pytest 9 rejects Lasagne's conftest.py. The dependencies are spelt out, so that NumPy stays graphc's own.
+PYTEST = ("pytest<9", "iniconfig", "packaging", "pluggy", "pygments")
+
+
+@dataclass(frozen=True)
+class Client:
+    """A release, what its tests need, and what to expect of them."""
+
+    name: str
+    version: str
+    needs: tuple[str, ...]
+    tests: tuple[str, ...]
+    least_passed: int
+    #: Patterns for the errors that are not graphc's. The manual explains each.
+    known_errors: tuple[str, ...] = ()
+
+
+CLIENTS = {
+    "lasagne": Client("Lasagne", "0.1", ("mock",), ("lasagne/tests",), 478),
+    "keras": Client(
+        "Keras",
+        "2.2.4",
+        ("six", "pyyaml", "h5py", "keras_applications==1.0.8", "keras_preprocessing==1.1.2"),
+        tuple(
+            f"tests/keras/{name}" for name in ("backend", "layers", "optimizers_test.py", "losses_test.py")
+        ),
+        410,
+        ("'NoneType' object has no attribute", "IndexError: only integers, slices", "no attribute 'decode'"),
+    ),
+}
+
+
+def fetch(client: Client, folder: Path) -> list[Path]:
+    """The client's unpacked source, and the folder of what it needs."""
+    source, packages = folder / f"{client.name}-{client.version}", folder / f"{client.name}-needs"
+    if not source.is_dir():
+        pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+        install = ["install", "--no-deps", "--upgrade", "--target", packages, *PYTEST, *client.needs]
+        download = ["download", "--no-deps", "--no-binary", client.name, "--dest", folder]
+        subprocess.run([*pip, *install], check=True)
+        subprocess.run([*pip, *download, f"{client.name}=={client.version}"], check=True)
+        with tarfile.open(f"{source}.tar.gz") as archive:
+            archive.extractall(folder, filter="data")
+    return [source, packages]
+
+
+def verdict(client: Client, report: Path, is_whole: bool) -> int:
+    """Prints the counts of a JUnit report. Returns the exit status."""
+    cases = list(ElementTree.parse(report).iter("testcase"))
+    errors = {
+        f"{case.get('classname')}::{case.get('name')}": found.get("message", "")
+        for case in cases
+        for found in case
+        if found.tag in ("failure", "error")
+    }
+    passed = sum(not any(found.tag in ("failure", "error", "skipped") for found in case) for case in cases)
+    new = [name for name, text in errors.items() if not any(re.search(p, text) for p in client.known_errors)]
+    print(
+        f"{client.name} {client.version}: {passed} passed, {len(errors) - len(new)} failed for known reasons."
+    )
+    for name in new:
+        print("FAILED", name)
+    return int(bool(new) or passed < (client.least_passed if is_whole else 1))
+
+
+def main() -> int:
+    """Fetches and runs one suite."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("client", choices=CLIENTS)
+    parser.add_argument("--folder", type=Path, default=ROOT / "build/clients", help="where to fetch to")
+    parser.add_argument("--mode", default="FAST_RUN", help="graphc's mode")
+    options, more = parser.parse_known_args()
+    client, folder = CLIENTS[options.client], options.folder.resolve()
+    source, packages = fetch(client, folder)
+    report = folder / f"{client.name}.xml"
+    report.unlink(missing_ok=True)
+    settings = {
+        "PYTHONPATH": os.pathsep.join(map(str, [source, packages, ROOT])),
+        "THEANO_FLAGS": f"mode={options.mode}",
+        "THEANORC": "",
+        "KERAS_BACKEND": "theano",
+        "KERAS_HOME": str(folder / "keras-home"),
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+    }
+    # The clients' own settings for pytest name plugins that have gone.
+    pytest = ["pytest", "-c", os.devnull, "--rootdir", ".", "-q", "--tb=line", "--disable-warnings"]
+    command = [sys.executable, "-m", "graphc", "run", "-m", *pytest, f"--junitxml={report}"]
+    subprocess.run([*command, *client.tests, *more], cwd=source, env=os.environ | settings)
+    return verdict(client, report, is_whole=not more) if report.exists() else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
