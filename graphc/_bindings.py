@@ -1,5 +1,8 @@
 """Fills `graph.late`: the one place where low layers are given what they need from higher ones."""
 
+import importlib
+from typing import Any
+
 from graphc import sparse, tensor
 from graphc.autodiff.forward import transpose_gradient
 from graphc.compile.function import function
@@ -27,6 +30,13 @@ _OTHERS = [
 ]
 _OTHERS += [loop_gradients, loop_tangents, map_sparingly]
 vars(late).update({other.__name__: other for other in _OTHERS}, sparse=sparse)
+
+
+def _on_device(*arguments: Any) -> Any:
+    return importlib.import_module("graphc.backends.cuda.arrays").shared_value(*arguments)
+
+
+late.on_device = _on_device
 
 Variable.clients = WhileRewriting("clients", lambda fgraph, x: list(fgraph.clients[x]))  # type: ignore[attr-defined]
 Variable.fgraph = Apply.fgraph = WhileRewriting("fgraph", lambda fgraph, _: fgraph)  # type: ignore[attr-defined]

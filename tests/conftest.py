@@ -1,14 +1,43 @@
+import sys
+
 import numpy as np
 import pytest
 
+import graphc
+from graphc.backends.cuda.devices import current_device
+from graphc.backends.cuda.devices.libraries import compile_cubin
 from graphc.compile import FAST_COMPILE, FAST_RUN
-from graphc.testing import fetch_seed
+from graphc.testing import available_backends, fetch_seed
 
 
 @pytest.fixture(params=[FAST_COMPILE, FAST_RUN], ids=["numpy", "native"])
 def mode(request):
-    """Runs a test on each backend. `-k "not native"` leaves out the one that needs a C compiler."""
+    """Runs a test on each backend of the host."""
     return request.param
+
+
+@pytest.fixture(params=[name for name in available_backends() if name in ("emulator", "cuda")])
+def gpu(request):
+    """Runs a test with `device=cuda`: on the emulator, and on a GPU if there is one."""
+    with graphc.change_flags({"device": "cuda", "cuda.emulate": request.param == "emulator"}):
+        yield current_device()
+
+
+@pytest.fixture
+def emulator():
+    """The emulated device, which this does not select."""
+    with graphc.change_flags({"cuda.emulate": True}):
+        return current_device()
+
+
+@pytest.fixture(autouse=True)
+def nvrtc_takes_every_emulated_kernel(emulator):
+    yield
+    text = "\n".join(source.text for source in emulator.sources)
+    emulator.sources.clear()
+    # NVIDIA has no wheel for other systems.
+    for architecture in ("sm_80", "sm_90") if text and sys.platform == "linux" else ():
+        assert compile_cubin(text, architecture).startswith(b"\x7fELF")
 
 
 @pytest.fixture

@@ -6,15 +6,17 @@ import pkgutil
 import pytest
 
 import graphc
-from graphc.graph.traversal import toposort
+from graphc.backends.cuda.placement import place_on_gpu
+from graphc.graph.traversal import graph_inputs, toposort
 from graphc.ops.elemwise import SCALAR_OPS, Elemwise, Variadic
-from graphc.testing import BACKENDS
+from graphc.ops.math import true_div
+from graphc.testing import available_backends
 from tests.cases import all_cases
 
 CASES = all_cases()
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", available_backends())
 @pytest.mark.parametrize("name", CASES)
 def test_case(name, backend):
     CASES[name].check(backend)
@@ -30,7 +32,12 @@ def reached():
             graph.inputs, graph.outputs, graphc.Mode("py", "fast_run"), on_unused_input="ignore"
         )
         nodes = toposort(graph.outputs + graph.derivatives) + rewritten.maker.fgraph.toposort()
-        ops.update(node.op for node in nodes)
+        results = graph.outputs + graph.derivatives
+        placed = graphc.FunctionGraph(
+            [x for x in graph_inputs(results) if not isinstance(x, graphc.Constant)], results
+        )
+        place_on_gpu(placed, len(placed.inputs), [False] * len(results))
+        ops.update(node.op for node in nodes + placed.toposort())
     return ops
 
 
@@ -42,8 +49,11 @@ def built_in_op_classes():
         subclasses = pending.pop().__subclasses__()
         found.update(subclasses)
         pending += subclasses
-    # A Variadic is never in a graph: it builds a chain of Elemwise nodes.
-    return {cls for cls in found if cls.__module__.startswith("graphc.")} - {Variadic}
+    own = {
+        cls for cls in found if cls.__module__.startswith(("graphc.ops", "graphc.loops", "graphc.backends"))
+    }
+    # These two are never in a graph: they build other Elemwise nodes.
+    return own - {Variadic, type(true_div)}
 
 
 def test_cases_reach_every_op_class(reached):

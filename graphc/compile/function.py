@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from graphc.backends.c.function import NativeFunction
 from graphc.backends.profile import Profile
+from graphc.backends.python import NumPyFunction
 from graphc.backends.request import Request
 from graphc.compile.copying import Copyable
 from graphc.compile.interface import In, Out, close_graph
@@ -157,17 +157,15 @@ class Function(Copyable):
         self._defaults[position] = self.maker.convert(position, value)
 
     def c_source(self) -> str:
-        """The generated C: one function for each kernel."""
-        if not isinstance(self._linked, NativeFunction):
+        """The generated C: one function for each kernel. On a GPU it is CUDA."""
+        if isinstance(self._linked, NumPyFunction):
             raise ValueError("This function runs on NumPy, and has no C. Compile it with mode='FAST_RUN'.")
         return self._linked.source()
 
     @property
     def python_nodes(self) -> list[Apply]:
         """The nodes that run in Python, through `perform`. A wholly native function has none."""
-        return list(
-            self._linked.callbacks if isinstance(self._linked, NativeFunction) else self._linked.nodes
-        )
+        return list(self._linked.nodes if isinstance(self._linked, NumPyFunction) else self._linked.callbacks)
 
     def get_shared(self) -> list[SharedVariable]:
         """The shared variables that the function reads or updates."""

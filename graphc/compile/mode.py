@@ -1,6 +1,7 @@
 """A mode chooses a backend and the rewrites."""
 
 import copy
+import importlib
 from typing import Any, Self
 
 from graphc.backends.c.function import NativeFunction
@@ -49,7 +50,17 @@ class Mode:
 
     def link(self, request: Request) -> Any:
         """The function of this mode's backend."""
+        if self.uses_gpu():
+            return importlib.import_module("graphc.backends.cuda.function").GpuFunction(request)
         return NumPyFunction(request) if self.linker == "py" else NativeFunction(request)
+
+    def uses_gpu(self) -> bool:
+        """Whether a function made now runs on a GPU: by the tag "gpuarray", or by `config.device`."""
+        if "gpuarray" in self.optimizer.exclude:
+            return False
+        if "gpuarray" in self.optimizer.include and self.linker == "py":
+            raise ValueError("A mode that runs on NumPy cannot include 'gpuarray'. Start from FAST_RUN.")
+        return self.linker == "c" and ("gpuarray" in self.optimizer.include or config.device != "cpu")
 
     def _with(self, optimizer: Query) -> Self:
         changed = copy.copy(self)

@@ -51,6 +51,14 @@ class FunctionGraph:
         readers = list(self.clients.get(old, ()))
         if old is new or not readers:
             return
+        self._redirect(readers, old, new)
+
+    def change_input(self, reader: Any, position: int, new: Variable) -> None:
+        """Makes one input of a node, or with "output" one output of the graph, read `new`."""
+        old = (self.outputs if reader == "output" else reader.inputs)[position]
+        self._redirect([(reader, position)], old, new)
+
+    def _redirect(self, readers: Sequence[Client], old: Variable, new: Variable) -> None:
         self._import(new)
         for reader, position in readers:
             (self.outputs if reader == "output" else reader.inputs)[position] = new

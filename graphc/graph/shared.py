@@ -8,8 +8,39 @@ from typing import Any
 import numpy as np
 
 from graphc.graph.basic import Generic, Variable
+from graphc.graph.late import late
 from graphc.graph.tensor import Tensor
 from graphc.graph.tensor_type import TensorType
+
+#: DLPack's codes for a GPU's memory: plain, and managed.
+_DLPACK_CUDA = 2, 13
+
+
+class OnDevice:
+    """The base of a backend's arrays that lie in a device's memory."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    def get(self) -> np.ndarray:
+        """A copy on the host."""
+        raise NotImplementedError
+
+    def _lend(self) -> "OnDevice":
+        """The array itself, which is from now on the user's too."""
+        raise NotImplementedError
+
+    def _copy(self) -> "OnDevice":
+        raise NotImplementedError
+
+
+def is_device_array(value: Any) -> bool:
+    """Whether `value` is an array on a GPU, of any library."""
+    if isinstance(value, OnDevice | np.ndarray):
+        return isinstance(value, OnDevice)
+    if hasattr(value, "__dlpack_device__"):
+        return value.__dlpack_device__()[0] in _DLPACK_CUDA
+    return hasattr(value, "__cuda_array_interface__")
 
 
 class Container:
@@ -26,12 +57,16 @@ class Container:
 
     @property
     def value(self) -> Any:
-        """The stored value. A new one must pass the type's filter."""
-        return self.storage[0]
+        """The stored value, or a copy of one that lies on a device. A new one must pass the type's filter."""
+        value = self.storage[0]
+        return value.get() if isinstance(value, OnDevice) else value
 
     @value.setter
     def value(self, value: Any) -> None:
-        filtered = self.type.filter(value, strict=self.strict, allow_downcast=self.allow_downcast)
+        if isinstance(self.type, TensorType) and is_device_array(value):
+            filtered = late.on_device(value, self.type)
+        else:
+            filtered = self.type.filter(value, strict=self.strict, allow_downcast=self.allow_downcast)
         with self.lock:
             self.storage[0] = filtered
 
@@ -66,7 +101,12 @@ class SharedVariable(Variable):
         return twin
 
     def get_value(self, borrow: bool = False, return_internal_type: bool = False) -> Any:
-        """A copy of the value, or with `borrow` the stored object itself."""
+        """A copy of the value, or with `borrow` the stored object itself.
+
+        A value on a GPU is copied to the host, unless `return_internal_type` asks for a device array.
+        """
+        if isinstance(value := self.container.storage[0], OnDevice):
+            return (value if borrow else value._copy())._lend() if return_internal_type else value.get()
         return self.container.value if borrow else copy.deepcopy(self.container.value)
 
     def set_value(self, new_value: Any, borrow: bool = False) -> None:
@@ -85,6 +125,8 @@ class TensorSharedVariable(Tensor, SharedVariable):
 def _own_copy(value: Any) -> Any:
     if isinstance(value, Variable):
         raise TypeError(f"A shared variable holds a value, not the symbolic variable {value}.")
+    if is_device_array(value):
+        return late.on_device(value)._copy()
     return value.copy(order="C") if isinstance(value, np.ndarray) else copy.deepcopy(value)
 
 
@@ -111,9 +153,12 @@ def shared(
     for constructor in shared_constructors:
         if variable := constructor(value, name, strict, allow_downcast):
             return variable
-    if not isinstance(value, np.ndarray | np.generic | int | float | complex):
+    if is_device_array(value):
+        array = late.on_device(value)
+    elif isinstance(value, np.ndarray | np.generic | int | float | complex):
+        array = np.asanyarray(value)
+    else:
         return SharedVariable(name, Generic(), value, strict, allow_downcast)
-    array = np.asanyarray(value)
     if broadcastable is None and shape is None:
         shape = (None,) * array.ndim
     type = TensorType(array.dtype, broadcastable, shape=shape)

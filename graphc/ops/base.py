@@ -152,7 +152,7 @@ class Inference(Builder):
             node = variable.owner
             if isinstance(variable, TensorConstant):
                 array = self.literal(variable.data)
-            elif depth and node is not None and isinstance(node.op, TensorOp) and _may_be_shape(variable):
+            elif depth and node is not None and isinstance(node.op, TensorOp) and may_be_shape(variable):
                 array = self.lower(node.op, node.inputs, depth - 1)[variable.index]
             else:
                 array = self.declare(variable)
@@ -161,7 +161,8 @@ class Inference(Builder):
         return self.arrays[variable]
 
 
-def _may_be_shape(variable: Any) -> bool:
+def may_be_shape(variable: Any) -> bool:
+    """Whether a variable is a few integers, as an extent or a shape is."""
     if not isinstance(variable, Tensor):
         return False
     is_small = variable.ndim == 0 or (variable.ndim == 1 and variable.type.shape[0] in range(FOLLOWED_SIZE))

@@ -2,7 +2,7 @@
 
 from graphc.testing.compare import WrongValue, assert_allclose
 from graphc.testing.gradients import GradientError, verify_grad
-from graphc.testing.op_checker import BACKENDS, check_op
+from graphc.testing.op_checker import BACKENDS, available_backends, check_op
 from graphc.testing.seeds import fetch_seed, seed_rng
 from graphc.testing.shapes import InferShapeTester
 
@@ -12,6 +12,7 @@ __all__ = [
     "InferShapeTester",
     "WrongValue",
     "assert_allclose",
+    "available_backends",
     "check_op",
     "fetch_seed",
     "seed_rng",

@@ -1,5 +1,6 @@
 """The one checker of Ops: values, shapes and derivatives, on each backend."""
 
+import importlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ from graphc.autodiff.forward import Rop
 from graphc.autodiff.reverse import Lop
 from graphc.compile.function import function
 from graphc.compile.mode import Mode
+from graphc.config import change_flags
 from graphc.graph.basic import as_list
 from graphc.graph.dtypes import float_dtypes
 from graphc.graph.tensor_type import TensorType
@@ -22,12 +24,22 @@ from graphc.testing.shapes import check_infer_shape
 
 _PLAIN = Mode("py", None)
 _REWRITTEN = Mode("py", "fast_run")
+_COMPILED = Mode("c", None), Mode("c", "fast_run")
 
 #: For each backend that `check_op` runs on: its mode without rewrites, and with them.
 BACKENDS: dict[str, tuple[Mode, ...]] = {
     "numpy": (_PLAIN, _REWRITTEN),
-    "native": (Mode("c", None), Mode("c", "fast_run")),
+    "native": tuple(mode.excluding("gpuarray") for mode in _COMPILED),
+    "emulator": tuple(mode.including("gpuarray") for mode in _COMPILED),
+    "cuda": tuple(mode.including("gpuarray") for mode in _COMPILED),
 }
+
+
+def available_backends() -> list[str]:
+    """The names of `BACKENDS`, without "cuda" where there is no GPU."""
+    with change_flags({"cuda.emulate": False}):
+        has_gpu = importlib.import_module("graphc.backends.cuda").is_available()
+    return [name for name in BACKENDS if has_gpu or name != "cuda"]
 
 
 @dataclass(frozen=True)
@@ -64,7 +76,7 @@ def check_op(
 ) -> None:
     """Raises WrongValue unless `build(*variables)` is right at the arrays `values` and at those in `also`.
 
-    Values: on each of `backends` (by default all of `BACKENDS`), with and without rewrites, the results
+    Values: on each of `backends` (by default all that can run here), with and without rewrites, the results
     equal `reference(*arrays)` and the arguments stay unchanged. Both functions give one result or a list.
     `dtype` is that of the results, or one for each. Integers must be exact; `rtol` and `atol` are 1e-11 for
     float64, 1e-5 where a float32 takes part and 1e-2 where a float16 does.
@@ -89,9 +101,10 @@ def check_op(
     for sample in samples:
         checker.add(sample, reference)
     checker.check_shapes()
-    for name in BACKENDS if backends is None else backends:
+    for name in available_backends() if backends is None else backends:
         for mode in BACKENDS[name]:
-            checker.check_mode(mode)
+            with change_flags({"cuda.emulate": name == "emulator"}):
+                checker.check_mode(mode)
 
 
 class _Level:

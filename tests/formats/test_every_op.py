@@ -16,6 +16,8 @@ from graphc.graph.traversal import toposort
 from graphc.loops.body import GraphOp
 from graphc.ops.elemwise import Variadic
 from graphc.ops.from_function import FromFunctionOp
+from graphc.ops.math import true_div
+from graphc.ops.user_scalar import PythonElemwise
 from tests.cases import all_cases
 
 CASES = all_cases()
@@ -85,8 +87,8 @@ def test_every_built_in_op_class_has_a_stable_name():
             c for c in cls.__subclasses__() if c.__module__.startswith(("graphc.ops", "graphc.loops"))
         ]
     bases = {base for cls in found for base in cls.__bases__}
-    # A Variadic is never in a graph, and the other holds a Python function.
-    assert found - bases - NAMES.keys() - {Variadic, FromFunctionOp} == set()
+    # The first two are never in a graph, and the others hold a Python function.
+    assert found - bases - NAMES.keys() - {Variadic, type(true_div), FromFunctionOp, PythonElemwise} == set()
 
 
 def test_the_names_and_fields_are_those_of_the_manual():

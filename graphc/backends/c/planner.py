@@ -9,7 +9,7 @@ from graphc.backends.planning import Planner, plan
 from graphc.backends.program import Alias, Allocate, Assign, Program, Release, Repeat
 from graphc.backends.work import Block, Call, Loop
 from graphc.graph.fgraph import FunctionGraph
-from graphc.ir import Array, Expr, product
+from graphc.ir import Array, product
 from graphc.ir.expr import walk
 from graphc.ir.polynomial import ZERO
 
@@ -49,7 +49,7 @@ def _pack_weights(loop: Loop) -> list[Call]:
     """Lets each product whose right operand all steps share read it packed. Returns the calls that pack."""
     in_body = set(loop.body.items)
     changing = {*loop.states, *[array for item in in_body for array in item.writes()]}
-    packings: dict[tuple[Array | Expr, ...], Call] = {}
+    packings: dict[tuple[object, ...], Call] = {}
     for call in loop.body.items:
         if not isinstance(call, Call) or not is_row_product(call, loop.counter):
             continue

@@ -13,8 +13,10 @@ VALUES = np.arange(12.0).reshape(3, 4)
 @pytest.fixture
 def plans(monkeypatch):
     """The graphs that are planned from now on."""
-    planned, plan = [], native.plan
-    monkeypatch.setattr(native, "plan", lambda graph, updated: planned.append(graph) or plan(graph, updated))
+    planned, plan = [], native.plan_for_c
+    monkeypatch.setattr(
+        native, "plan_for_c", lambda graph, updated: planned.append(graph) or plan(graph, updated)
+    )
     return planned
 
 

@@ -1,0 +1,151 @@
+"""NVRTC and cuBLAS, through their C interfaces.
+
+CuPy wraps both, but its NVRTC cannot be tested without the rest of it, and its cuBLAS refuses to be captured
+in a CUDA graph. These are the same library files that CuPy loads.
+"""
+
+import concurrent.futures
+import ctypes
+import functools
+import importlib
+import uuid
+from collections.abc import Sequence
+from ctypes import POINTER, byref, c_char_p, c_int, c_longlong, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any
+
+from graphc.backends.c.toolchain import CompileError, core_count, digest
+from graphc.backends.cuda.devices.base import INCLUDES, Gemm, GpuError, Source
+
+INSTALL = 'Install the extra "cuda" for CUDA 12, or "cuda13".'
+#: A value has the same bits in every kernel only if the compiler fuses nothing by itself.
+_OPTIONS = ["--fmad=false", "--device-as-default-execution-space", "--std=c++17", "--disable-warnings"]
+
+_OPERAND = [c_void_p, c_int]
+_SHAPE = [c_void_p, c_int, c_int, c_int, c_int, c_int]
+_STRIDED = [*_OPERAND, c_longlong]
+#: The parameters of each function. All return a status, which is 0 for success.
+SIGNATURES: dict[str, dict[str, list[Any]]] = {
+    "nvrtc": {
+        "nvrtcVersion": [POINTER(c_int), POINTER(c_int)],
+        "nvrtcCreateProgram": [POINTER(c_void_p), c_char_p, c_char_p, c_int, c_void_p, c_void_p],
+        "nvrtcCompileProgram": [c_void_p, c_int, POINTER(c_char_p)],
+        "nvrtcGetProgramLogSize": [c_void_p, POINTER(c_size_t)],
+        "nvrtcGetProgramLog": [c_void_p, c_char_p],
+        "nvrtcGetCUBINSize": [c_void_p, POINTER(c_size_t)],
+        "nvrtcGetCUBIN": [c_void_p, c_char_p],
+        "nvrtcDestroyProgram": [POINTER(c_void_p)],
+    },
+    "cublas": {
+        "cublasCreate_v2": [POINTER(c_void_p)],
+        "cublasSetStream_v2": [c_void_p, c_void_p],
+        "cublasSetWorkspace_v2": [c_void_p, c_void_p, c_size_t],
+        **{f"cublas{t}gemm_v2": [*_SHAPE, c_void_p, *_OPERAND * 2, c_void_p, *_OPERAND] for t in "SD"},
+        **{
+            f"cublas{t}gemmStridedBatched": [*_SHAPE, c_void_p, *_STRIDED * 2, c_void_p, *_STRIDED, c_int]
+            for t in "SD"
+        },
+    },
+}
+
+
+@functools.cache
+def load_library(name: str) -> Any:
+    """One of NVIDIA's libraries, from a wheel or from the system."""
+    try:
+        path = importlib.import_module("cuda.pathfinder").load_nvidia_dynamic_lib(name).abs_path
+        library = ctypes.CDLL(path)
+    except (ImportError, OSError, RuntimeError) as error:
+        raise GpuError(f"Cannot load NVIDIA's library {name}. {INSTALL} ({error})") from error
+    for function, parameters in SIGNATURES[name].items():
+        getattr(library, function).argtypes = parameters
+    return library
+
+
+def compile_cubin(text: str, architecture: str) -> bytes:
+    """The machine code of a CUDA file, for an architecture such as "sm_90"."""
+    nvrtc, program = load_library("nvrtc"), c_void_p()
+    options = [*_OPTIONS, f"--gpu-architecture={architecture}"]
+    options += [f"--include-path={folder}" for folder in (*INCLUDES, INCLUDES[0] / "nvrtc")]
+
+    def fetch(what: str) -> bytes:
+        getattr(nvrtc, f"nvrtcGet{what}Size")(program, byref(size := c_size_t()))
+        getattr(nvrtc, f"nvrtcGet{what}")(program, buffer := ctypes.create_string_buffer(size.value))
+        return buffer.raw
+
+    if status := nvrtc.nvrtcCreateProgram(byref(program), text.encode(), b"kernel.cu", 0, None, None):
+        raise CompileError(f"NVRTC cannot start, with the status {status}.")
+    try:
+        encoded = (c_char_p * len(options))(*[option.encode() for option in options])
+        if status := nvrtc.nvrtcCompileProgram(program, len(options), encoded):
+            log = fetch("ProgramLog").rstrip(b"\0").decode(errors="replace")
+            raise CompileError(f"NVRTC failed for {architecture}, with the status {status}:\n{log[-4000:]}")
+        return fetch("CUBIN")
+    finally:
+        nvrtc.nvrtcDestroyProgram(byref(program))
+
+
+@functools.cache
+def compiler_identity() -> str:
+    """A name for all that decides a kernel's machine code, besides its text and the architecture."""
+    load_library("nvrtc").nvrtcVersion(byref(major := c_int()), byref(minor := c_int()))
+    headers = [path.read_bytes() for folder in INCLUDES for path in sorted(folder.rglob("*.h"))]
+    return digest(f"{major.value}.{minor.value}", *_OPTIONS, *headers)
+
+
+def cached_cubins(sources: Sequence[Source], architecture: str, cache_dir: str) -> list[bytes]:
+    """The machine code of each kernel. Those that the cache lacks are compiled, on all cores."""
+    folder = Path(cache_dir, f"{architecture}_{compiler_identity()}")
+    Path(cache_dir).mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
+
+    def cubin(source: Source) -> bytes:
+        path = folder / f"{source.name}.cubin"
+        if not path.exists():
+            # A file enters the cache whole, so processes need no lock.
+            draft = folder / f"building-{uuid.uuid4()}"
+            draft.write_bytes(compile_cubin(source.text, architecture))
+            draft.replace(path)
+        return path.read_bytes()
+
+    with concurrent.futures.ThreadPoolExecutor(core_count()) as pool:
+        return list(pool.map(cubin, sources))
+
+
+class Blas:
+    """A cuBLAS handle on the current device. Its default math mode keeps the full precision of float32."""
+
+    #: What NVIDIA recommends for Hopper. With memory of its own, cuBLAS allocates none during a capture.
+    WORKSPACE_BYTES = 32 << 20
+
+    def __init__(self, workspace: Any) -> None:
+        self._library, self._handle, self._workspace = load_library("cublas"), c_void_p(), workspace
+        self._stream: int | None = None
+        self._check(self._library.cublasCreate_v2(byref(self._handle)))
+
+    def gemm(self, addresses: Sequence[int], product: Gemm, stream: int) -> None:
+        """Queues a product on `stream`."""
+        library, handle, (a, b, c) = self._library, self._handle, addresses
+        if stream != self._stream:
+            # Setting the stream resets the workspace.
+            self._check(library.cublasSetStream_v2(handle, stream))
+            self._check(library.cublasSetWorkspace_v2(handle, self._workspace.ptr, self.WORKSPACE_BYTES))
+            self._stream = stream
+        dtype, batch, m, n, k, left, right = product
+        letter, number = ("S", ctypes.c_float) if dtype == "float32" else ("D", ctypes.c_double)
+        head = handle, int(left.is_transposed), int(right.is_transposed), m, n, k, byref(number(1))
+        beta = byref(number(0))
+        if batch == 1:
+            function = getattr(library, f"cublas{letter}gemm_v2")
+            self._check(function(*head, a, left.leading, b, right.leading, beta, c, m))
+        else:
+            function = getattr(library, f"cublas{letter}gemmStridedBatched")
+            operands = a, left.leading, left.stride, b, right.leading, right.stride
+            self._check(function(*head, *operands, beta, c, m, m * n, batch))
+
+    @staticmethod
+    def _check(status: int) -> None:
+        if status == 3:
+            raise MemoryError("cuBLAS cannot allocate memory on the GPU. Work in smaller batches.")
+        if status:
+            raise GpuError(f"cuBLAS failed with the status {status}.")

@@ -1,0 +1,1 @@
+"""From the stages of a block to CUDA kernels."""

@@ -1,0 +1,50 @@
+"""Stores whose positions may meet in one element, as those at a user's indices do."""
+
+from graphc import ir
+from graphc.backends.inlining import reorder
+from graphc.backends.work import Block, Stage, Work
+from graphc.ir import Array, Expr, polynomial
+from graphc.ir.array import flat_offset
+from graphc.ir.polynomial import ZERO
+from graphc.ir.scalar import substitute
+
+
+def contested_axes(stage: Stage) -> list[Expr]:
+    """The loops of which two turns may write the same element."""
+
+    def is_apart(axis: Expr) -> bool:
+        lines = [polynomial.linear_part(i, axis) for i in stage.at if i.axes == {axis} and not i.has_loads]
+        return any(line is not None and line[0] is not ZERO for line in lines)
+
+    return [axis for axis in stage.axes if not is_apart(axis)]
+
+
+def order_stores(block: Block) -> None:
+    """Lets the last store to an element win, as on the host: all that meet there store its value."""
+    items: list[Work] = []
+    for item in block.items:
+        if isinstance(item, Stage) and item.kind == "patch" and not item.combiner:
+            contested = contested_axes(item)
+            items += _elect(block, item, contested) if item.value.axes.intersection(contested) else []
+        items.append(item)
+    block.items = items
+
+
+def _elect(block: Block, stage: Stage, contested: list[Expr]) -> list[Stage]:
+    """The stages that find the last turn for each element. `stage` then takes its value from that turn."""
+    axes = set(contested).union(*[index.axes for index in stage.at if index.axes.intersection(contested)])
+    dimensions = [d for d, index in enumerate(stage.at) if index.axes and index.axes <= axes]
+    winners = Array([block.shape(stage.target)[d] for d in dimensions], "int64")
+    at, extents = tuple(stage.at[d] for d in dimensions), [axis.args[0] for axis in contested]
+    turn = ir.cast(flat_offset(contested, extents), "int64")
+    stages = []
+    for value, combiner in (ir.constant(0, "int64"), None), (turn, "max"):
+        stages.append(
+            Stage("patch", winners, (), at, value, combiner, after=stage.after, sources=stage.sources)
+        )
+        reorder(stages[-1], [axis for axis in stage.axes if axis in axes])
+    rest, last = ir.index(winners[at]), {}
+    for axis, extent in zip(contested[:0:-1], extents[:0:-1]):
+        rest, last[axis] = rest // extent, rest % extent
+    stage.value = substitute(stage.value, last | {contested[0]: rest})
+    return stages
