@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark test-gpu benchmark-gpu
 
 demo: $(VENV)/.has-demo
 	$(BIN)/python examples/lenet.py $(ARGS)
@@ -21,6 +21,15 @@ lint: $(VENV)/.has-lint
 
 benchmark: $(VENV)/.has-benchmarks
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+# These two need a GPU. The first line of the first fails without one, where pytest would only emulate.
+test-gpu: $(VENV)/.has-test $(VENV)/.has-cuda
+	$(BIN)/python -c "from graphc.backends.cuda.devices import current_device; current_device()"
+	$(BIN)/python -m pytest -n 4 -k "cuda and not emulator" $(ARGS)
+
+benchmark-gpu: $(VENV)/.has-benchmarks $(VENV)/.has-cuda
+	$(INSTALL) "jax[cuda12]"
+	$(BIN)/python benchmarks/run.py --device cuda --systems graphc jax torch $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit("graphc needs Python 3.11 or newer: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'

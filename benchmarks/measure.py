@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import resource
 import statistics
 import sys
 import time
@@ -9,7 +10,7 @@ import timeit
 from pathlib import Path
 
 import numpy as np
-from workloads import WORKLOADS, Task
+from workloads import DEVICE, WORKLOADS, Task
 
 #: Each system's module, and the function in it that builds a workload.
 SYSTEMS = {
@@ -31,25 +32,43 @@ def seconds_per_call(run):
     return statistics.median(timer.repeat(ROUNDS, calls)) / calls
 
 
+def waiting(build, wait):
+    """`build` for a GPU, where a call ends only when the device has done its work."""
+
+    def build_waiting(*arguments):
+        queue_work, read_variables = build(*arguments)
+        return lambda: (queue_work(), wait())[0], read_variables
+
+    return build_waiting
+
+
+def peak_megabytes():
+    """The most memory that this process has had so far."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e6 if sys.platform == "darwin" else 1e6 / 1024
+    )
+
+
 def first_call(build, formula, task, inputs):
     """The function that does the task, its first results, and the seconds until they came."""
     start = time.perf_counter()
     run, read_variables = build(formula, task, inputs)
     results = run()
     first = time.perf_counter() - start
-    results = [np.asarray(result).copy() for result in results]
+    results = [np.asarray(result.cpu() if hasattr(result, "cpu") else result).copy() for result in results]
     if task is Task.STEP:
         results += [np.asarray(new) - old for new, old in zip(read_variables(), inputs.variables)]
     return run, results, first
 
 
 def measure(build, formula, workload, sizes):
-    """The results to compare, the seconds to the first result, and the seconds that a later call takes."""
+    """The results to compare, and the figures."""
+    before = peak_megabytes()
     run, results, first = first_call(build, formula, workload.task, workload.inputs(sizes))
-    call = seconds_per_call(run)
+    figures = {"first": first, "call": seconds_per_call(run), "memory": peak_megabytes() - before}
     if workload.is_deep:
         _, results, _ = first_call(build, formula, workload.task, workload.exact_inputs(sizes))
-    return results, first, call
+    return results, figures
 
 
 def main(system, folder, sizes, *names):
@@ -63,11 +82,12 @@ def main(system, folder, sizes, *names):
             if not hasattr(module, name):
                 raise NotImplementedError(f"{module_name}.py has no such formula.")
             build, formula = getattr(module, builder), getattr(module, name)
-            results, first, call = measure(build, formula, workload, json.loads(sizes))
+            build = build if DEVICE == "cpu" else waiting(build, module.wait)
+            results, figures = measure(build, formula, workload, json.loads(sizes))
         except NotImplementedError as reason:
             print(f"  left out: {reason}", file=sys.stderr)
         else:
-            np.savez(Path(folder, name), *results, first=first, call=call, version=module.VERSION)
+            np.savez(Path(folder, name), *results, **figures, version=module.VERSION)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
 """Times graphc beside JAX and PyTorch, checks that their results are equal, and prints a Markdown table.
 
 Each system runs in a process of its own, with an empty compile cache. So its first workload also pays for
-whatever it builds once.
+whatever it builds once. A whole network has a process to itself, so that its peak memory shows.
 """
 
 import argparse
+import importlib
 import json
 import os
 import statistics
@@ -14,6 +15,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+import limits
 import numpy as np
 from measure import SYSTEMS
 from workloads import SUITES, WORKLOADS
@@ -32,6 +34,8 @@ class Measurement(NamedTuple):
 
     call: float
     first: float
+    #: By how many megabytes the process's peak has grown since the system was imported.
+    memory: float
     version: str
     results: list[np.ndarray]
 
@@ -43,20 +47,26 @@ def run_system(system, names, options, folder):
         "GRAPHC_CACHE_DIR": str(folder / "cache"),
         "TORCHINDUCTOR_CACHE_DIR": str(folder / "cache"),
         "JAX_ENABLE_COMPILATION_CACHE": "false",
-        "JAX_PLATFORMS": "cpu",
+        "JAX_PLATFORMS": options.device,
+        "BENCHMARK_DEVICE": options.device,
     }
-    folder.mkdir()
+    folder.mkdir(parents=True)
     python = sys.executable if system == "graphc" else options.python
     script, sizes = Path(__file__).with_name("measure.py"), json.dumps(dict(options.size))
-    command = [python, script, system, folder, sizes, *names]
-    return subprocess.run(command, env=os.environ | settings, stdout=sys.stderr).returncode == 0
+    deep = [name for name in names if WORKLOADS[name].is_deep]
+    groups = [[name for name in names if name not in deep], *[[name] for name in deep]]
+    commands = [[python, script, system, folder, sizes, *group] for group in groups if group]
+    return not any(
+        subprocess.run(c, env=os.environ | settings, stdout=sys.stderr).returncode for c in commands
+    )
 
 
-def read(path):
-    """The measurement in a file of `measure.py`."""
-    with np.load(path) as file:
-        results = [file[key] for key in file.files if key.startswith("arr_")]
-        return Measurement(float(file["call"]), float(file["first"]), str(file["version"]), results)
+def read(paths):
+    """The medians of the measurements in some files of `measure.py`."""
+    files = [dict(np.load(path)) for path in paths]
+    figures = [statistics.median(float(file[key]) for file in files) for key in ("call", "first", "memory")]
+    results = [array for key, array in files[0].items() if key.startswith("arr_")]
+    return Measurement(*figures, str(files[0]["version"]), results)
 
 
 def equal(results, expected):
@@ -67,21 +77,27 @@ def equal(results, expected):
     )
 
 
-def print_table(names, systems, scratch):
+def read_all(names, systems, scratch):
+    """For each workload, the measurement of each system that has run it."""
+    paths = {
+        (name, system): sorted(scratch.glob(f"{system}/*/{name}.npz")) for name in names for system in systems
+    }
+    return {name: {s: read(paths[name, s]) for s in systems if paths[name, s]} for name in names}
+
+
+def print_table(rows, systems):
     """Prints the table, and tells whether every result equals that of the first peer."""
     print("| workload | " + " | ".join(systems) + " | fastest peer / graphc |")
     print("|---" + "|--:" * (len(systems) + 1) + "|")
     ratios, versions, all_equal = [], {}, True
-    for name in names:
-        paths = {system: scratch / system / f"{name}.npz" for system in systems}
-        row = {system: read(path) for system, path in paths.items() if path.exists()}
+    for name, row in rows.items():
         peers = [measured for system, measured in row.items() if system != "graphc"]
         wrong = [system for system in row if peers and not equal(row[system].results, peers[0].results)]
         cells = dict.fromkeys([*systems, "ratio"], "-")
         for system, measured in row.items():
-            cells[system] = f"{measured.call * 1e6:,.1f} ({measured.first:.2f})" + " DIFFERS" * (
-                system in wrong
-            )
+            cells[system] = f"{measured.call * 1e6:,.1f} ({measured.first:.2f})"
+            cells[system] += f", {measured.memory:,.0f} MB" * (name in SUITES["networks"])
+            cells[system] += " DIFFERS" * (system in wrong)
             versions[system] = measured.version
         if peers and "graphc" in row and not wrong:
             ratios.append(min(peer.call for peer in peers) / row["graphc"].call)
@@ -91,7 +107,7 @@ def print_table(names, systems, scratch):
     print("\nMicroseconds a call, and in brackets seconds to the first result.")
     print("Versions: " + ", ".join(f"{system} {version}" for system, version in versions.items()) + ".")
     if ratios:
-        mean, count = statistics.geometric_mean(ratios), f"{len(ratios)} of {len(names)}"
+        mean, count = statistics.geometric_mean(ratios), f"{len(ratios)} of {len(rows)}"
         print(f"Geometric mean of the ratio over {count} workloads: {mean:.2f}. Lowest: {min(ratios):.2f}.")
     return all_equal
 
@@ -116,6 +132,9 @@ def parse_options():
     parser.add_argument("--size", type=size, action="append", default=[], metavar="NAME=NUMBER")
     parser.add_argument("--python", default=sys.executable, help="the interpreter that has the peers")
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--runs", type=int, default=1, help="of each system; the table has their medians")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="where to draw the ratios")
     options = parser.parse_args()
     names = options.workloads or list(SUITES[options.suite])
     if unknown := [name for name in names if name not in WORKLOADS]:
@@ -133,8 +152,16 @@ def main():
         # JAX has no setting for its threads: it uses the cores that it is given.
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
     with tempfile.TemporaryDirectory() as scratch:
-        failed = [s for s in systems if not run_system(s, names, options, Path(scratch, s))]
-        all_equal = print_table(names, systems, Path(scratch))
+        turns = [
+            (system, Path(scratch, system, str(run))) for run in range(options.runs) for system in systems
+        ]
+        failed = {system for system, folder in turns if not run_system(system, names, options, folder)}
+        rows = read_all(names, systems, Path(scratch))
+    all_equal = print_table(rows, systems)
+    if "graphc" in systems and not options.size:
+        limits.print_shares({name: row["graphc"] for name, row in rows.items() if "graphc" in row}, options)
+    if options.chart:
+        importlib.import_module("chart").draw(rows, options.chart)
     if failed:
         sys.exit(f"{', '.join(failed)} failed: see above. `make benchmark` installs the peers.")
     if not all_equal:

@@ -5,14 +5,17 @@ from types import SimpleNamespace
 
 import networks
 import numpy as np
-from workloads import LEARNING_RATE, Task
+from workloads import DEVICE, LEARNING_RATE, Task
 
 import graphc
 import graphc.tensor as T
 from graphc import nn
+from graphc.backends import cuda
+from graphc.backends.cuda.devices import current_device
 from graphc.tensor.signal.pool import pool_2d
 
 VERSION = graphc.__version__
+graphc.config.device = DEVICE
 
 
 def build(formula, task, inputs):
@@ -37,10 +40,22 @@ def build(formula, task, inputs):
         case Task.STEP:
             pairs = zip(variables, graphc.grad(value, variables))
             updates = [(variable, variable - np.float32(LEARNING_RATE) * slope) for variable, slope in pairs]
-            step = graphc.function(data, [value], updates=updates)
-            return functools.partial(step, *inputs.data), lambda: [v.get_value() for v in variables]
-    function = graphc.function(variables + data + vectors, outputs)
-    return functools.partial(function, *inputs.variables, *inputs.data, *inputs.vectors), None
+            step = graphc.function(data, _staying([value]), updates=updates)
+            return _bound(step, inputs.data), lambda: [v.get_value() for v in variables]
+    function = graphc.function(variables + data + vectors, _staying(outputs))
+    return _bound(function, [*inputs.variables, *inputs.data, *inputs.vectors]), None
+
+
+def _staying(outputs):
+    return outputs if DEVICE == "cpu" else list(map(cuda.gpu_from_host, outputs))
+
+
+def _bound(function, arrays):
+    return functools.partial(function, *(arrays if DEVICE == "cpu" else map(cuda.to_gpu, arrays)))
+
+
+def wait():
+    current_device().synchronize()
 
 
 def call(x, y):

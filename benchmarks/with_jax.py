@@ -12,6 +12,8 @@ from workloads import LEARNING_RATE, Task
 VERSION = jax.__version__
 
 jax.config.update("jax_enable_x64", True)
+# On a GPU the default would round products to 10 bits.
+jax.config.update("jax_default_matmul_precision", "highest")
 # Starting the backend belongs to the import, and not to the first workload.
 jnp.zeros(()).block_until_ready()
 
@@ -49,6 +51,10 @@ def build(formula, task, inputs):
         return [loss]
 
     return step, lambda: variables
+
+
+def wait():
+    """Each call has waited already."""
 
 
 def _windows(size, stride, pad):

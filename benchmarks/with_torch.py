@@ -7,14 +7,17 @@ import networks
 import torch
 import torch.nn.functional as F
 from torch.autograd import grad
-from workloads import LEARNING_RATE, Task
+from workloads import DEVICE, LEARNING_RATE, Task
 
 VERSION = torch.__version__
+# On a GPU the default would round convolutions to 10 bits.
+torch.backends.cudnn.allow_tf32 = False
+wait = torch.cuda.synchronize
 
 
 def build(formula, task, inputs):
     """A function without arguments that does the task once, and one that reads the variables."""
-    variables, data, vectors = ([torch.tensor(array) for array in group] for group in inputs)
+    variables, data, vectors = ([torch.tensor(array, device=DEVICE) for array in group] for group in inputs)
     for variable in variables:
         variable.requires_grad_(task is not Task.VALUE)
     value = functools.partial(formula, *variables, *data)
@@ -37,7 +40,7 @@ def build(formula, task, inputs):
         Task.FORWARD_AND_BACKWARD: forward_and_backward,
         Task.STEP: step,
     }[task]
-    return run, lambda: [variable.detach().numpy() for variable in variables]
+    return run, lambda: [variable.detach().cpu().numpy() for variable in variables]
 
 
 def build_compiled(formula, task, inputs):

@@ -6,11 +6,14 @@ The formulas themselves are in `with_graphc.py`, `with_jax.py` and `with_torch.p
 import enum
 import inspect
 import math
+import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+#: `run.py` tells each system's process where to run: "cpu" or "cuda". Arrays are there before the timing.
+DEVICE = os.environ.get("BENCHMARK_DEVICE", "cpu")
 LEARNING_RATE = 1e-3
 TRANSFORMER_LAYERS, HEADS = 4, 4
 

@@ -1,5 +1,6 @@
 """The benchmarks keep running, and their check of equal results can fail. Nothing here looks at a time."""
 
+import measure
 import numpy as np
 import pytest
 import run
@@ -23,14 +24,27 @@ def test_a_workload_gives_the_same_on_both_backends(name):
     assert run.equal(two_calls("FAST_RUN"), two_calls("FAST_COMPILE"))
 
 
+@pytest.mark.parametrize("name", ["maxpool_gradgrad", "mlp_step", "lstm_step"])
+def test_a_workload_gives_the_same_on_a_gpu(name, gpu, monkeypatch):
+    workload, results = WORKLOADS[name], []
+    for device in "cpu", "cuda":
+        monkeypatch.setattr(with_graphc, "DEVICE", device)
+        build = measure.waiting(with_graphc.build, gpu.synchronize)
+        with graphc.change_flags(device=device):
+            formula = getattr(with_graphc, name)
+            results.append(measure.first_call(build, formula, workload.task, workload.inputs(SMALL))[1])
+    assert run.equal(*results)
+
+
 @pytest.mark.parametrize("result", [[1, 2.01], [1, np.nan], [[1, 2]]])
 def test_a_result_that_differs_is_marked_and_gets_no_ratio(result, tmp_path, capsys):
     for system, results in {"graphc": [[1, 2], result], "jax": [[1, 2], [1, 2]]}.items():
-        (tmp_path / system).mkdir()
+        (tmp_path / system / "0").mkdir(parents=True)
         for name, array in zip(["right", "wrong"], results):
             call = 1e-6 if system == "graphc" else 3e-6
-            np.savez(tmp_path / system / name, array, first=0.5, call=call, version="1")
-    assert not run.print_table(["right", "wrong"], ["graphc", "jax"], tmp_path)
+            np.savez(tmp_path / system / "0" / name, array, first=0.5, memory=1, call=call, version="1")
+    systems = ["graphc", "jax"]
+    assert not run.print_table(run.read_all(["right", "wrong"], systems, tmp_path), systems)
     table = capsys.readouterr().out
     assert "| `right` | 1.0 (0.50) | 3.0 (0.50) | 3.00 |" in table
     assert "| `wrong` | 1.0 (0.50) DIFFERS | 3.0 (0.50) | - |" in table

@@ -16,7 +16,11 @@ import numpy as np
 import pytest
 import scipy.optimize
 import scipy.stats
+from common import adam
 from PIL import Image
+
+import graphc
+import graphc.tensor as T
 
 
 def printed(capsys, *labels):
@@ -193,3 +197,32 @@ def test_newton_cg_converges_in_a_few_steps(capsys):
     newton_cg.main(["--images", "500"])
     steps, norm, accuracy = printed(capsys, "Newton steps", "final gradient norm", "held-out accuracy")
     assert steps < 20 and norm < 1e-6 and accuracy > 80
+
+
+def _lenet_problem(rng):
+    model, images, labels = lenet.LeNet(rng), T.ftensor4(), T.lvector()
+    loss = T.nnet.categorical_crossentropy(model(images), labels).mean()
+    batch = [rng.random((2, 1, 28, 28), "float32"), np.array([3, 7])]
+    return [images, labels], loss, model.weights + model.biases, batch
+
+
+def _lstm_problem(rng):
+    model, passages = char_lstm.CharacterModel(rng, 7, 8), T.lmatrix()
+    return [passages], model.loss(passages), model.parameters, [rng.integers(7, size=(6, 3))]
+
+
+@pytest.mark.parametrize("problem", [_lenet_problem, _lstm_problem])
+def test_a_model_trains_on_a_gpu_as_on_the_host_and_transfers_only_batch_and_loss(problem, gpu):
+    losses = {}
+    for device in "cpu", "cuda":
+        inputs, loss, parameters, batch = problem(np.random.default_rng(0))
+        with graphc.change_flags(device=device, assert_no_cpu_op="raise"):
+            train = graphc.function(inputs, loss, updates=adam(loss, parameters, 1e-4))
+        losses[device] = [train(*batch) for _ in range(3)]
+    np.testing.assert_allclose(losses["cuda"], losses["cpu"], 1e-3)
+    assert losses["cuda"][2] < losses["cuda"][0]
+    before = vars(gpu.statistics).copy()
+    train(*batch)
+    done = {name: count - before[name] for name, count in vars(gpu.statistics).items()}
+    assert done["uploaded_bytes"] == sum(array.nbytes for array in batch)
+    assert (done["downloaded_bytes"], done["replays"]) == (loss.type.filter(0).nbytes, 1)
