@@ -7,6 +7,8 @@ from graphc import sparse, tensor
 from graphc.autodiff.forward import transpose_gradient
 from graphc.compile.function import function
 from graphc.graph.basic import Apply, Variable
+from graphc.graph.drawing import notebook_picture
+from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.late import late
 from graphc.loops.folds import map_sparingly
 from graphc.loops.forward import loop_tangents
@@ -38,5 +40,6 @@ def _on_device(*arguments: Any) -> Any:
 
 late.on_device = _on_device
 
+Variable._repr_svg_ = FunctionGraph._repr_svg_ = notebook_picture  # type: ignore[attr-defined]
 Variable.clients = WhileRewriting("clients", lambda fgraph, x: list(fgraph.clients[x]))  # type: ignore[attr-defined]
 Variable.fgraph = Apply.fgraph = WhileRewriting("fgraph", lambda fgraph, _: fgraph)  # type: ignore[attr-defined]

@@ -28,9 +28,12 @@ def _choice(default: str, *others: str) -> Setting:
     return Setting(default, parse)
 
 
+MODE_NAMES = "Mode", "FAST_RUN", "FAST_COMPILE", "DebugMode", "DEBUG_MODE", "NanGuardMode"
+
+
 def _mode(value: Any) -> Any:
-    if isinstance(value, str) and value not in ("Mode", "FAST_RUN", "FAST_COMPILE"):
-        raise ValueError("choose FAST_RUN, FAST_COMPILE or a Mode object")
+    if isinstance(value, str) and value not in MODE_NAMES:
+        raise ValueError("choose FAST_RUN, FAST_COMPILE, DebugMode, NanGuardMode or a Mode object")
     return value
 
 
@@ -70,6 +73,7 @@ SETTINGS: dict[str, Setting] = {
     "print_test_value": Setting(False, _flag),
     "warn_float64": _choice("ignore", "warn", "raise"),
     "cache_dir": Setting(_default_cache_dir(), lambda path: os.path.expanduser(os.fspath(path))),
+    "cache_megabytes": Setting(2000, _count),
     "cc": Setting(os.environ.get("CC") or "cc"),
     "cflags": Setting(""),
     "threads": Setting(0, _count),

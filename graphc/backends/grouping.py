@@ -4,9 +4,10 @@ It is used twice. Stages that share their outer loops form a launch, which runs 
 stages that share all loops form a kernel.
 """
 
+import heapq
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from graphc.backends.work import Work
 from graphc.ir import Array
@@ -66,5 +67,45 @@ def group(
     order.add_nodes_from(groups)
     order.add_edges_from((joined[a], joined[b]) for a, b in graph.edges if joined[a] is not joined[b])
     place = {item: position for position, item in enumerate(items)}
-    leaders = networkx.lexicographical_topological_sort(order, key=lambda leader: place[groups[leader][-1]])
-    return [groups[leader] for leader in leaders]
+    return _in_order(groups, order, {leader: place[members[-1]] for leader, members in groups.items()})
+
+
+def _in_order(groups: dict[Item, list[Item]], order: Any, place: dict[Item, int]) -> list[list[Item]]:
+    """The groups by their place, except that the last reader of a temporary runs as soon as it can.
+
+    That frees the temporary, and reads it while it is in the cache: a layer's update follows its gradient.
+    """
+    made = {array for members in groups.values() for item in members for array in item.writes()}
+    reads = {
+        leader: {a: None for item in members for a in item.reads() if a in made}
+        for leader, members in groups.items()
+    }
+    readers: dict[Array, set[Item]] = defaultdict(set)
+    for leader, arrays in reads.items():
+        for array in arrays.keys() - {array for item in groups[leader] for array in item.writes()}:
+            readers[array].add(leader)
+    waits, done = dict(order.in_degree), {}
+    ready: list[tuple[bool, int, Item]] = []
+
+    def offer(leader: Item) -> None:
+        is_urgent = any(readers[array] == {leader} for array in reads[leader])
+        if not waits[leader] and (entry := (not is_urgent, place[leader], leader)) not in offered:
+            offered.add(entry)
+            heapq.heappush(ready, entry)
+
+    offered: set[tuple[bool, int, Item]] = set()
+    for leader in groups:
+        offer(leader)
+    while ready:
+        if (leader := heapq.heappop(ready)[2]) in done:
+            continue
+        done[leader] = groups[leader]
+        for array in reads[leader]:
+            readers[array].discard(leader)
+            if len(readers[array]) == 1:
+                offer(*readers[array])
+        for later in order.successors(leader):
+            waits[later] -= 1
+            if not waits[later]:
+                offer(later)
+    return list(done.values())

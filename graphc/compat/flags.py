@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from graphc.compile import DebugMode, NanGuardMode
 from graphc.compile.mode import Mode, predefined_modes
-from graphc.compile.monitoring import DebugMode, NanGuardMode
 from graphc.config import SETTINGS, parse_file, parse_flags
 from graphc.config import config as own
 

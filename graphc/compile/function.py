@@ -1,10 +1,12 @@
 """`function`: from a graph to something to call."""
 
 import atexit
+import contextlib
 import dataclasses
 import functools
+import gc
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from graphc.backends.profile import Profile
@@ -15,6 +17,7 @@ from graphc.compile.interface import In, Out, close_graph
 from graphc.compile.mode import Mode, get_mode
 from graphc.config import config
 from graphc.graph.basic import Apply, as_list
+from graphc.graph.drawing import notebook_picture
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.origin import extend_message
 from graphc.graph.shared import SharedVariable
@@ -167,12 +170,27 @@ class Function(Copyable):
         """The nodes that run in Python, through `perform`. A wholly native function has none."""
         return list(self._linked.nodes if isinstance(self._linked, NumPyFunction) else self._linked.callbacks)
 
+    def _repr_svg_(self) -> str | None:
+        return notebook_picture(self)
+
     def get_shared(self) -> list[SharedVariable]:
         """The shared variables that the function reads or updates."""
         return list(self._shared)
 
     def __repr__(self) -> str:
         return f"<function {self.name}>" if self.name else "<function>"
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes many objects that live to its end. Scanning them would take a third of its time."""
+    if was_enabled := gc.isenabled():
+        gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _timed(run: Callable[..., Any], profile: Profile, *arguments: Any) -> Any:
@@ -220,8 +238,8 @@ def function(
     maker = FunctionMaker(
         declared, [y if isinstance(y, Out) else Out(y) for y in results], get_mode(mode), graph
     )
-    if not profile:
-        return Function(maker, shared, updated, outputs, name)
-    report = Profile(profile if isinstance(profile, str) else name)
-    atexit.register(lambda: report.summary() if report.call_count else None)
-    return Function(maker, shared, updated, outputs, name, report)
+    report = Profile(profile if isinstance(profile, str) else name) if profile else None
+    if report is not None:
+        atexit.register(lambda: report.summary() if report.call_count else None)
+    with _collector_paused():
+        return Function(maker, shared, updated, outputs, name, report)

@@ -1,10 +1,13 @@
 """A mode chooses a backend and the rewrites."""
 
 import copy
+import functools
 import importlib
+import warnings
 from typing import Any, Self
 
 from graphc.backends.c.function import NativeFunction
+from graphc.backends.c.toolchain import NoCompilerError, find_compiler
 from graphc.backends.python import NumPyFunction
 from graphc.backends.request import Request
 from graphc.config import config
@@ -52,7 +55,11 @@ class Mode:
         """The function of this mode's backend."""
         if self.uses_gpu():
             return importlib.import_module("graphc.backends.cuda.function").GpuFunction(request)
-        return NumPyFunction(request) if self.linker == "py" else NativeFunction(request)
+        return (
+            NativeFunction(request)
+            if self.linker == "c" and _has_compiler(config.cc)
+            else NumPyFunction(request)
+        )
 
     def uses_gpu(self) -> bool:
         """Whether a function made now runs on a GPU: by the tag "gpuarray", or by `config.device`."""
@@ -72,6 +79,16 @@ class Mode:
         return f"Mode(linker={self.linker!r}, including={include}, excluding={exclude})"
 
 
+@functools.cache
+def _has_compiler(cc: str) -> bool:
+    try:
+        find_compiler(cc)
+    except NoCompilerError as error:
+        warnings.warn(f"{error} Until then, functions run on NumPy, which is far slower.", stacklevel=2)
+        return False
+    return True
+
+
 FAST_RUN = Mode("c", "fast_run")
 FAST_COMPILE = Mode("py", "fast_compile")
 predefined_modes = {"FAST_RUN": FAST_RUN, "Mode": FAST_RUN, "FAST_COMPILE": FAST_COMPILE}
@@ -83,7 +100,7 @@ def get_mode(mode: Mode | str | None) -> Mode:
     if isinstance(mode, Mode):
         return mode
     if mode not in predefined_modes:
-        raise ValueError(f"There is no mode {mode!r}. Use 'FAST_RUN', 'FAST_COMPILE' or a Mode.")
+        raise ValueError(f"There is no mode {mode!r}. Use one of {', '.join(predefined_modes)}, or a Mode.")
     including = [tag for tag in config.optimizer_including.split(":") if tag]
     excluding = [tag for tag in config.optimizer_excluding.split(":") if tag]
     named = predefined_modes[mode]

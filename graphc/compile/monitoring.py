@@ -90,15 +90,3 @@ class NanGuardMode(MonitorMode):
                     raise AssertionError(
                         f"{fault} detected in {side} {position}.{blame(node.op, node.origin)}"
                     )
-
-
-class DebugMode(NanGuardMode):
-    """Checks each node's results against their types and, with `check_isfinite`, for NaN and infinities.
-
-    Theano's other options have no effect: `testing.check_op` compares the backends.
-    """
-
-    def __init__(
-        self, optimizer: Any = "fast_run", check_isfinite: bool | None = None, **options: Any
-    ) -> None:
-        super().__init__(check_isfinite, check_isfinite, False, optimizer)

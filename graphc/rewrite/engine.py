@@ -43,6 +43,9 @@ def _row(op: Any) -> Any:
     return op.scalar_op if isinstance(op, Elemwise) else op
 
 
+#: Is told of each replacement before it is made: the rule, the old variable and the new one.
+Watcher = Callable[[Rule, Any, Any], None]
+
 RULES: dict[str, Rule] = {}
 
 
@@ -87,12 +90,20 @@ class Query:
 
 
 @checks_suspended()
-def optimize(fgraph: FunctionGraph, query: Query) -> list[tuple[str, str]]:
-    """Rewrites `fgraph` in place. Returns, for each rule that fired, its name and the Op that it replaced."""
+def optimize(
+    fgraph: FunctionGraph,
+    query: Query,
+    watcher: Watcher | None = None,
+    bodies_watcher: Callable[[Apply, Any], None] | None = None,
+) -> list[tuple[str, str]]:
+    """Rewrites `fgraph` in place. Returns, for each rule that fired, its name and the Op that it replaced.
+
+    `bodies_watcher` is told of each node that holds graphs, and of the Op with those rewritten.
+    """
     merges = query.admits(frozenset(["merge", "fast_compile", "fast_run"]))
     inline_graphs(fgraph)
     make_branches_lazy(fgraph)
-    rewriter = _Rewriter(fgraph, merges)
+    rewriter = _Rewriter(fgraph, merges, watcher)
     previous: list[Rule] | None = None
     for stage in STAGES:
         rules = query.rules(stage)
@@ -104,7 +115,10 @@ def optimize(fgraph: FunctionGraph, query: Query) -> list[tuple[str, str]]:
         if isinstance(node.op, GraphOp):
             inner = [FunctionGraph(body.inputs, body.outputs) for body in node.op.bodies]
             rewriter.fired += [entry for graph in inner for entry in optimize(graph, query)]
-            node.op = node.op.with_bodies(*[Body(graph.inputs, graph.outputs) for graph in inner])
+            rewritten = node.op.with_bodies(*[Body(graph.inputs, graph.outputs) for graph in inner])
+            if bodies_watcher:
+                bodies_watcher(node, rewritten)
+            node.op = rewritten
     return rewriter.fired
 
 
@@ -114,8 +128,8 @@ def apply_rules(fgraph: FunctionGraph, rules: list[Rule], merges: bool) -> None:
 
 
 class _Rewriter:
-    def __init__(self, fgraph: FunctionGraph, merges: bool) -> None:
-        self.fgraph, self.merges = fgraph, merges
+    def __init__(self, fgraph: FunctionGraph, merges: bool, watcher: Watcher | None = None) -> None:
+        self.fgraph, self.merges, self.watcher = fgraph, merges, watcher
         self.fired: list[tuple[str, str]] = []
         self.nodes: dict[Hashable, Apply] = {}
         self.constants: dict[Hashable, Constant] = {}
@@ -161,6 +175,8 @@ class _Rewriter:
             for candidate in rules:
                 if changes := self.changes(candidate, node):
                     for old, new in changes:
+                        if self.watcher:
+                            self.watcher(candidate, old, new)
                         self.replace(old, new)
                     self.fired.append((candidate.name, str(node.op)))
                     return

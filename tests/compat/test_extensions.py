@@ -10,7 +10,7 @@ import scipy.special
 import graphc
 import graphc.tensor as T
 from graphc import gof, scalar
-from graphc.compile.monitoring import DebugMode, MonitorMode, NanGuardMode
+from graphc.compile import DebugMode, MonitorMode, NanGuardMode
 from graphc.rewrite.engine import RULES
 from graphc.testing import assert_allclose, check_op
 

@@ -1,13 +1,13 @@
 """Writes a `Program` as the words that the runtime interprets: see runtime/program.h."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from graphc.backends.c.encoded import Encoded, Failure, Register
 from graphc.backends.c.registers import Assembler, Op
-from graphc.backends.c.source import Source, kernel_source
+from graphc.backends.c.source import kernel_source
 from graphc.backends.program import (
     Alias,
     Allocate,
@@ -23,39 +23,10 @@ from graphc.backends.program import (
 )
 from graphc.backends.work import Call, Callback, Check, Read
 from graphc.backends.work import Source as Blamed
-from graphc.graph.basic import Apply
 from graphc.ir import Array, Expr
 from graphc.ir.array import OBJECT
 from graphc.ir.builder import Failures
 from graphc.ir.polynomial import ZERO
-
-
-class Register(int):
-    """In the details of a failure: the number of the register that holds one."""
-
-
-@dataclass
-class Failure:
-    """What to raise when a check fails, for which the code is 0, or when a routine returns a code."""
-
-    errors: Failures
-    details: tuple[Any, ...]
-    source: Blamed
-
-
-@dataclass
-class Encoded:
-    """A program as plain data, without addresses: so it can be cached, unless it has callbacks."""
-
-    #: A dtype's name stands where its address belongs.
-    words: list[Any] = field(default_factory=list)
-    #: Each is a kernel's source, or a routine's name and dtype.
-    functions: list[Source | tuple[str, str]] = field(default_factory=list)
-    constants: list[Any] = field(default_factory=list)
-    failures: list[Failure] = field(default_factory=list)
-    callbacks: list[Apply] = field(default_factory=list)
-    #: For each timer: the function that it times, or None for a callback, and the nodes behind that.
-    timed: list[tuple[int | None, Collection[Blamed]]] = field(default_factory=list)
 
 
 def encode(

@@ -3,16 +3,16 @@
 import array
 import contextlib
 import functools
+import importlib
 import pickle
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
-from graphc.backends.c.encoding import Encoded, Register, encode
+from graphc.backends.c import cache
+from graphc.backends.c.encoded import Encoded, Register, Source, translation_unit
 from graphc.backends.c.library import kernel_name, load_kernels, load_routine, load_runtime
-from graphc.backends.c.planner import plan_for_c
-from graphc.backends.c.source import Source, translation_unit
 from graphc.backends.c.toolchain import Toolchain, current_toolchain
 from graphc.backends.fingerprint import MOST_CONSTANT_BYTES, fingerprint
 from graphc.backends.request import Request
@@ -34,9 +34,9 @@ class NativeFunction:
         #: The nodes that run in Python, through `perform`.
         self.callbacks = encoded.callbacks
         with request.profile.stage("C compiler"):
-            kernels = dict(zip(self.kernels, load_kernels(toolchain, self.kernels)))
+            loaded = dict(zip(self.kernels, load_kernels(toolchain, self.kernels)))
             addresses = [
-                kernels[f] if isinstance(f, Source) else load_routine(toolchain, *f)
+                loaded[f].address if isinstance(f, Source) else load_routine(toolchain, *f)
                 for f in encoded.functions
             ]
         addresses.insert(0, _timers(request, encoded) if request.is_timed else 0)
@@ -51,7 +51,8 @@ class NativeFunction:
             tuple(cells),
             functools.partial(_convert, request),
             functools.partial(_call_back, encoded.callbacks),
-            functools.partial(_fail, encoded),
+            # The callable holds this, and so keeps its kernels loaded.
+            functools.partial(_fail, encoded, loaded),
         )
 
     def source(self) -> str:
@@ -61,24 +62,24 @@ class NativeFunction:
 
 def _encoded(request: Request, toolchain: Toolchain) -> Encoded:
     """The request's program: from the cache, or else planned now."""
-    # The cache is private to its user. A file that is missing or damaged is simply made again.
     with request.profile.stage("cache"):
         name = fingerprint(request)
         path = toolchain.folder / f"program_{name}.pickle"
-        with contextlib.suppress(Exception):
-            if name is not None:
-                return pickle.loads(path.read_bytes())
+        if name is not None and (stored := cache.read(path)) is not None:
+            return pickle.loads(stored)
+    # These are most of the backend, and a cached program starts sooner without them.
+    planner, encoding = (importlib.import_module(f"graphc.backends.c.{m}") for m in ("planner", "encoding"))
     with request.profile.stage("rewrite"):
         fgraph = request.rewritten()
     with request.profile.stage("plan"):
-        program = plan_for_c(fgraph, [request.argument_count + cell for cell in request.updated])
+        program = planner.plan_for_c(fgraph, [request.argument_count + cell for cell in request.updated])
     with request.profile.stage("print"):
-        encoded = encode(
+        encoded = encoding.encode(
             program, request.argument_count, request.updated, request.single, toolchain.vector_bytes
         )
     if name is not None and sum(data.nbytes for data in encoded.constants) <= MOST_CONSTANT_BYTES:
         with contextlib.suppress(OSError):
-            toolchain.publish(path, pickle.dumps(encoded))
+            cache.publish(path, pickle.dumps(encoded))
     return encoded
 
 
@@ -110,7 +111,7 @@ def _call_back(nodes: list[Apply], number: int, operands: list[Any]) -> list[Any
     return [_native_form(output.type, value) for output, value in zip(node.outputs, perform(node, operands))]
 
 
-def _fail(encoded: Encoded, number: int, code: int, registers: bytes) -> NoReturn:
+def _fail(encoded: Encoded, kept_loaded: Any, number: int, code: int, registers: bytes) -> NoReturn:
     if number < 0:
         amount = f"{code:,} bytes" if code > 0 else "working memory"
         raise MemoryError(f"Cannot allocate {amount}. Check the shapes, or work in smaller batches.")

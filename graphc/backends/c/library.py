@@ -7,16 +7,24 @@ import shutil
 import sys
 import sysconfig
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphc.backends.c import lapack
-from graphc.backends.c.source import Source, translation_unit
-from graphc.backends.c.toolchain import FOLDER, LINK_FLAGS, CompileError, Toolchain, core_count, digest
-from graphc.config import config
+from graphc.backends.c import cache, lapack
+from graphc.backends.c.cores import core_count, thread_count
+from graphc.backends.c.encoded import Source, translation_unit
+from graphc.backends.c.toolchain import (
+    FOLDER,
+    LINK_FLAGS,
+    CompileError,
+    Toolchain,
+    digest,
+    surviving_the_cache,
+)
 
 #: A value has the same bits in every kernel only if the compiler fuses and reorders nothing by itself.
 KERNEL_FLAGS = ["-ffp-contract=off", "-fwrapv", "-fno-tree-vectorize", f"-I{FOLDER / 'include'}"]
@@ -28,14 +36,17 @@ _DECLARATIONS = """
     void gc_set_threads(int);
     void gc_set_numpy(intptr_t);
     void gc_make_callable(intptr_t, intptr_t);
-    intptr_t gc_find(const char *, const char *);
+    intptr_t gc_open(const char *);
+    intptr_t gc_find(intptr_t, const char *);
+    void gc_close(intptr_t);
 """
 
 
-def thread_count() -> int:
-    """`config.threads`, or else `OMP_NUM_THREADS`, or else the number of cores."""
-    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(config.threads or (int(asked) if asked.isdigit() else 0) or core_count(), 1024)
+class Loaded:
+    """A function in memory. Its library is unloaded once all of its functions are dropped."""
+
+    def __init__(self, address: int) -> None:
+        self.address = address
 
 
 class Runtime:
@@ -45,7 +56,7 @@ class Runtime:
         if sysconfig.get_config_var("Py_GIL_DISABLED"):
             raise CompileError("The C backend needs a Python that has the GIL. Use mode='FAST_COMPILE' here.")
         path = _runtime_folder(toolchain) / "runtime.so"
-        if not path.exists():
+        if not cache.is_sound(path):
             units = list(map(Unit, _RUNTIME.glob("*.c")))
             _build_library(toolchain, path, units, ahead=routine_units("matmul", "float32"))
         ffi = _declarations(toolchain)
@@ -55,9 +66,13 @@ class Runtime:
         self._library.gc_set_numpy(id(np._core._multiarray_umath._ARRAY_API))  # type: ignore[attr-defined]
         self._library.gc_set_threads(thread_count())
 
-    def find(self, path: Path, name: str) -> int:
-        """The address of a function in a shared library, or 0."""
-        return self._library.gc_find(os.fsencode(path), name.encode())
+    def find(self, path: Path, name: str) -> "Loaded | None":
+        """A function of a shared library, unless that is missing, is damaged or lacks it."""
+        if not cache.is_sound(path) or not (handle := self._library.gc_open(os.fsencode(path))):
+            return None
+        found = Loaded(self._library.gc_find(handle, name.encode()))
+        weakref.finalize(found, self._library.gc_close, handle).atexit = False
+        return found if found.address else None
 
     def bind(self, *items: Any) -> Callable[..., Any]:
         """The native callable for a program: see runtime/entry.c for `items`."""
@@ -69,21 +84,24 @@ class Runtime:
 def _declarations(toolchain: Toolchain) -> Any:
     """cffi's description of the runtime. It is cached as a module, since parsing C takes cffi 0.1 s."""
     path = toolchain.folder / "declarations.py"
-    if not path.exists():
+    if not cache.is_sound(path):
         import cffi  # noqa: PLC0415
 
         ffi = cffi.FFI()
         ffi.cdef(_DECLARATIONS)
         ffi.set_source("declarations", None)
         with toolchain.workshop() as workshop:
-            Path(ffi.compile(workshop)).replace(path)
+            cache.seal(Path(ffi.compile(workshop))).replace(path)
     return runpy.run_path(str(path))["ffi"]
 
 
 _runtimes: list[Runtime] = []
+#: Routines stay loaded for good.
+_routines: list[Loaded] = []
 _loading = threading.Lock()
 
 
+@surviving_the_cache
 def load_runtime(toolchain: Toolchain) -> Runtime:
     """The runtime of this process. The first toolchain that asks builds it."""
     with _loading:
@@ -92,18 +110,21 @@ def load_runtime(toolchain: Toolchain) -> Runtime:
     return _runtimes[0]
 
 
+@functools.cache
+@surviving_the_cache
 def load_routine(toolchain: Toolchain, name: str, dtype: str) -> int:
     """The address of a routine. The library that holds it is built when a program first needs it."""
     runtime, family = load_runtime(toolchain), _first_word(name)
     path = _runtime_folder(toolchain) / (f"{family}_{dtype}.so" if family in _PRODUCTS else "routines.so")
-    if not path.exists() and (units := routine_units(name, dtype)):
+    if not cache.is_sound(path) and (units := routine_units(name, dtype)):
         _build_library(toolchain, path, units)
     if family == "lapack":
         lapack.prepare(path)
-    address = runtime.find(path, f"gc_{name}_{dtype}") or runtime.find(path, f"gc_{name}")
-    if not address:
+    found = runtime.find(path, f"gc_{name}_{dtype}") or runtime.find(path, f"gc_{name}")
+    if found is None:
         raise NotImplementedError(f"The C backend has no routine {name} for {dtype}.")
-    return address
+    _routines.append(found)
+    return found.address
 
 
 class Unit(NamedTuple):
@@ -140,7 +161,7 @@ def _build_library(
 ) -> None:
     """Links `units`. Those that no earlier library has needed are compiled, and with them those `ahead`."""
     objects = {unit: path.with_name(f"{unit.source.stem}_{unit.bits}.o") for unit in [*ahead, *units]}
-    missing = [unit for unit, made in objects.items() if not made.exists()]
+    missing = [unit for unit, made in objects.items() if not cache.is_sound(made)]
     # The tiles take by far the longest, so they start first.
     missing.sort(key=lambda unit: unit.source.stem != "matmul_tiles")
     if missing:
@@ -151,10 +172,10 @@ def _build_library(
         flags = [f"-I{_RUNTIME}", "-ffp-contract=fast", "-c"]
         toolchain.run_all([[*flags, f"-DGC_BITS={u.bits}", u.source, "-o", to] for u, to in drafts.items()])
         for unit, draft in drafts.items():
-            draft.replace(objects[unit])
+            cache.seal(draft).replace(objects[unit])
         draft = Path(workshop, path.name)
         toolchain.run(*LINK_FLAGS, *[objects[unit] for unit in units], "-o", draft, "-pthread", "-lm", "-ldl")
-        draft.replace(path)
+        cache.seal(draft).replace(path)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -163,19 +184,21 @@ def kernel_name(source: Source) -> str:
     return f"kernel_{digest(source.body)}"
 
 
-def load_kernels(toolchain: Toolchain, sources: Sequence[Source]) -> list[int]:
-    """The address of each kernel. Those that the cache lacks are compiled, on all cores."""
+@surviving_the_cache
+def load_kernels(toolchain: Toolchain, sources: Sequence[Source]) -> list[Loaded]:
+    """Each kernel, loaded. Those that the cache lacks are compiled, on all cores."""
 
-    def find(source: Source) -> int:
+    def find(source: Source) -> Loaded | None:
         name = kernel_name(source)
         return load_runtime(toolchain).find(toolchain.folder / f"{name}.so", name)
 
-    if missing := [source for source in sources if not find(source)]:
+    cached = list(map(find, sources))
+    if missing := [source for source, kernel in zip(sources, cached) if kernel is None]:
         _build_kernels(toolchain, missing)
-    addresses = list(map(find, sources))
-    if not all(addresses):
-        raise CompileError(f"A compiled kernel does not load. Does {toolchain.folder} allow running code?")
-    return addresses
+    kernels = [found for source, kernel in zip(sources, cached) if (found := kernel or find(source))]
+    if len(kernels) < len(sources):
+        raise PermissionError(f"a compiled kernel does not load. Does {toolchain.folder} allow running code?")
+    return kernels
 
 
 def _build_kernels(toolchain: Toolchain, sources: Sequence[Source]) -> None:
@@ -191,6 +214,7 @@ def _build_kernels(toolchain: Toolchain, sources: Sequence[Source]) -> None:
             [[*KERNEL_FLAGS, *LINK_FLAGS, file, "-o", file.with_suffix(".so"), "-lm"] for file in files]
         )
         for file, batch in zip(files, batches):
+            cache.seal(file.with_suffix(".so"))
             for source in batch:
                 # Each kernel is cached by its own content: as a link to the library that holds it.
                 entry = Path(workshop, f"{kernel_name(source)}.so")

@@ -1,39 +1,15 @@
-"""The C function of a kernel, and the file around several."""
+"""The C function of a kernel."""
 
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable
-from dataclasses import dataclass
 
+from graphc.backends.c.encoded import Source
 from graphc.backends.c.rows import Row
 from graphc.backends.c.vectors import declaration
 from graphc.backends.expansion import expand
 from graphc.backends.kernel import Kernel
 from graphc.backends.printer import Scope, c_type
-
-
-@dataclass(frozen=True)
-class Source:
-    """A kernel's body, and what must be declared before it."""
-
-    body: str
-    vector_types: frozenset[tuple[str, int]]
-    uses_special_functions: bool
-
-
-def translation_unit(sources: Iterable[tuple[str, Source]]) -> str:
-    """A C file that defines each source under its name."""
-    sources = list(sources)
-    types = {pair for _, source in sources for pair in source.vector_types}
-    types |= {(f"int{dtype[-2:]}", lanes) for dtype, lanes in types if dtype.startswith("float")}
-    lines = ['#include "kernel.h"', *['#include "vectors.h"'] * bool(types)]
-    lines += ['#include "special.h"'] * any(source.uses_special_functions for _, source in sources)
-    lines += ['#include "float16.h"'] * any("_float16" in source.body for _, source in sources)
-    # Floating types build on the integer ones.
-    lines += [declaration(*pair) for pair in sorted(types, key=lambda pair: (pair[0][0] == "f", pair))]
-    lines += [f"\nGC_KERNEL({name}) {{\n{source.body}}}" for name, source in sources]
-    return "\n".join(lines) + "\n"
 
 
 @functools.lru_cache(maxsize=512)
@@ -52,7 +28,12 @@ def kernel_source(kernel: Kernel, vector_bytes: int) -> Source:
         for store in kernel.stores:
             row.printer.store(top, store, row.printer.scalar(top, store.value))
     body = "".join(f"    {line}\n" for line in top.lines)
-    return Source(body, frozenset(row.printer.types), row.printer.uses_special_functions)
+    # Floating types build on the integer ones.
+    types = {(f"int{dtype[-2:]}", lanes) for dtype, lanes in row.printer.types if dtype.startswith("float")}
+    declarations = [
+        (int(dtype[0] == "f"), declaration(dtype, n)) for dtype, n in [*types, *row.printer.types]
+    ]
+    return Source(body, frozenset(declarations), row.printer.uses_special_functions)
 
 
 def _preamble(kernel: Kernel) -> Scope:

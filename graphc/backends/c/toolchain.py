@@ -1,19 +1,26 @@
 """The C compiler, and the folder that caches what it builds."""
 
 import concurrent.futures
+import contextlib
 import functools
 import hashlib
+import importlib.util
 import itertools
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
 import sys
-import tempfile
-from collections.abc import Sequence
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
+from graphc.backends.c import cache
+from graphc.backends.c.cores import core_count
 from graphc.config import config
 
 FOLDER = Path(__file__).parent
@@ -23,13 +30,17 @@ _FLAGS += ["-march=native", "-mprefer-vector-width=512"] if _IS_X86 else []
 LINK_FLAGS = ["-shared", *(["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else [])]
 
 
+_DISK_TROUBLE = re.compile("No space left|quota exceeded|Read-only file system|No such file or directory")
+
+Built = TypeVar("Built")
+
+
 class CompileError(RuntimeError):
     """The C compiler is missing, or has failed."""
 
 
-def core_count() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+class NoCompilerError(CompileError):
+    """There is no C compiler."""
 
 
 def digest(*parts: str | bytes) -> str:
@@ -48,35 +59,68 @@ def _processor() -> str:
     return "".join(line for line in first if line.startswith(wanted))
 
 
+def find_compiler(cc: str) -> list[str]:
+    """The command for `cc`. For the default, any compiler will do."""
+    program, *options = shlex.split(cc) or [""]
+    for name in [program, "gcc", "clang"] if cc == "cc" else [program]:
+        if found := shutil.which(name):
+            return [found, *options]
+    if cc in ("cc", "zig") and (zig := importlib.util.find_spec("ziglang")) and zig.origin:
+        # Zig's defaults trap at undefined behaviour, and add debugging information.
+        return [str(Path(zig.origin).with_name("zig")), "cc", "-fno-sanitize=undefined", "-g0"]
+    raise NoCompilerError(
+        f"There is no C compiler {program!r}. Install gcc or clang, and name it in config.cc if it is "
+        "not on the PATH. Or run `pip install ziglang`, which is the extra 'compiler'."
+    )
+
+
+def surviving_the_cache(build: Callable[..., Built]) -> Callable[..., Built]:
+    """`build(toolchain, ...)`, tried once more in a temporary folder if the cache is read-only or full."""
+
+    @functools.wraps(build)
+    def attempt(toolchain: "Toolchain", *arguments: Any) -> Built:
+        try:
+            return build(toolchain, *arguments)
+        except (OSError, CompileError) as error:
+            if toolchain.is_temporary or not (isinstance(error, OSError) or _DISK_TROUBLE.search(str(error))):
+                raise
+            # A folder that was cleared in the meantime is no reason to leave it.
+            if isinstance(error, FileNotFoundError) or "No such file" in str(error):
+                cache.make_private(toolchain.folder)
+            else:
+                toolchain.give_up_cache(error)
+        return build(toolchain, *arguments)
+
+    return attempt
+
+
 class Toolchain:
     """One compiler with its flags, on this processor. All that it builds lies in `folder`."""
 
     def __init__(self, cc: str, cflags: str, cache_dir: str) -> None:
-        program, *options = shlex.split(cc) or [""]
-        found = shutil.which(program)
-        if found is None:
-            raise CompileError(
-                f"There is no C compiler {program!r}. Install gcc or clang and name it in config.cc, "
-                "or run on NumPy with mode='FAST_COMPILE'."
-            )
-        self.command = [found, *options, *_FLAGS, *shlex.split(cflags)]
-        binary = os.stat(found)
+        compiler = find_compiler(cc)
+        self.command = [*compiler, *_FLAGS, *shlex.split(cflags)]
+        binary = os.stat(compiler[0])
         sources = [path.read_bytes() for path in [*sorted(FOLDER.glob("include/*")), FOLDER / "library.py"]]
         identity = digest(*self.command, str((binary.st_size, binary.st_mtime)), _processor(), *sources)
         self.folder = Path(cache_dir).absolute() / identity
-        try:
-            Path(cache_dir).mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.folder.mkdir(mode=0o700, exist_ok=True)
-        except OSError as error:
-            raise CompileError(
-                f"Cannot make the cache: {error}. Set GRAPHC_CACHE_DIR to another folder."
-            ) from None
+        self.is_temporary = False
+
+    def give_up_cache(self, reason: Exception) -> None:
+        """Builds in a temporary folder from now on."""
+        warnings.warn(
+            f"graphc cannot use its cache, so this process compiles everything anew: {str(reason)[-300:]}. "
+            "Set GRAPHC_CACHE_DIR to a folder of your own that has room.",
+            stacklevel=2,
+        )
+        self.folder, self.is_temporary = cache.temporary_folder(), True
 
     @functools.cached_property
+    @surviving_the_cache
     def vector_bytes(self) -> int:
         """The size of the processor's vectors. The flag `-DGC_VECTOR_BYTES=` overrides it."""
         note = self.folder / "vector_bytes"
-        if not note.exists():
+        if (noted := cache.read(note)) is None:
             macros = dict(
                 line.split(" ", 2)[1:] for line in self.run("-dM", "-E", "-x", "c", os.devnull).splitlines()
             )
@@ -87,8 +131,8 @@ class Toolchain:
                 if "__AVX2__" in macros
                 else 16
             )
-            self.publish(note, macros.get("GC_VECTOR_BYTES", str(widest)).encode())
-        return int(note.read_text())
+            cache.publish(note, noted := macros.get("GC_VECTOR_BYTES", str(widest)).encode())
+        return int(noted)
 
     def run(self, *arguments: str | Path) -> str:
         """Runs the compiler, and returns what it printed."""
@@ -106,16 +150,18 @@ class Toolchain:
         with concurrent.futures.ThreadPoolExecutor(core_count()) as pool:
             list(pool.map(lambda arguments: self.run(*arguments), jobs))
 
-    def workshop(self) -> tempfile.TemporaryDirectory[str]:
-        """A private folder to build in. Files enter the cache from it whole, so processes need no lock."""
-        return tempfile.TemporaryDirectory(prefix="building-", dir=self.folder)
-
-    def publish(self, path: Path, content: bytes) -> None:
-        """Writes a file of the cache in one step."""
-        with self.workshop() as workshop:
-            draft = Path(workshop, path.name)
-            draft.write_bytes(content)
-            draft.replace(path)
+    @contextlib.contextmanager
+    def workshop(self) -> Iterator[str]:
+        """A private folder to build in. Afterwards, and at most once a minute, the cache is pruned."""
+        with cache.workshop(self.folder) as folder:
+            yield folder
+        stamp = self.folder / "pruned"
+        with contextlib.suppress(OSError):
+            if self.is_temporary:
+                return
+            if not stamp.exists() or time.time() - stamp.stat().st_mtime >= cache.GRACE_SECONDS:
+                stamp.touch()
+                cache.prune(self.folder.parent, config.cache_megabytes * 10**6)
 
 
 _toolchain = functools.cache(Toolchain)
@@ -124,6 +170,9 @@ _toolchain = functools.cache(Toolchain)
 def current_toolchain() -> Toolchain:
     """The toolchain that `config` names."""
     toolchain = _toolchain(config.cc, config.cflags, config.cache_dir)
-    # The user may clear the cache at any time.
-    toolchain.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        # The user may clear the cache at any time.
+        cache.make_private(toolchain.folder)
+    except OSError as error:
+        toolchain.give_up_cache(error)
     return toolchain

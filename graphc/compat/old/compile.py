@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from graphc.backends.profile import Profile as ProfileStats
-from graphc.compile import In, Out, function
-from graphc.compile.monitoring import DebugMode, MonitorMode, NanGuardMode
+from graphc.compile import DebugMode, In, MonitorMode, NanGuardMode, Out, function
 from graphc.graph.shared import shared_constructors
 from graphc.loops.loop import Loop as Scan
 from graphc.ops.gradient_control import ViewOp, view_op

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graphc.backends.c.encoding import Encoded, Register
-from graphc.backends.c.source import Source, translation_unit
+from graphc.backends.c.encoded import Encoded, Register, Source, translation_unit
 from graphc.backends.c.toolchain import FOLDER
 from graphc.formats.standalone.sources import Sources
 

@@ -4,6 +4,7 @@ import pytest
 import graphc
 import graphc.tensor as T
 from graphc.backends.c import function as native
+from graphc.backends.c import planner
 from graphc.backends.c.toolchain import current_toolchain
 from graphc.tensor.signal.pool import pool_2d
 
@@ -13,7 +14,7 @@ VALUES = np.arange(12.0).reshape(3, 4)
 @pytest.fixture
 def plans(monkeypatch):
     """The graphs that are planned from now on."""
-    planned, plan = [], native.plan_for_c
+    planned, plan = [], planner.plan_for_c
     monkeypatch.setattr(
         native, "plan_for_c", lambda graph, updated: planned.append(graph) or plan(graph, updated)
     )
@@ -69,7 +70,7 @@ def test_a_cached_program_quotes_its_own_line():
 
 
 def test_a_damaged_program_is_made_again(plans, monkeypatch):
-    monkeypatch.setattr(native, "fingerprint", lambda request: "damaged")
+    monkeypatch.setattr(planner, "fingerprint", lambda request: "damaged")
     (current_toolchain().folder / "program_damaged.pickle").write_bytes(b"\x80\x05 cut short")
     np.testing.assert_array_equal(compiled(lambda x: -x)(VALUES), -VALUES)
     assert len(plans) == 1

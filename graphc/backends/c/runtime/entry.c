@@ -206,7 +206,6 @@ void gc_make_callable(PyObject *self, PyObject *made) {
 }
 
 /* The address of a function in a shared library, or NULL. The library stays loaded. */
-void *gc_find(const char *path, const char *name) {
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    return library ? dlsym(library, name) : NULL;
-}
+void *gc_open(const char *path) { return dlopen(path, RTLD_NOW | RTLD_LOCAL); }
+void *gc_find(void *library, const char *name) { return dlsym(library, name); }
+void gc_close(void *library) { dlclose(library); }

@@ -1,17 +1,24 @@
-/* Counted blocks, recycled by size class: fresh pages cost as much as a memory-bound kernel. */
+/* Counted blocks. Fresh pages cost as much as a memory-bound kernel, so small blocks are recycled by size
+ * class, and large ones through arena.c. */
 #define _DEFAULT_SOURCE
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "runtime.h"
 
 #define SMALLEST_BYTES 256
 #define LARGEST_BYTES ((size_t)1 << 46)
-#define CLASS_COUNT 200
-#define HUGE_PAGE_BYTES ((size_t)2 << 20)
+#define LARGEST_CLASS_BYTES ((size_t)256 << 10)
+#define CLASS_COUNT 72
+#define IN_ARENA (-1)
+/* AddressSanitizer sees a stray or a late access only if blocks have their exact size, and are not recycled. */
+#ifdef __SANITIZE_ADDRESS__
+#define IS_SANITIZED 1
+#else
+#define IS_SANITIZED 0
+#endif
 /* Idle memory that is kept on top of the largest working set of one call. */
 #define SPARE_BYTES ((size_t)128 << 20)
 
@@ -57,37 +64,30 @@ static void free_idle_blocks(void) {
             free(block);
         }
     }
+    gc_arena_trim();
     idle_bytes = 0;
 }
 
-static header *fresh_block(size_t capacity) {
+static header *take_block(int size_class, size_t capacity) {
     size_t bytes = HEADER_BYTES + capacity + GC_SLACK;
-    int huge = capacity >= 2 * HUGE_PAGE_BYTES;
-    void *memory;
-    if (posix_memalign(&memory, huge ? HUGE_PAGE_BYTES : GC_SLACK, bytes) != 0) return NULL;
-#ifdef MADV_HUGEPAGE
-    if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
-#endif
-    return memory;
+    void *block = size_class == IN_ARENA ? gc_arena_take(bytes) : idle[size_class];
+    if (size_class != IN_ARENA) {
+        if (!block) return posix_memalign(&block, GC_SLACK, bytes) == 0 ? block : NULL;
+        idle[size_class] = idle[size_class]->next_idle;
+    }
+    idle_bytes -= idle_bytes < capacity ? idle_bytes : capacity;
+    return block;
 }
 
 void *gc_allocate(size_t bytes) {
     if (bytes > LARGEST_BYTES) return NULL;
-    size_t capacity;
-    int size_class = size_class_of(bytes, &capacity);
+    size_t capacity = bytes;
+    int size_class = IS_SANITIZED ? 0 : bytes > LARGEST_CLASS_BYTES ? IN_ARENA : size_class_of(bytes, &capacity);
     lock();
-    header *block = idle[size_class];
-    if (block) {
-        idle[size_class] = block->next_idle;
-        idle_bytes -= capacity;
-    }
+    header *block = take_block(size_class, capacity);
+    if (!block) free_idle_blocks(), block = take_block(size_class, capacity);
     unlock();
-    if (!block && !(block = fresh_block(capacity))) {
-        lock();
-        free_idle_blocks();
-        unlock();
-        if (!(block = fresh_block(capacity))) return NULL;
-    }
+    if (!block) return NULL;
     atomic_store_explicit(&block->references, 1, memory_order_relaxed);
     block->size_class = size_class;
     block->capacity = capacity;
@@ -102,13 +102,14 @@ void gc_release(void *data) {
     if (!data) return;
     header *block = header_of(data);
     if (gc_is_shared(data) && atomic_fetch_sub(&block->references, 1) > 1) return;
+    if (IS_SANITIZED) return free(block);
     size_t limit = SPARE_BYTES + 2 * atomic_load_explicit(&largest_call_bytes, memory_order_relaxed);
     lock();
-    /* Starting afresh also drops the classes that nobody asks for any more. */
-    if (idle_bytes + block->capacity > limit) free_idle_blocks();
-    block->next_idle = idle[block->size_class];
-    idle[block->size_class] = block;
     idle_bytes += block->capacity;
+    if (block->size_class == IN_ARENA) gc_arena_give(block);
+    else block->next_idle = idle[block->size_class], idle[block->size_class] = block;
+    /* Starting afresh also drops the classes that nobody asks for any more. */
+    if (idle_bytes > limit) free_idle_blocks();
     unlock();
 }
 

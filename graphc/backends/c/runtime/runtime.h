@@ -32,6 +32,11 @@ int gc_is_shared(const void *block);
 /* Tells the allocator how much one call holds at its peak, so that it keeps that much for the next. */
 void gc_expect(size_t bytes);
 
+/* For memory.c alone (arena.c). The last gives all free pages back to the system. */
+void *gc_arena_take(size_t bytes);
+void gc_arena_give(void *memory);
+void gc_arena_trim(void);
+
 /* Routines (routines/) */
 
 /* A routine gets its arrays, operands first, and its integer parameters. It returns GC_OK,

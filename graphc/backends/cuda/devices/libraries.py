@@ -5,16 +5,18 @@ in a CUDA graph. These are the same library files that CuPy loads.
 """
 
 import concurrent.futures
+import contextlib
 import ctypes
 import functools
 import importlib
-import uuid
 from collections.abc import Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_longlong, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
 
-from graphc.backends.c.toolchain import CompileError, core_count, digest
+from graphc.backends.c import cache
+from graphc.backends.c.cores import core_count
+from graphc.backends.c.toolchain import CompileError, digest
 from graphc.backends.cuda.devices.base import INCLUDES, Gemm, GpuError, Source
 
 INSTALL = 'Install the extra "cuda" for CUDA 12, or "cuda13".'
@@ -96,17 +98,17 @@ def compiler_identity() -> str:
 def cached_cubins(sources: Sequence[Source], architecture: str, cache_dir: str) -> list[bytes]:
     """The machine code of each kernel. Those that the cache lacks are compiled, on all cores."""
     folder = Path(cache_dir, f"{architecture}_{compiler_identity()}")
-    Path(cache_dir).mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder.mkdir(mode=0o700, exist_ok=True)
 
     def cubin(source: Source) -> bytes:
         path = folder / f"{source.name}.cubin"
-        if not path.exists():
-            # A file enters the cache whole, so processes need no lock.
-            draft = folder / f"building-{uuid.uuid4()}"
-            draft.write_bytes(compile_cubin(source.text, architecture))
-            draft.replace(path)
-        return path.read_bytes()
+        with contextlib.suppress(OSError):
+            cache.make_private(folder)
+            if (stored := cache.read(path)) is not None:
+                return stored
+        code = compile_cubin(source.text, architecture)
+        with contextlib.suppress(OSError):
+            cache.publish(path, code)
+        return code
 
     with concurrent.futures.ThreadPoolExecutor(core_count()) as pool:
         return list(pool.map(cubin, sources))

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from graphc.backends.c import cache
 from graphc.backends.c.toolchain import LINK_FLAGS, current_toolchain, digest
 from graphc.backends.cuda.devices.base import (
     INCLUDES,
@@ -202,12 +203,13 @@ class Emulator(Device):
             source: toolchain.folder / f"emulated_{digest(self._identity, source.name)}.so"
             for source in sources
         }
-        if missing := [source for source in sources if not paths[source].exists()]:
+        if missing := [source for source in sources if not cache.is_sound(paths[source])]:
             # Starting the compiler costs more than a kernel does, so all go into one library.
             with toolchain.workshop() as workshop:
                 file, library = Path(workshop, "kernels.c"), Path(workshop, "kernels.so")
                 file.write_text("\n".join(['#include "emulator.h"', *map(_with_entry, missing)]))
                 toolchain.run(*_KERNEL_FLAGS, *LINK_FLAGS, file, "-o", library, "-lm")
+                cache.seal(library)
                 for source in missing:
                     os.link(library, entry := Path(workshop, source.name))
                     entry.replace(paths[source])
@@ -244,10 +246,10 @@ def _with_entry(source: Source) -> str:
 def _runtime(identity: str) -> Any:
     toolchain = current_toolchain()
     path = toolchain.folder / f"emulator_{identity}.so"
-    if not path.exists():
+    if not cache.is_sound(path):
         with toolchain.workshop() as workshop:
             toolchain.run(*LINK_FLAGS, _FOLDER / "emulator.c", "-o", Path(workshop, path.name))
-            Path(workshop, path.name).replace(path)
+            cache.seal(Path(workshop, path.name)).replace(path)
     # Kernels call into it. It keeps the GIL, since it runs one kernel at a time.
     runtime = ctypes.PyDLL(str(path), ctypes.RTLD_GLOBAL)
     runtime.gc_map.restype, runtime.gc_map.argtypes = ctypes.c_void_p, [ctypes.c_size_t]

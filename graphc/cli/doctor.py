@@ -1,0 +1,100 @@
+"""Checks the compiler, BLAS, threads, the cache, the GPU and MPI, and says how to mend each."""
+
+import argparse
+import importlib
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+
+import numpy as np
+
+import graphc
+import graphc.tensor as T
+from graphc.backends.c import cache, lapack
+from graphc.backends.c.cores import core_count, thread_count
+from graphc.backends.c.toolchain import current_toolchain
+from graphc.cli.cache import describe
+from graphc.config import config
+
+_HOST = graphc.compile.FAST_RUN.excluding("gpuarray")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """There are none."""
+
+
+def _try_function(build: Callable[..., graphc.Variable], expected: float, mode: graphc.Mode) -> None:
+    x = T.dmatrix()
+    if not np.allclose(found := graphc.function([x], build(x), mode)(2 * np.eye(2)), expected):
+        raise RuntimeError(f"A small function gives {found}, not {expected}. Check config.cflags.")
+
+
+def _compiler() -> str:
+    toolchain = current_toolchain()
+    _try_function(lambda x: (x * x).sum(), 8, _HOST)
+    return f"{toolchain.command[0]}: {toolchain.run('--version').splitlines()[0]}"
+
+
+def _vectors() -> str:
+    bits = 8 * current_toolchain().vector_bytes
+    return f"{bits} bits" + ". A virtual machine may hide AVX2: ask it to pass the processor through" * (
+        bits < 256
+    )
+
+
+def _blas() -> str:
+    path = lapack.find_openblas()
+    _try_function(T.nlinalg.det, 4, _HOST)
+    return f"graphc's own for products, and {path.name} for factorisations"
+
+
+def _threads() -> str:
+    advice = ". That is too many: lower config.threads or OMP_NUM_THREADS" * (thread_count() > core_count())
+    return f"{thread_count()}, on {core_count()} cores{advice}"
+
+
+def _cache() -> str:
+    folder = current_toolchain().folder
+    if current_toolchain().is_temporary:
+        raise RuntimeError(f"{config.cache_dir} is not usable. Set GRAPHC_CACHE_DIR to a folder of your own.")
+    cache.publish(folder / "doctor", b"")
+    return describe()
+
+
+def _gpu() -> str:
+    importlib.import_module("graphc.backends.cuda.devices").current_device()
+    _try_function(lambda x: (x @ x).sum(), 8, _HOST.including("gpuarray"))
+    return "emulated" if config.cuda.emulate else "works. Set GRAPHC_FLAGS=device=cuda to use it"
+
+
+def _mpi() -> str:
+    if importlib.util.find_spec("mpi4py") is None:
+        raise RuntimeError("mpi4py is missing. Install the extra 'mpi'.")
+    # Loading a broken MPI can end the process, so another one tries.
+    probe = "from mpi4py import MPI; print(MPI.Get_library_version().splitlines()[0])"
+    done = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, timeout=60)
+    launcher = shutil.which("mpiexec", path=os.path.dirname(sys.executable)) or shutil.which("mpiexec")
+    if done.returncode or launcher is None:
+        raise RuntimeError(
+            "mpi4py finds no MPI with an mpiexec. Load your cluster's, or run `pip install mpich`."
+        )
+    return f"{' '.join(done.stdout.split())}, with {launcher}"
+
+
+def main(arguments: argparse.Namespace) -> int:
+    """Prints a line for each part. The status is 1 if one that every user needs is broken."""
+    needed = {"compiler": _compiler, "vectors": _vectors, "BLAS": _blas, "threads": _threads, "cache": _cache}
+    optional = {"GPU": _gpu, "MPI": _mpi}
+    print(f"graphc {graphc.__version__}, Python {sys.version.split()[0]}, NumPy {np.__version__}")
+    status = 0
+    for name, check in (needed | optional).items():
+        try:
+            verdict, text = "ok", check()
+        except Exception as error:
+            is_needed = name in needed or (name == "GPU" and config.device != "cpu")
+            verdict, text, status = "BROKEN" if is_needed else "absent", str(error), status | is_needed
+        print(f"{name:9} {verdict:7} {text}", flush=True)
+    return status

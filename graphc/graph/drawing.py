@@ -1,0 +1,121 @@
+"""Graphs as pictures, through Graphviz."""
+
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from graphc.graph.basic import Apply, Constant, Variable
+from graphc.graph.fgraph import FunctionGraph
+from graphc.graph.traversal import toposort
+
+#: A notebook shows a larger graph as text, since Graphviz would take long and nobody could read the result.
+MOST_NOTEBOOK_NODES = 150
+_INPUT, _SHARED, _OUTPUT = "#b7e4c7", "#a9def9", "#ffd6a5"
+
+
+def _roots(item: Any) -> list[Variable]:
+    if isinstance(item, list | tuple):
+        return [root for member in item for root in _roots(member)]
+    item = item.maker.fgraph if hasattr(item, "maker") else item
+    if isinstance(item, FunctionGraph | Apply):
+        return list(item.outputs)
+    if not isinstance(item, Variable):
+        raise TypeError(f"pydotprint takes variables, nodes, graphs and compiled functions, not {item!r}.")
+    return [item]
+
+
+def _quoted(text: str, most: int) -> str:
+    text = text if len(text) <= most else text[: max(most - 3, 0)] + "..."
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") + '"'
+
+
+def _dot_lines(roots: list[Variable], most: int, with_types: bool) -> Iterator[str]:
+    """Nodes are ellipses. A variable gets a box if it is an input, is an output or has a name."""
+    nodes, ids = toposort(roots), {}
+    yield 'digraph { node [fontname="sans-serif", fontsize=10]; edge [fontname="sans-serif", fontsize=8];'
+    for number, node in enumerate(nodes):
+        ids[node] = f"n{number}"
+        yield f"{ids[node]} [label={_quoted(str(node.op), most)}];"
+    sources: dict[Variable, str] = {}
+    outputs = set(roots)
+    for x in dict.fromkeys([*[x for node in nodes for x in node.inputs], *roots]):
+        if x.owner is not None and x.name is None and x not in outputs:
+            sources[x] = ids[x.owner]
+            continue
+        sources[x] = f"v{len(sources)}"
+        is_plain = x.owner is not None or isinstance(x, Constant)
+        color = (
+            _OUTPUT
+            if x in outputs
+            else "white"
+            if is_plain
+            else _SHARED
+            if hasattr(x, "container")
+            else _INPUT
+        )
+        name = x.name or (str(x) if x.owner is None else "")
+        label = f"{name} {x.type}".strip() if not name or (with_types and x.name) else name
+        yield f'{sources[x]} [label={_quoted(label, most)}, shape=box, style=filled, fillcolor="{color}"];'
+        if x.owner is not None:
+            yield f"{ids[x.owner]} -> {sources[x]};"
+    for node in nodes:
+        for position, x in enumerate(node.inputs):
+            yield f"{sources[x]} -> {ids[node]}" + f" [label={position}]" * (len(node.inputs) > 1) + ";"
+    yield "}"
+
+
+def _rendered(text: str, format: str) -> bytes:
+    if format in ("dot", "gv"):
+        return text.encode()
+    if not format.isalnum():
+        raise ValueError(f"{format!r} is no format of Graphviz. Use one such as png, svg or pdf.")
+    if (program := shutil.which("dot")) is None:
+        raise RuntimeError("Drawing needs Graphviz's program dot. Install graphviz, or ask for format='dot'.")
+    done = subprocess.run([program, f"-T{format}"], input=text.encode(), capture_output=True)
+    if done.returncode:
+        raise RuntimeError(f"Graphviz failed: {done.stderr.decode(errors='replace')}")
+    return done.stdout
+
+
+def pydotprint(
+    fct: Any,
+    outfile: Any = None,
+    compact: bool = True,
+    format: str | None = None,
+    with_ids: bool = False,
+    high_contrast: bool = True,
+    cond_highlight: Any = None,
+    colorCodes: Any = None,
+    max_label_size: int = 70,
+    scan_graphs: bool = False,
+    var_with_name_simple: bool = False,
+    print_output_file: bool = True,
+    return_image: bool = False,
+) -> bytes | None:
+    """Draws variables, a node, a `FunctionGraph` or a compiled function into `outfile`.
+
+    `format` is one of Graphviz's: by default the file's suffix, or else png. "dot" needs no Graphviz. With
+    `return_image` the bytes are returned instead. `var_with_name_simple` leaves out the types of named
+    variables. A loop is one node. Theano's options for colours and layout have no effect.
+    """
+    format = format or Path(outfile or "").suffix[1:] or "png"
+    lines = _dot_lines(_roots(fct), max_label_size, not var_with_name_simple)
+    picture = _rendered("\n".join(lines) + "\n", format)
+    if return_image:
+        return picture
+    path = Path(outfile or "graph")
+    path = path if path.suffix == f".{format}" else path.with_name(f"{path.name}.{format}")
+    path.write_bytes(picture)
+    if print_output_file:
+        print(f"Wrote {path}")
+    return None
+
+
+def notebook_picture(item: Any) -> str | None:
+    """The SVG that a notebook shows for `item`. None, for text, if it is large or Graphviz is missing."""
+    if not 0 < len(toposort(_roots(item))) <= MOST_NOTEBOOK_NODES or shutil.which("dot") is None:
+        return None
+    return (pydotprint(item, format="svg", var_with_name_simple=True, return_image=True) or b"").decode()
