@@ -30,6 +30,8 @@ _FLAGS += ["-march=native", "-mprefer-vector-width=512"] if _IS_X86 else []
 LINK_FLAGS = ["-shared", *(["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else [])]
 
 
+#: Pruning looks at every file, so it waits this long between turns.
+PRUNING_SECONDS = 600
 _DISK_TROUBLE = re.compile("No space left|quota exceeded|Read-only file system|No such file or directory")
 
 Built = TypeVar("Built")
@@ -152,14 +154,14 @@ class Toolchain:
 
     @contextlib.contextmanager
     def workshop(self) -> Iterator[str]:
-        """A private folder to build in. Afterwards, and at most once a minute, the cache is pruned."""
+        """A private folder to build in. Afterwards, and now and then, the cache is pruned."""
         with cache.workshop(self.folder) as folder:
             yield folder
         stamp = self.folder / "pruned"
         with contextlib.suppress(OSError):
             if self.is_temporary:
                 return
-            if not stamp.exists() or time.time() - stamp.stat().st_mtime >= cache.GRACE_SECONDS:
+            if not stamp.exists() or time.time() - stamp.stat().st_mtime >= PRUNING_SECONDS:
                 stamp.touch()
                 cache.prune(self.folder.parent, config.cache_megabytes * 10**6)
 

@@ -55,3 +55,9 @@ def test_repeated_indices_add_up_and_the_last_store_wins(gpu, rng):
     x, i, y = T.dmatrix(), T.lvector(), T.dmatrix()
     sample = rng.normal(size=(4, 3)), rng.integers(-4, 4, 500), rng.normal(size=(500, 3))
     assert_as_on_numpy([x, i, y], [T.inc_subtensor(x[i], y), T.set_subtensor(x[i], y)], sample)
+
+
+def test_a_sparse_update_may_store_its_own_rows_at_repeated_indices(gpu):
+    w, i = graphc.shared(np.arange(4.0)), T.lvector()
+    graphc.function([i], updates=[(w, T.set_subtensor(w[i], w[::-1][: i.size]))])([0, 1, 0])
+    assert w.get_value().tolist() == [1, 2, 2, 3]

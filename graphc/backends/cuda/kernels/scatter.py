@@ -1,5 +1,7 @@
 """Stores whose positions may meet in one element, as those at a user's indices do."""
 
+from collections import defaultdict
+
 from graphc import ir
 from graphc.backends.inlining import reorder
 from graphc.backends.work import Block, Stage, Work
@@ -21,11 +23,16 @@ def contested_axes(stage: Stage) -> list[Expr]:
 
 def order_stores(block: Block) -> None:
     """Lets the last store to an element win, as on the host: all that meet there store its value."""
-    items: list[Work] = []
+    elections: dict[Array, list[Work]] = defaultdict(list)
     for item in block.items:
         if isinstance(item, Stage) and item.kind == "patch" and not item.combiner:
             contested = contested_axes(item)
-            items += _elect(block, item, contested) if item.value.axes.intersection(contested) else []
+            if item.value.axes.intersection(contested):
+                elections[item.target] += _elect(block, item, contested)
+    # They go before the array's first writer, since a patch's value may be computed as early as that.
+    items: list[Work] = []
+    for item in block.items:
+        items += [stage for array in item.writes() for stage in elections.pop(array, ())]
         items.append(item)
     block.items = items
 
