@@ -4,12 +4,15 @@ Each case runs in a new process, where the growth of the peak resident size is w
 """
 
 import concurrent.futures
+import gc
 import os
 import resource
 import signal
 import sys
+import tempfile
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import with_graphc
@@ -72,6 +75,35 @@ def long_loop():
     return extra_megabytes(logistic_map(), 10_000_000)
 
 
+def resident_megabytes():
+    """The present resident size, on Linux."""
+    gc.collect()
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / MB
+
+
+def many_calls():
+    """Growth over a million calls with an update."""
+    x, total = T.dvector(), graphc.shared(np.zeros(8))
+    function, value, sizes = graphc.function([x], x * 2, updates=[(total, total + x)]), np.ones(8), []
+    for count in 1000, 1_000_000:
+        for _ in range(count):
+            function(value)
+        sizes.append(resident_megabytes())
+    return sizes[1] - sizes[0]
+
+
+def many_functions():
+    """Growth over compiling and dropping 2,000 functions with different kernels, after 600 others."""
+    sizes = []
+    with tempfile.TemporaryDirectory() as graphc.config.cache_dir:
+        for numbers in range(600), range(600, 2600):
+            for number in numbers:
+                x = T.dscalar()
+                graphc.function([x], x * (number + 0.5))(1)
+            sizes.append(resident_megabytes())
+    return sizes[1] - sizes[0]
+
+
 def interruption():
     """From Ctrl-C to `KeyboardInterrupt`, in a loop of 10 billion steps."""
     function, delay = logistic_map(), 0.5
@@ -87,7 +119,7 @@ def interruption():
 
 #: Each case, its unit, and the figure that it must stay under.
 CASES = [(elemwise, "MB", 8), (convolution, "MB", 51), (deformable, "MB", 231)]
-CASES += [(long_loop, "MB", 8), (interruption, "ms", 1000)]
+CASES += [(long_loop, "MB", 8), (many_calls, "MB", 1), (many_functions, "MB", 8), (interruption, "ms", 1000)]
 
 
 def main():

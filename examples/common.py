@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 import graphc
 import graphc.tensor as T
-from graphc import Variable
+from graphc import Variable, distributed
 
 
 def positive(text: str) -> int:
@@ -31,13 +31,13 @@ def zeros(*shape: int) -> Variable:
 
 
 def adam(loss: Variable, parameters: list[Variable], rate: float) -> list[tuple[Variable, Variable]]:
-    """The updates of one step of Adam (Kingma and Ba, 2015)."""
+    """The updates of one step of Adam (Kingma and Ba, 2015). Under `mpiexec`, the ranks take it together."""
     # A Python float that float32 cannot hold would make the updates float64.
     size, slow, slower, tiny = np.float32([rate, 0.9, 0.999, 1e-8])
     count = zeros()
     step = size * T.sqrt(1 - slower ** (count + 1)) / (1 - slow ** (count + 1))
     updates = [(count, count + 1)]
-    for parameter, gradient in zip(parameters, graphc.grad(loss, parameters)):
+    for parameter, gradient in zip(parameters, distributed.grad(loss, parameters)):
         shape = parameter.get_value().shape
         mean, square = zeros(*shape), zeros(*shape)
         new_mean = slow * mean + (1 - slow) * gradient
@@ -47,9 +47,11 @@ def adam(loss: Variable, parameters: list[Variable], rate: float) -> list[tuple[
     return updates
 
 
-def batches(rng: np.random.Generator, count: int, size: int, epochs: int) -> Iterator[np.ndarray]:
+def batches(
+    rng: np.random.Generator, count: int, size: int, epochs: int, quiet: bool = False
+) -> Iterator[np.ndarray]:
     """The rows of each batch, in a new order for each epoch, with a progress bar."""
-    with tqdm(total=count * epochs, desc="training", unit=" images") as bar:
+    with tqdm(total=count * epochs, desc="training", unit=" images", disable=quiet) as bar:
         for _ in range(epochs):
             for rows in np.split(rng.permutation(count), range(size, count, size)):
                 yield rows

@@ -1,6 +1,10 @@
-"""Trains LeNet on handwritten digits, and reports its accuracy on digits that it has not seen."""
+"""Trains LeNet on handwritten digits, and reports its accuracy on digits that it has not seen.
+
+Under `mpiexec -n 2`, each rank takes half of each batch.
+"""
 
 import argparse
+import math
 import time
 from pathlib import Path
 
@@ -10,7 +14,7 @@ from common import adam, batches, positive, weights, zeros
 
 import graphc
 import graphc.tensor as T
-from graphc import Variable
+from graphc import Variable, distributed
 from graphc.tensor.signal.pool import pool_2d
 
 
@@ -32,39 +36,86 @@ class LeNet:
         return T.nnet.softmax(T.dot(hidden, w[3]) + b[3])
 
 
-def main(arguments: list[str] | None = None) -> None:
-    """Runs the example."""
+def say(text: str, end: str = "\n") -> None:
+    """Prints on the first rank only."""
+    if distributed.rank() == 0:
+        print(text, end=end, flush=True)
+
+
+def restore(path: Path, state: list[Variable]) -> None:
+    """Gives `state` the values that `graphc.save(path, [], state)` has stored."""
+    try:
+        saved = [variable.get_value() for variable in graphc.load(path).outputs]
+    except (graphc.ModelFileError, AttributeError) as error:
+        raise SystemExit(f"Cannot resume from {path}: {error}") from None
+    if [value.shape for value in saved] != [variable.get_value().shape for variable in state]:
+        raise SystemExit(f"Cannot resume from {path}: it is the checkpoint of another model.")
+    for variable, value in zip(state, saved):
+        variable.set_value(value)
+
+
+def parse(arguments: list[str] | None) -> argparse.Namespace:
+    """The command line."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, metavar="DIR", help="MNIST's IDX files, gzipped or not")
     parser.add_argument("--epochs", type=positive, default=8)
-    parser.add_argument("--batch", type=positive, default=64)
+    parser.add_argument("--batch", type=positive, default=64, help="of all ranks together")
+    parser.add_argument(
+        "--checkpoint", type=Path, metavar="FILE", help="saved after each epoch, and resumed from"
+    )
     options = parser.parse_args(arguments)
+    if options.batch < distributed.size():
+        parser.error("a batch needs an image for each rank")
+    return options
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Runs the example."""
+    options, is_first = parse(arguments), distributed.rank() == 0
     try:
         training, held_out = digits.load(options.data)
     except digits.DataError as error:
         raise SystemExit(error) from None
 
-    print("compiling...", end=" ", flush=True)
+    say("compiling...", end=" ")
     start = time.perf_counter()
     rng = np.random.default_rng(0)
     model = LeNet(rng)
     images, labels = T.ftensor4("images"), T.lvector("labels")
     probabilities = model(images)
     loss = T.nnet.categorical_crossentropy(probabilities, labels).mean()
-    train = graphc.function([images, labels], loss, updates=adam(loss, model.weights + model.biases, 1e-3))
+    updates = adam(loss, model.weights + model.biases, 1e-3)
+    train = graphc.function([images, labels], loss, updates=updates)
     predict = graphc.function([images], probabilities.argmax(axis=1))
-    assert not train.python_nodes and not predict.python_nodes, "Some Ops would run in Python."
-    print(f"{time.perf_counter() - start:.1f} s, all native code")
+    # MPI is called through Python.
+    assert len(train.python_nodes) == (distributed.size() > 1), "Some Ops would run in Python."
+    say(f"{time.perf_counter() - start:.1f} s, all native code")
 
-    start = time.perf_counter()
-    for rows in batches(rng, len(training.labels), options.batch, options.epochs):
-        train(training.images[rows], training.labels[rows])
-    speed = options.epochs * len(training.labels) / (time.perf_counter() - start)
+    epochs_done = graphc.shared(0)
+    state = [epochs_done, *[variable for variable, _ in updates]]
+    if is_first and options.checkpoint and options.checkpoint.exists():
+        restore(options.checkpoint, state)
+        say(f"resuming after epoch {epochs_done.get_value()}")
+    distributed.broadcast_parameters(state)
 
-    chunks = np.split(held_out.images, range(500, len(held_out.images), 500))
-    accuracy = np.mean(np.concatenate([predict(chunk) for chunk in chunks]) == held_out.labels)
-    print(f"held-out accuracy: {accuracy:.1%} of {len(held_out.labels):,} digits")
-    print(f"training speed: {speed:,.0f} images per second")
+    count, first_epoch, start = len(training.labels), int(epochs_done.get_value()), time.perf_counter()
+    steps = math.ceil(count / options.batch)
+    # All ranks draw the same order. After a resume, the epochs that are done are drawn and passed over.
+    for step, rows in enumerate(batches(rng, count, options.batch, options.epochs, quiet=not is_first)):
+        if step < first_epoch * steps:
+            continue
+        if len(own := distributed.shard(rows)):
+            train(training.images[own], training.labels[own])
+        if (step + 1) % steps == 0 and is_first and options.checkpoint:
+            epochs_done.set_value((step + 1) // steps)
+            graphc.save(options.checkpoint, [], state)
+    speed = max(options.epochs - first_epoch, 0) * count / (time.perf_counter() - start)
+
+    if is_first:
+        chunks = np.split(held_out.images, range(500, len(held_out.images), 500))
+        accuracy = np.mean(np.concatenate([predict(chunk) for chunk in chunks]) == held_out.labels)
+        say(f"held-out accuracy: {accuracy:.1%} of {len(held_out.labels):,} digits")
+        say(f"training speed: {speed:,.0f} images per second")
 
 
 if __name__ == "__main__":

@@ -76,6 +76,7 @@ SETTINGS: dict[str, Setting] = {
     "cache_megabytes": Setting(2000, _count),
     "cc": Setting(os.environ.get("CC") or "cc"),
     "cflags": Setting(""),
+    "random_branch": Setting(0, _count),
     "threads": Setting(0, _count),
     "unittests.rseed": Setting(666, _count),
 }

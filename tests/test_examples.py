@@ -14,6 +14,7 @@ import lenet
 import newton_cg
 import numpy as np
 import pytest
+import saliency
 import scipy.optimize
 import scipy.stats
 from common import adam
@@ -226,3 +227,16 @@ def test_a_model_trains_on_a_gpu_as_on_the_host_and_transfers_only_batch_and_los
     done = {name: count - before[name] for name, count in vars(gpu.statistics).items()}
     assert done["uploaded_bytes"] == sum(array.nbytes for array in batch)
     assert (done["downloaded_bytes"], done["replays"]) == (loss.type.filter(0).nbytes, 1)
+
+
+def test_the_saliency_map_is_bright_where_the_model_looks(tmp_path, capsys):
+    x = T.ftensor4()
+    graphc.save(
+        tmp_path / "model.onnx",
+        [x],
+        [T.stack([-(x.sum((1, 2, 3)) ** 2), x[:, :, :50].sum((1, 2, 3)) ** 2], 1)],
+    )
+    saliency.main(["--model", str(tmp_path / "model.onnx"), "--output", str(tmp_path / "map.png")])
+    drawn = np.asarray(Image.open(tmp_path / "map.png"))[:, 224:]
+    assert printed(capsys, "class") == [1]
+    assert drawn[:45].min() > 250 and drawn[55:].max() == 0

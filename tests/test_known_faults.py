@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import graphc
 import graphc.tensor as T
 from graphc import function, grad, shared
+from graphc.tensor.signal.pool import pool_2d
 
 
 @pytest.mark.parametrize(
@@ -88,3 +89,27 @@ class TestAfterRewriting:
         x = T.dvector()
         f = function([x], grad(T.switch(x > 0, taken(x), 3 * x).sum(), x), graphc.Mode(linker))
         assert_allclose(f([4, 0, -1] * 11), [slope, 3, 3] * 11)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("position", [(0, 0), (0, 1), (1, 0), (1, 1)])
+def test_a_maximum_keeps_nan(position, dtype, mode):
+    x, value = T.matrix(dtype=dtype), np.array([[1, 2, 5, 6], [3, 4, 7, 8]], dtype)
+    value[position] = np.nan
+    f = function([x], pool_2d(x, (2, 2), ignore_border=True), mode)
+    assert_array_equal(f(value), [[np.nan, 8]])
+    assert_array_equal(f(np.tile(value, 19)), [[np.nan, 8] * 19])
+
+
+def test_padding_never_wins_a_maximum(mode):
+    x, value = T.dmatrix(), [[-3, -np.inf], [-1, -2]]
+    y = pool_2d(x, (2, 2), True, stride=(2, 2), pad=(1, 1))
+    assert_array_equal(function([x], y, mode)(value), value)
+    assert_array_equal(function([x], grad(y.sum(), x), mode)(value), np.ones((2, 2)))
+
+
+@pytest.mark.parametrize("name, slope", [("sqrt", 0.25), ("log", 0.25)])
+def test_the_branch_not_taken_puts_no_nan_in_a_gradient(name, slope):
+    x = T.dvector()
+    f = function([x], grad(T.switch(x > 0, getattr(T, name)(x), 3 * x).sum(), x), "FAST_RUN")
+    assert_array_equal(f([4, 0, -1] * 7), [slope, 3, 3] * 7)

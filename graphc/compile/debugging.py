@@ -69,7 +69,7 @@ class DebugMode(Mode):
     def link(self, request: Request) -> Any:
         # This comes first, since linking rewrites the graph in place.
         original = FunctionGraph(request.graph.inputs, request.graph.outputs)
-        linked = NumPyFunction(request)
+        linked: Any = NumPyFunction(request)
         linked.evaluate = lambda given: _Call(self, original, given).run()
         return linked
 

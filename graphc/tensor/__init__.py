@@ -1,5 +1,7 @@
 """Symbolic arrays and the functions on them."""
 
+from typing import TYPE_CHECKING, Any
+
 from graphc.autodiff.forward import Rop
 from graphc.autodiff.reverse import Lop, grad
 from graphc.graph.basic import Apply, Constant, Variable
@@ -485,3 +487,8 @@ __all__ = [
 
 globals().update(_CONSTRUCTORS)
 __all__ += list(_CONSTRUCTORS)
+
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """Lets a type checker accept `dmatrix` and the other constructors, which a table makes."""

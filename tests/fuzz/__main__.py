@@ -3,7 +3,6 @@
 import argparse
 import concurrent.futures
 import os
-import shlex
 import subprocess
 import sys
 import traceback
@@ -49,12 +48,12 @@ def work(seeds, emulate):
 
 def sanitized_environment(name):
     library, flags = SANITIZERS[name]
-    path = subprocess.check_output([*shlex.split(graphc.config.cc), f"-print-file-name={library}"], text=True)
+    path = subprocess.check_output(["gcc", f"-print-file-name={library}"], text=True)
     return {
         "LD_PRELOAD": path.strip(),
         "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
         "TSAN_OPTIONS": "halt_on_error=1",
-        "GRAPHC_FLAGS": f"{os.environ.get('GRAPHC_FLAGS', '')},cflags='{flags}',threads=4",
+        "GRAPHC_FLAGS": f"{os.environ.get('GRAPHC_FLAGS', '')},cc=gcc,cflags='{flags}',threads=4",
         # OpenBLAS's threads are not built for a sanitizer.
         "OPENBLAS_NUM_THREADS": "1",
     }

@@ -47,6 +47,10 @@ class Value:
         return first * math.prod(max(extents[n] / BASE[n], 0.3) ** p for n, p in zip(BASE, powers))
 
 
+def dtypes_behind(variable):
+    return {y.dtype for node in toposort([variable]) for y in node.outputs if hasattr(y, "dtype")}
+
+
 class Program:
     """`inputs`, `outputs` and `updates`, all decided by a seed. Some of its `turns` may be `left_out`.
 
@@ -55,6 +59,11 @@ class Program:
 
     def __init__(self, seed, left_out=frozenset()):
         self.seed, self.rng, self.is_smooth = seed, np.random.default_rng(seed), seed % 4 == 1
+        with graphc.change_flags(floatX="float32" if seed % 2 == 0 else "float64"):
+            self.build(left_out)
+
+    def build(self, left_out):
+        seed = self.seed
         self.values, self.sources, self.updates, self.states = [], {}, {}, {}
         self.has_float32, self.takes_nan = False, True
         self.source(self.pick(FLOATS), self.dimensions())
@@ -133,7 +142,7 @@ class Program:
                     continue
                 if result.dtype != "float16" and (probes := self.probe(result))[0].size < 4000:
                     self.values.append(Value(result, probes, is_exact and keeps_exact))
-                    self.has_float32 |= not self.values[-1].is_exact and result.dtype == "float32"
+                    self.has_float32 |= not self.values[-1].is_exact and "float32" in dtypes_behind(result)
                     return
 
     def probe(self, variable):

@@ -22,7 +22,7 @@ def is_float(x):
 
 def real(x):
     """A float of modest size."""
-    return x if is_float(x) else T.cast(T.cast(x, "int16") % 7 - 3, "float32")
+    return x if is_float(x) else T.cast(T.cast(x, "int16") % 7 - 3, graphc.config.floatX)
 
 
 def whole(x):

@@ -1,10 +1,31 @@
 """A quick batch of random programs. `python -m tests.fuzz` runs any number."""
 
+import sys
+
 import pytest
 
-from tests.fuzz.checks import check
+import graphc.tensor as T
+from graphc.graph.traversal import toposort
+from tests.fuzz.__main__ import run_batch
+from tests.fuzz.checks import check, shrink
+from tests.fuzz.programs import Program
 
 
 @pytest.mark.parametrize("seed", range(24))
 def test_a_random_program_gives_numpys_results_shapes_and_derivatives(seed):
     assert check(seed) > 0
+
+
+def test_a_failure_shrinks_to_the_steps_that_it_needs():
+    def has_dot(seed, left_out):
+        return any(isinstance(node.op, T.Dot) for node in toposort(Program(seed, left_out).outputs))
+
+    seed = next(seed for seed in range(999) if len(Program(seed).turns) > 8 and has_dot(seed, frozenset()))
+    left_out = shrink(seed, lambda fewer: has_dot(seed, fewer))
+    assert has_dot(seed, left_out) and len(left_out) > 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="The sanitizers are gcc's.")
+@pytest.mark.parametrize("sanitizer, seeds", [("address", range(100, 106)), ("thread", range(3, 40, 16))])
+def test_some_programs_under_a_sanitizer(sanitizer, seeds):
+    assert run_batch(seeds, sanitizer) == []

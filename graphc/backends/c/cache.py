@@ -82,7 +82,12 @@ def make_private(folder: Path) -> None:
 def temporary_folder() -> Path:
     """A cache for this process alone."""
     folder, maker = tempfile.mkdtemp(prefix="graphc-"), os.getpid()
-    atexit.register(lambda: os.getpid() == maker and shutil.rmtree(folder, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == maker:
+            shutil.rmtree(folder, ignore_errors=True)
+
     return Path(folder)
 
 

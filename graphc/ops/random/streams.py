@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from graphc.config import config
 from graphc.graph.basic import Variable
 from graphc.graph.dtypes import arithmetic_dtype, discrete_dtypes, dtype_name, float_dtypes, upcast_to_float
 from graphc.graph.shared import shared
@@ -60,7 +61,8 @@ class RandomStreams:
         state.set_value(value)
 
     def _first_state(self, number: int) -> np.ndarray:
-        (key,) = np.random.SeedSequence(self._entropy, spawn_key=[number]).generate_state(1, np.uint64)
+        path = [number, config.random_branch] if config.random_branch else [number]
+        (key,) = np.random.SeedSequence(self._entropy, spawn_key=path).generate_state(1, np.uint64)
         return np.array([key, 0], "uint64")
 
     def _draw(self, distribution: str, dtype: Any, size: Any, ndim: int | None, *parameters: Any) -> Any:

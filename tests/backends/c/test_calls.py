@@ -127,6 +127,7 @@ FAILURES = {
     "a routine": (np.linalg.LinAlgError, {"x": np.zeros(3)}),
     "an allocation": (MemoryError, {"count": 2**50}),
     "an allocation whose size overflows": (MemoryError, {"count": 2**62 + 1}),
+    "a negative size": (ValueError, {"count": -1}),
     "a conversion": (TypeError, {"count": 0.5}),
 }
 

@@ -135,16 +135,36 @@ def test_the_compiler_may_have_spaces_in_its_path(runtime, tmp_path):
         assert doubles()
 
 
-@pytest.mark.parametrize(
-    ("flags", "message"),
-    [
-        ({"cc": "no-such-compiler"}, "no C compiler 'no-such-compiler'.*FAST_COMPILE"),
-        ({"cc": ""}, "no C compiler"),
-        ({"cflags": "--no-such-flag"}, "(?s)compiler failed.*no-such-flag"),
-        ({"cache_dir": os.path.join(os.devnull, "cache")}, "GRAPHC_CACHE_DIR"),
-    ],
-)
-def test_a_broken_toolchain_is_named_and_harms_no_later_function(flags, message, runtime, tmp_path):
-    with change_flags({"cache_dir": tmp_path} | flags), pytest.raises(CompileError, match=message):
+def test_a_compiler_that_fails_is_named_and_harms_no_later_function(runtime, tmp_path):
+    with (
+        change_flags(cache_dir=tmp_path, cflags="--no-such-flag"),
+        pytest.raises(CompileError, match="no-such-flag"),
+    ):
         doubles()
     assert doubles()
+
+
+def test_without_a_compiler_there_is_one_warning_and_numpy_runs():
+    with (
+        change_flags(cc="no-such-compiler"),
+        pytest.warns(UserWarning, match="no C compiler.*ziglang.*NumPy") as seen,
+    ):
+        assert doubles() and doubles()
+    assert len(seen) == 1
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_multiprocessing_works_after_the_pool_has_started(method, expected, tmp_path):
+    code = f"""
+import multiprocessing
+f = build()
+def work(_):
+    return digest(f)
+if __name__ == "__main__":
+    digest(f)
+    with multiprocessing.get_context({method!r}).Pool(2) as pool:
+        print(*pool.map(work, range(3)))
+"""
+    (script := tmp_path / "script.py").write_text(PROGRAM + code)
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=600)
+    assert done.stdout.split() == expected * 3, done.stderr

@@ -47,6 +47,8 @@ def _in_float64(model, inputs):
     for attribute in (a for node in model.graph.node if node.op_type == "Cast" for a in node.attribute):
         if attribute.name == "to" and attribute.i in narrow:
             attribute.i = onnx.TensorProto.DOUBLE
+    for tensor in (a.t for node in model.graph.node for a in node.attribute if a.t.data_type in narrow):
+        tensor.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(tensor).astype("float64")))
     wide = [x.astype("float64") if x.dtype.kind == "f" else x for x in inputs]
     return ReferenceEvaluator(model).run(None, dict(zip([x.name for x in model.graph.input], wide)))
 

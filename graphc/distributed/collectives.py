@@ -1,0 +1,177 @@
+"""Ops that all ranks run together.
+
+Derivatives are those of the sum of all ranks' costs. So each Op's gradient is its transpose across the ranks.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphc.distributed.world import MPI, agree, communicator, rank, size
+from graphc.graph.basic import Apply
+from graphc.graph.dtypes import float_dtypes, widened
+from graphc.graph.op import Op
+from graphc.graph.tensor_type import TensorType
+from graphc.ops.base import zero_gradient
+from graphc.ops.convert import as_tensor_variable
+from graphc.ops.math import cast, eq
+
+
+class Collective(Op):
+    """An Op of one tensor. A subclass writes `exchange`, and `transposed` if it is linear."""
+
+    __props__: tuple[str, ...] = ()
+    has_effects = True
+
+    def make_node(self, x: Any) -> Apply:
+        x = as_tensor_variable(x)
+        return Apply(self, [x], [TensorType(x.dtype, shape=self.result_shape(x.type.shape))()])
+
+    def result_shape(self, shape: Sequence[Any]) -> Sequence[Any]:
+        """The result's extents, from the operand's."""
+        return shape
+
+    def exchange(self, x: np.ndarray, result: np.ndarray) -> None:
+        """Fills `result`, when there are several ranks."""
+        raise NotImplementedError
+
+    def transposed(self) -> "Collective":
+        """The Op that gives the gradient."""
+        raise NotImplementedError
+
+    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
+        # MPI has no float16.
+        x = np.asarray(widened(inputs[0]), order="C")
+        result = np.empty(self.result_shape(x.shape), x.dtype)
+        if MPI:
+            agree(f"{self} of {inputs[0].dtype} {x.shape}")
+            self.exchange(x, result)
+        else:
+            result[...] = x.reshape(result.shape)
+        output_storage[0][0] = result.astype(inputs[0].dtype, copy=False)
+
+    def infer_shape(self, *arguments: Any) -> Any:
+        return [tuple(self.result_shape(arguments[-1][0]))]
+
+    def L_op(self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
+        return [self.transposed()(output_grads[0])]
+
+    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+        return [self(zero_gradient(inputs[0]) if eval_points[0] is None else eval_points[0])]
+
+
+class AllReduce(Collective):
+    """The "sum", "max" or "min" over the ranks, on each of them."""
+
+    __props__ = ("combiner",)
+
+    def __init__(self, combiner: str) -> None:
+        self.combiner = combiner
+
+    def exchange(self, x: np.ndarray, result: np.ndarray) -> None:
+        if self.combiner == "sum":
+            return communicator.Allreduce(x, result, MPI.SUM)
+        # MPI's own extremes may drop a NaN.
+        communicator.Allgather(x, gathered := np.empty((size(), *x.shape), x.dtype))
+        result[...] = getattr(gathered, self.combiner)(axis=0)
+
+    def L_op(self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
+        total = AllReduce("sum")(output_grads[0])
+        return [total if self.combiner == "sum" else total * eq(inputs[0], outputs[0])]
+
+    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+        if self.combiner == "sum" or eval_points[0] is None:
+            return super().R_op(inputs, eval_points)
+        return [AllReduce("sum")(eval_points[0] * eq(inputs[0], self(inputs[0])))]
+
+
+class _Rooted(Collective):
+    __props__ = ("root",)
+
+    def __init__(self, root: int) -> None:
+        if root not in range(size()):
+            raise ValueError(f"The root must be a rank from 0 to {size() - 1}, not {root!r}.")
+        self.root = root
+
+
+class Broadcast(_Rooted):
+    """The root's value, on each rank."""
+
+    def exchange(self, x: np.ndarray, result: np.ndarray) -> None:
+        result[...] = x
+        communicator.Bcast(result, self.root)
+
+    def transposed(self) -> Collective:
+        return SumAtRoot(self.root)
+
+
+class SumAtRoot(_Rooted):
+    """The sum over the ranks on the root, and zeros on the others."""
+
+    def exchange(self, x: np.ndarray, result: np.ndarray) -> None:
+        result[...] = 0
+        communicator.Reduce(x, result if rank() == self.root else None, MPI.SUM, self.root)
+
+    def transposed(self) -> Collective:
+        return Broadcast(self.root)
+
+
+class AllGather(Collective):
+    """All ranks' values along a new first axis, on each rank."""
+
+    def make_node(self, x: Any) -> Apply:
+        x = as_tensor_variable(x)
+        # The number of ranks is no part of the type, so that one rank does not make the axis broadcast.
+        return Apply(self, [x], [TensorType(x.dtype, shape=(None, *x.type.shape))()])
+
+    def result_shape(self, shape: Sequence[Any]) -> Sequence[Any]:
+        return size(), *shape
+
+    def exchange(self, x: np.ndarray, result: np.ndarray) -> None:
+        communicator.Allgather(x, result)
+
+    def transposed(self) -> Collective:
+        return SumAndScatter()
+
+
+class SumAndScatter(Collective):
+    """On rank `r`, the sum over the ranks of their `x[r]`."""
+
+    def result_shape(self, shape: Sequence[Any]) -> Sequence[Any]:
+        return shape[1:]
+
+    def exchange(self, x: np.ndarray, result: np.ndarray) -> None:
+        communicator.Reduce_scatter_block(x, result, MPI.SUM)
+
+    def transposed(self) -> Collective:
+        return AllGather()
+
+
+def all_reduce(x: Any, op: str = "sum") -> Any:
+    """The elementwise "sum", "mean", "max" or "min" of `x` over the ranks. Each rank gets it.
+
+    As with `x.sum()` and `x.mean()`, narrow integers add up in 64 bits, and their mean is a float64.
+    """
+    if op not in ("sum", "mean", "max", "min"):
+        raise ValueError(f"all_reduce takes 'sum', 'mean', 'max' or 'min', not {op!r}.")
+    x = as_tensor_variable(x)
+    if op in ("max", "min"):
+        return AllReduce(op)(x)
+    if op == "mean":
+        wide = cast(x, "float32" if x.dtype in ("float16", "float32") else "float64")
+        mean = AllReduce("sum")(wide) / np.asarray(size(), wide.dtype)
+        return cast(mean, x.dtype) if x.dtype in float_dtypes else mean
+    return AllReduce("sum")(
+        x if x.dtype in float_dtypes else cast(x, "uint64" if x.dtype[0] == "u" else "int64")
+    )
+
+
+def broadcast(x: Any, root: int = 0) -> Any:
+    """The value that `x` has on the rank `root`. It must have the same shape on all ranks."""
+    return Broadcast(root)(x)
+
+
+def all_gather(x: Any) -> Any:
+    """The values that `x` has on the ranks, stacked along a new first axis. They must have one shape."""
+    return AllGather()(x)

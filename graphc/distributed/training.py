@@ -1,0 +1,78 @@
+"""Data parallelism: each rank has the same parameters, and its own part of each batch."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from graphc.autodiff import reverse
+from graphc.distributed.collectives import all_reduce
+from graphc.distributed.world import MPI, agree, communicator, rank, size
+from graphc.graph.basic import as_list
+from graphc.graph.shared import SharedVariable
+from graphc.graph.tensor import Tensor
+from graphc.ops.join import concatenate
+from graphc.ops.shape import extents, with_static_shape
+
+BUCKET_BYTES = 32 << 20
+
+
+def grad(loss: Any, parameters: Any, **options: Any) -> Any:
+    """`graphc.grad`, averaged over the ranks: the gradient of the mean of their losses.
+
+    The gradients travel together, in buckets of one dtype and some 32 MB.
+    """
+    own = reverse.grad(loss, parameters, **options)
+    if not MPI:
+        return own
+    gradients, wrt = as_list(own), as_list(parameters)
+    for bucket in _buckets(gradients, wrt):
+        mean, start = all_reduce(concatenate([gradients[k].flatten() for k in bucket]), "mean"), 0
+        for k in bucket:
+            part = mean[start : (start := start + wrt[k].size)].reshape(extents(wrt[k]), ndim=wrt[k].ndim)
+            gradients[k] = with_static_shape(part, gradients[k].type.shape)
+    return type(own)(gradients) if isinstance(own, list | tuple) else gradients[0]
+
+
+def _buckets(gradients: Sequence[Any], parameters: Sequence[Any]) -> Iterator[list[int]]:
+    """The positions in each bucket. Only their order and the parameters' sizes decide, so all ranks agree."""
+    if others := [x for x, g in zip(parameters, gradients) if g is not None and not isinstance(g, Tensor)]:
+        raise TypeError(f"Only dense gradients can be averaged, and that of {others[0]} is none.")
+    for dtype in dict.fromkeys(g.dtype for g in gradients if g is not None):
+        bucket: list[int] = []
+        filled = 0
+        for position in [k for k, g in enumerate(gradients) if g is not None and g.dtype == dtype]:
+            x = parameters[position]
+            bucket.append(position)
+            filled += x.container.storage[0].nbytes if isinstance(x, SharedVariable) else 0
+            if filled >= BUCKET_BYTES:
+                yield bucket
+                bucket, filled = [], 0
+        yield from [bucket] * bool(bucket)
+
+
+def broadcast_parameters(parameters: Iterable[SharedVariable], root: int = 0) -> None:
+    """Gives these shared variables, on every rank, the values and shapes that they have on `root`."""
+    if root not in range(size()):
+        raise ValueError(f"The root must be a rank from 0 to {size() - 1}, not {root!r}.")
+    if not MPI:
+        return
+    parameters = list(parameters)
+    agree(f"broadcast_parameters from {root} of {[x.dtype for x in parameters]}")
+    for x in parameters:
+        value = np.asarray(x.get_value(borrow=True), order="C")
+        shape = communicator.bcast(value.shape, root)
+        value = value if rank() == root else np.empty(shape, value.dtype)
+        communicator.Bcast(value.reshape(-1).view("uint8"), root)
+        if rank() != root:
+            x.set_value(value, borrow=True)
+
+
+def shard(data: Any, even: bool = True) -> Any:
+    """This rank's part of an array or a list, along its first axis.
+
+    With `even` all parts have one length, so that the ranks take the same number of steps and their means
+    weigh alike. Fewer than `size()` rows at the end are then left out.
+    """
+    length = len(data) // size() * size() if even else len(data)
+    return data[rank() * length // size() : (rank() + 1) * length // size()]

@@ -1,0 +1,23 @@
+"""`graphc doctor`."""
+
+import graphc
+from graphc import cli
+
+
+def verdicts(capsys):
+    return {line.split()[0]: line for line in capsys.readouterr().out.splitlines()[1:]}
+
+
+def test_a_sound_machine_has_a_line_for_each_part(capsys):
+    assert cli.main(["doctor"]) == 0
+    lines = verdicts(capsys)
+    assert list(lines) == ["compiler", "vectors", "BLAS", "threads", "cache", "GPU", "MPI"]
+    assert all(line.split()[1] == "ok" for name, line in lines.items() if name != "GPU")
+
+
+def test_what_is_broken_comes_with_the_way_to_mend_it(capsys):
+    with graphc.change_flags(cc="missing-compiler", device="cuda99"):
+        assert cli.main(["doctor"]) == 1
+    lines = verdicts(capsys)
+    assert "BROKEN" in lines["compiler"] and "Install gcc" in lines["compiler"]
+    assert "BROKEN" in lines["GPU"] and "config.device" in lines["GPU"]
