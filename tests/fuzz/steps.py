@@ -310,7 +310,7 @@ def contract(p, x):
         lambda: T.outer(x[:3], x[::2]),
         lambda: T.einsum("...i,...i->...", x, x * x),
         lambda: T.batched_dot(x, x.dimshuffle(0, 2, 1)),
-        lambda: sparse.structured_dot(sparse.csr_from_dense(x), x.T),
+        lambda: sparse.dot(sparse.csr_from_dense(x), x.T),
     )
 
 

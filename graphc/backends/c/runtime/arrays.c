@@ -10,7 +10,8 @@
 #ifndef __has_feature
 #define __has_feature(name) 0
 #endif
-#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !__has_feature(address_sanitizer)
+#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) && \
+    !__has_feature(address_sanitizer)
 #define PAGE_BYTES 4096
 #else
 #define PAGE_BYTES 1
