@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint benchmark test-gpu benchmark-gpu
+.PHONY: demo test lint docs test-package test-lasagne benchmark test-gpu benchmark-gpu
 
 demo: $(VENV)/.has-demo
 	$(BIN)/python examples/lenet.py $(ARGS)
@@ -18,6 +18,16 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.has-docs
+	$(BIN)/mkdocs build --strict --quiet $(ARGS)
+
+test-package: | $(BIN)/pip
+	$(INSTALL) build
+	$(BIN)/python tools/check_package.py $(ARGS)
+
+test-lasagne: $(VENV)/.has-test
+	$(BIN)/python tools/client_suite.py lasagne $(ARGS)
 
 benchmark: $(VENV)/.has-benchmarks
 	$(BIN)/python benchmarks/run.py $(ARGS)

@@ -7,6 +7,7 @@ from graphc import (  # noqa: F401
     gof,
     gradient,
     ifelse,
+    ir,
     nn,
     printing,
     scalar,
@@ -28,6 +29,7 @@ from graphc.loops.arguments import OrderedUpdates
 from graphc.loops.folds import foldl, foldr, map, reduce, scan_checkpoints
 from graphc.loops.from_graph import OpFromGraph
 from graphc.loops.scan import scan
+from graphc.ops.base import TensorOp
 from graphc.ops.products import dot
 from graphc.printing import pp, pprint
 from graphc.tensor import basic as _basic  # noqa: F401
@@ -50,6 +52,7 @@ __all__ = [
     "OrderedUpdates",
     "Out",
     "Rop",
+    "TensorOp",
     "Type",
     "Variable",
     "as_op",
@@ -67,6 +70,7 @@ __all__ = [
     "grad",
     "gradient",
     "ifelse",
+    "ir",
     "load",
     "map",
     "nn",

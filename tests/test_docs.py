@@ -41,7 +41,7 @@ def test_links_lead_to_files(page):
 def test_the_readme_lists_every_page_and_example():
     readme = PAGES[0].read_text(encoding="utf-8")
     examples = [path for path in (ROOT / "examples").glob("*.py") if "def main" in path.read_text()]
-    names = [path.relative_to(ROOT).as_posix() for path in PAGES[1:] + examples]
+    names = [path.relative_to(ROOT).as_posix() for path in PAGES[1:] + examples if path.stem != "index"]
     assert [name for name in names if f"({name})" not in readme] == []
 
 

@@ -13,6 +13,8 @@ from graphc.backends.request import Request
 from graphc.config import config
 from graphc.rewrite import Query
 
+__all__ = ["FAST_COMPILE", "FAST_RUN", "Mode", "get_default_mode", "get_mode"]
+
 #: The backend behind each name of a linker.
 _LINKERS = {"py": "py"} | dict.fromkeys(["c", "cvm", "cvm_nogc", "c|py", "c|py_nogc", "vm", "vm_nogc"], "c")
 #: The tags behind each name of an optimizer.

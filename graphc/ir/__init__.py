@@ -1,4 +1,8 @@
-"""The loop language: what an Op uses to say what each element of its result is."""
+"""The loop language: what an Op uses to say what each element of its result is.
+
+The names in `__all__` are public. The others are for graphc's own Ops, and may change.
+"""
+# ruff: noqa: F401
 
 from graphc.ir.array import Array, Shape
 from graphc.ir.builder import Builder, Patch
@@ -21,26 +25,4 @@ from graphc.ir.scalar import (
     select,
 )
 
-__all__ = [
-    "INDEX",
-    "Array",
-    "Builder",
-    "Expr",
-    "Patch",
-    "Shape",
-    "all_of",
-    "call",
-    "cast",
-    "constant",
-    "equal",
-    "fold",
-    "guard",
-    "identity_of",
-    "index",
-    "inside",
-    "maximum",
-    "minimum",
-    "primitive",
-    "product",
-    "select",
-]
+__all__ = ["call", "cast", "constant", "equal", "fold", "guard", "inside", "maximum", "minimum", "select"]

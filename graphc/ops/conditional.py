@@ -15,6 +15,7 @@ from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.create import uniform_value, zeros
 from graphc.ops.math import cast
+from graphc.ops.shape import with_static_shape
 
 
 def choose(b: Builder, condition: Array, *sides: Callable[[], list[Array]]) -> list[Array]:
@@ -63,7 +64,14 @@ class IfElse(TensorOp):
     def L_op(self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
         condition, *values = inputs
         sides = [True] * self.n_outs + [False] * self.n_outs
-        terms = zip(list(output_grads) * 2, sides, values)
+        # A gradient may know the extents of the side that is taken, and those need not fit the other.
+        loose = [
+            with_static_shape(g, y.type.shape)
+            if isinstance(g, Tensor) and isinstance(y, Tensor) and uniform_value(g) != 0
+            else g
+            for g, y in zip(output_grads, outputs)
+        ]
+        terms = zip(loose * 2, sides, values)
         return [zero_gradient(condition), *[guarded(g, condition, holds, x) for g, holds, x in terms]]
 
     def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:

@@ -1,0 +1,26 @@
+site_name: graphc
+theme:
+  name: readthedocs
+  navigation_depth: 2
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            # Many names come from tables, which only an import shows.
+            force_inspection: true
+            docstring_style: null
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            filters: ["!^_"]
+nav:
+  - index.md
+  - Using graphc: [tutorial.md, functions.md, derivatives.md, loops.md, debugging.md, settings.md]
+  - Operations: [arrays.md, windows.md, layers.md, linalg.md, sparse.md, random.md, accuracy.md]
+  - Hardware: [gpu.md, clusters.md, performance.md]
+  - Files: [models.md, onnx.md]
+  - Coming from elsewhere: [theano.md, porting.md]
+  - Inside: [extending.md, rewrites.md, guarantees.md, architecture.md]
+  - reference.md
