@@ -201,3 +201,13 @@ def test_a_long_sum_of_increments_is_one_chain():
     assert sum(isinstance(node.op, T.Alloc) for node in f.maker.fgraph.toposort()) == 1
     assert len(f.maker.rewrites) < 10 * 200
     np.testing.assert_array_equal(f(*VALUES.values()), [sum(range(k, 200, 3)) + (k == 0) for k in range(3)])
+
+
+@pytest.mark.parametrize(
+    "wide, narrow, value", [("float64", "float32", 0.1), ("int64", "int8", 300), ("int32", "uint32", -1)]
+)
+def test_a_cast_that_loses_something_stays(wide, narrow, value):
+    x, value = T.scalar(dtype=wide), np.array(value, wide)
+    last = "float64" if wide == "float64" else "int64"
+    f = graphc.function([x], x.astype(narrow).astype(last), graphc.Mode("py", "fast_run"))
+    assert f(value) == value.astype(narrow).astype(last) != value

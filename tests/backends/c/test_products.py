@@ -1,0 +1,29 @@
+"""Matrix products at the sizes where they take other paths: blocks, packing, slices of the sum, dots."""
+
+import numpy as np
+import pytest
+
+import graphc
+import graphc.tensor as T
+
+SIZES = [
+    (1, 700, 300),
+    (5, 3, 1100),
+    (13, 17, 1030),
+    (100, 130, 600),
+    (300, 1, 900),
+    (3, 5, 70_000),
+    (50, 999, 40),
+]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_products_of_small_integers_are_exact(dtype, rng):
+    a, b, at, bt = (T.matrix(dtype=dtype) for _ in range(4))
+    f = graphc.function(
+        [a, b, at, bt], [a @ b, at.T @ b, a @ bt.T, at.T @ bt.T, a[:, ::-1] @ b[::-1]], "FAST_RUN"
+    )
+    for m, n, k in SIZES:
+        left, right = (rng.integers(-3, 4, shape).astype(dtype) for shape in [(m, k), (k, n)])
+        for found in f(left, right, left.T.copy(), right.T.copy()):
+            np.testing.assert_array_equal(found, left @ right)
