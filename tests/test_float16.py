@@ -184,7 +184,7 @@ def test_sparse_matrices_refuse_float16():
 #: These rows are tied to float64, have no gradient, or are sparse.
 NOT_SWEPT = (
     "loops-op_from_graph",
-    "shapes-python-function",
+    "shapes-python-",
     "shapes-undefined-gradient",
     "random-",
     "sparse-",

@@ -3,6 +3,8 @@
 Derivatives are those of the sum of all ranks' costs. So each Op's gradient is its transpose across the ranks.
 """
 
+import math
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +18,20 @@ from graphc.graph.tensor_type import TensorType
 from graphc.ops.base import zero_gradient
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.math import cast, eq
+
+#: For each node, the memory of its last result once all have dropped that.
+_idle: weakref.WeakKeyDictionary[Apply, list[bytearray]] = weakref.WeakKeyDictionary()
+
+
+def _recycled(node: Apply, shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
+    """An array for a result. Fresh pages would cost several times as much as the exchange itself."""
+    idle, size = _idle.setdefault(node, []), math.prod(shape) * dtype.itemsize
+    memory = idle.pop() if idle else bytearray()
+    memory = memory if len(memory) == size else bytearray(size)
+    # Every view of the result holds this array.
+    owner = np.frombuffer(memory, dtype)
+    weakref.finalize(owner, idle.append, memory)
+    return owner.reshape(shape)
 
 
 class Collective(Op):
@@ -43,7 +59,7 @@ class Collective(Op):
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
         # MPI has no float16.
         x = np.asarray(widened(inputs[0]), order="C")
-        result = np.empty(self.result_shape(x.shape), x.dtype)
+        result = _recycled(node, self.result_shape(x.shape), x.dtype)
         if MPI:
             agree(f"{self} of {inputs[0].dtype} {x.shape}")
             self.exchange(x, result)

@@ -9,13 +9,13 @@ import numpy as np
 
 from graphc.graph.basic import Apply, Variable, as_list, shaped_like
 from graphc.graph.gradient_types import is_disconnected, is_null
-from graphc.graph.tensor import Tensor
+from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ir import Array, Builder
 from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.create import uniform_value, zeros
 from graphc.ops.math import cast
-from graphc.ops.shape import with_static_shape
+from graphc.ops.shape import StaticShape, with_static_shape
 
 
 def choose(b: Builder, condition: Array, *sides: Callable[[], list[Array]]) -> list[Array]:
@@ -64,14 +64,7 @@ class IfElse(TensorOp):
     def L_op(self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
         condition, *values = inputs
         sides = [True] * self.n_outs + [False] * self.n_outs
-        # A gradient may know the extents of the side that is taken, and those need not fit the other.
-        loose = [
-            with_static_shape(g, y.type.shape)
-            if isinstance(g, Tensor) and isinstance(y, Tensor) and uniform_value(g) != 0
-            else g
-            for g, y in zip(output_grads, outputs)
-        ]
-        terms = zip(loose * 2, sides, values)
+        terms = zip(list(map(_loosened, output_grads, outputs)) * 2, sides, values)
         return [zero_gradient(condition), *[guarded(g, condition, holds, x) for g, holds, x in terms]]
 
     def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
@@ -80,6 +73,16 @@ class IfElse(TensorOp):
         points = [point or zero_gradient(x) for point, x in zip(eval_points[1:], inputs[1:])]
         dtypes = [np.result_type(a.dtype, b.dtype) for a, b in zip(points, points[self.n_outs :])]
         return self.make_node(inputs[0], *map(cast, points, dtypes * 2)).outputs
+
+
+def _loosened(gradient: Any, output: Any) -> Any:
+    """A gradient may know the extents of the side that is taken, and those need not fit the other."""
+    if not (isinstance(gradient, Tensor) and isinstance(output, Tensor)) or uniform_value(gradient) == 0:
+        return gradient
+    # A constant shows its extents whatever its type is.
+    if isinstance(gradient, TensorConstant) and None in output.type.shape:
+        return StaticShape(output.type.shape)(gradient)
+    return with_static_shape(gradient, output.type.shape)
 
 
 def _common_type(a: Any, b: Any) -> Any:

@@ -2,6 +2,7 @@ import numpy as np
 
 import graphc
 import graphc.tensor as T
+from graphc import scalar
 from graphc.compile.ops import view_op
 from graphc.gradient import disconnected_grad, grad_clip, grad_scale, undefined_grad, zero_grad
 from tests.cases import Case, floats, integers
@@ -28,6 +29,14 @@ def joins(xp):
 @graphc.as_op([T.dvector], [T.dvector, T.lscalar], infer_shape=lambda node, shapes: [shapes[0], ()])
 def sorted_and_length(x):
     return np.sort(x), len(x)
+
+
+class Cube(scalar.UnaryScalarOp):
+    def impl(self, x):
+        return x**3
+
+    def grad(self, inputs, output_gradients):
+        return [output_gradients[0] * 3 * inputs[0] ** 2]
 
 
 CASES = [
@@ -120,6 +129,12 @@ CASES = [
         [floats(3)],
         lambda x: [x * x, x * x, x, x],
         smooth=False,
+    ),
+    Case(
+        "python-scalar",
+        lambda x: T.Elemwise(Cube(scalar.upgrade_to_float))(x),
+        [floats(2, 3)],
+        lambda x: x**3,
     ),
     Case("undefined-gradient", undefined_grad, [floats(3)], np.copy, order=0),
     Case(

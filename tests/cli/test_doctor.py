@@ -1,5 +1,7 @@
 """`graphc doctor`."""
 
+import pytest
+
 import graphc
 from graphc import cli
 
@@ -15,6 +17,7 @@ def test_a_sound_machine_has_a_line_for_each_part(capsys):
     assert all(line.split()[1] == "ok" for name, line in lines.items() if name != "GPU")
 
 
+@pytest.mark.filterwarnings("ignore:There is no C compiler")
 def test_what_is_broken_comes_with_the_way_to_mend_it(capsys):
     with graphc.change_flags(cc="missing-compiler", device="cuda99"):
         assert cli.main(["doctor"]) == 1

@@ -49,6 +49,13 @@ def test_the_ops_pass_the_checker_on_one_rank():
     check_op(build, [np.arange(6.0).reshape(2, 3)], lambda x: [x * x, x * x, (x * x)[None]])
 
 
+def test_a_result_outlives_later_calls(mode):
+    x = T.dvector()
+    f = graphc.function([x], distributed.all_reduce(x), mode)
+    results = [f(np.full(50_000, float(k)))[::2] for k in range(4)]
+    assert [set(result) for result in results] == [{0}, {1}, {2}, {3}]
+
+
 def test_bad_arguments_are_named():
     with pytest.raises(ValueError, match="from 0 to 0, not 1"):
         distributed.broadcast(T.vector(), 1)

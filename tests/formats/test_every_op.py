@@ -24,7 +24,7 @@ CASES = all_cases()
 PLAIN = graphc.Mode("py", None)
 REWRITING = graphc.Mode("py", "fast_run")
 MANUAL = Path(__file__).parents[2] / "docs/models.md"
-HOLDING_CODE = ["arrays-effects", "shapes-python-function"]
+HOLDING_CODE = ["arrays-effects", "shapes-python-function", "shapes-python-scalar"]
 
 
 def outline(outputs):
@@ -71,7 +71,9 @@ def test_what_only_rewriting_makes_survives(name, tmp_path):
 @pytest.mark.parametrize("name", HOLDING_CODE)
 def test_a_case_that_holds_a_python_function_is_refused(name, tmp_path):
     graph = CASES[name].graph()
-    with pytest.raises(NotImplementedError, match=r"(?s)Cannot save (Print|FromFunctionOp).*code.*made at"):
+    with pytest.raises(
+        NotImplementedError, match=r"(?s)Cannot save (Print|FromFunctionOp|Elemwise).*code.*made at"
+    ):
         save(tmp_path / "model", graph.inputs, graph.outputs)
     assert list(tmp_path.iterdir()) == []
 

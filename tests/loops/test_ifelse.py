@@ -163,7 +163,8 @@ def test_random_choices_run_just_what_is_needed(seed, logged):
     assert {round(value, -1) for value in logged.calls} == reached
 
 
-def test_a_gradient_of_a_static_shape_need_not_fit_the_side_that_is_not_taken(mode):
+@pytest.mark.parametrize("constant", [T.constant, T.dvector.make_constant])
+def test_a_gradient_of_a_static_shape_need_not_fit_the_side_that_is_not_taken(constant, mode):
     condition, x = T.bscalar(), T.dvector()
-    slope = graphc.Lop(ifelse(condition, x[[0, 1]], 2 * x), x, T.constant(np.ones(3)))
+    slope = graphc.Lop(ifelse(condition, x[[0, 1]], 2 * x), x, constant(np.ones(3)))
     assert graphc.function([condition, x], slope, mode)(0, [1, 2, 3]).tolist() == [2, 2, 2]

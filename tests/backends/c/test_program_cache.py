@@ -16,7 +16,7 @@ def plans(monkeypatch):
     """The graphs that are planned from now on."""
     planned, plan = [], planner.plan_for_c
     monkeypatch.setattr(
-        native, "plan_for_c", lambda graph, updated: planned.append(graph) or plan(graph, updated)
+        planner, "plan_for_c", lambda graph, updated: planned.append(graph) or plan(graph, updated)
     )
     return planned
 
@@ -70,7 +70,7 @@ def test_a_cached_program_quotes_its_own_line():
 
 
 def test_a_damaged_program_is_made_again(plans, monkeypatch):
-    monkeypatch.setattr(planner, "fingerprint", lambda request: "damaged")
+    monkeypatch.setattr(native, "fingerprint", lambda request: "damaged")
     (current_toolchain().folder / "program_damaged.pickle").write_bytes(b"\x80\x05 cut short")
     np.testing.assert_array_equal(compiled(lambda x: -x)(VALUES), -VALUES)
     assert len(plans) == 1

@@ -22,7 +22,8 @@ REFUSED = """arrays-effects layers-dropout layers-fractional_ratio linalg-pinv l
     linalg-float32 random-real_draws random-whole_draws random-apportion shapes-python-function
     sparse-routines sparse-dot sparse-structured_dot special-erf_erfc_erfcx_erfinv_erfcinv_float64
     special-polygamma special-erf_erfc_erfcx_erfinv_gammaln_psi_i0_j1_float32
-    special-bessel_at_zero_and_around special-bessel_of_any_order special-incomplete_gamma"""
+    special-bessel_at_zero_and_around special-bessel_of_any_order special-incomplete_gamma
+    shapes-python-scalar"""
 #: ONNX does not define its pooling for an image smaller than the window, as this one's further samples are.
 TOO_SMALL = "windows-max_border"
 
