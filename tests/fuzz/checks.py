@@ -47,6 +47,14 @@ def assert_agree(found, expected, has_float32, is_rewritten, label):
     np.testing.assert_allclose(found[judged], expected[judged], 0, bound, err_msg=label)
 
 
+def is_too_large(program, data, limit):
+    """The probes can miss how a size grows. Asking for the sizes computes little."""
+    sizes = [value.variable.size for value in program.values]
+    function = graphc.function(program.inputs, sizes, Mode("py", "fast_run"), on_unused_input="ignore")
+    found = outcome(program, function, data)
+    return isinstance(found, list) and max(found[: len(sizes)]) > limit
+
+
 def check_values(program, names, large):
     """Compares the backends with NumPy on the graph as it was built. Returns the number of comparisons."""
 
@@ -60,6 +68,8 @@ def check_values(program, names, large):
     for run, extents in enumerate(program.shapes(large)):
         is_wild = run == 1 and program.takes_nan
         data = {x: program.data(x.dtype, shape, extents, is_wild) for x, shape in program.sources.items()}
+        if large and is_too_large(program, data, 8 * large):
+            continue
         before = {x: value.copy() for x, value in data.items()}
         expected = outcome(program, reference, data)
         for name, function in functions.items():

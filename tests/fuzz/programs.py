@@ -210,6 +210,8 @@ class Program:
                 with contextlib.suppress(*REFUSALS, TypeError):
                     step = self.pick([scatter, scatter, arithmetic])
                     new = source - gradient if has_gradient else step(self, source)
+                    if not is_float(source) and not all(operand.is_exact for operand in self.operands):
+                        continue
                     new = T.cast(new if is_float(source) else whole(new), source.dtype)
                     new = T.patternbroadcast(new, source.broadcastable)
                     self.probe(new)
