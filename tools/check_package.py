@@ -49,7 +49,9 @@ def main() -> None:
     options = parser.parse_args()
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     with tempfile.TemporaryDirectory() as scratch:
-        source = f"git+{ROOT.as_uri()}" if options.git else build(Path(scratch)).as_uri()
+        # An older pip takes no URL without a host.
+        url = ROOT.as_uri().replace("file://", "git+file://localhost")
+        source = url if options.git else build(Path(scratch)).as_uri()
         python, name = (
             Path(scratch, "venv/bin/python"),
             f"graphc[{options.extra}]" if options.extra else "graphc",
