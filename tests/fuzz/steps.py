@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import graphc
 import graphc.tensor as T
-from graphc import nn, sparse
+from graphc import nn, scalar, sparse
 from graphc.ifelse import ifelse
 from graphc.ops.checks import Assert
 from graphc.tensor.nnet.neighbours import images2neibs
@@ -395,6 +395,42 @@ def recur(p, x):
     return p.pick([states, states[-1], states.sum(0)])
 
 
+def slope(p, x):
+    """A gradient as a step, so that the program's own gradient is of the second order."""
+    x = real(x) + 0
+    y = p.choose(
+        lambda: nn.pool(x, (2, 3), (1, 2), 1), lambda: images2neibs(x, (2, 2), (1, 2)), lambda: x.max(-1)
+    )
+    return graphc.grad((y * y).sum(), x)
+
+
+def regions(p, x):
+    x = real(x)
+    return p.choose(
+        lambda: nn.fractional_max_pool(x, ratio=(1.5, 1), seed=p.streams())[0],
+        lambda: p.streams().multinomial(n=5, pvals=T.ones((x.shape[0], 4)) / 4),
+    )
+
+
+def deform(p, x):
+    x, p.takes_nan = unit(x), False
+    filters = unit(p.source(x.dtype, [2, p.name_of(p.operands[0].extents[1]), 1, 1]))
+    offsets = T.concatenate([x[:, :1] / 4 + 0.5, x[:, -1:] / 4 - 0.5], 1)
+    return nn.deformable_conv(x, filters, offsets)
+
+
+class Cube(scalar.UnaryScalarOp):
+    def impl(self, x):
+        return x**3
+
+    def grad(self, inputs, output_gradients):
+        return [output_gradients[0] * 3 * inputs[0] ** 2]
+
+
+def call_back(p, x):
+    return T.Elemwise(Cube(scalar.upgrade_to_float))(unit(x[:20, :20] if x.ndim == 2 else x[:20]))
+
+
 class Step(NamedTuple):
     build: object
     #: Whether its operands must be exact, and whether its result then is.
@@ -412,8 +448,9 @@ STEPS = [
         for step in (integer_arithmetic, choice, choice, convert, reduce, reduce)
     ],
     *[Step(step, True, True, False) for step in (pool, maximum_pool, rounding, order, select, loop, product)],
+    *[Step(step, True, True, False) for step in (slope, regions)],
     Step(branch, True, True, True),
     *[Step(step, False, False, True) for step in (smooth, normalise, special, unstable, running, contract)],
-    *[Step(step, False, False, True) for step in (convolve, layer, linear_algebra, recur)],
+    *[Step(step, False, False, True) for step in (convolve, layer, linear_algebra, recur, deform, call_back)],
     *[Step(step, False, False, False) for step in (control, draw)],
 ]
