@@ -7,7 +7,7 @@ from graphc.compile import Mode
 from graphc.graph.traversal import toposort
 from graphc.ops.conditional import certain_nodes
 from graphc.testing.shapes import check_infer_shape
-from tests.fuzz.programs import REFUSALS, Program
+from tests.fuzz.programs import REFUSALS, Program, dtypes_behind
 from tests.fuzz.steps import is_float
 
 REFERENCE = Mode("py", None)
@@ -133,9 +133,11 @@ def check_derivatives(program):
     if not np.isfinite(terms([known[y] for y in ys], weights)).all():
         return
     size = 1 + np.abs(pushed).sum() + np.abs(pulled).sum()
-    assert abs(pushed.sum() - pulled.sum()) <= (1e-9 if program.is_smooth else 1e-4) * size, (
-        "Rop is not Lop's transpose"
-    )
+    # A derivative is rounded to the dtype of each value on its way.
+    has_float16 = any("float16" in dtypes_behind(y) for y in ys)
+    tolerance = 1e-9 if program.is_smooth else np.finfo("float16").eps if has_float16 else 1e-4
+    gap = abs(pushed.sum() - pulled.sum()) / size
+    assert gap <= tolerance, f"Rop is not Lop's transpose, by {gap}"
     if program.is_smooth:
         ahead, behind = map(evaluator(ys), [1e-6, -1e-6])
         noise = 1e-8 * np.abs(terms(ahead, weights)).sum()
