@@ -24,7 +24,7 @@ class Fit:
     factor: Function
     argument: Function
     interval: tuple[float, float]
-    #: How many coefficients float32 and float64 get.
+    #: How many coefficients float32 and float64 get. One that gets none is left out.
     lengths: tuple[int, int]
 
     def equations(self, length: int, count: int) -> tuple[list[list[mpf]], list[mpf]]:
@@ -54,6 +54,12 @@ class Fit:
         return float(max(abs(mp.fdot(row, coefficients) - target) for row, target in zip(rows, targets)))
 
 
+def scaled_erfcx(x: mpf) -> mpf:
+    """What ERFCX fits."""
+    y = 4 * x / (1 - x)
+    return (1 + 2 * y) * mp.exp(y**2) * mp.erfc(y)
+
+
 FITS = [
     Fit("EXP", "expm1(x) = x + x^2 P(x)", mp.expm1,
         lambda x: x, lambda x: x**2, lambda x: x, (-0.3467, 0.3467), (5, 10)),
@@ -69,6 +75,12 @@ FITS = [
         lambda x: x, lambda x: x, lambda x: x**2, (-1, 1), (7, 12)),
     Fit("ERF_FAR", "erf(x) = 1 + exp(-x^2) P(x - 1.5)", mp.erf,
         lambda x: 1, lambda x: mp.exp(-(x**2)), lambda x: x - 1.5, (1, 6), (8, 21)),
+    Fit("ATAN", "atan(x) = x + x^3 P(x^2)", mp.atan,
+        lambda x: x, lambda x: x**3, lambda x: x**2, (-0.5, 0.5), (5, 12)),
+    Fit("GAMMALN", "gammaln(2 + x) = x P(x)", lambda x: mp.loggamma(2 + x),
+        lambda x: 0, lambda x: x, lambda x: x, (-0.5, 0.5), (0, 19)),
+    Fit("ERFCX", "With y = 4 x / (1 - x), (1 + 2 y) erfcx(y) = 1 + x P(x - 0.5)", scaled_erfcx,
+        lambda x: 1, lambda x: x, lambda x: x - 0.5, (0, 1), (0, 24)),
 ]  # fmt: skip
 
 
@@ -78,6 +90,8 @@ def main() -> None:
     for fit in FITS:
         print(f"\n#: {fit.formula} on {list(fit.interval)}.\n{fit.name} = {{")
         for dtype, length in zip(("float32", "float64"), fit.lengths):
+            if not length:
+                continue
             found = fit.solve(dtype, length)
             digits = [str(np.dtype(dtype).type(coefficient)) for coefficient in found]
             print(f"    # Relative error {fit.error(found):.1e}.\n    {dtype!r}: (".replace("'", '"'))

@@ -19,6 +19,8 @@ from graphc.ir.polynomial import ONE, ZERO
 MOST_PIECES = 128
 #: A piece of a reduction reads at least this many elements for each one of its partial result.
 LEAST_REDUCTION = 16
+#: A piece that transposes has this many rows, unless that leaves only a few pieces.
+TRANSPOSED_ROWS, FEW_PIECES = 128, 4
 #: Bounds on one kernel. The C compiler's time grows faster than its size.
 MOST_OPERATIONS, MOST_ARRAYS = 300, 40
 #: A multiple of any vector's lanes.
@@ -81,6 +83,15 @@ def _own_depth(stage: Stage) -> int:
 
 def _needs_round_starts(stage: Stage) -> bool:
     return bool(stage.axes) and divides_counter([*stage.at, stage.value], stage.axes[-1])
+
+
+def _transposed_rows(stage: Stage) -> Expr | None:
+    """If a stage reads an array transposed: the number of its rows, of which it wants many at a time."""
+    for load in stage.loads():
+        moving = [index for index in load.args if index.axes]
+        if moving and stage.axes[-1:] and stage.axes[-1] in moving[:-1] and moving[-1] in stage.axes[:-1]:
+            return product(stage.extents[: stage.axes.index(moving[-1]) + 1])
+    return None
 
 
 def _launch_depth(stages: Sequence[Stage]) -> int:
@@ -162,6 +173,10 @@ class LaunchPlan:
                     most_pieces, product(stage.extents) // (partial_size * LEAST_REDUCTION)
                 )
         widest = functools.reduce(ir.maximum, dict.fromkeys(row_sizes)) if len(self.kernels) > 1 else ZERO
+        for stage in self.stages:
+            if (rows := _transposed_rows(stage)) is not None:
+                most_pieces = ir.minimum(most_pieces, ir.maximum(rows // TRANSPOSED_ROWS, FEW_PIECES))
+                widest = ZERO
         is_round = any(len(stage.axes) == self.depth and _needs_round_starts(stage) for stage in self.stages)
         results = new_symbol(), new_symbol(), new_symbol()
         return Cut(*results, self.rows, row_cost, most_pieces, widest, ROUND_INDEX if is_round else 1)

@@ -9,7 +9,6 @@ import scipy.special
 
 import graphc
 import graphc.tensor as T
-from graphc.ir.elementary import EXPANSIONS
 from graphc.testing import fetch_seed
 
 pytestmark = pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -21,7 +20,7 @@ BOUNDS = {
     for names, bound in re.findall(r"^\| (`.*`) \| ([\d.]+) ulp \|$", MANUAL, re.MULTILINE)
     for name in re.findall(r"`(\w+)`", names)
 }
-NAMES = [name for name in EXPANSIONS if not name.startswith(("philox", "pow"))]
+NAMES = [name for name in BOUNDS if name not in ("pow", "arctan2")]
 EXACT = {"exp2": lambda x: mpmath.power(2, x), "log2": lambda x: mpmath.log(x, 2), "pow": mpmath.power}
 
 
@@ -59,7 +58,7 @@ def errors(name, found, x, *others):
         unit = np.spacing(np.minimum(abs(rounded), np.finfo(x.dtype).max / 1.5)).astype("float64")
         error = abs(found - wide) / unit
         if x.dtype == "float64":
-            exact = EXACT.get(name) or getattr(mpmath, name)
+            exact = EXACT.get(name) or getattr(mpmath, name.replace("arc", "a"))
             with mpmath.workprec(100):
                 for i in np.flatnonzero(is_ordinary):
                     error[i] = (
@@ -94,6 +93,18 @@ def test_native_power_is_within_its_bound_and_exact_where_it_can_be(dtype, rng):
     whole = [(base, k, base**k) for base in range(2, 1000) for k in range(53) if base**k < 2**info.nmant]
     x, y, expected = np.array(whole, dtype).T
     np.testing.assert_array_equal(power(x, y), expected)
+
+
+def test_native_angle_of_a_point_is_within_its_bound(dtype, rng):
+    a, b = T.vector(dtype=dtype), T.vector(dtype=dtype)
+    grid = np.meshgrid(*[special_values(dtype)[::3].tolist() + [0.0, -0.0, np.inf, -np.inf]] * 2)
+    y, x = [
+        np.r_[rng.normal(size=2000), rng.choice(arguments(dtype), 2000), g.flat].astype(dtype) for g in grid
+    ]
+    found = graphc.function([a, b], T.arctan2(a, b), "FAST_RUN")(y, x)
+    is_on_axis = (x == 0) | (y == 0)  # mpmath has no -0.
+    np.testing.assert_array_equal(bits(found[is_on_axis]), bits(np.arctan2(y, x)[is_on_axis]))
+    assert errors("arctan2", found[~is_on_axis], y[~is_on_axis], x[~is_on_axis]).max() <= BOUNDS["arctan2"]
 
 
 def test_native_results_that_are_whole_numbers_are_exact(dtype):

@@ -1,3 +1,4 @@
+import mpmath
 import numpy as np
 import pytest
 import scipy.special as sp
@@ -82,6 +83,23 @@ def test_native_function_agrees_with_scipy_at_poles_and_ends(native, name):
 def test_native_polygamma_keeps_its_digits_where_it_is_tiny(native, rng):
     n, x = whole(1, 30)(rng), decades(-3, 5)(rng)
     np.testing.assert_allclose(native("polygamma", n, x), sp.polygamma(n, x), 1e-13)
+
+
+def test_native_gammaln_keeps_its_digits_near_its_zeros(native, rng):
+    x = np.r_[
+        rng.choice([1, 2], COUNT) + rng.choice([-1, 1], COUNT) * decades(-15, 0)(rng), np.arange(1, 25) / 2
+    ]
+    with mpmath.workprec(100):
+        expected = [float(mpmath.loggamma(value)) for value in x]
+    np.testing.assert_allclose(native("gammaln", x), expected, 2e-15)
+
+
+@pytest.mark.parametrize("dtype, tolerance", [("float64", 1e-14), ("float32", 6e-8)])
+def test_native_tri_gamma_agrees_with_scipy(dtype, tolerance, rng):
+    x = T.vector(dtype=dtype)
+    values = np.r_[EDGES[:5], between(0, 30)(rng), decades(-18, 30)(rng), -0.5, np.inf, np.nan].astype(dtype)
+    found = graphc.function([x], T.tri_gamma(x), "FAST_RUN")(values)
+    np.testing.assert_allclose(found, sp.polygamma(1, values.astype("float64")), tolerance)
 
 
 @pytest.mark.parametrize("name", ["gammainc", "gammaincc"])

@@ -92,6 +92,10 @@ class Row:
         affordable = min(MOST_INTERLEAVED, MOST_INTERLEAVED_OPERATIONS // max(len(self.moving), 1))
         is_plain = all(part.op in ("load", "add", "sub", "mul", "cast") for part in self.moving)
         is_tiny = is_plain and len(self.moving) <= TINY_BODY and self.unit == 1
+        # Where stores take a mask, one partial vector is quicker, unless it is combined with something.
+        is_tiny &= self.lanes * item_size(self.printer.mask_dtype) < 64 or any(
+            s.combiner for s in self.stores
+        )
         if affordable > 1 and self._longest_chain() >= LONG_CHAIN:
             self._full_loop(row, totals, affordable)
             self._partial_body(row, totals).close(self._header(1, f"{self.start} < last"))
@@ -183,9 +187,14 @@ class Row:
         names = {array: [self.printer.scalar(row, end) for end in ends] for array, ends in reach.items()}
         return [f"GC_SPANS({array}, {first}, {end})" for array, (first, end) in names.items()]
 
+    def partial_scope(self, row: Scope) -> Scope:
+        """A block for the counter's vector, of which only the lanes before `last` count."""
+        body = row.inner(self.counter)
+        body.active = self.printer.declare(body, "int", f"GC_LESSER(last - {self.start}, {self.lanes})")
+        return body
+
     def _partial_body(self, row: Scope, totals: dict[Store, Total]) -> Scope:
-        body, rest = row.inner(self.counter), f"last - {self.start}"
-        body.active = self.printer.declare(body, "int", f"{rest} < {self.lanes} ? {rest} : {self.lanes}")
+        body = self.partial_scope(row)
         self._body(body, totals, self._by_vector(self.terms + self.offsets))
         return body
 

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 
+from graphc.backends.c.bands import Band
 from graphc.backends.c.encoded import Source
 from graphc.backends.c.rows import Row
 from graphc.backends.c.vectors import declaration
@@ -58,10 +59,16 @@ def _print_rows(kernel: Kernel, row: Row, top: Scope) -> None:
     for above, below in reversed(list(itertools.pairwise(outer))):
         top.lines += [f"int64_t {above} = {below} / {extent[below]};", f"{below} %= {extent[below]};"]
     body = top.inner(*outer)
-    body.lines.append(f"const int64_t last = first + left < {width} ? first + left : {width};")
-    row.print(body)
+    body.lines.append(f"const int64_t last = GC_LESSER(left, {width});")
+    if (band := Band(row)).pays:
+        rows = f"GC_LESSER({extent[band.down]} - {band.down}, {band.most_rows})"
+        body.lines.append(f"const int64_t height = gc_band_height({rows}, first, left, {width});")
+        band.print(body)
+        body.lines.append(f"{band.down} += height - 1, left -= (height - 1) * {width};")
+    else:
+        row.print(body)
     carry = f"++{outer[0]};"
     for axis in outer[1:]:
         carry = f"if (++{axis} == {extent[axis]}) {{ {axis} = 0; {carry} }}"
-    body.lines += ["left -= last - first, first = 0;", carry]
-    body.close("for (int64_t left = end - begin; left > 0;)")
+    body.lines.append(carry)
+    body.close(f"for (int64_t left = first + end - begin; left > 0; left -= {width}, first = 0)")

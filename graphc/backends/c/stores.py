@@ -1,5 +1,7 @@
 """How vectors reach memory, and how a row of them is reduced to one total."""
 
+from collections.abc import Sequence
+
 from graphc import ir
 from graphc.backends.c.lanes import lane_pattern
 from graphc.backends.c.vectors import VectorPrinter
@@ -15,13 +17,15 @@ def term_of(store: Store) -> Expr:
     return value.args[0] if is_widening and store.combiner == "add" else value
 
 
-def _halves(printer: VectorPrinter, vector: str) -> list[str]:
-    """The two vectors of float64 that hold a vector of float32."""
+def _parts(printer: VectorPrinter, store: Store, vector: str) -> list[str]:
+    """The vector of a store's term, or if that is widened, the two of float64 that hold it."""
+    if term_of(store) is store.value:
+        return [vector]
     return [f"{printer.half_type()}_widen((const float *)&{vector} + {at})" for at in (0, printer.lanes // 2)]
 
 
 class Total:
-    """The running total of a store that reduces a row, with one part in each lane."""
+    """The running total of a store that reduces, with one part in each lane."""
 
     def __init__(self, printer: VectorPrinter, row: Scope, store: Store) -> None:
         assert store.combiner is not None
@@ -45,55 +49,66 @@ class Total:
             )
             blended = printer.blend(counts, self.dtype, vector, printer.vector(scope, self.identity))
             vector = printer.declare(scope, printer.type(self.dtype), blended)
-        for part, term in zip(self.parts, [vector] if len(self.parts) == 1 else _halves(printer, vector)):
-            scope.lines.append(f"{part} = {printer.combine_vectors(self.combiner, self.dtype, part, term)};")
+        self.add_all(scope, vector)
+
+    def add_all(self, scope: Scope, vector: str) -> None:
+        """Takes in all lanes of `vector`."""
+        for part, term in zip(self.parts, _parts(self.printer, self.store, vector)):
+            # The test for a NaN looks at the first operand, and so need not wait for the total.
+            combined = self.printer.combine_vectors(self.combiner, self.dtype, term, part)
+            scope.lines.append(f"{part} = {combined};")
+
+    def store_parts(self, scope: Scope, store: Store) -> None:
+        """Stores each lane's own total, at the offsets of `store`."""
+        _store_parts(self.printer, scope, store, self.parts)
 
     def finish(self, row: Scope) -> str:
         """Combines the lanes as a tree. Returns the scalar variable that holds the result."""
         printer, dtype = self.printer, self.store.target.dtype
-        whole = self.parts[0]
+        lanes = distance = printer.lanes // len(self.parts)
+        whole, type = self.parts[0], printer.type(self.dtype)
         if len(self.parts) == 2:
-            whole = printer.declare(row, printer.half_type(), " + ".join(self.parts))
-        names = [f"{whole}[{lane}]" for lane in range(printer.lanes // len(self.parts))]
-        while half := len(names) // 2:
-            texts = [printer.combine(self.combiner, dtype, a, b) for a, b in zip(names, names[half:])]
-            names = [printer.declare(row, c_type(dtype), text) for text in texts]
-        return printer.declare(row, c_type(dtype), names[0] + " != 0" * (dtype == "bool"), "")
+            type = printer.half_type()
+            whole = printer.declare(row, type, " + ".join(self.parts))
+        while distance := distance // 2:
+            other = printer.shuffle(whole, whole, [lane ^ distance for lane in range(lanes)])
+            whole = printer.declare(row, type, printer.combine_vectors(self.combiner, dtype, whole, other))
+        return printer.declare(row, c_type(dtype), f"{whole}[0]" + " != 0" * (dtype == "bool"), "")
 
 
 def store_vector(printer: VectorPrinter, scope: Scope, store: Store, vector: str) -> None:
     """Stores the lanes that count: at once if their places follow each other, and else one by one."""
+    _store_parts(printer, scope, store, _parts(printer, store, vector))
+
+
+def _store_parts(printer: VectorPrinter, scope: Scope, store: Store, parts: Sequence[str]) -> None:
     dtype = "uint8" if store.target.dtype == "bool" else store.target.dtype
+    type = printer.type(dtype) if len(parts) == 1 else printer.half_type()
     if store.target.dtype == "bool":
-        vector = printer.declare(
-            scope, printer.type(dtype), printer.convert(f"-{vector}", printer.mask_dtype, dtype)
-        )
+        parts = [printer.declare(scope, type, printer.convert(f"-{parts[0]}", printer.mask_dtype, dtype))]
     pattern = lane_pattern(store.offset, printer.lane)
     if pattern is None or pattern.steps != list(range(printer.lanes)):
-        return _store_lanes(printer, scope, store, vector)
+        return _store_lanes(printer, scope, store, type, parts)
     place = f"{store.target} + {printer.scalar(scope, pattern.shared)}"
     if store.combiner is None:
-        call = (
-            f"store_first({place}, {vector}, {scope.active})" if scope.active else f"store({place}, {vector})"
-        )
-        return scope.lines.append(f"{printer.type(dtype)}_{call};")
+        call = f"_first({place}, {parts[0]}, {scope.active})" if scope.active else f"({place}, {parts[0]})"
+        return scope.lines.append(f"{type}_store{call};")
 
     whole = scope.inner()
-    if term_of(store) is store.value:
-        type, terms = printer.type(dtype), {place: vector}
-    else:
-        type = printer.half_type()
-        terms = dict(zip([place, f"{place} + {printer.lanes // 2}"], _halves(printer, vector)))
-    for at, term in terms.items():
-        combined = printer.combine_vectors(store.combiner, store.target.dtype, f"{type}_load({at})", term)
+    for at, part in zip([place, f"{place} + {printer.lanes // 2}"], parts):
+        combined = printer.combine_vectors(store.combiner, store.target.dtype, f"{type}_load({at})", part)
         whole.lines.append(f"{type}_store({at}, {combined});")
     # Putting a sum into the unused lanes and back would race with the thread that owns their places.
     whole.close(f"if ({scope.active} == {printer.lanes})" if scope.active else "")
     if scope.active:
-        _store_lanes(printer, scope, store, vector, "else ")
+        rest = scope.inner()
+        _store_lanes(printer, rest, store, type, parts)
+        rest.close("else")
 
 
-def _store_lanes(printer: VectorPrinter, scope: Scope, store: Store, vector: str, prefix: str = "") -> None:
+def _store_lanes(printer: VectorPrinter, scope: Scope, store: Store, type: str, parts: Sequence[str]) -> None:
+    copy = printer.new_name()
+    scope.lines.append(f"const {type} {copy}[] = {{{', '.join(parts)}}};")
     body, header = printer.lane_loop(scope)
-    printer.store(body, store, f"{vector}[{printer.lane}]")
-    body.close(prefix + header)
+    printer.store(body, store, f"((const __typeof__(*{store.target}) *){copy})[{printer.lane}]")
+    body.close(header)

@@ -56,6 +56,10 @@ class VectorPrinter(Printer):
         """A vector literal."""
         return f"({self.type(dtype)}){{{', '.join(map(str, values))}}}"
 
+    def shuffle(self, a: str, b: str, picks: Sequence[int]) -> str:
+        """The text that picks lanes from two vectors laid end to end."""
+        return f"GC_SHUFFLE({a}, {b}, {', '.join(map(str, picks))})"
+
     def vector(self, scope: Scope, value: Expr) -> str:
         """The name of the vector that holds `value` in `scope`."""
         pending = [value]
@@ -145,9 +149,8 @@ class VectorPrinter(Printer):
         result = self.declare(scope, self.type(value.dtype), usual, "")
         text = self.call(value.attr, value.dtype, [f"{operand}[l]" for operand in operands])
         scope.lines.append(f"if (__builtin_expect({self.type('bool')}_any({condition}), 0))")
-        scope.lines.append(
-            f"    for (int l = 0; l < {self.lanes}; l++) if ({condition}[l]) {result}[l] = {text};"
-        )
+        scope.lines.append(f"    for (int l = 0; l < {scope.active or self.lanes}; l++)")
+        scope.lines.append(f"        if ({condition}[l]) {result}[l] = {text};")
         return result
 
     def _vector_fold(self, scope: Scope, fold: Expr) -> str:
@@ -271,6 +274,8 @@ class VectorPrinter(Printer):
             is_whole = picks is not None and sorted(picks.steps or ()) == list(range(self.lanes))
             if is_whole and not load.attr[1] and not is_partial:
                 exact.add((load.attr[0], starts[0]))
+            if is_partial and self._is_plain(load):
+                continue
             for start in starts:
                 loose[load.attr[0], start - _constant_term(start)].add(_constant_term(start))
         self._windows = {}
@@ -281,6 +286,11 @@ class VectorPrinter(Printer):
                 window = base + near[0], near[-1] - near[0] + self.lanes
                 self._windows |= {(array, base + offset): window for offset in near}
                 remaining = remaining[len(near) :]
+
+    def _is_plain(self, load: Expr) -> bool:
+        """Whether the lanes of `load` follow each other, and each that counts lies within the array."""
+        found = lane_pattern(load.args[0], self.lane)
+        return found is not None and found.steps == list(range(self.lanes)) and not load.attr[1]
 
     def take_windows(self, can_check: Callable[[Expr], bool]) -> list[tuple[Operand, Expr, int]]:
         """Leaves to the caller the checks of those planned windows whose start it accepts."""
@@ -294,7 +304,12 @@ class VectorPrinter(Printer):
         starts, pattern = found
         picks = pattern.steps
         dtype = "uint8" if load.dtype == "bool" else load.dtype
-        parts = [self._whole(scope, load.attr[0], dtype, start) for start in starts]
+        if scope.active and self._is_plain(load):
+            start = self.scalar(scope, starts[0])
+            text = f"GC_LOAD_FIRST({self.type(dtype)}, {load.attr[0]}, {start}, {scope.active})"
+            parts = [self.declare(scope, self.type(dtype), text)]
+        else:
+            parts = [self._whole(scope, load.attr[0], dtype, start) for start in starts]
         text = parts[0]
         bits = self.type(f"int{8 * item_size(dtype)}")
         if picks is None:
@@ -302,7 +317,7 @@ class VectorPrinter(Printer):
         elif bits == "i32x8" and picks == list(range(picks[0], 16, 2)):
             text = f"GC_EVERY_OTHER({self.type(dtype)}, {parts[0]}, {parts[1]}, {picks[0]})"
         elif picks != list(range(self.lanes)):
-            text = f"GC_SHUFFLE({bits}, {parts[0]}, {parts[-1]}, {', '.join(map(str, picks))})"
+            text = self.shuffle(parts[0], parts[-1], picks)
         return self.as_mask(f"{text} != 0", dtype) if load.dtype == "bool" else text
 
     def _whole(self, scope: Scope, array: Operand, dtype: str, start: Expr) -> str:

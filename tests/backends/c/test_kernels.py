@@ -58,16 +58,29 @@ def mixed_widths(x, small):
     return [*elementwise, *totals, x.repeat(2, 1), x.argmax(1)]
 
 
+def in_bands(x, small):
+    """Kernels that go down their columns: transposed reads of each element size, and columns' totals."""
+    cube = x[:, None, :] * x[:5, 0][:, None]
+    turned = [
+        x.T * 2,
+        small.T + x.T.astype("float64"),
+        small[::2, 1:].T,
+        cube.transpose(0, 2, 1) + cube.max(),
+    ]
+    return [*turned, x.T + x[:, 0], (x[1:] * small[1:]).sum(0), cube.max(1), (small[:, 1:] > -120).all(0)]
+
+
+@pytest.mark.parametrize("formulas", [mixed_widths, in_bands])
 @pytest.mark.parametrize("vector_bytes", [16, 32, 64])
-def test_kernels_are_right_at_each_vector_width(vector_bytes, rng):
+def test_kernels_are_right_at_each_vector_width(vector_bytes, formulas, rng):
     x, small = T.fmatrix(), T.bmatrix()
     graphc.function([x], -x, FAST_RUN)  # The runtime is built with the usual flags.
     oldest = "-march=x86-64" * (vector_bytes == 16 and platform.machine() == "x86_64")
     with change_flags(cflags=f"{config.cflags} -DGC_VECTOR_BYTES={vector_bytes} {oldest}"):
-        f = graphc.function([x, small], mixed_widths(x, small), FAST_RUN)
-    for shape in [*[(3, columns) for columns in range(1, 36)], (700, 301)]:
+        f = graphc.function([x, small], formulas(x, small), FAST_RUN)
+    for shape in [*[(rows, columns) for rows in (3, 16, 37) for columns in range(1, 36)], (700, 301)]:
         values = (rng.integers(-8, 9, shape) / 4).astype("float32"), rng.integers(-128, 128, shape, "int8")
-        for found, expected in zip(f(*values), mixed_widths(*values), strict=True):
+        for found, expected in zip(f(*values), formulas(*values), strict=True):
             assert_allclose(found.astype(float), expected, rtol=1e-6)
 
 

@@ -1,5 +1,7 @@
 """Matrix products at the sizes where they take other paths: blocks, packing, slices of the sum, dots."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -27,3 +29,12 @@ def test_products_of_small_integers_are_exact(dtype, rng):
         left, right = (rng.integers(-3, 4, shape).astype(dtype) for shape in [(m, k), (k, n)])
         for found in f(left, right, left.T.copy(), right.T.copy()):
             np.testing.assert_array_equal(found, left @ right)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_stacks_of_tiny_matrices(dtype, rng):
+    a, b = T.tensor3(dtype=dtype), T.tensor3(dtype=dtype)
+    f = graphc.function([a, b], [a @ b, (b.swapaxes(1, 2) @ a.swapaxes(1, 2)).swapaxes(1, 2)], "FAST_RUN")
+    for batch, m, n, k in itertools.product([1, 1100], [1, 3, 7], [1, 2, 7], range(1, 7)):
+        left, right = (rng.integers(-3, 4, (batch, *shape)).astype(dtype) for shape in [(m, k), (k, n)])
+        np.testing.assert_array_equal(f(left, right), [left @ right] * 2)

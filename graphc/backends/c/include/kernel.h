@@ -32,6 +32,11 @@ typedef GC_KERNEL((*gc_kernel));
 #define GC_INLINE static inline __attribute__((always_inline, unused))
 #define GC_BITCAST(to, from, value) ((union { from before; to after; }){value}).after
 
+/* How many rows go together, when `left` positions remain from the start of this one. Only whole rows do. */
+GC_INLINE int64_t gc_band_height(int64_t most, int64_t first, int64_t left, int64_t width) {
+    return first > 0 || left < width ? 1 : left >= most * width ? most : left / width;
+}
+
 #if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
 #define gc_fma_float32 __builtin_fmaf
 #define gc_fma_float64 __builtin_fma

@@ -15,8 +15,8 @@ extern double jn(int, double);
 
 /* Error functions */
 
+/* For x >= 0. */
 static double gc_erfcx(double x) {
-    if (x < -27) return INFINITY;
     if (!(x > 25)) {
         /* The exponential would magnify the rounding of x * x, so the square is taken in two parts. */
         double head = (float)x;

@@ -9,9 +9,9 @@
 #define GC_BLEND(type, bits, mask, a, b) (type)(((bits)(a) & (mask)) | ((bits)(b) & ~(mask)))
 
 #if defined(__clang__) || __GNUC__ >= 12
-#define GC_SHUFFLE(bits, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#define GC_SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
-#define GC_SHUFFLE(bits, a, b, ...) __builtin_shuffle(a, b, (bits){__VA_ARGS__})
+#define GC_SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (__typeof__(a < b)){__VA_ARGS__})
 #endif
 
 /* A shuffle whose order is known only at run time. */
@@ -29,8 +29,8 @@
 /* Lanes k, k + 2, ... of two vectors of eight 32-bit lanes. In these two steps it is twice as fast on AVX2. */
 typedef int64_t gc_pairs __attribute__((vector_size(32)));
 #define GC_EVERY_OTHER(V, a, b, k)                                                                            \
-    (V)GC_SHUFFLE(gc_pairs,                                                                                   \
-        (gc_pairs)GC_SHUFFLE(i32x8, a, b, k, k + 2, k + 8, k + 10, k + 4, k + 6, k + 12, k + 14),             \
+    (V)GC_SHUFFLE(                                                                                            \
+        (gc_pairs)GC_SHUFFLE(a, b, k, k + 2, k + 8, k + 10, k + 4, k + 6, k + 12, k + 14),                    \
         (gc_pairs){0}, 0, 2, 1, 3)
 
 /* Copies the part of `bytes` at `from` that may be read. The rest is never used. */
@@ -55,6 +55,37 @@ static __attribute__((noinline, cold, unused)) void *gc_copy_readable(void *to, 
 #define GC_COPIES_8(x) GC_COPIES_4(x), GC_COPIES_4(x)
 #define GC_COPIES_16(x) GC_COPIES_8(x), GC_COPIES_8(x)
 
+/* Loads and stores of a vector's first lanes. AVX-512 has masks for that, but a sanitizer cannot see through them. */
+#if defined(__AVX512BW__) && defined(__AVX512VL__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#define GC_HAS_MASKS(V) (sizeof(V) >= 16)
+typedef char gc_bytes128 __attribute__((vector_size(16)));
+typedef char gc_bytes256 __attribute__((vector_size(32)));
+typedef char gc_bytes512 __attribute__((vector_size(64)));
+#define GC_MASKED_COPY(bits)                                                                                  \
+    if (8 * size == bits && is_load)                                                                          \
+        *(gc_bytes##bits *)to = __builtin_ia32_loaddquqi##bits##_mask(from, (gc_bytes##bits){0}, mask);       \
+    else if (8 * size == bits) __builtin_ia32_storedquqi##bits##_mask(to, *(const gc_bytes##bits *)from, mask);
+GC_INLINE void gc_masked_copy(void *to, const void *from, int size, int count, int is_load) {
+    const uint64_t mask = __builtin_ia32_bzhi_di(-1, count);
+    GC_MASKED_COPY(128) GC_MASKED_COPY(256) GC_MASKED_COPY(512)
+}
+#else
+#define GC_HAS_MASKS(V) 0
+#define gc_masked_copy(...) (void)0
+#endif
+
+/* The first `active` lanes from an input. The others hold anything. */
+#define GC_LOAD_FIRST(V, input, offset, active)                                                               \
+    ({                                                                                                        \
+        V r;                                                                                                  \
+        if (GC_HAS_MASKS(V)) gc_masked_copy(&r, input + (offset), sizeof r, active * sizeof *input, 1);       \
+        else {                                                                                                \
+            GC_WINDOW(__typeof__(r[0]), window, input, offset, sizeof r / sizeof *input);                     \
+            r = V##_load(window);                                                                             \
+        }                                                                                                     \
+        r;                                                                                                    \
+    })
+
 #define GC_STORE_PART(lanes, count)                                                                           \
     if (count < lanes && (active & count)) {                                                                  \
         __builtin_memcpy(to, from, count * sizeof *to);                                                       \
@@ -68,6 +99,7 @@ static __attribute__((noinline, cold, unused)) void *gc_copy_readable(void *to, 
     GC_INLINE V V##_load(const T *from) { return *(const V##_unaligned *)from; }                              \
     GC_INLINE void V##_store(T *to, V x) { *(V##_unaligned *)to = x; }                                        \
     GC_INLINE void V##_store_first(T *to, V x, int active) {                                                  \
+        if (GC_HAS_MASKS(V)) return gc_masked_copy(to, &x, sizeof x, active * sizeof(T), 0);                  \
         if (active == lanes) return V##_store(to, x);                                                         \
         const V copy = x;                                                                                     \
         const T *from = (const T *)&copy;                                                                     \

@@ -5,12 +5,18 @@
 #include <string.h>
 
 #include "rows.h"
+#include "vectors.h"
 
 /* The real and the imaginary part. */
 typedef double number __attribute__((vector_size(16), aligned(8), may_alias));
 
-#define INLINE static inline __attribute__((always_inline))
-#define SHORT_LOOP _Pragma("GCC unroll 4")
+/* Several numbers that follow each other. */
+typedef vector run;
+#define RUN_LENGTH (LANES / 2)
+#define PARTNER(i, unused) ((i) ^ 1)
+#define TURNING_SIGN(i, unused) ((i) % 2 ? 1 : -1)
+
+#define SHORT_LOOP _Pragma("GCC unroll 5")
 
 /* A prime factor above this makes the convolution the faster way. */
 enum { LARGEST_RADIX = 37 };
@@ -51,41 +57,58 @@ static int64_t radix_for(int64_t n) {
     return 0;
 }
 
-/* The transform of `radix` points that lie `apart`. `roots[apart]` is the first root of that order. */
-INLINE void butterfly(const number *x, int64_t apart, int radix, const number *roots, number *y) {
+INLINE run turned_run(run a) { return SHUFFLE(a, a, PARTNER, 0) * (run){EACH_LANE(TURNING_SIGN, 0, 0)}; }
+
+/* The transforms of `radix` runs of points. `roots[apart]` is the first root of that order. */
+INLINE void butterfly(const run *x, int radix, const number *roots, int64_t apart, run *y) {
     if (radix == 2) {
-        y[0] = x[0] + x[apart], y[1] = x[0] - x[apart];
+        y[0] = x[0] + x[1], y[1] = x[0] - x[1];
     } else if (radix == 4) {
-        number even = x[0] + x[2 * apart], odd = x[apart] + x[3 * apart];
-        number across = x[0] - x[2 * apart], along = turned(x[apart] - x[3 * apart]);
+        run even = x[0] + x[2], odd = x[1] + x[3], across = x[0] - x[2], along = turned_run(x[1] - x[3]);
         y[0] = even + odd, y[1] = across - along, y[2] = even - odd, y[3] = across + along;
     } else {
         /* Opposite points meet conjugate roots, so their sum takes the cosine, their difference the sine. */
         y[0] = x[0];
         SHORT_LOOP for (int k = 1; 2 * k < radix; k++) {
-            number cosines = x[0], sines = {0, 0};
+            run cosines = x[0], sines = {0};
             int turn = 0;
             SHORT_LOOP for (int j = 1; 2 * j < radix; j++) {
                 turn += turn + k < radix ? k : k - radix;
-                cosines += (x[j * apart] + x[(radix - j) * apart]) * roots[turn * apart][0];
-                sines += (x[j * apart] - x[(radix - j) * apart]) * roots[turn * apart][1];
+                cosines += (x[j] + x[radix - j]) * roots[turn * apart][0];
+                sines += (x[j] - x[radix - j]) * roots[turn * apart][1];
             }
-            y[0] += x[k * apart] + x[(radix - k) * apart];
-            y[k] = cosines + turned(sines), y[radix - k] = cosines - turned(sines);
+            y[0] += x[k] + x[radix - k];
+            y[k] = cosines + turned_run(sines), y[radix - k] = cosines - turned_run(sines);
         }
     }
 }
 
-/* Splits each of `stride` interleaved transforms of `radix * m` points into `radix` of `m` points. */
-INLINE void pass(const number *from, number *to, int radix, int64_t m, int64_t stride, const number *roots) {
-    for (int64_t p = 0; p < m; p++, to += (radix - 1) * stride) {
-        for (int64_t q = 0; q < stride; q++, from++, to++) {
-            number y[LARGEST_RADIX];
-            butterfly(from, m * stride, radix, roots, y);
-            to[0] = y[0];
-            SHORT_LOOP for (int k = 1; k < radix; k++) to[k * stride] = times(y[k], roots[k * p * stride]);
+/* Splits each of `stride` interleaved transforms of `radix * m` points into `radix` of `m` points.
+ * It takes `count` of them at a time, which is 1 or a whole run. The last run may overlap the one before. */
+INLINE void split(const number *from, number *to, int radix, int64_t m, int64_t stride, const number *roots,
+                  int count) {
+    for (int64_t p = 0; p < m; p++, from += stride, to += radix * stride) {
+        for (int64_t next = 0; next < stride; next += count) {
+            int64_t q = smaller(next, stride - count);
+            run x[LARGEST_RADIX], y[LARGEST_RADIX];
+            SHORT_LOOP for (int k = 0; k < radix; k++) {
+                const number *point = from + q + k * m * stride;
+                x[k] = count == 1 ? (run){(*point)[0], (*point)[1]} : load((const double *)point);
+            }
+            butterfly(x, radix, roots, m * stride, y);
+            SHORT_LOOP for (int k = 0; k < radix; k++) {
+                number by = roots[k * p * stride];
+                run result = k ? y[k] * by[0] + turned_run(y[k]) * by[1] : y[0];
+                if (count == 1) to[q + k * stride] = (number){result[0], result[1]};
+                else store((double *)(to + q + k * stride), result);
+            }
         }
     }
+}
+
+INLINE void pass(const number *from, number *to, int radix, int64_t m, int64_t stride, const number *roots) {
+    if (stride < RUN_LENGTH) split(from, to, radix, m, stride, roots, 1);
+    else split(from, to, radix, m, stride, roots, RUN_LENGTH);
 }
 
 /* The forward transform of `x`, in place. */

@@ -227,6 +227,7 @@ int multiply_matrices(product of) {
         of.m *= of.batch;
         of.batch = 1;
     }
+    if (is_tiny(&of)) return multiply_tiny(&of), GC_OK;
     product flipped = {of.batch, of.n, of.m, of.k, transposed(of.b), transposed(of.a), of.c};
     if (suits_dots(&of)) return multiply_by_dots(&of, of.n, 1);
     if (suits_dots(&flipped)) return multiply_by_dots(&flipped, 1, of.n);

@@ -97,7 +97,7 @@ typedef struct {
 #define run_job GC_TYPED(gc_run_job)
 int run_job(const job *);
 
-/* Matrix products (matmul.c, matmul_dots.c) */
+/* Matrix products (matmul.c, matmul_dots.c, matmul_tiny.c) */
 
 typedef struct {
     const real *data;
@@ -119,6 +119,12 @@ int multiply_matrices(product);
 /* For a product with few columns, whose a has contiguous rows. c may have any strides. */
 #define multiply_by_dots GC_TYPED(gc_multiply_by_dots)
 int multiply_by_dots(const product *, int64_t c_row_stride, int64_t c_column_stride);
+
+#define is_tiny GC_TYPED(gc_is_tiny)
+bool is_tiny(const product *);
+
+#define multiply_tiny GC_TYPED(gc_multiply_tiny)
+void multiply_tiny(product *);
 
 #pragma GCC visibility pop
 

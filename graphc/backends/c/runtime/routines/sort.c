@@ -58,6 +58,20 @@ static void sort_items(item *items, item *spare, int64_t count, int64_t wanted) 
     memcpy(items, spare, start * sizeof(item));
 }
 
+/* Collects items among which are the least `wanted`, and returns their number. Whenever many have gathered,
+ * the best of them set a bar, which most later keys fail. Equal keys stay in their order. */
+static int64_t shortlist(item *items, const int64_t *keys, int64_t count, int64_t wanted) {
+    int64_t room = 2 * wanted + FEW, size = 0, i = 0;
+    for (; i < count && size < room; i++) items[size++] = (item){keys[i], i};
+    while (i < count) {
+        sort_items(items, items + count, size, wanted);
+        size = wanted;
+        for (int64_t bar = items[wanted - 1].key; i < count && size < room; i++)
+            if (keys[i] < bar) items[size++] = (item){keys[i], i};
+    }
+    return size;
+}
+
 static int order_rows(void *const *arrays, const int64_t *parameters, int64_t first, int64_t last) {
     int64_t count = parameters[1], width = parameters[2], wanted = parameters[3];
     item *items = gc_allocate(2 * count * sizeof(item));
@@ -65,10 +79,14 @@ static int order_rows(void *const *arrays, const int64_t *parameters, int64_t fi
     for (int64_t row = first; row < last; row++) {
         const int64_t *keys = (const int64_t *)arrays[0] + row * count * width;
         int64_t *order = (int64_t *)arrays[1] + row * wanted;
-        for (int64_t i = 0; i < count; i++) items[i].position = i;
-        for (int64_t part = width - 1; part >= 0; part--) {
-            for (int64_t i = 0; i < count; i++) items[i].key = keys[items[i].position * width + part];
-            sort_items(items, items + count, count, part ? count : wanted);
+        if (width == 1 && wanted > 0 && wanted < count / 16) {
+            sort_items(items, items + count, shortlist(items, keys, count, wanted), wanted);
+        } else {
+            for (int64_t i = 0; i < count; i++) items[i].position = i;
+            for (int64_t part = width - 1; part >= 0; part--) {
+                for (int64_t i = 0; i < count; i++) items[i].key = keys[items[i].position * width + part];
+                sort_items(items, items + count, count, part ? count : wanted);
+            }
         }
         for (int64_t i = 0; i < wanted; i++) order[i] = items[i].position;
     }
