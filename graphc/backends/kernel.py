@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from graphc.backends.float16 import stored_dtype
 from graphc.backends.inlining import offset_of, operations
@@ -14,6 +14,9 @@ from graphc.ir.builder import is_extent
 from graphc.ir.expr import node, walk
 from graphc.ir.polynomial import ONE, ZERO
 from graphc.ir.scalar import rewrite, with_args
+
+#: Bounds on a loop that is written out: its length, and the cost of all its positions.
+LONGEST_UNROLLED, MOST_UNROLLED_COST = 4, 300
 
 
 @dataclass(frozen=True)
@@ -116,6 +119,28 @@ def make_kernel(
     ]
     kernel = Kernel(tuple(axes), tuple(stores), tuple(names.operands.values()), len(names.parameters))
     return kernel, list(names.operands), list(names.parameters)
+
+
+def unroll_last_loop(kernel: Kernel, row_size: Expr) -> tuple[Kernel, Expr]:
+    """Writes out an innermost loop that is constant and short, so that vectors can run along the next one.
+
+    The kernel is run on multiples of `row_size` positions. Returns the new kernel, and its new `row_size`.
+    """
+    if len(kernel.axes) < 2 or kernel.axes[-1].args[0].value not in range(2, LONGEST_UNROLLED + 1):
+        return kernel, row_size
+    *outer, last = kernel.axes
+    count, fewer = last.args[0].value, polynomial.exact_quotient(row_size, last.args[0])
+    roots = [part for store in kernel.stores for part in (store.offset, store.value)]
+    # Of several values that a scatter sends to one place, the last must still win.
+    keeps_order = not any(store.offset.has_loads for store in kernel.stores)
+    is_simple = cost(*roots) * count <= MOST_UNROLLED_COST and not divides_counter(roots, outer[-1])
+    if fewer is None or not (keeps_order and is_simple):
+        return kernel, row_size
+    stores = []
+    for position in map(polynomial.integer, range(count)):
+        parts = rewrite(roots, {last: position})
+        stores += [replace(s, offset=o, value=v) for s, o, v in zip(kernel.stores, parts[::2], parts[1::2])]
+    return replace(kernel, axes=tuple(outer), stores=tuple(stores)), fewer
 
 
 def collapse(axes: list[Expr], roots: list[Expr]) -> tuple[list[Expr], list[Expr]]:

@@ -10,7 +10,7 @@ import numpy as np
 from graphc import ir
 from graphc.backends.grouping import dependencies, group
 from graphc.backends.inlining import operations
-from graphc.backends.kernel import cost, divides_counter, make_kernel
+from graphc.backends.kernel import LONGEST_UNROLLED, cost, divides_counter, make_kernel, unroll_last_loop
 from graphc.backends.program import Allocate, Assign, Cut, Fill, KernelUse, Launch, View
 from graphc.backends.work import Block, Stage, Work, sources_of
 from graphc.ir import Array, Expr, polynomial, product
@@ -77,8 +77,13 @@ def _own_depth(stage: Stage) -> int:
         lines = [polynomial.linear_part(i, axis) for i in stage.at if i.axes == {axis} and not i.has_loads]
         return stage.pieces is not None or any(line is not None and line[0] is not ZERO for line in lines)
 
-    most = len(stage.axes) - (len(stage.axes) > 1 and _needs_round_starts(stage))
+    stays_whole = len(stage.axes) > 1 and (_needs_round_starts(stage) or _ends_short(stage))
+    most = len(stage.axes) - stays_whole
     return next((depth for depth in range(most) if not is_apart(stage.axes[depth])), most)
+
+
+def _ends_short(stage: Stage) -> bool:
+    return stage.extents[-1].value in range(2, LONGEST_UNROLLED + 1)
 
 
 def _needs_round_starts(stage: Stage) -> bool:
@@ -104,6 +109,12 @@ def _launch_depth(stages: Sequence[Stage]) -> int:
     return min([depth, *shared])
 
 
+def _are_other_columns(a: Stage, b: Stage) -> bool:
+    """Whether two stages write at different constant places of their target's last axis."""
+    columns = {stage.at[-1].value for stage in (a, b) if len(stage.at) == stage.target.ndim > 0}
+    return len(columns - {None}) == 2
+
+
 def group_kernels(stages: Sequence[Stage]) -> list[list[Stage]]:
     """The stages of a launch in order, those that share all their loops in one list."""
     writers = Counter(stage.target for stage in stages)
@@ -112,7 +123,8 @@ def group_kernels(stages: Sequence[Stage]) -> list[list[Stage]]:
         if earlier.axes != later.axes:
             return False
         if earlier.target is later.target:
-            return not later.axes and earlier.kind == "patch" and earlier.target not in later.reads()
+            cannot_cross = not later.axes or _are_other_columns(earlier, later)
+            return cannot_cross and earlier.kind == "patch" and earlier.target not in later.reads()
         is_whole = earlier.kind == "map" and writers[earlier.target] == 1
         return is_whole and all(indices == earlier.at for indices in _accesses(later, earlier.target))
 
@@ -216,7 +228,8 @@ class LaunchPlan:
         for members in self.kernels:
             kernel, arrays, parameters = make_kernel(self.block, members, self.views)
             views = [self.views.get(array) or View(array) for array in arrays]
-            uses.append(KernelUse(kernel, views, parameters, self._row_size(members[0]), sources_of(members)))
+            kernel, row_size = unroll_last_loop(kernel, self._row_size(members[0]))
+            uses.append(KernelUse(kernel, views, parameters, row_size, sources_of(members)))
         fills = [self._fill(stage) for stage in self.stages if stage.kind == "reduce"]
         return [*steps, Launch(self.rows, cut.piece_rows, cut.tile_rows, fills, uses)]
 

@@ -142,8 +142,11 @@ class Planner:
         values = loop.body.results[: len(loop.states)]
         spares = {value: Array(value.shape, value.dtype) for value in values if value in loop.states}
         body += [Alias(spare, value) for value, spare in spares.items()]
-        body += [Alias(state, spares.get(value, value)) for state, value in zip(loop.states, values)]
-        body += map(Release, [*spares.values(), *_own_results(loop.body)])
+        dropped = [*spares.values(), *_own_results(loop.body)]
+        values = [spares.get(value, value) for value in values]
+        for state, value in zip(loop.states, values):
+            body.append(Alias(state, value, is_last_use=value in dropped and values.count(value) == 1))
+        body += map(Release, dropped)
         return [Assign(limit, loop.count), Repeat(loop.counter, limit, body)]
 
     def branch_steps(self, branch: Branch) -> list[Any]:

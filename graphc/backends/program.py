@@ -38,6 +38,8 @@ class Alias:
 
     array: Array
     original: Array
+    #: Whether `original` is only released after this, so that it may as well hand its memory over.
+    is_last_use: bool = False
 
 
 @dataclass

@@ -98,9 +98,11 @@ def test_native_power_is_within_its_bound_and_exact_where_it_can_be(dtype, rng):
 def test_native_angle_of_a_point_is_within_its_bound(dtype, rng):
     a, b = T.vector(dtype=dtype), T.vector(dtype=dtype)
     grid = np.meshgrid(*[special_values(dtype)[::3].tolist() + [0.0, -0.0, np.inf, -np.inf]] * 2)
-    y, x = [
-        np.r_[rng.normal(size=2000), rng.choice(arguments(dtype), 2000), g.flat].astype(dtype) for g in grid
-    ]
+    with np.errstate(invalid="ignore"):
+        y, x = [
+            np.r_[rng.normal(size=2000), rng.choice(arguments(dtype), 2000), g.flat].astype(dtype)
+            for g in grid
+        ]
     found = graphc.function([a, b], T.arctan2(a, b), "FAST_RUN")(y, x)
     is_on_axis = (x == 0) | (y == 0)  # mpmath has no -0.
     np.testing.assert_array_equal(bits(found[is_on_axis]), bits(np.arctan2(y, x)[is_on_axis]))

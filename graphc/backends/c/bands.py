@@ -104,7 +104,7 @@ class Band:
         vectors, half = [f"{square}[{number}]" for number in range(lanes)], lanes // 2
         zips = [[start + lane // 2 + lane % 2 * lanes for lane in range(lanes)] for start in (0, half)]
         for _ in range(half.bit_length()):
-            texts = [printer.shuffle(a, b, picks) for a, b in zip(vectors, vectors[half:]) for picks in zips]
+            texts = [printer.shuffle(pair, picks) for pair in zip(vectors, vectors[half:]) for picks in zips]
             vectors = [printer.declare(strip, type, text) for text in texts]
         strip.lines += [f"{square}[{number}] = {vector};" for number, vector in enumerate(vectors)]
         return square

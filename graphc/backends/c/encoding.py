@@ -139,7 +139,7 @@ class _Encoder(Assembler):
                 size = self.byte_count(step.array, step.size)
                 self.emit(Op.TAKE, self.slot(step.array), size, self.slot(original))
             case Alias():
-                self.emit(Op.ALIAS, self.slot(step.array), self.slot(step.original))
+                self.emit(Op.ALIAS, self.slot(step.array), self.slot(step.original), int(step.is_last_use))
             case Release() if step.array in self.slots:
                 self.emit(Op.RELEASE, self.slot(step.array))
             case Cut():

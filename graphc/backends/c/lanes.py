@@ -27,6 +27,12 @@ class Pattern(NamedTuple):
         return self.rows[0] if len(self.rows) == 1 else None
 
     @property
+    def stride(self) -> int | None:
+        """The distance between neighbouring lanes, if the constants rise evenly from 0."""
+        steps = self.steps or [0, 0]
+        return steps[1] if steps[1] > 0 and steps == [lane * steps[1] for lane in range(len(steps))] else None
+
+    @property
     def least(self) -> int:
         """The least constant."""
         return min(map(min, self.rows))

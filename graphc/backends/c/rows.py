@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from graphc import ir
 from graphc.backends.c.lanes import lane_pattern
-from graphc.backends.c.stores import Total, store_vector, term_of
+from graphc.backends.c.stores import Total, interleaved, store_interleaved, store_vector, term_of
 from graphc.backends.c.vectors import VectorPrinter, item_size
 from graphc.backends.kernel import Kernel, Operand, Store, divides_counter
 from graphc.backends.printer import Scope, c_type, literal
@@ -35,6 +35,7 @@ class Row:
         self.offsets = [store.offset for store in self.stores]
         #: The stores that reduce a whole row into one element.
         self.reducing = [s for s in self.stores if s.is_reduction and self.counter not in s.offset.axes]
+        self.interleaved = interleaved(self.stores, self.counter)
         #: The operations that are done for each position.
         self.moving = walk(self.terms, lambda part: self.counter not in part.axes or part.dtype == INDEX)
         width = max([4, *[item_size(part.dtype) for part in [*self.moving, *self.terms]]])
@@ -59,9 +60,12 @@ class Row:
         if self.counter.args[0].value in (2, 3) and self._longest_chain() < LONG_CHAIN:
             return False
         offsets = [part.args[0] for part in self.moving if part.op == "load"]
-        offsets += [store.offset for store in self.stores if store not in self.reducing]
         scattered = sum(self.printer.shuffle_of(offset) is None for offset in self._by_vector(offsets))
-        return 2 * scattered < max(len(offsets), 1) or len(self.moving) > 8 * scattered
+        whole = [*self.reducing, *itertools.chain(*self.interleaved)]
+        places = self._by_vector([store.offset for store in self.stores if store not in whole])
+        patterns = [lane_pattern(place, self.printer.lane) for place in places]
+        scattered += sum(pattern is None or pattern.stride not in (1, 2) for pattern in patterns)
+        return 2 * scattered < max(len(offsets) + len(places), 1) or len(self.moving) > 8 * scattered
 
     def _longest_chain(self) -> int:
         length: dict[Expr, int] = {}
@@ -204,9 +208,13 @@ class Row:
         self._stores(scope, totals, values)
 
     def _stores(self, scope: Scope, totals: dict[Store, Total], values: Sequence[Expr]) -> None:
+        vectors, placed = {}, {}
         for store, term, offset in zip(self.stores, values, values[len(self.stores) :]):
-            vector = self.printer.vector(scope, term)
+            vectors[store] = self.printer.vector(scope, term)
+            placed[store] = dataclasses.replace(store, offset=offset)
             if store in totals:
-                totals[store].add(scope, vector)
-            else:
-                store_vector(self.printer, scope, dataclasses.replace(store, offset=offset), vector)
+                totals[store].add(scope, vectors[store])
+            elif not any(store in members for members in self.interleaved):
+                store_vector(self.printer, scope, placed[store], vectors[store])
+        for members in self.interleaved:
+            store_interleaved(self.printer, scope, placed[members[0]], [vectors[store] for store in members])

@@ -18,6 +18,8 @@ from graphc.ir.scalar import rewrite
 
 #: A whole loop of fewer operations is not worth a second thread.
 LEAST_COST = 1 << 20
+#: A step of fewer operations costs little beside its bookkeeping, which each thread would repeat.
+LEAST_STEP_COST = 1 << 10
 #: Each thread reads all the weights. It needs a row for so many of them, or else `AMPLE_ROWS`.
 COST_PER_ROW, AMPLE_ROWS = 1 << 15, 32
 #: Without weights to share, a piece is no larger than this many positions, which stay in the cache.
@@ -93,7 +95,9 @@ def _rows_wanted(loop: Loop, height: Expr, threads: Expr) -> Expr:
     is_worth = loop.count * height * row_cost >= LEAST_COST
     is_worth &= share >= ir.minimum(row_cost // COST_PER_ROW, AMPLE_ROWS)
     if not weights:
-        share = ir.minimum(share, CACHED_POSITIONS // functools.reduce(ir.maximum, widths, ir.index(1)))
+        widest = functools.reduce(ir.maximum, widths, ir.index(1))
+        is_worth &= share * row_cost >= LEAST_STEP_COST
+        share = ir.minimum(share, CACHED_POSITIONS // widest)
     return ir.maximum(ir.select(is_worth, share, height), 1)
 
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from graphc import ir
 from graphc.backends.c.lanes import lane_pattern
 from graphc.backends.c.vectors import VectorPrinter
-from graphc.backends.kernel import Store
+from graphc.backends.kernel import LONGEST_UNROLLED, Store
 from graphc.backends.printer import Scope, c_type
-from graphc.ir import Expr
+from graphc.ir import Expr, polynomial
+from graphc.ir.scalar import substitute
 
 
 def term_of(store: Store) -> Expr:
@@ -71,7 +72,7 @@ class Total:
             type = printer.half_type()
             whole = printer.declare(row, type, " + ".join(self.parts))
         while distance := distance // 2:
-            other = printer.shuffle(whole, whole, [lane ^ distance for lane in range(lanes)])
+            other = printer.shuffle([whole], [lane ^ distance for lane in range(lanes)])
             whole = printer.declare(row, type, printer.combine_vectors(self.combiner, dtype, whole, other))
         return printer.declare(row, c_type(dtype), f"{whole}[0]" + " != 0" * (dtype == "bool"), "")
 
@@ -81,13 +82,40 @@ def store_vector(printer: VectorPrinter, scope: Scope, store: Store, vector: str
     _store_parts(printer, scope, store, _parts(printer, store, vector))
 
 
+def interleaved(stores: Sequence[Store], counter: Expr) -> list[list[Store]]:
+    """The sets of stores that together fill a stretch of memory, as those at `2 * i` and `2 * i + 1` do."""
+    plain = {(s.target, s.offset): s for s in stores if s.combiner is None and s.target.dtype != "bool"}
+    found = []
+    for target, offset in plain:
+        line = polynomial.linear_part(offset, counter)
+        if line and not offset.has_loads and line[0].value in range(2, LONGEST_UNROLLED + 1):
+            places = [(target, offset + step) for step in range(line[0].value)]
+            if {place for place in plain if place[0] == target} == set(places):
+                found.append([plain[place] for place in places])
+    return found
+
+
+def store_interleaved(printer: VectorPrinter, scope: Scope, first: Store, vectors: Sequence[str]) -> None:
+    """Stores the vectors of such a set, from the offset of its first store on."""
+    lanes, count, type = printer.lanes, len(vectors), printer.type(first.target.dtype)
+    start = printer.scalar(scope, substitute(first.offset, {printer.lane: polynomial.ZERO}))
+    for done in range(0, count * lanes, lanes):
+        picks = [place % count * lanes + place // count for place in range(done, done + lanes)]
+        operands = f"{first.target} + {start} + {done}, {printer.shuffle(vectors, picks)}"
+        if scope.active:
+            left = f"{count} * {scope.active} - {done}"
+            scope.lines.append(f"if ({left} > 0) {type}_store_first({operands}, GC_LESSER({left}, {lanes}));")
+        else:
+            scope.lines.append(f"{type}_store({operands});")
+
+
 def _store_parts(printer: VectorPrinter, scope: Scope, store: Store, parts: Sequence[str]) -> None:
     dtype = "uint8" if store.target.dtype == "bool" else store.target.dtype
     type = printer.type(dtype) if len(parts) == 1 else printer.half_type()
     if store.target.dtype == "bool":
         parts = [printer.declare(scope, type, printer.convert(f"-{parts[0]}", printer.mask_dtype, dtype))]
     pattern = lane_pattern(store.offset, printer.lane)
-    if pattern is None or pattern.steps != list(range(printer.lanes)):
+    if pattern is None or pattern.stride != 1:
         return _store_lanes(printer, scope, store, type, parts)
     place = f"{store.target} + {printer.scalar(scope, pattern.shared)}"
     if store.combiner is None:

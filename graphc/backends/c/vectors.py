@@ -13,7 +13,7 @@ import numpy as np
 from graphc import ir
 from graphc.backends.c.lanes import Pattern, lane_pattern
 from graphc.backends.float16 import CONVERSIONS
-from graphc.backends.kernel import Operand
+from graphc.backends.kernel import LONGEST_UNROLLED, Operand
 from graphc.backends.printer import INFIX, Printer, Scope, c_type
 from graphc.ir import INDEX, Expr, polynomial
 from graphc.ir.expr import loads_in, walk
@@ -56,9 +56,14 @@ class VectorPrinter(Printer):
         """A vector literal."""
         return f"({self.type(dtype)}){{{', '.join(map(str, values))}}}"
 
-    def shuffle(self, a: str, b: str, picks: Sequence[int]) -> str:
-        """The text that picks lanes from two vectors laid end to end."""
-        return f"GC_SHUFFLE({a}, {b}, {', '.join(map(str, picks))})"
+    def shuffle(self, vectors: Sequence[str], picks: Sequence[int]) -> str:
+        """The text that picks lanes from some vectors laid end to end."""
+        if len(vectors) > 2:
+            lanes, last = len(picks), len(picks) * (len(vectors) - 1)
+            earlier = self.shuffle(vectors[:-1], [pick if pick < last else 0 for pick in picks])
+            vectors = [earlier, vectors[-1]]
+            picks = [lane if pick < last else pick - last + lanes for lane, pick in enumerate(picks)]
+        return f"GC_SHUFFLE({vectors[0]}, {vectors[-1]}, {', '.join(map(str, picks))})"
 
     def vector(self, scope: Scope, value: Expr) -> str:
         """The name of the vector that holds `value` in `scope`."""
@@ -251,15 +256,14 @@ class VectorPrinter(Printer):
         return f"{table}[{phase}]"
 
     def shuffle_of(self, offset: Expr) -> tuple[list[Expr], Pattern] | None:
-        """The starts of the one or two whole vectors that hold all lanes of a load, and the lanes' places."""
+        """The starts of the few whole vectors that hold all lanes of a load, and the lanes' places."""
         found = lane_pattern(offset, self.lane)
         if found is None or self.lane not in offset.axes:
             return None
-        if found.greatest - found.least >= (2 if found.steps else 1) * self.lanes:
+        if found.greatest - found.least >= (LONGEST_UNROLLED if found.steps else 1) * self.lanes:
             return None
         # Taps at 2 * i and 2 * i + 1 then read the same two vectors.
-        is_pairs = found.steps == list(range(0, 2 * self.lanes, 2))
-        shift = found.least - (_constant_term(found.shared) % 2 if is_pairs else 0)
+        shift = found.least - _constant_term(found.shared) % (found.stride or 1)
         picks = found._replace(rows=[[step - shift for step in row] for row in found.rows])
         return [found.shared + shift + start for start in range(0, picks.greatest + 1, self.lanes)], picks
 
@@ -274,8 +278,6 @@ class VectorPrinter(Printer):
             is_whole = picks is not None and sorted(picks.steps or ()) == list(range(self.lanes))
             if is_whole and not load.attr[1] and not is_partial:
                 exact.add((load.attr[0], starts[0]))
-            if is_partial and self._is_plain(load):
-                continue
             for start in starts:
                 loose[load.attr[0], start - _constant_term(start)].add(_constant_term(start))
         self._windows = {}
@@ -286,11 +288,6 @@ class VectorPrinter(Printer):
                 window = base + near[0], near[-1] - near[0] + self.lanes
                 self._windows |= {(array, base + offset): window for offset in near}
                 remaining = remaining[len(near) :]
-
-    def _is_plain(self, load: Expr) -> bool:
-        """Whether the lanes of `load` follow each other, and each that counts lies within the array."""
-        found = lane_pattern(load.args[0], self.lane)
-        return found is not None and found.steps == list(range(self.lanes)) and not load.attr[1]
 
     def take_windows(self, can_check: Callable[[Expr], bool]) -> list[tuple[Operand, Expr, int]]:
         """Leaves to the caller the checks of those planned windows whose start it accepts."""
@@ -304,7 +301,7 @@ class VectorPrinter(Printer):
         starts, pattern = found
         picks = pattern.steps
         dtype = "uint8" if load.dtype == "bool" else load.dtype
-        if scope.active and self._is_plain(load):
+        if scope.active and pattern.stride == 1 and not load.attr[1]:
             start = self.scalar(scope, starts[0])
             text = f"GC_LOAD_FIRST({self.type(dtype)}, {load.attr[0]}, {start}, {scope.active})"
             parts = [self.declare(scope, self.type(dtype), text)]
@@ -317,7 +314,7 @@ class VectorPrinter(Printer):
         elif bits == "i32x8" and picks == list(range(picks[0], 16, 2)):
             text = f"GC_EVERY_OTHER({self.type(dtype)}, {parts[0]}, {parts[1]}, {picks[0]})"
         elif picks != list(range(self.lanes)):
-            text = self.shuffle(parts[0], parts[-1], picks)
+            text = self.shuffle(parts, picks)
         return self.as_mask(f"{text} != 0", dtype) if load.dtype == "bool" else text
 
     def _whole(self, scope: Scope, array: Operand, dtype: str, start: Expr) -> str:

@@ -6,10 +6,20 @@ from typing import NamedTuple
 
 from graphc.ir.elementary import coefficients
 from graphc.ir.elementary.exponential import scaled
-from graphc.ir.elementary.formats import FORMATS, LN2, bits, fma, polynomial, split
+from graphc.ir.elementary.formats import (
+    FORMATS,
+    LN2,
+    bits,
+    flip_sign,
+    fma,
+    polynomial,
+    sign_bit,
+    sign_of,
+    split,
+)
 from graphc.ir.elementary.logarithm import split_normal
 from graphc.ir.expr import Expr
-from graphc.ir.scalar import constant, equal, maximum, minimum, rarely, select
+from graphc.ir.scalar import constant, equal, maximum, minimum, primitive, rarely, select
 
 
 class _Pair(NamedTuple):
@@ -69,12 +79,19 @@ def _exp2(large: Expr, small: Expr) -> Expr:
     return scaled(select(abs(r) < 1, start + rest, 2), bits(rounded))
 
 
+def _is_whole(x: Expr) -> Expr:
+    return equal(primitive("trunc", x), x)
+
+
 def pow(x: Expr, y: Expr) -> Expr | None:
-    """`x ** y` for floats. The library takes negative and denormal bases, and what is not finite."""
+    """`x ** y` for floats. The library takes denormal bases, and what is not finite or has no real result."""
     if x.dtype not in FORMATS:
         return None
     form = FORMATS[x.dtype]
-    value = _exp2(*_product(_Pair(_head(y), y - _head(y)), _log2(x)))
+    value = _exp2(*_product(_Pair(_head(y), y - _head(y)), _log2(abs(x))))
     is_zero = equal(bits(x), 0) & (y > 0)
-    is_usual = (x >= 2.0 ** (1 - form.bias)) & (x < math.inf) & (abs(y) < 2.0**100)
+    is_usual = (abs(x) >= 2.0 ** (1 - form.bias)) & (abs(x) < math.inf) & (abs(y) < 2.0**100)
+    if sign_of(x) <= 0:
+        is_usual &= (x > 0) | _is_whole(y)
+        value = select(_is_whole(y * 0.5), value, flip_sign(value, sign_bit(x)))
     return rarely(~(is_usual | is_zero), select(is_zero, 0, value), "pow", x, y)

@@ -70,7 +70,25 @@ def in_bands(x, small):
     return [*turned, x.T + x[:, 0], (x[1:] * small[1:]).sum(0), cube.max(1), (small[:, 1:] > -120).all(0)]
 
 
-@pytest.mark.parametrize("formulas", [mixed_widths, in_bands])
+def in_short_rows(x, small):
+    """Kernels whose innermost loop is written out, and loads and stores at strides of 2 to 4."""
+    xp = np if isinstance(x, np.ndarray) else T
+    stacks = [xp.stack([x, small, -x, x * x][:count], -1) for count in (2, 3, 4)]
+    bytes_and_flags = [xp.stack([small, ~small, small], -1), xp.stack([x > 0, x < 1], -1)]
+    scaled = stacks[1] * np.arange(3, dtype="float32") + x[..., None]
+    strided = [x[:, 1::3] * small[:, 1::3], x[:, 2::4].astype("float64"), x[:, ::-3]]
+    return [
+        *stacks,
+        *bytes_and_flags,
+        scaled,
+        scaled.sum((0, 1)),
+        scaled.max(1),
+        *strided,
+        small.repeat(3, 1),
+    ]
+
+
+@pytest.mark.parametrize("formulas", [mixed_widths, in_bands, in_short_rows])
 @pytest.mark.parametrize("vector_bytes", [16, 32, 64])
 def test_kernels_are_right_at_each_vector_width(vector_bytes, formulas, rng):
     x, small = T.fmatrix(), T.bmatrix()

@@ -11,7 +11,7 @@
 #if defined(__clang__) || __GNUC__ >= 12
 #define GC_SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
-#define GC_SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (__typeof__(a < b)){__VA_ARGS__})
+#define GC_SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (__typeof__(b < b)){__VA_ARGS__})
 #endif
 
 /* A shuffle whose order is known only at run time. */

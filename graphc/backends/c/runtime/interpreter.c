@@ -7,29 +7,50 @@
 #define LONG_CALL_BYTES 32768
 #define MOST_CALL_OPERANDS 256
 
-/* A spare of the frame that spans so many bytes. An empty one spans none. */
-static gc_slot *find_spare(gc_frame *frame, uintptr_t span) {
-    for (int i = 0; frame->spares && i < GC_SPARES; i++)
-        if (frame->spares[i].high - frame->spares[i].low == span) return &frame->spares[i];
-    return NULL;
+/* A dropped block up to this size is kept at hand. AddressSanitizer must see each one go. */
+#ifdef __SANITIZE_ADDRESS__
+#define LARGEST_SPARE_BYTES 0
+#else
+#define LARGEST_SPARE_BYTES (256 << 10)
+#endif
+#define MOST_SPARES 16
+
+static void release_spares(gc_frame *frame) {
+    while (frame->spare_count > 0) gc_release(frame->spares[--frame->spare_count].block);
 }
 
 void gc_clear_slot(gc_frame *frame, gc_slot *slot) {
-    gc_slot *room = slot->block ? find_spare(frame, 0) : NULL;
-    if (room && !gc_is_shared(slot->block)) {
-        *room = *slot;
-    } else if (slot->block) {
-        if (!gc_is_shared(slot->block)) frame->held_bytes -= slot->high - slot->low;
+    if (slot->block && gc_is_shared(slot->block)) {
         gc_release(slot->block);
+    } else if (slot->block) {
+        uintptr_t span = slot->high - slot->low;
+        frame->held_bytes -= span;
+        if (frame->spares && span <= LARGEST_SPARE_BYTES) {
+            if (frame->spare_count == MOST_SPARES) release_spares(frame);
+            frame->spares[frame->spare_count++] = (gc_spare){slot->block, span};
+        } else {
+            gc_release(slot->block);
+        }
     }
     *slot = (gc_slot){0};
 }
 
+/* A spare block of just that size, or NULL. */
+static char *take_spare(gc_frame *frame, int64_t bytes) {
+    for (int i = bytes >= 0 ? frame->spare_count : 0; i-- > 0;) {
+        gc_spare *spare = &frame->spares[i];
+        if (spare->span != (uintptr_t)bytes + 2 * GC_SLACK) continue;
+        char *block = spare->block;
+        *spare = frame->spares[--frame->spare_count];
+        return block;
+    }
+    return NULL;
+}
+
 int gc_fill_slot(gc_frame *frame, gc_slot *slot, int64_t bytes) {
     gc_clear_slot(frame, slot);
-    gc_slot *spare = bytes >= 0 ? find_spare(frame, (uintptr_t)bytes + 2 * GC_SLACK) : NULL;
-    if (spare) return *slot = *spare, *spare = (gc_slot){0}, GC_OK;
-    char *block = gc_allocate((size_t)bytes);
+    char *block = take_spare(frame, bytes);
+    if (!block) block = gc_allocate((size_t)bytes);
     if (!block) return frame->code = bytes, GC_NO_MEMORY;
     *slot = (gc_slot){block, (uintptr_t)block - GC_SLACK, (uintptr_t)block + bytes + GC_SLACK, block, NULL};
     frame->held_bytes += slot->high - slot->low;
@@ -49,9 +70,10 @@ static int take(gc_frame *frame, gc_slot *slot, int64_t bytes, gc_slot *original
     return GC_OK;
 }
 
-static void alias(gc_frame *frame, gc_slot *slot, const gc_slot *original) {
+static void alias(gc_frame *frame, gc_slot *slot, gc_slot *original, int is_last_use) {
     gc_slot copy = *original;
-    if (copy.block) gc_retain(copy.block);
+    if (is_last_use) *original = (gc_slot){0};
+    else if (copy.block) gc_retain(copy.block);
     /* Only the input itself may be changed in place. */
     if (copy.data) copy.object = NULL;
     gc_clear_slot(frame, slot);
@@ -105,7 +127,7 @@ static int poll(gc_frame *frame) {
     return gc_host_poll(frame);
 }
 
-int gc_run(gc_frame *frame, const int64_t *w) {
+static int interpret(gc_frame *frame, const int64_t *w) {
     int64_t *r = frame->registers;
     gc_slot *s = frame->slots;
     for (int status = GC_OK;;) {
@@ -121,7 +143,7 @@ int gc_run(gc_frame *frame, const int64_t *w) {
         case OP_MOVE: r[w[1]] = r[w[2]], w += 3; continue;
         case OP_JUMP: w += 3 + (r[w[1]] ? 0 : w[2]); continue;
         case OP_READ: r[w[1]] = read_integer(s[w[2]].data, w[3], w[4]), w += 5; continue;
-        case OP_ALIAS: alias(frame, &s[w[1]], &s[w[2]]), w += 3; continue;
+        case OP_ALIAS: alias(frame, &s[w[1]], &s[w[2]], w[3]), w += 4; continue;
         case OP_RELEASE: gc_clear_slot(frame, &s[w[1]]), w += 2; continue;
         case OP_CUT: gc_cut(r, w + 1), w += 9; continue;
         case OP_LAUNCH: gc_launch(frame, w + 2), w += w[1]; continue;
@@ -143,4 +165,13 @@ int gc_run(gc_frame *frame, const int64_t *w) {
         }
         if (status != GC_OK) return status;
     }
+}
+
+int gc_run(gc_frame *frame, const int64_t *code) {
+    gc_spare spares[MOST_SPARES];
+    frame->spares = spares;
+    int status = interpret(frame, code);
+    release_spares(frame);
+    frame->spares = NULL;
+    return status;
 }

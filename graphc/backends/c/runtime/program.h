@@ -22,7 +22,7 @@ enum opcode {
     OP_READ,      /* r result, s, offset, bytes of an element (negative if signed) */
     OP_ALLOCATE,  /* s, r bytes */
     OP_TAKE,      /* s, r bytes, s original */
-    OP_ALIAS,     /* s, s original */
+    OP_ALIAS,     /* s, s original, whether that is not used again */
     OP_RELEASE,   /* s */
     OP_CUT,       /* see launch.c */
     OP_LAUNCH,    /* length, then see launch.c */
@@ -63,7 +63,10 @@ typedef struct {
     void *object;
 } gc_slot;
 
-#define GC_SPARES 16
+typedef struct {
+    void *block;
+    uintptr_t span;
+} gc_spare;
 
 typedef struct gc_frame {
     int64_t *registers;
@@ -78,10 +81,11 @@ typedef struct gc_frame {
     int64_t failure, code;
     /* NULL on a thread that is not Python's. */
     void *host;
-    /* For one of several turns that run at once: whether any has failed, and blocks that it has dropped.
-     * It takes those again, since they are in its own core's cache. */
+    /* For one of several turns that run at once: whether any has failed. */
     atomic_int *shared_status;
-    gc_slot *spares;
+    /* Small blocks that it has dropped. Taking those again needs no lock, and they are in its core's cache. */
+    gc_spare *spares;
+    int spare_count;
 } gc_frame;
 
 /* Beside GC_OK and GC_NO_MEMORY. With GC_RAISED, the host holds an exception. */

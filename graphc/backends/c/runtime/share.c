@@ -17,7 +17,7 @@ static void run_turn(void *context, int64_t turn, int worker) {
     sharing *all = context;
     gc_frame *parent = all->parent;
     if (all->status != GC_OK) return;
-    size_t slot_count = parent->slot_count + GC_SPARES, register_bytes = parent->register_count * sizeof(int64_t);
+    size_t slot_count = parent->slot_count, register_bytes = parent->register_count * sizeof(int64_t);
     gc_slot *slots = calloc(1, slot_count * sizeof(gc_slot) + register_bytes);
     gc_frame frame = {
         .slots = slots,
@@ -29,7 +29,6 @@ static void run_turn(void *context, int64_t turn, int worker) {
     };
     int status = GC_NO_MEMORY, none = GC_OK;
     if (slots) {
-        frame.spares = slots + parent->slot_count;
         frame.registers = memcpy(slots + slot_count, parent->registers, register_bytes);
         frame.registers[all->words[0]] = turn;
         for (int64_t i = 0; i < parent->slot_count; i++)
