@@ -16,8 +16,8 @@ from graphc.ir.scalar import substitute
 
 #: The position of the loop within a band.
 STEP = 98
-#: The rows of a band that only totals. Each is a stream that the processor must prefetch.
-TOTALLED_ROWS = 8
+#: The rows of a band that only totals, and their greatest length. Long rows stream better one by one.
+TOTALLED_ROWS, LONGEST_TOTALLED = 8, 256
 #: A body of more operations hides the cost of keeping its totals in memory.
 LIGHT_BODY = 12
 

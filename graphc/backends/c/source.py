@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 
-from graphc.backends.c.bands import Band
+from graphc.backends.c.bands import LONGEST_TOTALLED, Band
 from graphc.backends.c.encoded import Source
 from graphc.backends.c.rows import Row
 from graphc.backends.c.vectors import declaration
@@ -24,7 +24,7 @@ def kernel_source(kernel: Kernel, vector_bytes: int) -> Source:
     if kernel.is_sequential:
         row.printer.steps(kernel, top)
     elif kernel.axes:
-        _print_rows(kernel, row, top)
+        _print_loops(row, top)
     else:
         for store in kernel.stores:
             row.printer.store(top, store, row.printer.scalar(top, store.value))
@@ -47,20 +47,35 @@ def _preamble(kernel: Kernel) -> Scope:
     return top
 
 
-def _print_rows(kernel: Kernel, row: Row, top: Scope) -> None:
-    """Walks the range `begin` to `end` row by row: a row is one run of the innermost loop."""
-    *outer, inner = kernel.axes
+def _print_loops(row: Row, top: Scope) -> None:
+    *outer, inner = row.kernel.axes
     if not outer:
         top.lines.append("const int64_t first = begin, last = end;")
-        return row.print(top)
-    extent = {axis: row.printer.scalar(top, axis.args[0]) for axis in kernel.axes}
+        row.print(top)
+    elif not (band := Band(row)).pays:
+        _print_rows(row, top)
+    elif band.turned:
+        _print_rows(row, top, band)
+    else:
+        short, long = top.inner(), top.inner()
+        width = row.printer.scalar(top, inner.args[0])
+        _print_rows(row, short, band)
+        _print_rows(row, long)
+        short.close(f"if ({width} <= {LONGEST_TOTALLED})")
+        long.close("else")
+
+
+def _print_rows(row: Row, top: Scope, band: Band | None = None) -> None:
+    """Walks the range `begin` to `end` by rows, which are runs of the innermost loop, or by bands."""
+    *outer, inner = row.kernel.axes
+    extent = {axis: row.printer.scalar(top, axis.args[0]) for axis in row.kernel.axes}
     width = extent[inner]
     top.lines.append(f"int64_t first = begin % {width}, {outer[-1]} = begin / {width};")
     for above, below in reversed(list(itertools.pairwise(outer))):
         top.lines += [f"int64_t {above} = {below} / {extent[below]};", f"{below} %= {extent[below]};"]
     body = top.inner(*outer)
     body.lines.append(f"const int64_t last = GC_LESSER(left, {width});")
-    if (band := Band(row)).pays:
+    if band:
         rows = f"GC_LESSER({extent[band.down]} - {band.down}, {band.most_rows})"
         body.lines.append(f"const int64_t height = gc_band_height({rows}, first, left, {width});")
         band.print(body)

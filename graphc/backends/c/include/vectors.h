@@ -79,6 +79,7 @@ GC_INLINE void gc_masked_copy(void *to, const void *from, int size, int count, i
     ({                                                                                                        \
         V r;                                                                                                  \
         if (GC_HAS_MASKS(V)) gc_masked_copy(&r, input + (offset), sizeof r, active * sizeof *input, 1);       \
+        else if (active == sizeof r / sizeof *input) r = V##_load(input + (offset));                          \
         else {                                                                                                \
             GC_WINDOW(__typeof__(r[0]), window, input, offset, sizeof r / sizeof *input);                     \
             r = V##_load(window);                                                                             \
