@@ -333,6 +333,9 @@ class VectorPrinter(Printer):
         if not scope.find((array, first, count)):
             offset, name = self.scalar(scope, first), self.new_name()
             scope.lines.append(f"GC_WINDOW({c_type(array.dtype)}, {name}, {array}, {offset}, {count});")
+            if not scope.active:
+                # Windows on outer axes hop between many short runs, which the processor does not foresee.
+                scope.lines.append(f"GC_PREFETCH({name});")
             scope.names[array, first, count] = name
         return scope.find((array, first, count)) or ""
 

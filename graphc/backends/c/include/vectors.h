@@ -49,6 +49,8 @@ static __attribute__((noinline, cold, unused)) void *gc_copy_readable(void *to, 
     if (__builtin_expect(!GC_READABLE(input, offset, count), 0))                                              \
         name = gc_copy_readable(name##_copy, (uintptr_t)name, sizeof name##_copy, input##_view)
 
+#define GC_PREFETCH(place) __builtin_prefetch((const void *)((uintptr_t)place + 2048))
+
 #define GC_COPIES_1(x) x
 #define GC_COPIES_2(x) x, x
 #define GC_COPIES_4(x) GC_COPIES_2(x), GC_COPIES_2(x)
