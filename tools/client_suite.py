@@ -2,6 +2,7 @@
 
     python tools/client_suite.py lasagne
     python tools/client_suite.py keras
+    python tools/client_suite.py pymc3
 
 The library's source package and what its tests need are fetched from PyPI into a folder of their own, once.
 Further arguments go to pytest. The status is 0 if no test fails but the known ones, and enough of them ran.
@@ -18,8 +19,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parent.parent
-# pytest 9 rejects Lasagne's conftest.py. The dependencies are spelt out, so that NumPy stays graphc's own.
-PYTEST = ("pytest<9", "iniconfig", "packaging", "pluggy", "pygments")
+# The dependencies are spelt out, so that NumPy stays graphc's own.
+PYTEST_NEEDS = ("iniconfig", "packaging", "pluggy", "pygments")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ class Client:
     least_passed: int
     #: Patterns for the errors that are not graphc's. The manual explains each.
     known_errors: tuple[str, ...] = ()
+    #: What today's pytest and Matplotlib need changed in the tests: each pattern, with its replacement.
+    edits: tuple[tuple[str, str], ...] = ()
+    #: pytest 9 rejects Lasagne's conftest.py, and pytest 8 does not call PyMC3's `setup` methods.
+    pytest: str = "pytest<9"
 
 
 CLIENTS = {
@@ -47,6 +52,20 @@ CLIENTS = {
         410,
         ("'NoneType' object has no attribute", "IndexError: only integers, slices", "no attribute 'decode'"),
     ),
+    "pymc3": Client(
+        "pymc3",
+        "3.7",
+        ("pandas<3", "python-dateutil", "pytz", "tzdata", "six", "patsy", "tqdm", "h5py"),
+        ("pymc3/tests",),
+        3250,
+        (
+            *("join_axes", "as_matrix", "iteritems", "IndexError: only integers, slices", "arrays to stack"),
+            *("sum of the observed frequencies", "library graphviz", "out of bounds : array.0.7059"),
+            r"(?s)Not equal to tolerance rtol=0\.1, atol=0.*Mismatched elements: 1 / 1 ",
+        ),
+        ((r"fixture\(\s*(?=['\"])", "fixture(scope="), (", warn=False", "")),
+        "pytest<8",
+    ),
 }
 
 
@@ -55,12 +74,16 @@ def fetch(client: Client, folder: Path) -> list[Path]:
     source, packages = folder / f"{client.name}-{client.version}", folder / f"{client.name}-needs"
     if not source.is_dir():
         pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
-        install = ["install", "--no-deps", "--upgrade", "--target", packages, *PYTEST, *client.needs]
+        needs = [client.pytest, *PYTEST_NEEDS, *client.needs]
+        install = ["install", "--no-deps", "--upgrade", "--target", packages, *needs]
         download = ["download", "--no-deps", "--no-binary", client.name, "--dest", folder]
         subprocess.run([*pip, *install], check=True)
         subprocess.run([*pip, *download, f"{client.name}=={client.version}"], check=True)
         with tarfile.open(f"{source}.tar.gz") as archive:
             archive.extractall(folder, filter="data")
+        for pattern, replacement in client.edits:
+            for path in (source / client.tests[0]).glob("*.py"):
+                path.write_text(re.sub(pattern, replacement, path.read_text("utf-8")), "utf-8")
     return [source, packages]
 
 

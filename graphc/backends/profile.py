@@ -33,6 +33,16 @@ class Profile:
         self._steps: Sequence[tuple[str, Collection[Source]]] = ()
         self._nanoseconds = np.zeros(0, "int64")
 
+    @property
+    def fct_callcount(self) -> int:
+        """Theano's name for `call_count`."""
+        return self.call_count
+
+    @property
+    def fct_call_time(self) -> float:
+        """Theano's name for `call_seconds`."""
+        return self.call_seconds
+
     @contextlib.contextmanager
     def stage(self, name: str) -> Iterator[None]:
         """Times a stage of compiling."""

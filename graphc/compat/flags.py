@@ -55,6 +55,11 @@ _mode_names: dict[Any, str] = {}
 _warned: set[str] = set()
 
 
+def flag_names() -> list[str]:
+    """The full name of each flag that has a value."""
+    return [*SETTINGS, *_values]
+
+
 def has_gpu() -> bool:
     """Whether `device=cuda` can run here."""
     return importlib.import_module("graphc.backends.cuda").is_available()
@@ -111,7 +116,7 @@ def _get(name: str) -> Any:
         return OldConfig(f"{name}.")
     if name.rpartition(".")[0] in _SECTIONS:
         return False
-    close = difflib.get_close_matches(name, [*SETTINGS, *_values], n=1, cutoff=0)
+    close = difflib.get_close_matches(name, flag_names(), n=1, cutoff=0)
     raise AttributeError(f"There is no flag {name}. The nearest that graphc has is {close[0]}.")
 
 
@@ -160,11 +165,11 @@ class OldConfig:
             _values.pop(self._prefix + name, None)
 
     def __dir__(self) -> list[str]:
-        names = [n.removeprefix(self._prefix) for n in [*SETTINGS, *_values] if n.startswith(self._prefix)]
+        names = [n.removeprefix(self._prefix) for n in flag_names() if n.startswith(self._prefix)]
         return sorted({name.partition(".")[0] for name in names})
 
     def __repr__(self) -> str:
-        return "\n".join(f"{name} = {_get(name)!r}" for name in [*SETTINGS, *_values])
+        return "\n".join(f"{name} = {_get(name)!r}" for name in flag_names())
 
 
 config = OldConfig()
@@ -196,7 +201,7 @@ def _given() -> dict[str, tuple[str, str]]:
 
     def note(flags: Mapping[str, str], source: str) -> None:
         # Names in a file have no case.
-        spelling = {name.lower(): name for name in [*SETTINGS, *_values]}
+        spelling = {name.lower(): name for name in flag_names()}
         found.update({spelling.get(name.lower(), name): (value, source) for name, value in flags.items()})
 
     for entry in os.environ.get("THEANORC", os.pathsep.join(["~/.theanorc", "~/.theanorc.txt"])).split(

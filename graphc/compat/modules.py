@@ -52,6 +52,7 @@ _MORE = {
     "scan_module.scan": "scan_module:scan",
     "scan_module.scan_op": "old.compile:Scan",
     "scan_module.scan_views": "scan_module:foldl,foldr,map,reduce",
+    "sparse.basic": "old.sparse",
     "sparse.sharedvar": "sparse:SparseTensorSharedVariable",
     "sparse.type": "sparse:SparseType",
     "tensor": "old.tensor",

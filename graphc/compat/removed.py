@@ -8,7 +8,7 @@ import sys
 import time
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -30,6 +30,18 @@ def _logsumexp(*arguments: Any, **options: Any) -> Any:
     return importlib.import_module("scipy.special").logsumexp(*arguments, **options)
 
 
+class _Tester:
+    """NumPy's runner of nose tests. Packages make one when they are imported, and seldom use it."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        pass
+
+    def test(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise NotImplementedError("NumPy no longer runs a package's tests. Use `graphc run -m pytest`.")
+
+    bench = test
+
+
 _ABSTRACT_CLASSES = """AsyncGenerator AsyncIterable AsyncIterator Awaitable Callable Collection Container
     Coroutine Generator Hashable ItemsView Iterable Iterator KeysView Mapping MappingView MutableMapping
     MutableSequence MutableSet Reversible Sequence Set Sized ValuesView"""
@@ -42,7 +54,9 @@ REMOVED: dict[str, dict[str, Any]] = {
         "NINF": -np.inf, "float_": np.float64, "complex_": np.complex128, "string_": np.bytes_,
         "unicode_": np.str_, "product": np.prod, "cumproduct": np.cumprod, "alltrue": np.all,
         "sometrue": np.any, "round_": np.round, "cast": _Casts(), "asscalar": lambda a: a.item(),
+        "MachAr": lambda: np.finfo("float64"),
     },
+    "numpy.testing": {"Tester": _Tester},
     "collections": {name: getattr(collections.abc, name) for name in _ABSTRACT_CLASSES.split()},
     "inspect": {"getargspec": _getargspec, "ArgSpec": ArgSpec},
     "time": {"clock": time.process_time},
@@ -57,7 +71,7 @@ def restore() -> None:
         misc = sys.modules["scipy.misc"] = types.ModuleType("scipy.misc")
         vars(importlib.import_module("scipy"))["misc"] = misc
     for module, names in REMOVED.items():
-        namespace = vars(sys.modules[module])
+        namespace = vars(importlib.import_module(module))
         lacking = [name for name in names if name not in namespace]
         namespace.update({name: names[name] for name in lacking})
         if "__all__" in namespace:

@@ -61,7 +61,7 @@ class FunctionMaker:
         chosen = [rule for rule in RULES.values() if self.mode.optimizer.admits(rule.tags | set(rule.stages))]
         is_own = all(rule.transform.__module__.startswith("graphc.") for rule in chosen)
         containers = [variable.container for variable in shared]
-        rewrites = repr(self.mode) if is_own else None
+        rewrites = repr((self.mode, sorted(rule.name for rule in chosen))) if is_own else None
         request = Request(
             self._graph,
             lambda: self.fgraph,

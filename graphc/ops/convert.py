@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from graphc.graph.basic import Apply, Variable
+from graphc.graph.basic import Apply, Constant, Variable
 from graphc.graph.dtypes import discrete_dtypes, dtype_name, literal_array
 from graphc.graph.late import late
 from graphc.graph.tensor import Tensor, TensorConstant
@@ -96,8 +96,8 @@ def normalize_axis(axis: Any, ndim: int) -> int:
 
 def normalize_axes(axes: Any, ndim: int) -> tuple[int, ...]:
     """One axis, several, or None for all, as a sorted tuple."""
+    axes = axes.data if isinstance(axes, Constant) else axes
     if axes is None:
         return tuple(range(ndim))
-    axes = axes.data if isinstance(axes, TensorConstant) else axes
     several = not isinstance(axes, Variable) and np.iterable(axes)
     return tuple(sorted({normalize_axis(axis, ndim) for axis in (axes if several else [axes])}))

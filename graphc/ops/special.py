@@ -15,7 +15,7 @@ from graphc.ops.elemwise import Partial, elemwise
 from graphc.ops.math import cast, eq, exp, like, log, lt, sqr, switch
 
 #: The slope of erf at 0.
-_ERF_SLOPE = 2 / math.sqrt(math.pi)
+ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 
 def scipy_function(name: str) -> Callable[..., Any]:
@@ -52,15 +52,19 @@ def _member(name: str, family: str, order: int, partial: Partial, reference: Any
 
 # Error functions
 
-erf = _row("erf", lambda g, z, x: g * like(_ERF_SLOPE, z) * exp(-sqr(x)))
-erfc = _row("erfc", lambda g, z, x: g * like(-_ERF_SLOPE, z) * exp(-sqr(x)))
-erfcx = _row("erfcx", lambda g, z, x: g * (2 * x * z - like(_ERF_SLOPE, z)))
-erfinv = _row("erfinv", lambda g, z, x: g * like(1 / _ERF_SLOPE, z) * exp(sqr(z)))
-erfcinv = _row("erfcinv", lambda g, z, x: g * like(-1 / _ERF_SLOPE, z) * exp(sqr(z)))
+erf = _row("erf", lambda g, z, x: g * like(ERF_SLOPE, z) * exp(-sqr(x)))
+erfc = _row("erfc", lambda g, z, x: g * like(-ERF_SLOPE, z) * exp(-sqr(x)))
+erfcx = _row("erfcx", lambda g, z, x: g * (2 * x * z - like(ERF_SLOPE, z)))
+erfinv = _row("erfinv", lambda g, z, x: g * like(1 / ERF_SLOPE, z) * exp(sqr(z)))
+erfcinv = _row("erfcinv", lambda g, z, x: g * like(-1 / ERF_SLOPE, z) * exp(sqr(z)))
 
 # The gamma function and its logarithm's derivatives
 
-gamma = _row("gamma", lambda g, z, x: g * z * psi(x), element=functools.partial(ir.call, "tgamma"))
+gamma = _row(
+    "gamma",
+    lambda g, z, x: g * z * psi(x),
+    element=lambda x: ir.cast(ir.call("tgamma", ir.cast(x, "float64")), x.dtype),
+)
 gammaln = _row("gammaln", lambda g, z, x: g * psi(x))
 psi: Any = _row("psi", lambda g, z, x: g * tri_gamma(x))
 tri_gamma: Any = _member(

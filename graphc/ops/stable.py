@@ -7,7 +7,7 @@ recognises its parts in both spellings.
 
 import functools
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,17 +29,21 @@ from graphc.ops.math import (
     exp,
     expm1,
     inv,
+    like,
     log,
     log1p,
+    lt,
     mul,
     neg,
     sigmoid,
     softplus,
     sub,
+    switch,
 )
 from graphc.ops.reduce import Sum
 from graphc.ops.shape import DimShuffle, Reshape, StaticShape, patternbroadcast
 from graphc.ops.softmax import LogSoftmax, LogSumExp, Softmax
+from graphc.ops.special import ERF_SLOPE, erf, erfc, erfcx, scipy_function
 
 #: How many nodes a form looks back through, and how many terms of a sum it collects.
 _DEPTH, _TERMS = 8, 16
@@ -68,6 +72,30 @@ log1mexp = elemwise(
     ),
     lambda g, z, x: -g * exp(x) / abs(expm1(x)),
 )
+
+
+def _log_erfc(x: Expr) -> Expr:
+    return ir.select(
+        x < 0.5, ir.call("log1p", -ir.call("erf", x)), ir.call("log", ir.call("erfcx", x)) - x * x
+    )
+
+
+def _log_erfc_reference(x: Any) -> Any:
+    near, scaled = scipy_function("erf")(x), scipy_function("erfcx")(x)
+    return np.where(x < 0.5, np.log1p(-near), np.log(scaled) - np.square(x, dtype="float64"))
+
+
+def _log_erfc_slope(x: Any) -> Any:
+    """`-2 / sqrt(pi) / erfcx(x)`, in two ways, so that no derivative meets the overflow of `erfcx`."""
+    left, right = switch(lt(x, 0), x, 0), switch(lt(x, 0), 0, x)
+    return switch(lt(x, 0), exp(-left * left) / erfc(left), inv(erfcx(right))) * like(-ERF_SLOPE, x)
+
+
+#: `log(erfc(x))`.
+log_erfc = elemwise(
+    "log_erfc", rules.floating, _log_erfc_reference, _log_erfc,
+    lambda g, z, x: g * _log_erfc_slope(cast(x, z.dtype)),
+)  # fmt: skip
 
 
 class Reader:
@@ -164,15 +192,58 @@ class Reader:
         """`x` and the axes, for the operands of `exp(x) / sum(exp(x), axes, keepdims=True)`."""
         if not operands or not (powers := self.operands(operands[0], exp)):
             return None
-        (x,), total = powers, operands[1]
-        order: list[Any] = list(range(x.ndim))
-        while self.operands(total, Subtensor | DimShuffle) and (step := axis_order(total.owner.op)):
-            order, total = [a if a == "x" else step[a] for a in order], total.owner.inputs[0]
-        if not (terms := self.operands(total, Sum)) or not self.is_exp_of(terms[0], x):
+        axes = self.axes_of_total(operands[1], operands[0])
+        return (self.widened(powers[0]), axes) if axes else None
+
+    def behind_axis_changes(self, y: Any) -> tuple[Any, list[Any]]:
+        """`x` and the order, for `y = x.dimshuffle(order)` in any spelling."""
+        order: list[Any] = list(range(y.ndim))
+        while self.operands(y, Subtensor | DimShuffle) and (step := axis_order(y.owner.op)):
+            order, y = [a if a == "x" else step[a] for a in order], y.owner.inputs[0]
+        return y, order
+
+    def axes_of_total(self, y: Any, x: Any) -> tuple[int, ...] | None:
+        """The axes, for `y = sum(x, axes, keepdims=True)`."""
+        total, order = self.behind_axis_changes(y)
+        if not (terms := self.operands(total, Sum)) or not self.are_equal(terms[0], x, _DEPTH + 1):
             return None
         axes, kept = total.owner.op.axes(x), iter(range(x.ndim))
-        fits = order == ["x" if axis in axes else next(kept) for axis in range(x.ndim)]
-        return (self.widened(x), axes) if fits and axes else None
+        return axes if order == ["x" if axis in axes else next(kept) for axis in range(x.ndim)] else None
+
+    def tail(self, operands: Sequence[Any], sign: int) -> tuple[float, Any] | None:
+        """`c` and `x`, if `a + sign * b` of the operands is `c * erfc(x)`, as `0.5 - 0.5 * erf(x)` is."""
+        signs = 1, sign
+        for position, term in enumerate(operands):
+            scale, term = self.scaled(term)
+            if not self.operands(term, erf):
+                continue
+            for slope in (1, -1):
+                # c + slope * c * erf(x) = c * erfc(-slope * x)
+                c = slope * signs[position] * scale
+                if self.is_constant(operands[1 - position], signs[1 - position] * c, operands[position]):
+                    x = self.argument(term, erf)
+                    return c, negated(x) if slope > 0 else x
+        return None
+
+    def scaled(self, y: Any) -> tuple[float, Any]:
+        """A finite constant `c` that is not 0, but may be 1, and the `x` with `y = c * x`."""
+        if (x := self.minus(y)) is not None:
+            return -1, x
+        factors, quotient = self.operands(y, mul), self.operands(y, divide)
+        for x, c in [*zip(factors, factors[::-1]), *([quotient] if quotient else [])]:
+            value = uniform_value(c)
+            if value is not None and 0 < abs(value) < math.inf and self.is_constant(c, value.item(), x):
+                return 1 / value.item() if quotient else value.item(), x
+        return 1, y
+
+    def log_of_tail(self, y: Any) -> Any:
+        """`log(y)`, for a positive multiple of `erfc(x)` in any spelling."""
+        scale, y = self.scaled(y)
+        written = self.tail(self.operands(y, add), 1) or self.tail(self.operands(y, sub), -1)
+        factor, x = written or (1, self.argument(y, erfc))
+        if x is None or scale * factor <= 0:
+            return None
+        return log_erfc(x) if scale * factor == 1 else log_erfc(x) + like(math.log(scale * factor), x)
 
     def log_of_sum(self, y: Any) -> Any:
         """`log(y)`, for a sum of exponentials, of which one may be written as 1."""
@@ -220,7 +291,7 @@ class Reader:
             return self.log_of_complement(x)
         if (negation := self.minus(y)) and (x := self.argument(negation, expm1)):
             return log1mexp(x)
-        return self.argument(y, exp) or self.log_of_total(y) or self.log_of_sum(y)
+        return self.argument(y, exp) or self.log_of_total(y) or self.log_of_sum(y) or self.log_of_tail(y)
 
 
 #: From a reader and the operands of a node: a variable that equals the node's output, or None.
@@ -271,6 +342,34 @@ def log1p_of_exponentials(read: Reader, y: Any) -> Any:
     if (x := read.minus(y)) is not None:
         return read.log_of_complement(x)
     return (x := read.argument(y, exp) or read.log_of_total(y) or read.log_of_sum(y)) and softplus(x)
+
+
+@form(log1p)
+def log1p_of_erf(read: Reader, y: Any) -> Any:
+    """log1p(-erf(x)) -> log_erfc(x)"""
+    scale, y = read.scaled(y)
+    x = read.argument(y, erf) if abs(scale) == 1 else None
+    return x and log_erfc(negated(x) if scale > 0 else x)
+
+
+def _as_tail(read: Reader, operands: Sequence[Any], sign: int) -> Any:
+    # `erfc` works in float64, which would slow down the GELU of a float32 network.
+    found = read.tail(operands, sign) if read.dtype == "float64" else None
+    return found and like(found[0], found[1]) * erfc(found[1])
+
+
+@form(add)
+def tail_as_sum(read: Reader, a: Any, b: Any) -> Any:
+    """c + c * erf(x) -> c * erfc(-x), in float64"""
+    return _as_tail(read, [a, b], 1)
+
+
+@form(sub)
+def tail_as_difference(read: Reader, a: Any, b: Any) -> Any:
+    """c - c * erf(x) -> c * erfc(x), in float64, and 1 - erfc(x) -> erf(x)"""
+    if read.operands(b, erfc) and read.is_constant(a, 1, b):
+        return erf(read.argument(b, erfc))
+    return _as_tail(read, [a, b], -1)
 
 
 @form(sub)

@@ -1,4 +1,4 @@
-"""Algebra that keeps values. Only `cancel` changes any: it gives the limit where the parts give NaN."""
+"""Algebra that keeps values. Only `cancel` and `times_zero` change any, and only where they were NaN."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from graphc.graph.dtypes import float_dtypes, integer_dtypes
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.tensor import TensorConstant
 from graphc.ops.convert import constant
+from graphc.ops.create import uniform_value
 from graphc.ops.matching import operands_of
 from graphc.ops.math import add, cast, divide, fill, inv, mul, neg, pow, sqr, sub, switch
 from graphc.rewrite.engine import rule
@@ -58,6 +59,15 @@ def minus_one(fgraph: FunctionGraph, node: Apply) -> Any:
     for x, c in _orders(node.inputs, node.op.scalar_op is mul.scalar_op):
         if constant_value(c) == -1:
             return -_as_result(x, node, c)
+    return None
+
+
+@rule(mul, divide, stages=["canonicalize"], tags=())
+def times_zero(fgraph: FunctionGraph, node: Apply) -> Any:
+    """0 * x, 0 / x -> 0, whatever x is. Only Theano's programs get this unasked."""
+    for zero, x in _orders(node.inputs, node.op.scalar_op is mul.scalar_op):
+        if uniform_value(zero) == 0:
+            return _as_result(zero, node, x)
     return None
 
 

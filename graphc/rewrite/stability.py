@@ -6,7 +6,9 @@ from graphc.graph.basic import Apply
 from graphc.graph.fgraph import FunctionGraph
 from graphc.ops.elemwise import Elemwise
 from graphc.ops.matching import negated, operands_of
-from graphc.ops.math import cast, sigmoid, sub
+from graphc.ops.math import cast, divide, eq, sigmoid, sub, switch
+from graphc.ops.reduce import Sum
+from graphc.ops.shape import dimshuffle, extent, product_of
 from graphc.ops.softmax import LogSoftmax, Softmax, SoftmaxAndLog
 from graphc.ops.stable import Reader, stable_form
 from graphc.rewrite.engine import rule
@@ -27,6 +29,24 @@ def complement_of_sigmoid(fgraph: FunctionGraph, node: Apply) -> Any:
     if y is None or not operands_of(y, sigmoid) or not is_read_once(fgraph, y):
         return None
     return sigmoid(negated(cast(y.owner.inputs[0], result.dtype)))
+
+
+@rule(Sum, stages=["canonicalize"])
+def sum_of_shares(fgraph: FunctionGraph, node: Apply) -> Any:
+    """sum(x / sum(x)) -> sum(x) / sum(x), which is exactly 1: programs test their probabilities for that"""
+    (result,), (viewed,) = node.outputs, node.inputs
+    read = Reader(result.dtype, ())
+    shares, order = read.behind_axis_changes(viewed)
+    if not (quotient := read.operands(shares, divide)):
+        return None
+    x, total = quotient
+    summed = [order[axis] for axis in node.op.axes(viewed)]
+    axes = read.axes_of_total(total, x)
+    if not axes or set(axes) != set(summed) - {"x"} or x.dtype != shares.dtype:
+        return None
+    ones = switch(eq(product_of([extent(x, axis) for axis in axes]), 0), 0, total / total)
+    kept = [source for axis, source in enumerate(order) if axis not in node.op.axes(viewed)]
+    return cast(dimshuffle(ones, kept), result.dtype)
 
 
 @rule(LogSoftmax, stages=["specialize"])

@@ -3,7 +3,7 @@ from scipy import special
 
 import graphc.tensor as T
 from graphc.ops.softmax import LogSoftmax, Softmax, SoftmaxAndLog
-from graphc.ops.stable import log1mexp, logaddexp
+from graphc.ops.stable import log1mexp, log_erfc, logaddexp
 from graphc.tensor import nnet
 from graphc.tensor.xlogx import xlogx, xlogy0
 from tests.cases import Case, floats, integers
@@ -119,6 +119,13 @@ CASES = [
         [floats(7, low=0.2), floats(7, low=0.2, seed=1)],
         lambda x, y: [special.xlogy(x, x), special.xlogy(x, y)],
         also=[[[0.0, 0.0, 2.0], [0.0, 3.0, 0.0]]],
+    ),
+    Case(
+        "log_erfc",
+        log_erfc,
+        [floats(9)],
+        lambda x: special.log_ndtr(-x * 2**0.5) + np.log(2),
+        also=[[[-INF, -40.0, 0.5, 40.0, INF, np.nan]]],
     ),
     Case(
         "logarithms-of-exponentials",

@@ -131,3 +131,11 @@ def test_a_program_adds_flags(read, theano):
     assert (config.mine.size, config.mine.is_on) == (3, False)
     with pytest.raises(ValueError, match=r"mine\.is_on"):
         config.mine.is_on = "maybe"
+
+
+def test_flags_can_be_read_and_set_as_descriptors(theano):
+    (flag,) = [flag for flag in theano.configparser._config_var_list if flag.fullname == "compute_test_value"]
+    with theano.change_flags(compute_test_value="ignore"):
+        assert flag.__get__(True, None) == "ignore"
+        flag.__set__(None, "warn")
+        assert theano.config.compute_test_value == "warn"

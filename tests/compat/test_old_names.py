@@ -88,3 +88,14 @@ def test_subgraph_grad_in_two_parts_is_the_gradient(theano, T):
     (for_v,), (for_hidden,) = theano.subgraph_grad([v], [hidden], cost=v * hidden)
     (for_u,), _ = theano.subgraph_grad([u], [], start={hidden: for_hidden}, cost=5 * u)
     assert (for_v.eval(), for_u.eval()) == (4, 17)
+
+
+def test_alloc_stretches_a_shared_row(theano, T):
+    row, count = theano.shared(np.array([[1.0, 2]])), T.lscalar()
+    rows = T.alloc(row, count, 2)
+    found = theano.function([count], [rows, theano.grad(rows.sum(), row)])(3)
+    assert [array.tolist() for array in found] == [[[1, 2]] * 3, [[3, 3]]]
+
+
+def test_the_constant_none_means_all_axes(T):
+    assert T.max(np.eye(2), T.NoneConst).eval() == 1

@@ -130,3 +130,8 @@ def test_a_missing_gradient_says_so(build):
         T.grad(build(k, x), k)
     with pytest.raises(NullTypeGradError, match="not implemented"):
         T.Rop(build(k, x), k, x)
+
+
+def test_gamma_of_a_small_whole_float32_is_exact(mode):
+    x = T.fvector()
+    assert graphc.function([x], T.gamma(x), mode)(range(1, 8)).tolist() == [1, 1, 2, 6, 24, 120, 720]

@@ -10,6 +10,7 @@ from graphc.compile import FAST_COMPILE, Mode
 from graphc.tensor import nnet
 
 FAR, NEAR = [-800, -40, 0.5, 40, 800], [-1e-20, 1e-20, 0.5]
+TAILS = [-7, 0.5, 7]
 
 
 def sigmoid(m, x):
@@ -35,6 +36,15 @@ EXPRESSIONS = {
     "exp(x) / (1 + exp(x))": (lambda m, x: m.exp(2 * x) / (1 + m.exp(2 * x)), FAR),
     "x * exp(x) / (1 + exp(x))": (lambda m, x: x * m.exp(x) / (1 + m.exp(x)), FAR),
     "log(1 - 1 / (1 + exp(-x)))": (lambda m, x: m.log(1 - 1 / (1 + m.exp(-x))), FAR),
+    "1 + erf(x)": (lambda m, x: 1 + m.erf(x), TAILS),
+    "erf(x) - 1": (lambda m, x: m.erf(x) - 1, TAILS),
+    "0.5 - erf(x) / 2": (lambda m, x: 0.5 - m.erf(x) / 2, TAILS),
+    "1 - erfc(x)": (lambda m, x: 1 - m.erfc(x), NEAR),
+    "log(erfc(x))": (lambda m, x: m.log(m.erfc(x)), [-40, -1e-20, 0.25, 3, 30]),
+    "log(1 + erf(x))": (lambda m, x: m.log(1 + m.erf(x)), [-30, *TAILS, 40]),
+    "log1p(-erf(x))": (lambda m, x: m.log1p(-m.erf(x)), [*TAILS, 30]),
+    "log(0.5 * (1 + erf(x)))": (lambda m, x: m.log(0.5 * (1 + m.erf(x))), [-30, -7, 0.5]),
+    "log(0.5 + 0.5 * erf(x))": (lambda m, x: m.log(0.5 + 0.5 * m.erf(x)), [-30, -7, 0.5]),
     "odds": (lambda m, x: (p := sigmoid(m, x)) / (1 - p), [-40, 0.5, 40]),
     "log(exp(a) + exp(b))": (lambda m, x: m.log(m.exp(x) + m.exp(2 * x)), FAR),
     "log(1 + exp(a) + exp(b))": (lambda m, x: m.log(1 + m.exp(x) + m.exp(-2 * x)), FAR),

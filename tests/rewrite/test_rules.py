@@ -60,6 +60,7 @@ EXAMPLES = {
     "index_vector": [x.shape[::-1], x.shape[T.constant(1)], T.stack([b[0], s])[0], x.shape[2:]],
     "neutral_operand": [x + 0, 0 + x, x - 0, 1 * x, x / 1, x**1, b * 1.0, row * np.ones((2, 3))],
     "minus_one": [x * -1, x / -1, b * -1.0],
+    "times_zero": [x * 0, 0.0 * b, T.zeros_like(row) / y, v * np.zeros((2, 3))],
     "double_negation": [T.neg(-x), T.neg(-b)],
     "negated_term": [x + -y, -x + y, x - -y],
     "negated_factors": [-x * -y, -x / 2, 3 * -b],
@@ -90,6 +91,12 @@ EXAMPLES = {
     ],
     "use_stable_form": [T.log(1 + T.exp(x))],
     "complement_of_sigmoid": [1 - nnet.sigmoid(x)],
+    "sum_of_shares": [
+        (x / x.sum(1, keepdims=True)).sum(1),
+        (v / v.sum())[None].sum(-1, keepdims=True),
+        (x / x.sum(0)).T.sum(1),
+        (x[:, :0] / x[:, :0].sum(1)[:, None]).sum(1),
+    ],
     "share_exponentials": [nnet.softmax(x) * nnet.logsoftmax(x)],
     "fuse_elemwise": [T.tanh(x) * y + (b > 0)],
 }
@@ -125,7 +132,7 @@ SUBJECTS = [
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_rule_fires_unless_it_is_excluded(name):
-    mode = Mode("py", "fast_run")
+    mode = Mode("py", "fast_run").including("times_zero")
     for example in EXAMPLES[name]:
         assert name in dict(compiled(example, mode).maker.rewrites), graphc.pp(example)
         assert name not in dict(compiled(example, mode.excluding(name)).maker.rewrites)
@@ -133,7 +140,7 @@ def test_rule_fires_unless_it_is_excluded(name):
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_rule_keeps_values(name, fast):
-    assert_keeps_values(EXAMPLES[name], fast)
+    assert_keeps_values(EXAMPLES[name], fast.including(name))
 
 
 def test_lookalikes_keep_their_values(fast):

@@ -1,14 +1,14 @@
 """`theano.configparser`: lets a program add flags of its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from graphc.compat.flags import add_flag, change_flags, config, parse_bool
+from graphc.compat.flags import add_flag, change_flags, config, flag_names, parse_bool
 
 __all__ = [
     "AddConfigVar", "BoolParam", "ConfigParam", "EnumStr", "FloatParam", "IntParam", "StrParam",
-    "change_flags", "config",
+    "_config_var_list", "change_flags", "config",
 ]  # fmt: skip
 
 
@@ -19,6 +19,29 @@ class ConfigParam:
     default: Any
     filter: Callable[[Any], Any] | None = None
     allow_override: bool = True
+
+
+@dataclass
+class _Flag:
+    """A flag as a descriptor, through which PyMC3 reads and sets it."""
+
+    fullname: str
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return getattr(config, self.fullname)
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        setattr(config, self.fullname, value)
+
+
+class _AllFlags:
+    """The flags that there are now, with those that programs have added."""
+
+    def __iter__(self) -> Iterator[_Flag]:
+        return map(_Flag, flag_names())
+
+
+_config_var_list = _AllFlags()
 
 
 def _typed(convert: Callable[[Any], Any]) -> Callable[..., ConfigParam]:

@@ -11,7 +11,7 @@ from graphc.compat.flags import config
 from graphc.compat.old.compile import Rebroadcast
 from graphc.gradient import DisconnectedType, consider_constant, grad_not_implemented, grad_undefined
 from graphc.graph.basic import Constant, Generic, Type
-from graphc.graph.shared import TensorSharedVariable
+from graphc.graph.shared import TensorSharedVariable, shared
 from graphc.graph.tensor import Tensor
 from graphc.graph.text import pprint
 from graphc.ops.convert import normalize_axes
@@ -21,19 +21,26 @@ from graphc.ops.random.streams import RandomStreams
 
 __all__ = [
     "AllocDiag", "AllocEmpty", "DisconnectedType", "ExtractDiag", "Generic", "NoneConst", "Rebroadcast",
-    "Type", "_allclose", "complex_dtypes", "config", "conj", "consider_constant", "continuous_dtypes", "cov",
-    "extract_constant", "grad_not_implemented", "grad_undefined", "imag", "makeKeepDims", "pprint", "real",
-    "scalar_from_tensor", "tensor_from_scalar",
+    "Type", "_allclose", "_shared", "alloc", "complex_dtypes", "config", "conj", "consider_constant",
+    "continuous_dtypes", "cov", "extract_constant", "grad_not_implemented", "grad_undefined", "imag",
+    "makeKeepDims", "pprint", "real", "scalar_from_tensor", "tensor_from_scalar",
 ]  # fmt: skip
 
 _tensor_py_operators, ScalarSharedVariable, RandomStreamsBase = Tensor, TensorSharedVariable, RandomStreams
-_allclose = T.TensorType.values_eq_approx
+_allclose, _shared = T.TensorType.values_eq_approx, shared
 NoneConst = Constant(Generic(), None, "NoneConst")
 complex_dtypes: list[str] = []
 continuous_dtypes = T.float_dtypes
 # graphc's scalars are tensors, its arrays are contiguous where that counts, and its numbers are real.
 scalar_from_tensor = tensor_from_scalar = cpu_contiguous = real = conj = T.as_tensor_variable
 imag = T.zeros_like
+
+
+def alloc(value: Any, *shape: Any) -> Any:
+    """`value` spread over `shape`. An axis of a matrix stretches whenever its extent turns out to be 1."""
+    value = T.as_tensor_variable(value)
+    may_stretch = 1 < value.ndim <= len(shape) and None in value.type.shape
+    return T.broadcast_to(value, shape) if may_stretch else T.alloc(value, *shape)
 
 
 def make_vector(*inputs: Any) -> Any:
