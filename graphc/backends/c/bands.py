@@ -40,11 +40,8 @@ class Band:
 
     def _is_transposed(self, load: Expr) -> bool:
         offset, is_speculative = load.args[0], load.attr[1]
-        if (
-            is_speculative
-            or not load.axes <= set(self.row.kernel.axes)
-            or _slope(offset, self.down) is not ONE
-        ):
+        uses_both = {self.down, self.across} <= load.axes <= set(self.row.kernel.axes)
+        if is_speculative or not uses_both or _slope(offset, self.down) is not ONE:
             return False
         return self.printer.shuffle_of(self._at(offset, self.down, self.across + self.printer.lane)) is None
 

@@ -97,9 +97,8 @@ class Row:
         is_plain = all(part.op in ("load", "add", "sub", "mul", "cast") for part in self.moving)
         is_tiny = is_plain and len(self.moving) <= TINY_BODY and self.unit == 1
         # Where stores take a mask, one partial vector is quicker, unless it is combined with something.
-        is_tiny &= self.lanes * item_size(self.printer.mask_dtype) < 64 or any(
-            s.combiner for s in self.stores
-        )
+        has_masks = self.lanes * item_size(self.printer.mask_dtype) == 64
+        is_tiny &= not has_masks or any(store.combiner for store in self.stores)
         if affordable > 1 and self._longest_chain() >= LONG_CHAIN:
             self._full_loop(row, totals, affordable)
             self._partial_body(row, totals).close(self._header(1, f"{self.start} < last"))

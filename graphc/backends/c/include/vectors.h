@@ -57,9 +57,10 @@ static __attribute__((noinline, cold, unused)) void *gc_copy_readable(void *to, 
 #define GC_COPIES_8(x) GC_COPIES_4(x), GC_COPIES_4(x)
 #define GC_COPIES_16(x) GC_COPIES_8(x), GC_COPIES_8(x)
 
-/* Loads and stores of a vector's first lanes. AVX-512 has masks for that, but a sanitizer cannot see through them. */
-#if defined(__AVX512BW__) && defined(__AVX512VL__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-#define GC_HAS_MASKS(V) (sizeof(V) >= 16)
+/* AVX-512 loads and stores a vector's first lanes under a mask. A sanitizer cannot see through that. */
+#if defined(__AVX512BW__) && defined(__AVX512VL__) && defined(__BMI2__) && !defined(__SANITIZE_ADDRESS__) &&  \
+    !defined(__SANITIZE_THREAD__)
+#define GC_HAS_MASKS(V) (sizeof(V) >= 16 && sizeof(V) <= 64)
 typedef char gc_bytes128 __attribute__((vector_size(16)));
 typedef char gc_bytes256 __attribute__((vector_size(32)));
 typedef char gc_bytes512 __attribute__((vector_size(64)));
