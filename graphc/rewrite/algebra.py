@@ -62,7 +62,7 @@ def minus_one(fgraph: FunctionGraph, node: Apply) -> Any:
     return None
 
 
-@rule(mul, divide, stages=["canonicalize"], tags=())
+@rule(mul, divide, stages=["canonicalize"], tags=["theano"])
 def times_zero(fgraph: FunctionGraph, node: Apply) -> Any:
     """0 * x, 0 / x -> 0, whatever x is. Only Theano's programs get this unasked."""
     for zero, x in _orders(node.inputs, node.op.scalar_op is mul.scalar_op):
