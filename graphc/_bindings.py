@@ -13,6 +13,7 @@ from graphc.graph.late import late
 from graphc.loops.folds import map_sparingly
 from graphc.loops.forward import loop_tangents
 from graphc.loops.reverse import loop_gradients
+from graphc.ops.create import known_value
 from graphc.ops.indexing import getitem
 from graphc.ops.infer_shape import infer_shape
 from graphc.ops.linalg.composed import vector_norm
@@ -25,6 +26,7 @@ _OTHERS = [
     function,
     getitem,
     infer_shape,
+    known_value,
     size,
     transpose_gradient,
     vector_norm,

@@ -24,12 +24,17 @@ class Origin(NamedTuple):
 _inherited: ContextVar[Origin | None] = ContextVar("inherited_origin", default=None)
 
 
+def is_own(frame: FrameType) -> bool:
+    """Whether a frame runs graphc's own code."""
+    return frame.f_code.co_filename.startswith(_PACKAGE)
+
+
 def current_origin() -> Origin | None:
     """The innermost line on the stack that lies outside graphc, unless one is being inherited."""
     if inherited := _inherited.get():
         return inherited
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and is_own(frame):
         frame = frame.f_back
     return None if frame is None else Origin(frame.f_code.co_filename, frame.f_lineno)
 

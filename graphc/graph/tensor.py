@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import sys
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from graphc.graph.basic import Constant, Variable
 from graphc.graph.late import late
+from graphc.graph.truth import equals_value, is_written_comparison, truth_of
 
 
 def _method(name: str) -> Callable[..., Any]:
@@ -35,11 +37,14 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
     return method
 
 
-def _comparison(name: str) -> Callable[[Any, Any], Any]:
-    def method(self: Tensor, other: Any) -> Any:
-        result = getattr(late, name)(self, other)
-        result._is_comparison = True
-        return result
+def _equality(name: str) -> Callable[[Tensor, object], Any]:
+    def method(self: Tensor, other: object) -> Any:
+        if isinstance(other, Tensor):
+            return _Equality(name, self, other, must_know=False)
+        is_sequence = isinstance(other, tuple) or (isinstance(other, list) and len(other) > 0)
+        if is_sequence or isinstance(other, int | float | np.number | np.bool | np.ndarray):
+            return _Equality(name, self, other, is_written_comparison(sys._getframe(1)))
+        return NotImplemented
 
     return method
 
@@ -54,7 +59,6 @@ class Tensor(Variable):
     """What every array-valued variable can do, be it an input, a result, a constant or shared."""
 
     __array_priority__ = 1000
-    _is_comparison = False
 
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
@@ -68,8 +72,9 @@ class Tensor(Variable):
     __or__, __ror__ = _operator("or_"), _operator("or_", reflected=True)
     __xor__, __rxor__ = _operator("xor"), _operator("xor", reflected=True)
     __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", reflected=True)
-    __lt__, __le__ = _comparison("lt"), _comparison("le")
-    __gt__, __ge__ = _comparison("gt"), _comparison("ge")
+    __lt__, __le__, __gt__, __ge__ = _method("lt"), _method("le"), _method("gt"), _method("ge")
+    __eq__, __ne__ = _equality("eq"), _equality("neq")  # type: ignore[assignment]
+    __hash__ = Variable.__hash__
     __neg__, __abs__, __invert__ = _method("neg"), _method("abs_"), _method("invert")
     __floor__, __ceil__, __trunc__ = _method("floor"), _method("ceil"), _method("trunc")
     __getitem__ = _method("getitem")
@@ -172,9 +177,7 @@ class Tensor(Variable):
         return self
 
     def __bool__(self) -> bool:
-        if self._is_comparison:
-            raise TypeError("A symbolic comparison has no truth value. Use tensor.switch or ifelse.")
-        return True
+        return truth_of(self, sys._getframe(1))
 
     def __iter__(self) -> Iterator[Any]:
         if self.ndim == 0:
@@ -189,6 +192,31 @@ class Tensor(Variable):
 
 class TensorVariable(Tensor):
     """A tensor that is an input of a graph, or is computed in it."""
+
+
+class _Equality(TensorVariable):
+    """What `==` and `!=` give. As an operand it compares elements, and becomes an ordinary variable.
+
+    Lists and dicts find a variable by `==` too. So the truth of two variables' equality is their identity,
+    and no node is made until one is needed.
+    """
+
+    def __init__(self, name: str, left: Tensor, right: object, must_know: bool) -> None:
+        self._comparison = name, left, right, must_know
+
+    def __bool__(self) -> bool:
+        name, left, right, must_know = self._comparison
+        is_equal = left is right if isinstance(right, Tensor) else equals_value(left, right, must_know)
+        return is_equal == (name == "eq")
+
+    def __getattr__(self, attribute: str) -> object:
+        name, left, right, _ = self._comparison
+        result = getattr(late, name)(left, right)
+        del self._comparison
+        vars(self).update(vars(result) | vars(self))
+        self.__class__ = TensorVariable  # type: ignore[assignment]
+        result.owner.outputs[0] = self
+        return getattr(self, attribute)
 
 
 class TensorConstant(Tensor, Constant):

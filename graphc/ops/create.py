@@ -11,7 +11,7 @@ from graphc.graph.evaluate import perform
 from graphc.graph.gradient_types import disconnected_type
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ir import Array, Builder
-from graphc.ops.base import NotScalarConstantError, TensorOp, static_elements
+from graphc.ops.base import NotScalarConstantError, TensorOp, may_be_shape, static_elements
 from graphc.ops.convert import as_extents, as_tensor_variable, constant
 from graphc.ops.elemwise import BROADCAST_ERROR, Elemwise, pad_rank, sum_broadcast
 from graphc.ops.math import cast, fill
@@ -122,6 +122,17 @@ def get_scalar_constant_value(
         if x.ndim == 0 and is_fixed and node.op.do_constant_folding(node):
             return perform(node, [operand.data for operand in node.inputs])[x.index]
     raise NotScalarConstantError(f"The value of {x} is not known before the call.")
+
+
+def known_value(x: Tensor) -> np.ndarray | None:
+    """The value of a scalar or a shape, if it is known when the graph is built."""
+    if x.ndim == 0:
+        try:
+            return get_scalar_constant_value(x)
+        except NotScalarConstantError:
+            return None
+    elements = static_elements(x) if may_be_shape(x) else None
+    return None if elements is None or None in elements else np.array(elements, x.dtype)
 
 
 class ARange(TensorOp):

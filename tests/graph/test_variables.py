@@ -141,7 +141,6 @@ def test_type_errors(misuse):
 
 def test_variables_are_compared_by_identity():
     assert len({d, d, T.dvector("d"), T.constant(1), T.constant(1)}) == 4
-    assert bool(d) and bool(T.eq(d, 0))
     assert T.cast(d, "float64") is T.as_tensor_variable(d) is T.unbroadcast(d, 0) is d
 
 

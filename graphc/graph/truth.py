@@ -1,0 +1,44 @@
+"""What Python's `if` makes of a tensor, and of `==` on one. Neither may guess at a value."""
+
+from __future__ import annotations
+
+import opcode
+from types import FrameType
+from typing import TYPE_CHECKING
+
+from graphc.graph.dialect import is_theano_code
+from graphc.graph.late import late
+from graphc.graph.origin import is_own
+
+if TYPE_CHECKING:
+    from graphc.graph.tensor import Tensor
+
+_WAY_OUT = "Choose by a value with tensor.switch or ifelse. To ask whether it is given, write `is not None`."
+
+
+def truth_of(x: Tensor, asker: FrameType) -> bool:
+    """`bool(x)`, for the code that runs in the frame `asker`.
+
+    Of an array of numbers, NumPy refuses the question. It can only mean Theano's: whether `x` is given.
+    """
+    if is_own(asker) or (x.dtype != "bool" and (x.ndim > 0 or is_theano_code())):
+        return True
+    if (known := late.known_value(x)) is None or known.size != 1:
+        raise TypeError(f"{x} is symbolic, so it has no truth value. {_WAY_OUT}")
+    return bool(known)
+
+
+def is_written_comparison(asker: FrameType) -> bool:
+    """Whether the user's code in `asker` is at an `==` or `!=`, and not searching, as `x in [0, y]` does."""
+    return asker.f_code.co_code[asker.f_lasti] == opcode.opmap["COMPARE_OP"] and not is_own(asker)
+
+
+def equals_value(x: Tensor, value: object, must_know: bool) -> bool:
+    """`bool(x == value)` for a number or a sequence, as in `x.shape == (3, 4)`."""
+    if is_theano_code():
+        return False
+    if (known := late.known_value(x)) is not None:
+        return bool(known.tolist() == (list(value) if isinstance(value, tuple) else value))
+    if must_know:
+        raise TypeError(f"Whether {x} equals {value} is not known before the call. {_WAY_OUT}")
+    return False
