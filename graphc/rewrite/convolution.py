@@ -1,4 +1,9 @@
-"""Chooses how convolutions are computed."""
+"""Winograd's method for convolutions, in a mode that includes "winograd".
+
+It is no default, since it spreads the rounding error of a large element to other windows. No test of the
+data could make it safe: even where all elements have one size, its error bound is several times the direct
+method's.
+"""
 
 from typing import Any
 
@@ -18,7 +23,8 @@ def _is_open(node: Apply) -> bool:
     return op.stride == op.sliding.dilation == (1, 1)
 
 
-@rule(ConvolutionOp, stages=["fusion"])
+# A mode that includes a stage gets all its rules, so this one is in a stage that has no others.
+@rule(ConvolutionOp, stages=["device"], tags=())
 def winograd(fgraph: FunctionGraph, node: Apply) -> Any:
     """conv(x, w) -> the same by Winograd's method, unless a max pooling's gradient looks for ties in it"""
     if not _is_open(node):

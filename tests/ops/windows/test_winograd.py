@@ -1,4 +1,4 @@
-"""Convolutions that are large enough for Winograd's method."""
+"""Convolutions that are large enough for Winograd's method, which only a mode that asks for it uses."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from graphc import nn
 from graphc.compile import FAST_COMPILE, FAST_RUN
 from graphc.config import change_flags, config
 
-DIRECT = FAST_RUN.excluding("winograd")
+WINOGRAD = FAST_RUN.including("winograd")
 
 
 def all_three(mode, dtype="float32", **options):
@@ -31,7 +31,7 @@ def operands(rng, batch, inputs, outputs, image, window, pad, groups=1):
 def errors(arrays, dtype, **options):
     """For each result: its largest error over its typical size, and whether the direct method differs."""
     expected = all_three(FAST_COMPILE, "float64", **options)(*arrays)
-    found, direct = (all_three(mode, dtype, **options)(*arrays) for mode in (FAST_RUN, DIRECT))
+    found, direct = (all_three(mode, dtype, **options)(*arrays) for mode in (WINOGRAD, FAST_RUN))
     return [(abs(a - b).max() / b.std(), (a != c).any()) for a, b, c in zip(found, expected, direct)]
 
 
@@ -76,7 +76,7 @@ def test_the_widest_vectors(rng):
 def test_what_is_not_finite_reaches_only_its_own_windows(operand, value, rng):
     arrays = operands(rng, *GEOMETRIES[0])
     arrays[operand][1, 2, 1, 1] = value
-    for found, direct in zip(*[all_three(mode, pad=1)(*arrays) for mode in (FAST_RUN, DIRECT)]):
+    for found, direct in zip(*[all_three(mode, pad=1)(*arrays) for mode in (WINOGRAD, FAST_RUN)]):
         np.testing.assert_allclose(found, direct, atol=1e-3)
 
 
@@ -84,5 +84,33 @@ def test_ties_of_a_max_pooling_keep_their_gradient(rng):
     x, w = T.ftensor4(), graphc.shared(rng.normal(size=(32, 32, 3, 3)).astype("float32"))
     cost = nn.pool(nn.conv(T.tanh(nn.conv(x, w) / 20), w), (2, 2), ties="all").sum()
     flat = np.broadcast_to(rng.normal(size=(4, 32, 1, 1)), (4, 32, 24, 24)).astype("float32")
-    found, direct = (graphc.function([x], graphc.grad(cost, x), mode)(flat) for mode in (FAST_RUN, DIRECT))
+    found, direct = (graphc.function([x], graphc.grad(cost, x), mode)(flat) for mode in (WINOGRAD, FAST_RUN))
     np.testing.assert_allclose(found, direct, atol=1e-4 * abs(direct).max())
+
+
+@pytest.mark.parametrize(
+    "mode",
+    [FAST_RUN, FAST_RUN.including("fusion", "specialize"), WINOGRAD.excluding("winograd")],
+    ids=["default", "stages", "excluded"],
+)
+def test_unasked_a_huge_pixel_leaves_other_windows_alone(mode, rng):
+    x, w, g = operands(rng, 8, 32, 32, (34, 34), (3, 3), [(0, 0)] * 2)
+    f = all_three(mode)
+    before = f(x, w, g)[0]
+    x[0, 0, 10, 10] = 1e20
+    changed = f(x, w, g)[0] != before
+    assert changed[0, :, 8:11, 8:11].all()
+    assert changed.sum() == 32 * 9
+
+
+def test_unasked_a_background_of_zeros_stays_zero(rng):
+    x, w, bias = T.ftensor4(), T.ftensor4(), T.fvector()
+    z = nn.conv(x, w, bias)
+    f = graphc.function([x, w, bias], [z, graphc.grad(T.switch(z > 0, z, 0).sum(), bias)], FAST_RUN)
+    images, filters = np.zeros((8, 32, 34, 34), "float32"), rng.normal(size=(32, 32, 3, 3)).astype("float32")
+    images[:, :, 13:15, 13:15] = rng.normal(size=(8, 32, 2, 2))
+    windows = np.lib.stride_tricks.sliding_window_view(images, (3, 3), (2, 3))
+    expected = np.einsum("ncijuv,ocuv->noij", windows, filters, dtype="float64", optimize=True)
+    found, gradient = f(images, filters, np.zeros(32, "float32"))
+    np.testing.assert_array_equal(found == 0, expected == 0)
+    np.testing.assert_array_equal(gradient, (expected > 0).sum(axis=(0, 2, 3)))
