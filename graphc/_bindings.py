@@ -41,6 +41,8 @@ def _on_device(*arguments: Any) -> Any:
 
 
 late.on_device = _on_device
+# The alias puts its own here.
+late.theano_function = function
 
 Variable._repr_svg_ = FunctionGraph._repr_svg_ = notebook_picture  # type: ignore[attr-defined]
 Variable.clients = WhileRewriting("clients", lambda fgraph, x: list(fgraph.clients[x]))  # type: ignore[attr-defined]

@@ -4,8 +4,9 @@ import configparser
 import contextlib
 import difflib
 import os
+import random
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,10 @@ def _count(value: Any) -> int:
     return int(value)
 
 
+def _seed(value: Any) -> int:
+    return random.SystemRandom().randrange(2**30) if value == "random" else _count(value)
+
+
 def _flag(value: Any) -> bool:
     if str(value).lower() not in ("true", "false", "1", "0"):
         raise ValueError("choose True or False")
@@ -80,8 +85,12 @@ SETTINGS: dict[str, Setting] = {
     "cflags": Setting(""),
     "random_branch": Setting(0, _count),
     "threads": Setting(0, _count),
-    "unittests.rseed": Setting(666, _count),
+    "unittests.rseed": Setting(666, _seed),
 }
+
+
+#: The settings that code or `GRAPHC_FLAGS` has given. Theano's flags leave these alone.
+chosen: set[str] = set()
 
 
 class Config:
@@ -111,9 +120,11 @@ class Config:
             self._values[name] = SETTINGS[name].parse(value)
         except ValueError as error:
             raise ValueError(f"{value!r} is not a value of the setting {name}: {error}.") from None
+        chosen.add(name)
 
     def __delattr__(self, name: str) -> None:
         setattr(self, name, SETTINGS[self._prefix + name].default)
+        chosen.discard(self._prefix + name)
 
     def __dir__(self) -> list[str]:
         names = (name.removeprefix(self._prefix) for name in SETTINGS if name.startswith(self._prefix))
@@ -124,7 +135,8 @@ class Config:
 
 
 def _unknown(name: str) -> str:
-    close = difflib.get_close_matches(name, SETTINGS, n=1, cutoff=0.5)
+    close = [known for known in SETTINGS if known.lower() == name.lower()]
+    close = close or difflib.get_close_matches(name, SETTINGS, n=1, cutoff=0.5)
     return f"There is no setting {name!r}." + (f" Did you mean {close[0]!r}?" if close else "")
 
 
@@ -140,22 +152,33 @@ def parse_flags(text: str, source: str) -> dict[str, str]:
     return flags
 
 
+#: The start of a section or of a setting. One letter before a colon is a drive, in a path that goes on.
+_ENTRY = re.compile(r"\s*(\[|[A-Za-z_][\w.]+\s*[=:])")
+
+
 def parse_file(path: Path) -> dict[str, str]:
-    """Reads an INI file. Settings without a dot stand under `[global]`, or before the first section."""
-    parser = configparser.ConfigParser(inline_comment_prefixes=("#", ";"), interpolation=None, strict=False)
+    """Reads an INI file. Settings without a dot stand under `[global]`, or before the first section.
+
+    An indented line continues the value before it, unless it starts with a name and `=`.
+    """
+    parser = configparser.ConfigParser(
+        inline_comment_prefixes=("#", ";"), interpolation=None, strict=False, default_section=""
+    )
     parser.optionxform = str  # type: ignore[method-assign, assignment]
     data = path.read_bytes()
     text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
+    lines = [line.lstrip() if _ENTRY.match(line) else line for line in text.splitlines()]
     try:
-        parser.read_file(["[global]", *(line.strip() for line in text.splitlines())])
+        parser.read_file(["[DEFAULT]", "[global]", *lines])
     except configparser.ParsingError as error:
         number, line = error.errors[0]
-        raise ValueError(f"{path}, line {number - 1}: write {line} as name = value.") from None
-    return {
-        name if section.lower() == "global" else f"{section}.{name}": value.strip("\"'")
-        for section in parser.sections()
-        for name, value in parser[section].items()
-    }
+        raise ValueError(f"{path}, line {number - 2}: write {line} as name = value.") from None
+    flags = {}
+    for section in parser.sections():
+        prefix = "" if section.strip().lower() in ("global", "default") else f"{section.strip()}."
+        for name, value in parser[section].items():
+            flags[prefix + name] = value.replace("\n", " ").strip().strip("\"'")
+    return flags
 
 
 def apply_flags(flags: Mapping[str, str], source: str) -> None:
@@ -167,22 +190,42 @@ def apply_flags(flags: Mapping[str, str], source: str) -> None:
             raise ValueError(f"{source}: {error}") from None
 
 
-@contextlib.contextmanager
-def change_flags(flags: Mapping[str, Any] | None = None, **more: Any) -> Iterator[None]:
-    """Changes settings inside a `with` block or a decorated function."""
-    changes = {**(flags or {}), **more}
-    before = {name: getattr(config, name) for name in changes}
-    try:
-        for name, value in changes.items():
-            setattr(config, name, value)
-        yield
-    finally:
-        config._values.update(before)
-
-
 config = Config({name: setting.default for name, setting in SETTINGS.items()})
+
+
+class change_flags(contextlib.ContextDecorator):
+    """Changes settings inside a `with` block or a decorated function.
+
+    It is a class, since a generator that was entered by hand would undo its changes when it is collected.
+    """
+
+    _config: object = config
+
+    def __init__(self, flags: Mapping[str, Any] | None = None, **more: Any) -> None:
+        self._changes = dict(flags or {}) | more
+        #: For each time that it has been entered: the values before, and which of them had been chosen.
+        self._before: list[tuple[dict[str, Any], set[str]]] = []
+
+    def __enter__(self) -> None:
+        self._before.append(({name: getattr(self._config, name) for name in self._changes}, set(chosen)))
+        try:
+            self._set(self._changes)
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __exit__(self, *exception: object) -> None:
+        values, was_chosen = self._before.pop()
+        self._set(values)
+        chosen.difference_update(values.keys() - was_chosen)
+
+    def _set(self, values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            setattr(self._config, name, value)
+
 
 _file = Path(os.path.expanduser(os.environ.get("GRAPHCRC", "~/.graphcrc")))
 if _file.is_file():
     apply_flags(parse_file(_file), str(_file))
+    chosen.clear()
 apply_flags(parse_flags(os.environ.get("GRAPHC_FLAGS", ""), "GRAPHC_FLAGS"), "GRAPHC_FLAGS")

@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -19,8 +20,10 @@ SETTINGS = {"floatX": "float32", "cflags": "-O2 -Wl,-z,now", "unittests.rseed": 
         TEXT.encode("utf-16"),
         TEXT.replace("[global]\n", "# r\xe9glages\n").encode("latin-1"),
         TEXT.replace("float32", '"float32"  ; for speed').replace("\nc", "\n  c").encode(),
+        TEXT.replace("-O2 ", "\n    -O2  # fast\n\t").encode(),
+        TEXT.replace("global", "DEFAULT").replace("[unittests]", " [ unittests ] ").encode(),
     ],
-    ids=["plain", "windows", "utf-16", "no-section", "quoted-and-indented"],
+    ids=["plain", "windows", "utf-16", "no-section", "quoted-and-indented", "continued", "default"],
 )
 def test_files_as_people_write_them(data, tmp_path):
     (tmp_path / "rc").write_bytes(data)
@@ -65,3 +68,24 @@ def test_bad_names_and_values_change_nothing():
 def test_change_flags_decorates_a_function():
     read = change_flags(threads=77)(lambda: config.threads)
     assert read() == read() == 77 != config.threads
+
+
+def test_change_flags_can_be_entered_again_and_by_hand():
+    @change_flags(threads=77)
+    def nested(depth):
+        return [*nested(depth - 1), config.threads] if depth else []
+
+    assert nested(2) == [77, 77] and config.threads != 77
+    with change_flags(threads=5):
+        change_flags(threads=77).__enter__()
+        gc.collect()
+        assert config.threads == 77
+
+
+def test_a_random_seed_is_drawn_once():
+    seeds = set()
+    for _ in range(3):
+        with change_flags({"unittests.rseed": "random"}):
+            seeds.add(config.unittests.rseed)
+            assert config.unittests.rseed in seeds
+    assert len(seeds) > 1 and config.unittests.rseed not in seeds

@@ -1,42 +1,49 @@
 """`theano.config`, and the reading of `THEANO_FLAGS` and `.theanorc`."""
 
-import contextlib
 import difflib
 import importlib
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from graphc.compile import DebugMode, NanGuardMode
 from graphc.compile.mode import Mode, predefined_modes
-from graphc.config import SETTINGS, parse_file, parse_flags
+from graphc.config import SETTINGS, chosen, parse_file, parse_flags
+from graphc.config import change_flags as change_own_flags
 from graphc.config import config as own
 
 #: The flags that chose among things that graphc has only one of, with Theano's defaults. They keep what they
-#: are given, and change nothing.
+#: are given, and change nothing. `int_division` is here since Python 3's `/` never looked at it.
 _INERT: dict[str, Any] = {
-    "allow_gc": True, "cache_optimizations": False, "cast_policy": "custom",
-    "check_input": True, "check_stack_trace": "off", "compiledir_format": "", "compute_test_value_opt": "off",
-    "contexts": "", "cycle_detection": "regular", "deterministic": "default", "exception_verbosity": "low",
-    "force_device": False, "init_gpu_device": "", "int_division": "int", "nocleanup": False,
-    "on_opt_error": "warn", "on_shape_error": "warn", "openmp": False, "openmp_elemwise_minsize": 200000,
-    "optimizer_requiring": "", "optimizer_verbose": False, "pickle_test_value": True,
+    "allow_gc": True, "cache_optimizations": False, "check_input": True, "check_stack_trace": "off",
+    "compiledir_format": "", "compute_test_value_opt": "off", "contexts": "", "cycle_detection": "regular",
+    "deterministic": "default", "exception_verbosity": "low", "force_device": False, "init_gpu_device": "",
+    "int_division": "int", "nocleanup": False, "on_opt_error": "warn", "on_shape_error": "warn",
+    "openmp": False, "openmp_elemwise_minsize": 200000, "optimizer_verbose": False, "pickle_test_value": True,
     "print_active_device": True, "print_global_stats": False, "profile": False, "profile_memory": False,
     "profile_optimizer": False, "reoptimize_unpickled_function": False, "unpickle_function": True,
-    "blas.ldflags": "", "cuda.root": "", "dnn.enabled": "False", "gcc.cxxflags": "", "lib.cnmem": 0.0,
-    "nvcc.flags": "", "scan.allow_output_prealloc": True, "tensor.cmp_sloppy": 0, "traceback.limit": 8,
+    "blas.ldflags": "", "cuda.root": "", "dnn.enabled": "False", "gcc.cxxflags": "", "nvcc.flags": "",
+    "scan.allow_output_prealloc": True, "tensor.cmp_sloppy": 0, "traceback.limit": 8,
 }  # fmt: skip
-#: Any flag in one of these sections is inert too, and is False until it is set.
+#: The flags that `modes` reads, with their defaults.
+_OF_MODES: dict[str, Any] = {
+    "DebugMode.check_c": True, "DebugMode.check_finite": True, "NanGuardMode.action": "raise",
+    "NanGuardMode.big_is_error": True, "NanGuardMode.inf_is_error": True, "NanGuardMode.nan_is_error": True,
+}  # fmt: skip
+#: The flags whose other values would change results: each with its one value here, and the way out.
+_FIXED: dict[str, tuple[Any, str]] = {
+    "cast_policy": ("custom", "Cast the values whose dtype matters, with theano.tensor.cast"),
+    "optimizer_requiring": ("", "Choose rewrites by optimizer and optimizer_excluding"),
+    "optdb.position_cutoff": (float("inf"), "Choose rewrites by optimizer and optimizer_excluding"),
+}
+_DEFAULTS = _INERT | _OF_MODES | {name: value for name, (value, _) in _FIXED.items()}
+#: Any other flag in one of these sections is inert too, and is False until it is set.
 _INERT_SECTIONS = """DebugMode NanGuardMode ProfileMode blas cmodule compile conv ctc cuda dnn dnn.conv
     experimental gcc gpu gpuarray gpuelemwise lib magma metaopt numpy nvcc optdb profiling pycuda scan tensor
     traceback unittests vm warn"""
 _SECTIONS = frozenset(_INERT_SECTIONS.split())
-_MODES: dict[str, Callable[[], Mode]] = {
-    "DebugMode": DebugMode, "DEBUG_MODE": DebugMode, "NanGuardMode": NanGuardMode, "ProfileMode": Mode,
-}  # fmt: skip
 _OPTIMIZERS = {
     "o1": "fast_compile",
     "o2": "stabilize",
@@ -46,7 +53,7 @@ _OPTIMIZERS = {
 }
 
 #: What the flags that are not graphc's own settings read as.
-_values: dict[str, Any] = _INERT | {"linker": "cvm", "optimizer": "o4", "cxx": own.cc}
+_values: dict[str, Any] = _DEFAULTS | {"linker": "cvm", "optimizer": "o4", "cxx": own.cc}
 _values |= dict.fromkeys(["base_compiledir", "compiledir"], own.cache_dir)
 #: The checks of the flags that programs add.
 _filters: dict[str, Callable[[Any], Any]] = {}
@@ -85,7 +92,7 @@ def _set_mode(mode: Any) -> None:
         made = Mode(_values["linker"], _OPTIMIZERS.get(_values["optimizer"], _values["optimizer"]))
         own.mode = "FAST_RUN" if mode == "FAST_RUN" or repr(made) == repr(Mode()) else made
     else:
-        own.mode = _MODES[mode]() if mode in _MODES else mode
+        own.mode = Mode() if mode == "ProfileMode" else mode
     if isinstance(mode, str) and not isinstance(own.mode, str):
         _mode_names[own.mode] = mode
 
@@ -97,13 +104,18 @@ def parse_bool(value: Any) -> bool:
     return str(value).lower() in ("true", "1")
 
 
-def _parse_inert(name: str, value: Any) -> Any:
+def _parse(name: str, value: Any) -> Any:
     if name in _filters:
         return _filters[name](value)
-    kind = type(_INERT.get(name))
-    if not isinstance(value, str) or kind not in (bool, int, float):
-        return value
-    return parse_bool(value) if kind is bool else kind(value)
+    kind = type(_DEFAULTS.get(name))
+    if isinstance(value, str) and kind in (bool, int, float):
+        value = parse_bool(value) if kind is bool else kind(value)
+    if name in _FIXED and value != _FIXED[name][0]:
+        only, way_out = _FIXED[name]
+        raise ValueError(f"it would change results, and graphc follows only {only!r}. {way_out}")
+    if name == "NanGuardMode.action" and value not in ("raise", "warn"):
+        raise ValueError("choose raise or warn")
+    return value
 
 
 def _get(name: str) -> Any:
@@ -135,7 +147,7 @@ def _set(name: str, value: Any) -> None:
             if _get("mode") in ("Mode", "FAST_RUN"):
                 _set_mode("Mode")
         else:
-            _values[name] = _parse_inert(name, value)
+            _values[name] = _parse(name, value)
     except ValueError as error:
         hint = f"choose one of {', '.join(predefined_modes)}" if name == "mode" else str(error).rstrip(".")
         raise ValueError(f"{value!r} is not a value of the flag {name}: {hint}.") from None
@@ -161,7 +173,7 @@ class OldConfig:
     def __delattr__(self, name: str) -> None:
         if self._prefix + name in SETTINGS:
             delattr(own, self._prefix + name)
-        elif self._prefix + name not in _INERT:
+        elif self._prefix + name not in _DEFAULTS:
             _values.pop(self._prefix + name, None)
 
     def __dir__(self) -> list[str]:
@@ -175,18 +187,10 @@ class OldConfig:
 config = OldConfig()
 
 
-@contextlib.contextmanager
-def change_flags(flags: Any = (), **more: Any) -> Iterator[None]:
+class change_flags(change_own_flags):
     """Changes flags inside a `with` block or a decorated function."""
-    changes = {**dict(flags), **more}
-    before = {name: _get(name) for name in changes}
-    try:
-        for name, value in changes.items():
-            _set(name, value)
-        yield
-    finally:
-        for name, value in before.items():
-            _set(name, value)
+
+    _config = config
 
 
 def add_flag(name: str, default: Any, filter: Callable[[Any], Any]) -> None:
@@ -220,11 +224,9 @@ def _given() -> dict[str, tuple[str, str]]:
 
 
 def read_environment() -> None:
-    """Applies `.theanorc` and `THEANO_FLAGS`, but not to a setting that `GRAPHC_FLAGS` gives."""
-    predefined_modes.update({name: make() for name, make in _MODES.items()})
-    given = _given()
-    for name in parse_flags(os.environ.get("GRAPHC_FLAGS", ""), "GRAPHC_FLAGS"):
-        given.pop(name, None)
+    """Applies `.theanorc` and `THEANO_FLAGS`, but not to a setting that code or `GRAPHC_FLAGS` has given."""
+    kept = chosen | {"linker", "optimizer"} if "mode" in chosen else chosen
+    given = {name: found for name, found in _given().items() if name not in kept}
     # `device` looks at `force_device`, and a named mode overrides `linker` and `optimizer`.
     for name in sorted(given, key=lambda name: name in ("device", "mode")):
         value, source = given[name]

@@ -8,10 +8,10 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from graphc.compat import flags
+from graphc.compat import flags, modes
 from graphc.compat.modules import MODULES
 from graphc.compat.pickles import lookup
-from graphc.rewrite.engine import add_tag
+from graphc.graph.late import late
 
 
 def _names_of(path: str) -> Iterator[tuple[str, Any]]:
@@ -94,8 +94,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         path = module.__name__
         if path == "theano":
             flags.read_environment()
-            # Theano's programs switch a term off by a weight of 0, also where its gradient is NaN.
-            add_tag("times_zero", "fast_run")
+            late.theano_function = modes.function
         names = dict(_names_of(path))
         children = [child for child in _children(path) if child != "type"]
         public = [name for name in [*names, *children] if not name.startswith("_")]

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+from graphc.graph.dialect import is_theano_code
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.late import late
 from graphc.graph.pickling import empty
@@ -80,11 +81,14 @@ class Copyable:
     def __getstate__(self) -> dict[str, Any]:
         public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         del public["maker"], public["profile"]
-        return public | {"_pending": self._recipe({})}
+        return public | {"_pending": self._recipe({}), "_needs_alias": False}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # The graph may not be whole yet: a variable's tag can lead to the function that computes it.
         vars(self).update(state)
+        # A mode that version 1 pickled does not say whether it is Theano's. The program that loads it does.
+        if "_needs_alias" not in state:
+            self._needs_alias = is_theano_code()
         self.__class__ = _dormant(type(self))  # type: ignore[arg-type]
 
 
@@ -102,9 +106,10 @@ def _check_swap(old: Any, new: Any, shared: list[SharedVariable]) -> None:
         )
 
 
-def _compile(recipe: dict[str, Any], profile: Any = None) -> Any:
+def _compile(recipe: dict[str, Any], profile: Any = None, by_alias: bool = False) -> Any:
+    function = late.theano_function if by_alias else late.function
     # The recipe's updates hold the default ones of the time when the function was first made.
-    return late.function(**recipe, no_default_updates=True, on_unused_input="ignore", profile=profile)
+    return function(**recipe, no_default_updates=True, on_unused_input="ignore", profile=profile)
 
 
 _waking = threading.RLock()
@@ -117,7 +122,7 @@ def _dormant(cls: type) -> Any:
     def wake(self: Any) -> Any:
         with _waking:
             if "_pending" in vars(self):
-                vars(self).update(vars(_compile(self._pending)) | vars(self))
+                vars(self).update(vars(_compile(self._pending, by_alias=self._needs_alias)) | vars(self))
                 del self._pending
                 self.__class__ = cls
         return self

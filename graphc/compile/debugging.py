@@ -85,7 +85,7 @@ class _Call:
         self.tolerance = TOLERANCES["float64"]
 
     def run(self) -> list[Any]:
-        optimize(self.graph, self.mode.optimizer.excluding("fusion"), self._check_rewrite, self._check_bodies)
+        optimize(self.graph, self.mode.query.excluding("fusion"), self._check_rewrite, self._check_bodies)
         self.values = dict(self.fixed)
         results = list(map(self._value, self.graph.outputs))
         for node in self.graph.toposort():

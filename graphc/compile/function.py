@@ -36,7 +36,7 @@ class FunctionMaker:
     def rewrites(self) -> list[tuple[str, str]]:
         """For each rewrite that fired, in order: the rule's name, and the Op that it replaced."""
         # A function that is found in the cache needs no rewriting, so this waits until it is asked for.
-        return optimize(self._graph, self.mode.optimizer)
+        return optimize(self._graph, self.mode.query)
 
     @property
     def fgraph(self) -> FunctionGraph:
@@ -58,7 +58,8 @@ class FunctionMaker:
         self, shared: Sequence[SharedVariable], updated: list[int], single: bool, profile: Profile | None
     ) -> Any:
         """The backend's function."""
-        chosen = [rule for rule in RULES.values() if self.mode.optimizer.admits(rule.tags | set(rule.stages))]
+        query = self.mode.query
+        chosen = [rule for rule in RULES.values() if query.admits(rule.tags | set(rule.stages))]
         is_own = all(rule.transform.__module__.startswith("graphc.") for rule in chosen)
         containers = [variable.container for variable in shared]
         rewrites = repr((self.mode, sorted(rule.name for rule in chosen))) if is_own else None

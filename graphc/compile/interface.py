@@ -8,6 +8,7 @@ from typing import Any
 from graphc.compile.copying import ClosedGraph
 from graphc.graph.basic import Constant, Variable
 from graphc.graph.fgraph import FunctionGraph
+from graphc.graph.origin import current_origin
 from graphc.graph.shared import SharedVariable
 from graphc.graph.suspension import checks_suspended
 from graphc.graph.tensor import Tensor
@@ -65,7 +66,6 @@ def _checked_update(variable: Any, value: Any) -> Any:
         raise TypeError(f"An update must have the type of its variable, {variable}. {error}") from None
 
 
-@checks_suspended()
 def close_graph(
     inputs: Sequence[In],
     outputs: Sequence[Any],
@@ -84,7 +84,32 @@ def close_graph(
     if len(set(arguments)) != len(arguments):
         twice = next(variable for variable in arguments if arguments.count(variable) > 1)
         raise UnusedInputError(f"The variable {twice} is given twice as an input.")
-    substitutes = replacements(givens, rebuild_strict, "givens")
+    with checks_suspended():
+        memo = _with_givens(arguments, givens, rebuild_strict)
+        substitutes = list(memo.values())
+        results = [_as_output(output) for output in outputs]
+        results += [_checked_update(x.variable, x.update) for x in inputs if x.update is not None]
+        results = rebuild(results, memo, rebuild_strict)
+        new_values = _collect_updates(results, updates, no_default_updates, arguments, memo, rebuild_strict)
+
+    used = set(ancestors([*results, *new_values.values()], arguments))
+    _report_unused(arguments, used, on_unused_input)
+    # Theano's order, by which programs store and swap the values of `get_shared()`.
+    roots = [*substitutes, *results, *[x for pair in new_values.items() for x in reversed(pair)]]
+    shared = [
+        x
+        for x in ancestors(roots, arguments)
+        if isinstance(x, SharedVariable) and (x in used or x in new_values)
+    ]
+    positions = {variable: position for position, variable in enumerate(shared)}
+    with checks_suspended():
+        graph = ClosedGraph(arguments + shared, [*results, *new_values.values()], new_values)
+    return graph, shared, [positions[variable] for variable in new_values]
+
+
+def _with_givens(arguments: list[Any], givens: Any, strict: bool) -> dict[Any, Any]:
+    """A memo for `rebuild` that keeps the arguments, and replaces what `givens` does."""
+    substitutes = replacements(givens, strict, "givens")
     if both := [variable for variable in arguments if variable in substitutes]:
         raise RuntimeError(
             f"{both[0]} is an input, so givens cannot replace it. Leave it out of one of them."
@@ -92,23 +117,8 @@ def close_graph(
     memo = {variable: variable for variable in arguments}
     for old, new in substitutes.items():
         # A later substitute sees the earlier ones.
-        (memo[old],) = rebuild([new], dict(memo), rebuild_strict)
-
-    results = [_as_output(output) for output in outputs]
-    results += [_checked_update(given.variable, given.update) for given in inputs if given.update is not None]
-    results = rebuild(results, memo, rebuild_strict)
-    new_values = _collect_updates(results, updates, no_default_updates, arguments, memo, rebuild_strict)
-    results += new_values.values()
-
-    used = ancestors(results, arguments)
-    _report_unused(arguments, set(used), on_unused_input)
-    shared = list(dict.fromkeys([v for v in used if isinstance(v, SharedVariable)] + list(new_values)))
-    positions = {variable: position for position, variable in enumerate(shared)}
-    return (
-        ClosedGraph(arguments + shared, results, new_values),
-        shared,
-        [positions[variable] for variable in new_values],
-    )
+        (memo[old],) = rebuild([new], dict(memo), strict)
+    return memo
 
 
 def _as_output(output: Any) -> Any:
@@ -171,4 +181,5 @@ def _report_unused(arguments: Sequence[Any], used: set[Any], on_unused_input: st
             )
             if on_unused_input == "raise":
                 raise UnusedInputError(message)
-            warnings.warn(message, stacklevel=5)
+            file, line = current_origin() or ("<unknown>", 0)
+            warnings.warn_explicit(message, UserWarning, file, line)

@@ -12,9 +12,12 @@ from graphc.backends.python import NumPyFunction
 from graphc.backends.request import Request
 from graphc.config import config
 from graphc.rewrite import Query
+from graphc.rewrite.engine import RULES
 
 __all__ = ["FAST_COMPILE", "FAST_RUN", "Mode", "get_default_mode", "get_mode"]
 
+#: The tag of the rules that hide a NaN as Theano does. The alias includes it in what it compiles.
+THEANO = "theano"
 #: The backend behind each name of a linker.
 _LINKERS = {"py": "py"} | dict.fromkeys(["c", "cvm", "cvm_nogc", "c|py", "c|py_nogc", "vm", "vm_nogc"], "c")
 #: The tags behind each name of an optimizer.
@@ -52,6 +55,13 @@ class Mode:
     def excluding(self, *tags: str) -> Self:
         """This mode, without the rules that have one of these names or tags."""
         return self._with(self.optimizer.excluding(*tags))
+
+    @property
+    def query(self) -> Query:
+        """The rules to apply. Theano's come by their tag or their names, and never with their stage."""
+        asked = self.optimizer.include
+        unasked = [name for name, rule in RULES.items() if THEANO in rule.tags and not rule.tags & asked]
+        return self.optimizer.excluding(*unasked)
 
     def link(self, request: Request) -> Any:
         """The function of this mode's backend."""
@@ -103,10 +113,14 @@ def get_mode(mode: Mode | str | None) -> Mode:
         return mode
     if mode not in predefined_modes:
         raise ValueError(f"There is no mode {mode!r}. Use one of {', '.join(predefined_modes)}, or a Mode.")
+    return with_configured_rules(predefined_modes[mode])
+
+
+def with_configured_rules(mode: Mode) -> Mode:
+    """`mode`, changed by the settings `optimizer_including` and `optimizer_excluding`."""
     including = [tag for tag in config.optimizer_including.split(":") if tag]
     excluding = [tag for tag in config.optimizer_excluding.split(":") if tag]
-    named = predefined_modes[mode]
-    return named.including(*including).excluding(*excluding) if including or excluding else named
+    return mode.including(*including).excluding(*excluding) if including or excluding else mode
 
 
 def get_default_mode() -> Mode:

@@ -8,6 +8,7 @@ import types
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+from graphc.graph.dialect import is_theano_code
 from graphc.graph.late import late
 from graphc.graph.origin import Origin, current_origin
 from graphc.graph.pickling import Linked
@@ -114,10 +115,11 @@ class Variable(Linked):
         """Computes this variable from the given values. The compiled function is kept for the next time."""
         values = dict(inputs_to_values or {})
         functions = vars(self).setdefault("_functions", {})
-        inputs = tuple(values)
-        if inputs not in functions:
-            functions[inputs] = late.function(list(inputs), self)
-        return functions[inputs](*values.values())
+        function = late.theano_function if is_theano_code() else late.function
+        key = function, *values
+        if key not in functions:
+            functions[key] = function(list(values), self)
+        return functions[key](*values.values())
 
     def get_parents(self) -> list[Apply]:
         """The owner, in a list, if there is one."""

@@ -10,7 +10,6 @@ import pytest
 
 import graphc
 from graphc import compat
-from graphc.rewrite.engine import RULES
 
 ROOT = Path(graphc.__file__).parent.parent
 #: No flags but those that a test gives.
@@ -19,8 +18,8 @@ CLEAN = {"THEANO_FLAGS": "", "THEANORC": "", "GRAPHC_FLAGS": ""}
 
 @pytest.fixture(scope="session")
 def theano():
-    """The alias, in this process. It leaves NumPy and the rules alone, so that no other test leans on it."""
-    with mock.patch.dict(os.environ, CLEAN), mock.patch.dict(RULES):
+    """The alias, in this process. It leaves NumPy alone, so that no other test leans on it."""
+    with mock.patch.dict(os.environ, CLEAN):
         compat.install(restore_names=False)
         return importlib.import_module("theano")
 

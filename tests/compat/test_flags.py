@@ -1,9 +1,12 @@
+import gc
 import warnings
 
+import numpy as np
 import pytest
 
 import graphc
 from graphc.compat import flags
+from graphc.config import apply_flags, chosen, parse_flags
 
 
 @pytest.fixture
@@ -18,7 +21,8 @@ def read(theano, monkeypatch, tmp_path):
 
     def read(text="", file=None, own=""):
         monkeypatch.setenv("THEANO_FLAGS", text)
-        monkeypatch.setenv("GRAPHC_FLAGS", own)
+        chosen.clear()
+        apply_flags(parse_flags(own, "GRAPHC_FLAGS"), "GRAPHC_FLAGS")
         if file is not None:
             (tmp_path / ".theanorc").write_bytes(file if isinstance(file, bytes) else file.encode())
         flags.read_environment()
@@ -52,6 +56,10 @@ def test_flags_as_people_write_them(read, text):
         b"\xef\xbb\xbf[global]\r\nfloatx = float32  # single\r\n\r\n[nvcc]\r\nfastmath = True\r\n",
         "; mine\n  [global]\n  floatX: 'float32'\n[cuda]\nroot=C:\\cuda 100%\n[blas]\nldflags =\n",
         "[global]\nfloatX = float32\n".encode("utf-16"),
+        "[blas]\nldflags = -L/opt/lib\n    -lopenblas -Wl,-rpath=/opt\n\t-lm\n[global]\nfloatX =\n  float32",
+        "[global]\nfloatX = float32\n[unittests]\nrseed = random\n[lib]\ncnmem = True\n",
+        "[DEFAULT]\nfloatX = float32\n[global]\nbase_compiledir = /tmp/%(USER)s\n[nvcc]\nflags = -O3\n",
+        "[global]\nfloatX = float32\ncast_policy = custom\nint_division = floatX\noptimizer_requiring =\n",
     ],
 )
 def test_files_as_people_write_them(read, file):
@@ -139,3 +147,65 @@ def test_flags_can_be_read_and_set_as_descriptors(theano):
         assert flag.__get__(True, None) == "ignore"
         flag.__set__(None, "warn")
         assert theano.config.compute_test_value == "warn"
+
+
+def test_what_code_has_set_outlasts_the_import(run):
+    source = """
+        import graphc
+        graphc.config.floatX, graphc.config.mode = "float64", "FAST_RUN"
+        with graphc.change_flags(on_unused_input="warn"):
+            pass
+        import theano
+        print(graphc.config.floatX, graphc.config.mode, graphc.config.on_unused_input)
+    """
+    done = run(source, THEANO_FLAGS="floatX=float32,optimizer=None,on_unused_input=ignore")
+    assert done.stdout == "float64 FAST_RUN ignore\n", done.stderr
+
+
+def test_flags_entered_by_hand_stay_when_the_object_is_dropped(read, theano):
+    config = read()
+    theano.change_flags(floatX="float32", allow_gc=False).__enter__()
+    gc.collect()
+    assert (config.floatX, config.allow_gc) == ("float32", False)
+
+
+@pytest.mark.parametrize(
+    "flag",
+    ["cast_policy=numpy+floatX", "cast_policy=numpy", "optimizer_requiring=merge", "optdb.position_cutoff=1"],
+)
+def test_a_flag_that_would_change_results_is_refused(read, theano, flag):
+    name, value = flag.split("=")
+    message = f"{name}: it would change results, and graphc follows only"
+    with pytest.raises(ValueError, match=f"^THEANO_FLAGS: .*{message}"):
+        read(flag)
+    with pytest.raises(ValueError, match=message), theano.change_flags({name: value}):
+        pass
+    with pytest.raises(ValueError, match=message):
+        setattr(theano.config, name, value)
+
+
+@pytest.mark.parametrize("name", ["hard_sigmoid", "ultra_fast_sigmoid"])
+def test_a_rewrite_that_approximates_is_refused(read, theano, T, name):
+    read(f"optimizer_including=fast_run:local_{name}")
+    x = T.dvector()
+    with pytest.raises(NotImplementedError, match=f"Call theano.tensor.nnet.{name}"):
+        theano.function([x], T.nnet.sigmoid(x))
+    assert hasattr(T.nnet, name)
+
+
+def test_the_checking_modes_follow_their_flags(read, theano, T):
+    x = T.dvector()
+    read("mode=NanGuardMode,NanGuardMode.big_is_error=False")
+    f = theano.function([x], x + 1)
+    assert f([1e20]) == 1e20
+    with pytest.raises(AssertionError, match="NaN detected"):
+        f([np.nan])
+    read("NanGuardMode.action=warn")
+    with pytest.warns(UserWarning, match="NaN detected"):
+        assert np.isnan(f([np.nan]))
+    with pytest.raises(ValueError, match="raise or warn"):
+        read("NanGuardMode.action=pdb")
+    read(file="[DebugMode]\ncheck_finite = False")
+    assert theano.function([x], x + 1, "DebugMode")([np.inf]) == np.inf
+    with pytest.raises(theano.compile.DebugModeError):
+        graphc.function([x], x + 1, "DebugMode")([np.inf])

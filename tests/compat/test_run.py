@@ -98,7 +98,7 @@ def test_a_plain_import_patches_nothing(run):
         graphc.compat.install()
         graphc.compat.install()
         import theano
-        assert theano.function is graphc.function and np.float is float
+        assert theano.shared is graphc.shared and np.float is float
         assert graphc.__version__ != theano.__version__ == "1.0.5" and not hasattr(graphc.tensor, "cov")
     """
     assert outcome(run(source, "program.py", THEANO_FLAGS="floatX=float32")) == (0, "", "")
@@ -143,22 +143,3 @@ def test_another_theano_must_not_be_imported_first(run, tmp_path):
     (tmp_path / "theano.py").write_text("")
     done = run("import theano, graphc.compat; graphc.compat.install()", "program.py")
     assert "is already imported. Call graphc.compat.install() before" in done.stderr
-
-
-def test_a_weight_of_zero_switches_a_term_off_only_under_the_alias(run):
-    done = run(
-        """
-        import graphc
-        import graphc.tensor as T
-
-        def slope():
-            w = T.dvector()
-            cost = w.sum() + 0.0 * T.sqrt((w**2).sum())
-            return graphc.function([w], graphc.grad(cost, w), "FAST_RUN")([0])[0]
-
-        for _ in range(2):
-            print(slope())
-            import theano
-        """
-    )
-    assert done.stdout.split() == ["nan", "1.0"], done.stderr

@@ -4,15 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 from graphc.backends.profile import Profile as ProfileStats
-from graphc.compile import DebugMode, In, MonitorMode, NanGuardMode, Out, function
+from graphc.compat.modes import function
+from graphc.compile import In, MonitorMode, Out
 from graphc.graph.shared import shared_constructors
 from graphc.loops.loop import Loop as Scan
 from graphc.ops.gradient_control import ViewOp, view_op
 from graphc.ops.shape import extent, patternbroadcast
 
 __all__ = [
-    "DebugMode", "DeepCopyOp", "MonitorMode", "NanGuardMode", "Param", "ProfileStats", "Rebroadcast", "Scan",
-    "SymbolicInput", "SymbolicOutput", "deep_copy_op", "pfunc", "shared_constructor",
+    "DeepCopyOp", "MonitorMode", "Param", "ProfileStats", "Rebroadcast", "Scan", "SymbolicInput",
+    "SymbolicOutput", "deep_copy_op", "pfunc", "shared_constructor",
 ]  # fmt: skip
 
 SymbolicInput, SymbolicOutput, pfunc = In, Out, function

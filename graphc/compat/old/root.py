@@ -25,7 +25,6 @@ from graphc import (
     dot,
     foldl,
     foldr,
-    function,
     grad,
     map,
     pp,
@@ -36,6 +35,7 @@ from graphc import (
     shared,
 )
 from graphc.compat.flags import change_flags, config
+from graphc.compat.modes import function
 from graphc.compat.old.compile import Param, ProfileStats, SymbolicInput, SymbolicOutput
 from graphc.compat.old.gof import OpenMPOp, generic
 from graphc.compat.old.gradient import subgraph_grad

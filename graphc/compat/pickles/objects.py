@@ -5,9 +5,10 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from graphc.compat.modes import function
 from graphc.compat.pickles.records import Record, record_class
 from graphc.compat.pickles.translation import MissingOp, translate
-from graphc.compile import In, function
+from graphc.compile import In
 from graphc.graph.basic import Apply, Constant, Generic, Tag, Variable
 from graphc.graph.dtypes import all_dtypes
 from graphc.graph.origin import Origin
