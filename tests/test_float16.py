@@ -90,11 +90,11 @@ def test_fused_ops_round_as_numpy_does(mode, rng):
     ("floatX", "dtypes"),
     [("float64", [32, 64, 64]), ("float32", [32, 32, 32]), ("float16", [16, 16, 16])],
 )
-def test_dtypes_are_theanos(floatX, dtypes):
+def test_dtypes(floatX, dtypes):
     with graphc.change_flags(floatX=floatX):
         h, b = declare(1), T.bvector()
         results = [h * 0.5, h * 0.1, b / b, h + 1, h + b, T.exp(h), h.var(), h + 1000, T.exp(b), h + 100_000]
-    assert [y.dtype for y in results] == [f"float{bits}" for bits in [*dtypes, 16, 16, 16, 16, 32, 32, 64]]
+    assert [y.dtype for y in results] == [f"float{bits}" for bits in [*dtypes, 16, 16, 16, 16, 16, 32, 32]]
 
 
 @pytest.mark.parametrize("name", ["relu", "elu", "hard_sigmoid", "ultra_fast_sigmoid", "softsign"])

@@ -90,6 +90,8 @@ class Variable(Linked):
     # For an instance that no constructor made, such as one that Theano pickled.
     origin: Origin | None = None
     serial = -1
+    #: For a tensor that is made of Python numbers alone: those that a dtype must hold for it to take that.
+    weak: tuple[int | float, ...] | None = None
 
     def __init__(
         self, type: Any, owner: Apply | None = None, index: int | None = None, name: str | None = None

@@ -1,6 +1,7 @@
 """The supported dtypes, and the rules that choose among them."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ integer_dtypes = int_dtypes + uint_dtypes
 discrete_dtypes = ["bool"] + integer_dtypes
 float_dtypes = ["float16", "float32", "float64"]
 all_dtypes = discrete_dtypes + float_dtypes
+#: Python numbers, such as those that a weak tensor was made from.
+Numbers = tuple[int | float, ...]
 #: The relative and the absolute difference that count as rounding, unless the caller says otherwise.
 CLOSENESS = {"float16": (1e-2, 1e-3), "float32": (1e-5, 1e-5), "float64": (1e-5, 1e-8)}
 
@@ -55,16 +58,20 @@ def gradient_dtype(dtype: str) -> str:
     return dtype if dtype in float_dtypes else config.floatX
 
 
-def literal_array(value: Any) -> np.ndarray:
-    """`value` as an array. A Python number takes the narrowest dtype that keeps it, or floatX."""
-    if isinstance(value, np.ndarray | np.generic | bool) or not isinstance(value, int | float):
-        return np.asarray(value)
-    if isinstance(value, int):
-        for dtype in (*int_dtypes, "uint64"):
-            if np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
-                return np.asarray(value, dtype)
-        raise OverflowError(f"{value} does not fit in 64 bits. Write it as a float.")
+def number_dtype(number: int | float) -> str:
+    """The dtype of a Python number by itself."""
+    if isinstance(number, float):
+        return config.floatX
+    for dtype in ("int64", "uint64"):
+        if holds(dtype, (number,)):
+            return dtype
+    raise OverflowError(f"{number} does not fit in 64 bits. Write it as a float.")
+
+
+@functools.lru_cache(maxsize=1024)
+def holds(dtype: str, numbers: Numbers) -> bool:
+    """Whether a numeric dtype holds each of `numbers` exactly."""
+    if dtype in integer_dtypes:
+        return all(np.iinfo(dtype).min <= number <= np.iinfo(dtype).max for number in numbers)
     with np.errstate(over="ignore"):
-        narrow = np.asarray(value, "float16" if config.floatX == "float16" else "float32")
-    keeps_value = float(narrow) == value or value != value
-    return narrow if keeps_value or config.floatX != "float64" else np.asarray(value, "float64")
+        return all(float(np.array(number, dtype)) == number or math.isnan(number) for number in numbers)

@@ -81,6 +81,9 @@ class FunctionGraph:
         while stack:
             variable = stack[-1]
             node = variable.owner
+            if variable.weak is not None:
+                # Rules combine variables anew, and must not change a dtype by that.
+                variable.weak = None
             if variable in self.clients:
                 stack.pop()
             elif node is None:

@@ -73,7 +73,7 @@ class Tensor(Variable):
     __xor__, __rxor__ = _operator("xor"), _operator("xor", reflected=True)
     __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", reflected=True)
     __lt__, __le__, __gt__, __ge__ = _method("lt"), _method("le"), _method("gt"), _method("ge")
-    __eq__, __ne__ = _equality("eq"), _equality("neq")  # type: ignore[assignment]
+    __eq__, __ne__ = _equality("eq"), _equality("neq")
     __hash__ = Variable.__hash__
     __neg__, __abs__, __invert__ = _method("neg"), _method("abs_"), _method("invert")
     __floor__, __ceil__, __trunc__ = _method("floor"), _method("ceil"), _method("trunc")

@@ -11,7 +11,7 @@ import numpy as np
 
 from graphc.config import config
 from graphc.graph.basic import Type, Variable
-from graphc.graph.dtypes import CLOSENESS, dtype_name, float_dtypes, upcast
+from graphc.graph.dtypes import CLOSENESS, dtype_name, float_dtypes, holds, upcast
 from graphc.graph.late import late
 from graphc.graph.origin import current_origin
 from graphc.graph.suspension import are_checks_suspended
@@ -119,12 +119,21 @@ class TensorType(Type):
         """Static extents may differ where they do not conflict: those that `other` lacks get checked."""
         if not isinstance(other, Variable):
             return self.make_constant(other)
+        if allow_convert and self._takes_weak(other):
+            other = late.cast(other, self.dtype)
         if other.type == self:
             return other
         is_alike = isinstance(other.type, TensorType) and other.type.dtype == self.dtype
         if not (allow_convert and is_alike and self.admits(other.type.shape)):
             raise TypeError(f"{other} has the type {other.type}, where {self} is needed. Cast or reshape it.")
         return late.with_static_shape(other, self.shape)
+
+    def _takes_weak(self, x: Any) -> bool:
+        if x.weak is None or x.dtype == self.dtype:
+            return False
+        if self.dtype in float_dtypes:
+            return True
+        return self.dtype != "bool" and x.dtype not in float_dtypes and holds(self.dtype, x.weak)
 
     @staticmethod
     def values_eq(a: Any, b: Any) -> bool:

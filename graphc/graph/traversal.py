@@ -56,12 +56,17 @@ def rebuild(
     """
     outputs = list(outputs)
     for node in toposort(outputs, blockers=memo):
+        if copy_all:
+            # A FunctionGraph takes the weakness from its variables, so it must not get the user's own.
+            memo.update({x: x.clone() for x in node.inputs if x not in memo and x.weak is not None})
         inputs = [memo.get(variable, variable) for variable in node.inputs]
         if copy_all or any(new is not old for new, old in zip(inputs, node.inputs)):
             with inherit_origin(node.origin):
                 twin = node.clone_with_new_inputs(inputs, strict)
             for old, new in zip(node.outputs, twin.outputs):
                 memo.setdefault(old, new)
+    if copy_all:
+        memo.update({y: y.clone() for y in outputs if y not in memo and y.weak is not None})
     return [memo.get(variable, variable) for variable in outputs]
 
 

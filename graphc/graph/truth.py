@@ -13,6 +13,7 @@ from graphc.graph.origin import is_own
 if TYPE_CHECKING:
     from graphc.graph.tensor import Tensor
 
+_INEQUALITIES = ("lt", "le", "gt", "ge")
 _WAY_OUT = "Choose by a value with tensor.switch or ifelse. To ask whether it is given, write `is not None`."
 
 
@@ -21,7 +22,10 @@ def truth_of(x: Tensor, asker: FrameType) -> bool:
 
     Of an array of numbers, NumPy refuses the question. It can only mean Theano's: whether `x` is given.
     """
-    if is_own(asker) or (x.dtype != "bool" and (x.ndim > 0 or is_theano_code())):
+    if is_own(asker) or (x.dtype != "bool" and x.ndim > 0):
+        return True
+    # Theano refuses only the result of an inequality.
+    if is_theano_code() and str(getattr(x.owner and x.owner.op, "scalar_op", "")) not in _INEQUALITIES:
         return True
     if (known := late.known_value(x)) is None or known.size != 1:
         raise TypeError(f"{x} is symbolic, so it has no truth value. {_WAY_OUT}")

@@ -6,15 +6,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphc.graph.basic import Constant, Variable, as_list, next_serial
-from graphc.graph.dtypes import upcast
+from graphc.graph.dtypes import float_dtypes, upcast
 from graphc.graph.fgraph import MissingInputError
 from graphc.graph.shared import SharedVariable
+from graphc.graph.tensor import Tensor
 from graphc.graph.test_values import attach_test_values, lend_test_value, wants_test_values
-from graphc.graph.traversal import ancestors, toposort
+from graphc.graph.traversal import ancestors, rebuild, toposort
 from graphc.loops.arguments import OrderedUpdates, Tapped, parse_output, parse_returned, parse_sequence
 from graphc.loops.body import captured, depending_on
 from graphc.loops.loop import make_loop, row_variable
-from graphc.ops import math
+from graphc.ops import math, weak
 from graphc.ops.convert import as_integer, as_tensor_variable
 from graphc.ops.create import uniform_value
 from graphc.ops.shape import extent
@@ -54,7 +55,12 @@ def scan(
     start = next_serial()
     slices = [row_variable(sequence) for sequence in rows]
     pasts = [[first.type() for first in values] for values in firsts]
+    for past, values in zip(pasts, firsts):
+        for inner, first in zip(past, values):
+            # Nobody knows how far a weak integer will count.
+            inner.weak = first.weak if first.weak is None or first.dtype in float_dtypes else weak.UNBOUNDED
     for inner, sequence in zip(slices, rows):
+        inner.weak = sequence.weak
         lend_test_value(inner, sequence, first_row=True)
     for inner, first in zip(itertools.chain(*pasts), itertools.chain(*firsts)):
         lend_test_value(inner, first)
@@ -66,6 +72,12 @@ def scan(
             "Put None there for each output that is not fed back."
         )
 
+    while retyped := _retype_weak_states(pasts, firsts, outputs):
+        outputs, stop = rebuild(outputs, retyped, strict=False), rebuild(stop, retyped, strict=False)
+        updates = [
+            (x, rebuild([y], retyped, strict=False)[0] if isinstance(y, Variable) else y) for x, y in updates
+        ]
+    weak_outputs = [y.weak for y in outputs]
     states: list[tuple[Any, Any, Any]] = []
     for position, (past, values) in enumerate(zip(pasts, firsts)):
         if past and uniform_value(count) == 1:
@@ -97,6 +109,8 @@ def scan(
         count, states, list(zip(slices, rows)), [(x, x) for x in constants], outputs, stop,
         truncate=max(int(truncate_gradient), -1), name=name,
     )  # fmt: skip
+    for stack, numbers in zip(loop.rows, weak_outputs):
+        stack.weak = numbers
     if wants_test_values():
         attach_test_values([*loop.states, *loop.rows])
     last_values = OrderedUpdates(zip(changing, loop.states[len(states) - len(changing) :]))
@@ -147,7 +161,24 @@ def _past_values(output: Tapped) -> list[Any]:
     return [output.value[position] for position in range(-min(output.taps))]
 
 
+def _retype_weak_states(
+    pasts: list[list[Tensor]], firsts: list[list[Tensor]], outputs: Sequence[Variable]
+) -> dict[Variable, Variable]:
+    """Lets each state that starts weak take the dtype of its step. Returns the variables that it replaced."""
+    retyped: dict[Variable, Variable] = {}
+    for past, values, output in zip(pasts, firsts, outputs):
+        if not past or past[0].weak is None or not isinstance(output, Tensor):
+            continue
+        if output.dtype in float_dtypes and output.dtype != past[0].dtype:
+            fresh = [inner.type.clone(dtype=output.dtype)() for inner in past]
+            retyped.update(zip(past, fresh))
+            past[:], values[:] = fresh, [math.cast(first, output.dtype) for first in values]
+    return retyped
+
+
 def _as_state(value: Any, state: Any, position: int) -> Any:
+    if value.weak is not None:
+        value, _ = weak.adapted([value, state])
     if (
         value.ndim != state.ndim
         or upcast(value.dtype, state.dtype) != state.dtype

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphc.graph.basic import Apply, as_list
-from graphc.graph.dtypes import float_dtypes, gradient_dtype, widened
+from graphc.graph.dtypes import Numbers, float_dtypes, gradient_dtype, upcast, widened
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.gradient_types import disconnected_type
 from graphc.graph.late import late
@@ -16,6 +16,7 @@ from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.graph.tensor_type import TensorType
 from graphc.ir import Array, Builder, Expr
 from graphc.ir.builder import FOLLOWED_SIZE
+from graphc.ops import weak
 from graphc.ops.convert import as_tensor_variable
 
 
@@ -55,6 +56,7 @@ class TensorOp(Op):
 
     def make_node(self, *inputs: Any) -> Apply:
         variables = [as_tensor_variable(value) for value in inputs]
+        variables[self.data_inputs] = weak.adapted(variables[self.data_inputs])
         try:
             results = Inference().lower(self, variables)
         except (ValueError, IndexError) as error:
@@ -62,6 +64,22 @@ class TensorOp(Op):
             raise
         types = [TensorType(array.dtype, shape=[n.value for n in array.shape]) for array in results]
         return Apply(self, variables, [type() for type in types])
+
+    def __call__(self, *inputs: Any, return_list: bool = False, **options: Any) -> Any:
+        outputs = super().__call__(*inputs, return_list=return_list, **options)
+        is_new = isinstance(outputs, Tensor) and outputs.owner.op == self
+        if is_new and any(x.weak is not None for x in outputs.owner.inputs):
+            outputs.weak = self.weak_numbers(outputs.owner)
+        return outputs
+
+    def weak_numbers(self, node: Apply) -> Numbers | None:
+        """`weak` of the only output of a node that has a weak input."""
+        operands, dtype = node.inputs[self.data_inputs], node.outputs[0].dtype
+        if not weak.gives_weak(operands) or dtype != upcast(*[x.dtype for x in operands]):
+            return None
+        return (
+            weak.joined_numbers(operands) if self.keeps_float16 or dtype in float_dtypes else weak.UNBOUNDED
+        )
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
         # Lowering with every extent known makes the checks, with the messages of the other backends.

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from graphc.graph.basic import Apply, Variable, as_list, shaped_like
+from graphc.graph.dtypes import upcast
 from graphc.graph.gradient_types import is_disconnected, is_null
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ir import Array, Builder
+from graphc.ops import weak
 from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.create import uniform_value, zeros
@@ -45,6 +47,8 @@ class IfElse(TensorOp):
         if condition.ndim != 0:
             raise TypeError(f"The condition of ifelse must be a scalar, not a {condition.type}. Use switch.")
         variables = [x if isinstance(x, Variable) else as_tensor_variable(x) for x in values]
+        pairs = list(map(_in_one_dtype, variables[: self.n_outs], variables[self.n_outs :]))
+        variables = [pair[side] for side in (0, 1) for pair in pairs]
         types = list(map(_common_type, variables[: self.n_outs], variables[self.n_outs :]))
         converted = [type.filter_variable(x) for type, x in zip(types * 2, variables, strict=True)]
         return Apply(self, [condition, *converted], [type() for type in types])
@@ -85,6 +89,15 @@ def _loosened(gradient: Any, output: Any) -> Any:
     return with_static_shape(gradient, output.type.shape)
 
 
+def _in_one_dtype(*sides: Variable) -> Sequence[Variable]:
+    """The two sides, of which a weak one takes the other's dtype."""
+    if not all(isinstance(x, Tensor) for x in sides):
+        return sides
+    tensors = weak.adapted([x for x in sides if isinstance(x, Tensor)])
+    dtype = upcast(*[x.dtype for x in tensors])
+    return [x if x.weak is None or x.dtype == dtype else cast(x, dtype) for x in tensors]
+
+
 def _common_type(a: Any, b: Any) -> Any:
     if isinstance(a, Tensor) and isinstance(b, Tensor) and (a.dtype, a.ndim) == (b.dtype, b.ndim):
         return a.type.clone(shape=[m if m == n else None for m, n in zip(a.type.shape, b.type.shape)])
@@ -103,7 +116,11 @@ def ifelse(condition: Any, then_branch: Any, else_branch: Any, name: str | None 
     if_true, if_false = as_list(then_branch), as_list(else_branch)
     if len(if_true) != len(if_false):
         raise ValueError(f"The sides of ifelse have {len(if_true)} and {len(if_false)} values.")
-    return shaped_like(then_branch, IfElse(len(if_true)).make_node(condition, *if_true, *if_false).outputs)
+    node = IfElse(len(if_true)).make_node(condition, *if_true, *if_false)
+    for output, *sides in zip(node.outputs, *sides_of(node)):
+        if all(x.weak is not None for x in sides):
+            output.weak = weak.joined_numbers(sides)
+    return shaped_like(then_branch, node.outputs)
 
 
 def guarded(gradient: Any, condition: Any, holds: bool, variable: Any) -> Any:

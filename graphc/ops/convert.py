@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphc.graph.basic import Apply, Constant, Variable
-from graphc.graph.dtypes import discrete_dtypes, dtype_name, literal_array
+from graphc.graph.dtypes import discrete_dtypes, dtype_name, number_dtype
 from graphc.graph.late import late
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.graph.tensor_type import TensorType
@@ -17,13 +17,16 @@ class AsTensorError(TypeError):
 
 
 def constant(x: Any, name: str | None = None, ndim: int | None = None, dtype: Any = None) -> TensorConstant:
-    """A constant tensor. Without `dtype`, a Python number gets the narrowest dtype that keeps it."""
+    """A constant tensor. Without `dtype`, a Python number is weak: see the tutorial on dtypes."""
     if isinstance(x, np.ma.MaskedArray):
         raise AsTensorError("Masked arrays are not supported. Pass array.filled(value).")
     if isinstance(x, TensorConstant):
         x = x.data
+    is_weak = dtype is None and isinstance(x, int | float) and not isinstance(x, bool | np.generic)
+    dtype = number_dtype(x) if is_weak else dtype
     try:
-        data = literal_array(x) if dtype is None else np.asarray(x).astype(dtype_name(dtype))
+        with np.errstate(over="ignore"):
+            data = np.asarray(x) if dtype is None else np.asarray(x).astype(dtype_name(dtype))
     except ValueError as error:
         raise AsTensorError(f"Cannot convert {x!r} to a tensor: {error}") from None
     if data.dtype.kind not in "biufc":
@@ -33,7 +36,10 @@ def constant(x: Any, name: str | None = None, ndim: int | None = None, dtype: An
         if any(extent != 1 for extent in data.shape[: max(surplus, 0)]):
             raise ValueError(f"A constant of shape {data.shape} cannot have {ndim} dimensions.")
         data = data.reshape((1,) * -surplus + data.shape[max(surplus, 0) :])
-    return TensorConstant(TensorType(data.dtype, shape=data.shape), data, name)
+    result = TensorConstant(TensorType(data.dtype, shape=data.shape), data, name)
+    if is_weak:
+        result.weak = (x,)
+    return result
 
 
 def as_tensor_variable(x: Any, name: str | None = None, ndim: int | None = None) -> Any:

@@ -11,6 +11,7 @@ from graphc.graph.evaluate import perform
 from graphc.graph.gradient_types import disconnected_type
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ir import Array, Builder
+from graphc.ops import weak
 from graphc.ops.base import NotScalarConstantError, TensorOp, may_be_shape, static_elements
 from graphc.ops.convert import as_extents, as_tensor_variable, constant
 from graphc.ops.elemwise import BROADCAST_ERROR, Elemwise, pad_rank, sum_broadcast
@@ -69,16 +70,22 @@ def ones(shape: Any, dtype: Any = None) -> Any:
     return full(shape, constant(1, dtype=dtype_name(dtype)))
 
 
+def _filled(model: Any, value: int, dtype: Any) -> Any:
+    model = as_tensor_variable(model)
+    filled = fill(model, constant(value, dtype=model.dtype if dtype is None else dtype))
+    if dtype is None and model.weak is not None:
+        filled.weak = (value,)
+    return filled
+
+
 def zeros_like(model: Any, dtype: Any = None, opt: bool = False) -> Any:
     """Zeros in the shape of `model`, and by default in its dtype. `opt` has no effect."""
-    model = as_tensor_variable(model)
-    return fill(model, constant(0, dtype=model.dtype if dtype is None else dtype))
+    return _filled(model, 0, dtype)
 
 
 def ones_like(model: Any, dtype: Any = None, opt: bool = False) -> Any:
     """Ones in the shape of `model`, and by default in its dtype. `opt` has no effect."""
-    model = as_tensor_variable(model)
-    return fill(model, constant(1, dtype=model.dtype if dtype is None else dtype))
+    return _filled(model, 1, dtype)
 
 
 def uniform_value(x: Any) -> np.ndarray | None:
@@ -187,6 +194,10 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> An
         as_tensor_variable(bound) for bound in ((0, start, step) if stop is None else (start, stop, step))
     ]
     if dtype is None:
-        dtype = upcast(*[bound.dtype for bound in bounds])
+        dtype = upcast(*[bound.dtype for bound in weak.adapted(bounds)])
         dtype = "int64" if dtype in discrete_dtypes else dtype
-    return ARange(dtype_name(dtype))(*bounds)
+    # A Python number keeps all its digits, whatever floatX is.
+    exact = [
+        x if x.weak is None else cast(x, "float64" if x.dtype in float_dtypes else x.dtype) for x in bounds
+    ]
+    return ARange(dtype_name(dtype))(*exact)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from graphc.graph.dtypes import upcast
-from graphc.ops import math, reduce
+from graphc.ops import math, reduce, weak
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.create import arange
 from graphc.ops.products import contract
@@ -36,7 +36,7 @@ def einsum(subscripts: str, *operands: Any, optimize: Any = None) -> Any:
     Only axes that are statically 1 broadcast. Extents are not known yet, so each step takes the first pair
     of operands whose product has the fewest axes. `optimize` has no effect.
     """
-    tensors = [as_tensor_variable(operand) for operand in operands]
+    tensors = weak.adapted([as_tensor_variable(operand) for operand in operands])
     terms, wanted = _parse(subscripts, [x.ndim for x in tensors])
     dtype = upcast(*[x.dtype for x in tensors])
     pending = [_distinct(_Labelled(math.cast(x, dtype), labels)) for x, labels in zip(tensors, terms)]

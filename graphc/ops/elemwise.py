@@ -8,13 +8,14 @@ import numpy as np
 
 from graphc import ir
 from graphc.graph.basic import Apply
-from graphc.graph.dtypes import arithmetic_dtype, float_dtypes, widened
+from graphc.graph.dtypes import Numbers, arithmetic_dtype, float_dtypes, upcast, widened
 from graphc.graph.gradient_types import disconnected_type, is_null
 from graphc.graph.late import late
 from graphc.graph.origin import blame, current_origin
 from graphc.graph.tensor import TensorConstant
 from graphc.graph.tensor_type import TensorType
 from graphc.ir import Array, Builder, Expr
+from graphc.ops import typing_rules, weak
 from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.convert import as_tensor_variable, constant
 
@@ -47,6 +48,8 @@ class ScalarOp:
         self.name, self.typing, self.reference, self.partials = name, typing, reference, partials
         self.element = element or functools.partial(ir.call, name)
         self.nin = len(partials)
+        #: The inputs before this one are a condition or a model of the shape. They have no say in the dtype.
+        self.first_value = 1 if typing in (typing_rules.choosing, typing_rules.last) else 0
 
     def evaluate(self, *values: np.ndarray) -> np.ndarray:
         """The result for NumPy arrays of any dtypes."""
@@ -122,12 +125,34 @@ class Elemwise(TensorOp):
         # Most nodes are of this Op, so its type is worked out directly rather than by lowering.
         if len(inputs) != self.scalar_op.nin:
             raise TypeError(f"{self} takes {self.scalar_op.nin} inputs, not {len(inputs)}.")
-        variables = [as_tensor_variable(value) for value in inputs]
+        variables = self.adapted([as_tensor_variable(value) for value in inputs])
         ndim = max(variable.ndim for variable in variables)
         variables = [pad_rank(variable, ndim) for variable in variables]
         shape = static_broadcast_shape(self, variables)
         _, dtype = self.scalar_op.typing(*[variable.dtype for variable in variables])
         return Apply(self, variables, [TensorType(dtype, shape=shape)()])
+
+    def adapted(self, variables: list[Any]) -> list[Any]:
+        """The operands, with each weak one in the dtype that the others ask for."""
+        if all(x.weak is None for x in variables):
+            return variables
+        first = self.scalar_op.first_value
+        variables[first:] = weak.adapted(variables[first:])
+        dtypes = [x.dtype for x in variables]
+        becomes_float = (
+            self.scalar_op.typing(*dtypes)[1] in float_dtypes and upcast(*dtypes[first:]) not in float_dtypes
+        )
+        if becomes_float and weak.gives_weak(variables[first:]):
+            variables[first:] = [x if x.weak is None else weak.as_float(x) for x in variables[first:]]
+        return variables
+
+    def weak_numbers(self, node: Apply) -> Numbers | None:
+        operands, dtype = node.inputs[self.scalar_op.first_value :], node.outputs[0].dtype
+        if dtype == "bool" or not weak.gives_weak(operands):
+            return None
+        if dtype in float_dtypes or self.scalar_op.first_value:
+            return weak.joined_numbers(operands)
+        return weak.computed_numbers(operands, self.scalar_op.evaluate)
 
     def lower(self, b: Builder, *inputs: Array) -> Array:
         shape = broadcast_shape(b, [x.shape for x in inputs], b.broadcastable)
@@ -184,10 +209,13 @@ class Variadic(Elemwise):
     def make_node(self, *inputs: Any) -> Apply:
         if len(inputs) < 2:
             raise TypeError(f"A node of {self} needs at least 2 inputs, not {len(inputs)}.")
-        binary, (first, *others) = Elemwise(self.scalar_op), map(as_tensor_variable, inputs)
-        if len(others) > 1:
-            # No link of the chain may wrap or round in a dtype narrower than the result's.
-            first = late.cast(first, self.scalar_op.typing(first.dtype, *[x.dtype for x in others])[1])
+        binary, operands = Elemwise(self.scalar_op), list(map(as_tensor_variable, inputs))
+        if len(operands) == 2:
+            return binary.make_node(*operands)
+        first, *others = weak.adapted(operands)
+        # No link of the chain may wrap or round in a dtype narrower than the result's.
+        if (dtype := self.scalar_op.typing(first.dtype, *[x.dtype for x in others])[1]) != first.dtype:
+            first = late.cast(first, dtype)
         return binary.make_node(functools.reduce(binary, others[:-1], first), others[-1])
 
     def __call__(self, *inputs: Any, return_list: bool = False, **options: Any) -> Any:
@@ -226,7 +254,11 @@ def pad_rank(x: Any, ndim: int) -> Any:
     """`x` with leading broadcastable axes, up to `ndim` axes."""
     if x.ndim == ndim:
         return x
-    return constant(x.data, ndim=ndim) if isinstance(x, TensorConstant) else as_tensor_variable(x, ndim=ndim)
+    if not isinstance(x, TensorConstant):
+        return as_tensor_variable(x, ndim=ndim)
+    padded = constant(x.data, ndim=ndim)
+    padded.weak = x.weak
+    return padded
 
 
 def static_broadcast_shape(op: Any, variables: Sequence[Any]) -> list[int | None]:

@@ -68,7 +68,9 @@ class IncSubtensor(TensorOp):
         y, ndim = as_tensor_variable(y), Subtensor(self.pattern)(x, *operands).ndim
         if not all(y.broadcastable[: max(y.ndim - ndim, 0)]):
             raise TypeError(f"Cannot put a value of {y.ndim} dimensions into a subtensor of {ndim}.")
-        return super().make_node(x, pad_rank(y, ndim), *operands)
+        # The result has the dtype of the whole, also where that is weak.
+        x = as_tensor_variable(x)
+        return super().make_node(math.cast(x, x.dtype), pad_rank(y, ndim), *operands)
 
     def lower(self, b: Builder, x: Array, y: Array, *operands: Array) -> Array:
         picked = Selection(b, x, self.pattern, operands)

@@ -55,6 +55,12 @@ second = fill = elemwise("second", rules.last, lambda _, y: y, lambda _, y: y, u
 class Cast(Elemwise):
     """Converts each element. A gradient is converted back."""
 
+    def adapted(self, variables: list[Any]) -> list[Any]:
+        return variables
+
+    def weak_numbers(self, node: Apply) -> None:
+        return None
+
     def gradients(self, g: Any, output: Any, *inputs: Any) -> list[Any]:
         (found,) = super().gradients(g, output, *inputs)
         return [cast(found, inputs[0].dtype) if inputs[0].dtype in float_dtypes else found]
@@ -69,7 +75,12 @@ CASTS = {
 def cast(x: Any, dtype: Any) -> Any:
     """`x` converted to `dtype`, or `x` itself if it has that dtype. Floats are cut towards zero."""
     x, dtype = as_tensor_variable(x), dtype_name(dtype)
-    return x if x.dtype == dtype else CASTS[dtype](x)
+    if x.weak is None:
+        return x if x.dtype == dtype else CASTS[dtype](x)
+    if isinstance(x, TensorConstant) and x.name is None:
+        # From the Python number, which may have more digits than floatX.
+        return constant(x.weak[0], ndim=x.ndim, dtype=dtype)
+    return CASTS[dtype](x)
 
 
 # Arithmetic

@@ -10,7 +10,7 @@ from graphc.graph.basic import Apply
 from graphc.graph.dtypes import upcast_to_float
 from graphc.graph.gradient_types import is_disconnected
 from graphc.ir import Array, Builder, Expr
-from graphc.ops import math, reduce
+from graphc.ops import math, reduce, weak
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable, normalize_axes
 from graphc.ops.shape import expand_dims
@@ -76,7 +76,7 @@ def _log_total(shifted: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
 def as_float(x: Any) -> Any:
     """`x` in the smallest floating dtype that holds it."""
     x = as_tensor_variable(x)
-    return math.cast(x, upcast_to_float(x.dtype))
+    return math.cast(x, upcast_to_float(x.dtype)) if x.weak is None else weak.as_float(x)
 
 
 class _Normalization(TensorOp):

@@ -37,13 +37,9 @@ def dtypes(*variables):
     return " ".join(x.dtype for x in variables)
 
 
-def test_constants_are_as_narrow_as_they_can_be(T, single):
-    assert (
-        dtypes(*map(T.constant, [1, 200, 70000, 0.5, 0.1, [1, 2]]))
-        == "int8 int16 int32 float32 float64 int64"
-    )
-    with single():
-        assert T.constant(0.1).dtype == "float32"
+def test_numbers_beside_unsigned_integers_are_signed(T, at):
+    pixels = T.vector(dtype="uint8")
+    assert at(pixels - 128, pixels, [0, 255]) == [-128, 127] and (pixels + 1).dtype == "int16"
 
 
 def test_numpy_scalars_keep_their_dtype(v, single):
@@ -52,8 +48,8 @@ def test_numpy_scalars_keep_their_dtype(v, single):
 
 
 def test_promotion(T, v):
-    assert dtypes(v.f * 2, v.f * v.i, v.f * 70000, v.f / v.f.shape[0]) == "float32 float64 float64 float64"
-    assert dtypes(T.alloc(0.0, 2), T.zeros((2,)), T.arange(3)) == "float32 float64 int64"
+    assert dtypes(v.f * 2, v.f * v.i, v.f / v.f.shape[0]) == "float32 float64 float64"
+    assert dtypes(v.f + T.alloc(0.0, 2), T.zeros((2,)), T.arange(3)) == "float32 float64 int64"
 
 
 def test_integer_arithmetic(T, v, at, single):
@@ -69,7 +65,7 @@ def test_sums(v, at):
 
 def test_comparisons(v):
     b = v.f > 0
-    assert dtypes(b, 1 - b, b * v.f, b.mean()) == "bool int8 float32 float64"
+    assert dtypes(b, (1 - b) * v.f, b * v.f, b.mean()) == "bool float32 float32 float64"
     raises(TypeError, lambda: b - b)
     raises(TypeError, lambda: -b)
 
@@ -262,7 +258,7 @@ def test_the_order_of_scan(theano, T, v, at):
 
 
 def test_the_checks_of_scan(theano, T, v, at):
-    raises(ValueError, theano.scan, lambda a, h: h + a, v.d, T.constant(0))
+    raises(ValueError, theano.scan, lambda a, h: h + a, v.d, np.int8(0))
     rows, _ = theano.scan(lambda a, h: h + a, v.m, T.zeros((1,)))
     assert at(rows, v.m, [[1], [2]]) == [[1], [3]]
     w = theano.shared(0.0)

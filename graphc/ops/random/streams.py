@@ -8,7 +8,14 @@ import numpy as np
 
 from graphc.config import config
 from graphc.graph.basic import Variable
-from graphc.graph.dtypes import arithmetic_dtype, discrete_dtypes, dtype_name, float_dtypes, upcast_to_float
+from graphc.graph.dtypes import (
+    arithmetic_dtype,
+    discrete_dtypes,
+    dtype_name,
+    float_dtypes,
+    holds,
+    upcast_to_float,
+)
 from graphc.graph.shared import shared
 from graphc.ops import math
 from graphc.ops.along import positions
@@ -238,7 +245,10 @@ def shape_of(size: Any, ndim: int | None, parameters: Sequence[Any] = ()) -> lis
 
 def float_dtype_of(value: Any) -> str:
     """The narrowest floating dtype that holds `value`."""
-    return upcast_to_float(as_tensor_variable(value).dtype)
+    value = as_tensor_variable(value)
+    return (
+        "float32" if value.weak is not None and holds("float32", value.weak) else upcast_to_float(value.dtype)
+    )
 
 
 def as_floats(dtype: Any, *values: Any) -> list[Any]:

@@ -57,7 +57,7 @@ def _negated(g: Any, x: Any) -> list[Any]:
 def sub(x: Any, y: Any) -> Any:
     """`x - y`: sparse if both are, in the format of `x`, and otherwise dense."""
     x, y = operands(x, y)
-    return add(x, -y.astype(upcast(x.dtype, y.dtype)))
+    return add(x, -y.astype(upcast(x.dtype, y.dtype))) if is_sparse(y) else as_dense(x) - y
 
 
 def _met_by(parts: Parts, y: Any) -> Any:

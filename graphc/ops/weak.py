@@ -1,0 +1,101 @@
+"""Python numbers are weak: int64 or floatX by themselves, they take the dtype of a tensor that they meet.
+
+So is what is computed from them alone, such as `switch(c, 1, 0)`. An Op converts its weak operands when its
+node is made. The graph then states each dtype, and nothing that comes later needs to know of weakness.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from graphc.graph.dialect import is_theano_code
+from graphc.graph.dtypes import Numbers, float_dtypes, holds, int_dtypes, upcast
+from graphc.graph.late import late
+from graphc.graph.tensor import Tensor
+
+#: Stands for integers of unknown size. Every float dtype holds it, and no integer dtype does.
+UNBOUNDED: Numbers = (math.inf,)
+#: A weak tensor remembers at most this many numbers.
+_MAX_NUMBERS = 32
+
+
+def adapted(operands: Sequence[Tensor]) -> list[Tensor]:
+    """The operands of one Op, with each weak one in the dtype that the others ask for."""
+    if all(x.weak is None for x in operands):
+        return list(operands)
+    asked = upcast("bool", *[x.dtype for x in operands if x.weak is None])
+    operands = [_adapted(x, asked) if x.dtype in float_dtypes else x for x in operands]
+    asked = upcast(asked, *[x.dtype for x in operands if x.dtype in float_dtypes])
+    # Beside a weak float, a weak integer is such a float.
+    if gives_weak(operands) and asked in float_dtypes:
+        return [x if x.weak is None or x.dtype == asked else as_float(x, asked) for x in operands]
+    return [x if x.dtype in float_dtypes else _adapted(x, asked) for x in operands]
+
+
+def _adapted(x: Tensor, asked: str) -> Tensor:
+    if x.weak is None:
+        return x
+    dtype = _dtype_beside(x.dtype, x.weak, asked)
+    # Every Op widens an integer to float64 by itself.
+    is_implied = dtype == "float64" and x.dtype not in float_dtypes
+    return x if dtype == x.dtype or is_implied else late.cast(x, dtype)
+
+
+def _dtype_beside(own: str, numbers: Numbers, asked: str) -> str:
+    """The dtype that a weak operand takes: `asked` if that holds its numbers, and else at least its `own`."""
+    if own in float_dtypes:
+        # As in Theano, a Python float is a float16 only if floatX is.
+        least = upcast(asked, "float32") if own != "float16" else asked
+        return least if asked in float_dtypes and holds(least, numbers) else upcast(own, asked)
+    if asked in float_dtypes:
+        return "float32" if asked == "float16" and not holds(asked, numbers) else asked
+    if asked in ("uint8", "uint16", "uint32") and is_theano_code():
+        # Theano's numbers are signed, and its programs rely on that in `pixels - 128`.
+        return next((dtype for dtype in int_dtypes if holds(dtype, numbers)), own)
+    return asked if asked != "bool" and holds(asked, numbers) else own
+
+
+def as_float(x: Tensor, dtype: str | None = None) -> Tensor:
+    """The weak `x` as a weak float, by default of floatX."""
+    if dtype is None and x.dtype in float_dtypes:
+        return x
+    converted = late.cast(x, dtype)
+    converted.weak = x.weak
+    return converted
+
+
+def gives_weak(operands: Sequence[Tensor]) -> bool:
+    """Whether weak operands alone have decided the dtype of a result. A mask or a short integer does not."""
+    return any(x.weak is not None for x in operands) and all(
+        x.weak is not None or (x.dtype not in float_dtypes and np.dtype(x.dtype).itemsize <= 2)
+        for x in operands
+    )
+
+
+def joined_numbers(operands: Sequence[Tensor]) -> Numbers:
+    """The numbers of a result that only moves the elements of `operands`, or that is a float."""
+    found = {number: None for x in operands for number in x.weak or _values_of_dtype(x.dtype)}
+    if len(found) <= _MAX_NUMBERS:
+        return tuple(found)
+    return (min(found), max(found), *[number for number in found if not holds("float32", (number,))][:1])
+
+
+def computed_numbers(operands: Sequence[Tensor], evaluate: Callable[..., np.ndarray]) -> Numbers:
+    """All integers that the elementwise `evaluate` can make of `operands`, if they are few."""
+    choices = [x.weak or _values_of_dtype(x.dtype) for x in operands]
+    if math.prod(map(len, choices)) > _MAX_NUMBERS or any(math.inf in numbers for numbers in choices):
+        return UNBOUNDED
+    columns = [np.array(c, x.dtype) for c, x in zip(zip(*itertools.product(*choices)), operands)]
+    try:
+        with np.errstate(all="ignore"):
+            return tuple(np.unique(evaluate(*columns)).tolist())
+    except ValueError:  # A negative power, which the call reports if it occurs.
+        return UNBOUNDED
+
+
+@functools.cache
+def _values_of_dtype(dtype: str) -> Numbers:
+    return (0, 1) if dtype == "bool" else UNBOUNDED
