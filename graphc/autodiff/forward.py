@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from graphc.autodiff import masks
+from graphc.autodiff.masks import Mask
 from graphc.autodiff.paths import Step, conform, in_dtype_of, is_float, is_zero, steps_between, zeros_for
 from graphc.autodiff.policy import Policy
 from graphc.autodiff.reverse import backpropagate
@@ -28,7 +30,7 @@ def transpose_gradient(op: Op, inputs: Sequence[Any], eval_points: Sequence[Any]
     The gradient is linear in the outputs' gradients, so its own gradient in them is its transpose.
     """
     outputs = op.make_node(*inputs).outputs
-    probes = [math.identity(zeros_for(y)) if isinstance(y, Tensor) else zeros_for(y) for y in outputs]
+    probes = list(map(_probe, outputs))
     gradients = op.L_op(inputs, outputs, probes)
     seeds = [(g, point) for g, point in zip(gradients, eval_points) if point is not None]
     if nulls := [g for g, _ in seeds if is_null(g)]:
@@ -42,10 +44,26 @@ def transpose_gradient(op: Op, inputs: Sequence[Any], eval_points: Sequence[Any]
     return [zeros_for(y) if is_disconnected(tangent) else tangent for y, tangent in zip(outputs, tangents)]
 
 
+def transpose_tangent(op: Op, inputs: Sequence[Variable], output_grads: Sequence[Variable]) -> list[Variable]:
+    """`L_op` for an Op that has only an `R_op`, by the same means."""
+    probes = list(map(_probe, inputs))
+    tangents = op.R_op(inputs, probes)
+    seeds = [(tangent, g) for tangent, g in zip(tangents, output_grads) if not is_disconnected(g)]
+    if nulls := [tangent for tangent, _ in seeds if is_null(tangent)]:
+        return [nulls[0]] * len(inputs)
+    return backpropagate([seed for seed in seeds if not is_disconnected(seed[0])], probes, blocked=inputs)
+
+
+def _probe(x: Variable) -> Variable:
+    """A derivative of 0 for `x` that no shortcut takes for one."""
+    return math.identity(zeros_for(x)) if isinstance(x, Tensor) else zeros_for(x)
+
+
 def propagate(results: Sequence[Any], seeds: Sequence[tuple[Any, Any]]) -> list[Any]:
     """The tangent of each result, given the pairs (variable, tangent). Some may be null or disconnected."""
     # None stands for a tangent of zero.
     tangents: dict[Any, Any] = {}
+    selected: dict[Any, Mask] = {variable: masks.seed_mask() for variable, _ in seeds}
     for variable, tangent in seeds:
         _add(tangents, variable, conform(tangent, variable, f"the evaluation point for {variable}."))
     steps = steps_between(set(tangents), results)
@@ -56,7 +74,7 @@ def propagate(results: Sequence[Any], seeds: Sequence[tuple[Any, Any]]) -> list[
     for step in steps:
         if not needed.isdisjoint(step.outputs):
             with inherit_origin(step.origin):
-                _step_forward(step, tangents)
+                _step_forward(step, tangents, selected)
     return [(tangents[y] or zeros_for(y)) if y in tangents else disconnected_type() for y in results]
 
 
@@ -66,7 +84,7 @@ def _add(tangents: dict[Any, Any], variable: Any, tangent: Any) -> None:
     tangents[variable] = next(filter(is_null, terms), None) or (sum(terms[1:], terms[0]) if terms else None)
 
 
-def _step_forward(step: Step, tangents: dict[Any, Any]) -> None:
+def _step_forward(step: Step, tangents: dict[Any, Any], selected: dict[Any, Mask]) -> None:
     given = [tangents.get(x) if any(row) else None for x, row in zip(step.inputs, step.links)]
     points = [None if tangent is _CUT else in_dtype_of(x, tangent) for x, tangent in zip(step.inputs, given)]
     moving = [point for point in points if point is not None]
@@ -78,12 +96,13 @@ def _step_forward(step: Step, tangents: dict[Any, Any]) -> None:
         found = [_CUT if _CUT in given else None] * len(step.outputs)
     else:
         try:
-            found = step.op.R_op(step.inputs, points)
+            found, mask = masks.push_forward(step, points, [selected.get(x) for x in step.inputs])
         except MethodNotDefined as error:
             extend_message(error, step.blame())
             raise
         if not isinstance(found, list | tuple) or len(found) != len(step.outputs):
             raise ValueError(f"R_op must return a list of {len(step.outputs)} tangents.{step.blame()}")
+        selected.update({y: masks.union([mask, selected.get(y, mask)]) for y in step.outputs})
         if not isinstance(step.op, TensorOp):
             found = [_CUT if tangent is None else tangent for tangent in found]
     for j, (y, tangent) in enumerate(zip(step.outputs, found)):

@@ -3,7 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from graphc.autodiff import masks
 from graphc.autodiff.guards import Guard, union
+from graphc.autodiff.masks import Mask
 from graphc.autodiff.paths import Step, conform, in_dtype_of, is_zero, steps_between, zeros_for
 from graphc.autodiff.policy import NullTypeGradError, Policy
 from graphc.graph.basic import Variable, as_list, shaped_like
@@ -28,13 +30,14 @@ class _Gradients:
 
     def __init__(self) -> None:
         self.terms: dict[Any, dict[Guard, Any]] = {}
+        self.masks: dict[Any, list[Mask]] = {}
         self.nulls: dict[Any, Any] = {}
         #: The guards of all terms, of those that are zero too.
         self.reached: dict[Any, list[Guard]] = {}
         self.final: set[Any] = set()
         self.always = Guard()
 
-    def add(self, variable: Any, term: Any | None, guard: Guard) -> None:
+    def add(self, variable: Any, term: Any | None, guard: Guard, mask: Mask = None) -> None:
         if variable in self.final:
             return
         terms = self.terms.setdefault(variable, {})
@@ -45,6 +48,7 @@ class _Gradients:
             self.nulls.setdefault(variable, term)
         elif term is not None and not is_zero(term):
             terms[guard] = terms[guard] + term if guard in terms else term
+            self.masks.setdefault(variable, []).append(mask)
 
     def is_zero(self, variable: Any) -> bool:
         """Whether nothing flows back. A small change does not move an integer."""
@@ -54,6 +58,14 @@ class _Gradients:
         """The guard without which all the gradients of `variables` are zero."""
         guards = [guard for x in variables for guard in self.terms.get(x, ())]
         return union(guards or [guard for x in variables for guard in self.reached.get(x, ())])
+
+    def mask(self, variable: Any, guard: Guard) -> Mask:
+        """The mask of `total(variable, guard)`."""
+        if self.is_zero(variable):
+            return None
+        mask = masks.union(self.masks[variable])
+        # A tensor that was computed on one side of a choice must not be needed on the other.
+        return mask if list(self.terms[variable]) == [guard] else masks.loosened([mask])
 
     def total(self, variable: Any, guard: Guard) -> Any:
         """The gradient of `variable`, where `guard` holds."""
@@ -79,7 +91,8 @@ def backpropagate(
     found = _Gradients()
     for variable, gradient in seeds:
         if not is_disconnected(gradient):
-            found.add(variable, conform(gradient, variable, f"the one given for {variable}."), found.always)
+            seed = conform(gradient, variable, f"the one given for {variable}.")
+            found.add(variable, seed, found.always, masks.seed_mask())
     found.final = set(found.terms) if final else set()
     for step in reversed(steps_between(wrt, list(found.terms), set(blocked))):
         with inherit_origin(step.origin):
@@ -94,6 +107,7 @@ def _step_back(step: Step, found: _Gradients) -> None:
     if not any(reached):
         return
     terms: Sequence[Any] = [None] * len(step.inputs)
+    term_masks: Sequence[Mask] = [None] * len(step.inputs)
     guard = found.guard_of(step.outputs)
     is_all_zero = all(map(found.is_zero, step.outputs))
     if not (is_all_zero and step.op.passes_zero_gradients):
@@ -102,7 +116,9 @@ def _step_back(step: Step, found: _Gradients) -> None:
             for y in step.outputs
         ]
         try:
-            terms = step.op.L_op(step.inputs, step.outputs, output_grads)
+            terms, term_masks = masks.pull_back(
+                step, output_grads, [found.mask(y, guard) for y in step.outputs]
+            )
         except MethodNotDefined as error:
             if not is_all_zero:
                 extend_message(error, step.blame())
@@ -119,7 +135,7 @@ def _step_back(step: Step, found: _Gradients) -> None:
         if term is None and is_all_zero:
             found.add(x, None, own)
         elif not is_disconnected(term := _checked(term, x, position, step)):
-            found.add(x, term, own)
+            found.add(x, term, own, term_masks[position])
 
 
 def _checked(term: Any, x: Any, position: int, step: Step) -> Any:

@@ -144,7 +144,7 @@ def _batched_stage(stage: Stage, counter: Expr, count: Expr, stacks: dict[Array,
 def _batched_product(call: Call, counter: Expr, count: Expr, stacks: dict[Array, Array]) -> Call:
     """The steps become the product's batch. The routine joins them into one matrix where strides allow."""
     parameters, operands, offsets = [count, *call.parameters[1:]], [], []
-    for stride_position, operand, offset in zip((4, 7), call.operands, call.offsets):
+    for stride_position, operand, offset in zip((5, 8), call.operands, call.offsets):
         slope = _slope(offset, counter)
         assert slope is not None
         row_size = product(stacks[operand].shape[1:]) if operand in stacks else ir.index(0)

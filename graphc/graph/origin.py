@@ -57,6 +57,17 @@ def blame(op: object, origin: Origin | None) -> str:
     return f"\nIn {op}" + (f", made at:\n  {origin}" if origin else ".")
 
 
+def as_conflict(error: Exception) -> Exception:
+    """`error`, marked as saying that shapes or indices do not fit, and not that some code has a fault."""
+    vars(error)["is_conflict"] = True
+    return error
+
+
+def is_conflict(error: Exception) -> bool:
+    """Whether `as_conflict` has marked `error`."""
+    return "is_conflict" in vars(error)
+
+
 def extend_message(error: BaseException, text: str) -> None:
     """Adds `text` to an exception that is passing through, and keeps its class."""
     if len(error.args) == 1 and str(error) == error.args[0]:

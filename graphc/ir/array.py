@@ -58,3 +58,12 @@ def flat_offset(indices: Sequence[Expr], shape: Sequence[Expr]) -> Expr:
     for position, extent in zip(indices, shape, strict=True):
         offset = offset * extent + position
     return offset
+
+
+def unflatten(offset: Expr, shape: Sequence[Expr]) -> list[Expr]:
+    """The indices of the element at a row-major offset."""
+    indices = []
+    for extent in shape[:0:-1]:
+        offset, position = offset // extent, offset % extent
+        indices.append(position)
+    return [offset, *reversed(indices)]

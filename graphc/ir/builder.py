@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from graphc.graph.fgraph import FunctionGraph
+from graphc.graph.origin import as_conflict
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ir import polynomial
 from graphc.ir.array import OBJECT, Array, Shape, flat_offset
@@ -105,7 +106,7 @@ class Builder:
         The `details` fill the braces of `message`. They are extents, tuples of extents, or plain values.
         """
         if condition is FALSE:
-            raise error(message.format(*map(_describe, details)))
+            raise as_conflict(error(message.format(*map(_describe, details))))
 
     def same(self, a: Expr, b: Expr, message: str, *details: Any) -> Expr:
         """Requires two extents to be equal, on pain of a ValueError, and returns the simpler."""

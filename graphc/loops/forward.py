@@ -6,8 +6,9 @@ from typing import Any
 from graphc.autodiff.forward import propagate
 from graphc.autodiff.paths import is_float, zeros_for
 from graphc.graph.gradient_types import is_disconnected, is_null
+from graphc.graph.tensor_type import TensorType
 from graphc.loops.loop import Loop, make_loop, row_variable
-from graphc.ops.math import cast
+from graphc.ops.math import cast, switch
 
 
 def loop_tangents(op: Loop, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
@@ -30,12 +31,19 @@ def loop_tangents(op: Loop, inputs: Sequence[Any], eval_points: Sequence[Any]) -
 
     parts = op.split_inputs(list(zip(body.inputs, operands)))
     states = [(inner, first, value) for (inner, first), value in zip(parts.states, body.outputs)]
+    counters = []
+    if op.truncate >= 0:
+        # As the gradient's transpose, the tangents are 0 until that many steps are left.
+        done = op.make_node(*inputs).outputs[-1] if op.has_stop else inputs[0]
+        left = TensorType("int64", ())()
+        counters.append((left, cast(done, "int64"), left - 1))
+        found = [switch(left <= op.truncate, tangent, 0) for tangent in found]
     for j, value in zip(carried, found):
         dtype = tangents[j].dtype
         states.append((tangents[j], cast(points[j] or zeros_for(operands[j]), dtype), cast(value, dtype)))
     outputs = make_loop(
         inputs[0],
-        states,
+        states + counters,
         parts.sequences + [(tangents[j], points[j]) for j in sequences],
         parts.constants + [(tangents[j], points[j]) for j in constants],
         found[len(carried) :],
@@ -44,5 +52,5 @@ def loop_tangents(op: Loop, inputs: Sequence[Any], eval_points: Sequence[Any]) -
         recomputes=op.recomputes,
         name=f"tangent of {op.name or 'loop'}",
     )
-    moved = dict(zip(carried + stacked, outputs.states[op.state_count :] + outputs.rows))
+    moved = dict(zip(carried + stacked, outputs.states[op.state_count : len(states)] + outputs.rows))
     return [moved.get(j) for j in range(len(body.outputs))]

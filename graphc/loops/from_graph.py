@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from graphc.autodiff.forward import propagate
+from graphc.autodiff.forward import propagate, transpose_gradient, transpose_tangent
 from graphc.autodiff.paths import zeros_for
 from graphc.autodiff.reverse import backpropagate
 from graphc.graph.basic import Apply, Constant, Variable, as_list
@@ -20,7 +20,8 @@ class OpFromGraph(GraphOp):
     An override is "default", a function, or a list with one entry for each derivative: "default", a function
     that gives that one, a null or disconnected gradient, or None for zero. The functions of `grad_overrides`
     take `(inputs, output_grads)`, those of `lop_overrides` `(inputs, outputs, output_grads)`, and those of
-    `rop_overrides` `(inputs, eval_points)`. Compiling always inlines the graph, whatever `inline` says.
+    `rop_overrides` `(inputs, eval_points)`. If only one direction is overridden, the other is its transpose.
+    Compiling always inlines the graph, whatever `inline` says.
     """
 
     # Two of them may have one graph and different derivatives.
@@ -56,6 +57,14 @@ class OpFromGraph(GraphOp):
             rop_overrides,
         )
 
+    @property
+    def _has_lop_override(self) -> bool:
+        return _overrides(self.lop_overrides) or _overrides(self.grad_overrides)
+
+    @property
+    def _has_rop_override(self) -> bool:
+        return _overrides(self.rop_overrides)
+
     def make_node(self, *inputs: Any) -> Apply:
         (body,) = self.bodies
         if len(inputs) not in (self.input_count, len(body.inputs)):
@@ -71,7 +80,7 @@ class OpFromGraph(GraphOp):
         return self.bodies[0].evaluate(operands)
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        is_overridden = self.lop_overrides != "default" or self.grad_overrides != "default"
+        is_overridden = self._has_lop_override or self._has_rop_override
         found = [
             [
                 position in sources or (is_overridden and position < self.input_count)
@@ -82,6 +91,8 @@ class OpFromGraph(GraphOp):
         return found if self._pattern is None else [*self._pattern, *found[len(self._pattern) :]]
 
     def L_op(self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
+        if self._has_rop_override and not self._has_lop_override:
+            return transpose_tangent(self, inputs, output_grads)
         (body,) = self.bodies
         own = list(inputs[: self.input_count])
         filled = [zeros_for(y) if is_disconnected(g) else g for y, g in zip(outputs, output_grads)]
@@ -98,6 +109,8 @@ class OpFromGraph(GraphOp):
         return [gradient or next(supply) for gradient in found]
 
     def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+        if self._has_lop_override and not self._has_rop_override:
+            return transpose_gradient(self, inputs, eval_points)
         (body,) = self.bodies
         own = list(inputs[: self.input_count])
         filled = [point or zeros_for(x) for x, point in zip(own, eval_points)]
@@ -112,6 +125,13 @@ class OpFromGraph(GraphOp):
 
     def __str__(self) -> str:
         return self.name or "OpFromGraph"
+
+
+def _overrides(override: Any) -> bool:
+    """Whether an argument overrides any derivative."""
+    return not all(
+        isinstance(entry, str) for entry in (override if isinstance(override, list | tuple) else [override])
+    )
 
 
 def _overridden(op: OpFromGraph, override: Any, variables: Sequence[Any], *arguments: list[Any]) -> list[Any]:

@@ -133,9 +133,10 @@ class _BackwardLoop:
 
     def accumulate(self, term: Any, model: Any) -> Later:
         """The sum of `term` over the steps. It has the shape of `model`."""
-        so_far = term.type()
-        self.states.append((so_far, zeros(extents(model), term.dtype), so_far + term))
-        return lambda: self._last[so_far]
+        # In float32, a long loop would lose its small terms.
+        so_far = term.type.clone(dtype="float64")()
+        self.states.append((so_far, zeros(extents(model), "float64"), so_far + term))
+        return lambda: math.cast(self._last[so_far], term.dtype)
 
     def stack(self, value: Any) -> Later:
         """All steps' `value`, along a new first axis."""

@@ -15,8 +15,9 @@ from graphc.loops.loop import make_loop
 from graphc.ops import math
 from graphc.ops.create import uniform_value
 from graphc.ops.indexing import IncSubtensor, Subtensor
+from graphc.ops.masking import mask_nan
 from graphc.ops.matching import operands_of
-from graphc.ops.products import Dot, dot
+from graphc.ops.products import Dot, MaskedDot
 from graphc.ops.reduce import Sum
 from graphc.ops.selection import INTEGER
 from graphc.ops.shape import DimShuffle, StaticShape, extents, patternbroadcast
@@ -71,7 +72,7 @@ class Totals:
         if is_plain_sum or isinstance(op, DimShuffle | StaticShape):
             deepest = max(self._levels.get(operand, 0) for operand in operands)
             return deepest + 1 if deepest else 0
-        return int(self._is_product(term) or self._is_sum_of_rows(term))
+        return int(self._product(term) is not None or self._is_sum_of_rows(term))
 
     def _is_sum_of_rows(self, term: Any) -> bool:
         """Whether `term` is like a recurrent net's bias gradient. Within the loop it would tie the rows."""
@@ -80,20 +81,27 @@ class Totals:
             return False
         return operand[0].ndim > 1 and 0 in op.axes(operand[0])
 
-    def _is_product(self, term: Any) -> bool:
-        """Whether `term` is a product of two matrices, or of a column and a row."""
-        if factors := operands_of(term, math.mul):
-            is_product = [x.broadcastable for x in factors] == [(False, True), (True, False)]
+    def _product(self, term: Any) -> tuple[Dot, Any, Any] | None:
+        """The Op and the operands, if `term` is a product of two matrices, or of a column and a row."""
+        masked = operands_of(term, mask_nan)
+        factors = operands_of(masked[0] if masked else term, math.mul)
+        left, right = sorted(factors, key=lambda x: x.broadcastable) if factors else (term, term)
+        if [left.broadcastable, right.broadcastable] == [(False, True), (True, False)]:
+            if masked and masked[1] not in factors:
+                return None
+            op = MaskedDot(int(masked[1] is right)) if masked else Dot()
+        elif operands_of(term, Dot) and term.ndim == 2:
+            op, (left, right) = term.owner.op, term.owner.inputs
         else:
-            is_product = bool(operands_of(term, Dot)) and term.ndim == 2
-        return is_product and self.fixed.issuperset(term.owner.inputs)
+            return None
+        return (op, left, right) if self.fixed.issuperset([left, right]) else None
 
     def _total(self, term: Any, model: Any) -> Later:
         if term not in self._levels:
             return self.accumulate(term, model)
         op, operands = term.owner.op, term.owner.inputs
-        if self._is_product(term):
-            left, right = self.stack(operands[0].T), self.stack(operands[1])
+        if product := self._product(term):
+            dot, left, right = product[0], self.stack(product[1].T), self.stack(product[2])
             return lambda: dot(_as_matrix(left()).T, _as_matrix(right()))
         if isinstance(op, Sum):
             stack, axes = self.stack(operands[0]), [0, *[axis + 1 for axis in op.axes(operands[0])]]

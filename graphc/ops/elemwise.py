@@ -11,7 +11,7 @@ from graphc.graph.basic import Apply
 from graphc.graph.dtypes import Numbers, arithmetic_dtype, float_dtypes, upcast, widened
 from graphc.graph.gradient_types import disconnected_type, is_null
 from graphc.graph.late import late
-from graphc.graph.origin import blame, current_origin
+from graphc.graph.origin import as_conflict, blame, current_origin
 from graphc.graph.tensor import TensorConstant
 from graphc.graph.tensor_type import TensorType
 from graphc.ir import Array, Builder, Expr
@@ -23,6 +23,8 @@ from graphc.ops.convert import as_tensor_variable, constant
 Typing = Callable[..., tuple[Sequence[str], str]]
 #: `(g, z, *inputs)` gives `g` times the partial derivative of the result `z` in one input.
 Partial = Callable[..., Any]
+#: Takes an input's position and its term of a derivative, and gives the term to use.
+Finish = Callable[[int, Any], Any]
 
 BROADCAST_ERROR = (
     "Input dimension mis-match: the shapes {} and {} differ in axis {}. An axis broadcasts only if its type "
@@ -178,26 +180,37 @@ class Elemwise(TensorOp):
         return [[partial is not unconnected] for partial in self.scalar_op.partials]
 
     def gradients(self, g: Any, output: Any, *inputs: Any) -> list[Any]:
+        return self.gradient_terms(g, output, inputs, _unfinished)
+
+    def gradient_terms(self, g: Any, output: Any, inputs: Sequence[Any], finish: Finish) -> list[Any]:
+        """`gradients`, with each term passed through `finish` before it is summed over broadcast axes."""
         found = []
-        for x, partial in zip(inputs, self.scalar_op.partials):
-            if partial is None or output.dtype not in float_dtypes:
-                found.append(disconnected_type() if partial is unconnected else zero_gradient(x))
+        for position, (x, partial) in enumerate(zip(inputs, self.scalar_op.partials)):
+            if partial is unconnected:
+                found.append(disconnected_type())
+            elif partial is None or output.dtype not in float_dtypes:
+                found.append(zero_gradient(x))
             else:
-                found.append(sum_broadcast(partial(g, output, *inputs), x))
+                term = partial(g, output, *inputs)
+                found.append(term if is_null(term) else sum_broadcast(finish(position, term), x))
         return found
 
     def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+        return self.tangents(inputs, eval_points, _unfinished)
+
+    def tangents(self, inputs: Sequence[Any], eval_points: Sequence[Any], finish: Finish) -> list[Any]:
+        """`R_op`, with each input's term passed through `finish` before they are added."""
         output = self(*inputs)
-        terms = [
-            partial(point, output, *inputs)
-            for point, partial in zip(eval_points, self.scalar_op.partials)
+        terms = {
+            position: partial(point, output, *inputs)
+            for position, (point, partial) in enumerate(zip(eval_points, self.scalar_op.partials))
             if point is not None and partial not in (None, unconnected) and output.dtype in float_dtypes
-        ]
+        }
         if not terms:
             return [zero_gradient(output)]
-        if nulls := [term for term in terms if is_null(term)]:
+        if nulls := list(filter(is_null, terms.values())):
             return nulls[:1]
-        return [tangent_of(output, terms)]
+        return [tangent_of(output, [finish(position, term) for position, term in terms.items()])]
 
     def __str__(self) -> str:
         return f"Elemwise{{{self.scalar_op}}}"
@@ -222,6 +235,10 @@ class Variadic(Elemwise):
         if len(inputs) == 1:
             return as_tensor_variable(inputs[0])
         return super().__call__(*inputs, return_list=return_list, **options)
+
+
+def _unfinished(position: int, term: Any) -> Any:
+    return term
 
 
 def tangent_of(output: Any, terms: Sequence[Any]) -> Any:
@@ -269,7 +286,7 @@ def static_broadcast_shape(op: Any, variables: Sequence[Any]) -> list[int | None
         if len(known) > 1:
             shapes = [v.type.shape for v in variables if v.type.shape[axis] in known]
             message = BROADCAST_ERROR.format(min(shapes, key=str), max(shapes, key=str), axis)
-            raise ValueError(message + blame(op, current_origin()))
+            raise as_conflict(ValueError(message + blame(op, current_origin())))
         shape.append(known.pop() if known else None if None in extents else 1)
     return shape
 

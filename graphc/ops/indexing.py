@@ -72,11 +72,16 @@ class IncSubtensor(TensorOp):
         x = as_tensor_variable(x)
         return super().make_node(math.cast(x, x.dtype), pad_rank(y, ndim), *operands)
 
-    def lower(self, b: Builder, x: Array, y: Array, *operands: Array) -> Array:
+    def selection(self, b: Builder, x: Array, y: Array, operands: Sequence[Array]) -> Selection:
+        """The elements that change, to whose shape `y` must broadcast."""
         picked = Selection(b, x, self.pattern, operands)
         for axis, broadcasts in enumerate(b.broadcastable[1]):
             if not broadcasts:
                 b.same(picked.shape[axis], y.shape[axis], BROADCAST_ERROR, tuple(picked.shape), y.shape, axis)
+        return picked
+
+    def lower(self, b: Builder, x: Array, y: Array, *operands: Array) -> Array:
+        picked = self.selection(b, x, y, operands)
 
         def value(*position: Expr) -> Expr:
             return ir.cast(y[position], x.dtype)

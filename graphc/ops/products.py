@@ -1,5 +1,6 @@
 """Products of vectors, matrices and stacks of them."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -14,6 +15,7 @@ from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.convert import as_tensor_variable, normalize_axis
 from graphc.ops.create import alloc
 from graphc.ops.elemwise import pad_rank, tangent_of
+from graphc.ops.masking import mask_nan
 from graphc.ops.shape import (
     expand_dims,
     extent,
@@ -28,10 +30,12 @@ from graphc.ops.shape import (
 )
 
 
-class _Product(TensorOp):
+class Product(TensorOp):
     """Behind `batch_ndim` common axes, multiplies a vector or a matrix by a vector or a matrix."""
 
     batch_ndim: ClassVar[int]
+    #: The position of the operand whose zeros mask their terms, if there is one.
+    masking: int | None = None
 
     def make_node(self, x: Any, y: Any) -> Apply:
         x, y = as_tensor_variable(x), as_tensor_variable(y)
@@ -55,14 +59,20 @@ class _Product(TensorOp):
 
             result = Array([*batch, *rows, *columns], dtype)
             operands = [stacked(x, *rows, inner), stacked(y, inner, *columns)]
-            b.call("matmul", operands, [result], [ir.product(batch), *rows, *columns, inner], strided=True)
+            sizes = [ir.product(batch), *rows, *columns, inner]
+            masking = 0 if self.masking is None else 1 + self.masking
+            b.call("matmul", operands, [result], [*sizes, masking], strided=True)
             return result
 
         # A reduction in the operands' own axis order reads them in step, and fuses with its neighbours.
         summed = x.ndim - 1
 
         def term(*i: Expr) -> Expr:
-            return ir.cast(x[i[: x.ndim]], dtype) * ir.cast(y[i[:lead] + i[summed:]], dtype)
+            factors = ir.cast(x[i[: x.ndim]], dtype), ir.cast(y[i[:lead] + i[summed:]], dtype)
+            product = factors[0] * factors[1]
+            return (
+                product if self.masking is None else ir.select(ir.equal(factors[self.masking], 0), 0, product)
+            )
 
         return b.reduce("add", (*batch, *rows, inner, *columns), [summed], dtype, term)
 
@@ -73,20 +83,28 @@ class _Product(TensorOp):
         return product.reshape(x.shape[:-1] + y.shape[2:])
 
     def gradients(self, g: Any, output: Any, x: Any, y: Any) -> list[Any]:
+        plain = BatchedDot() if self.batch_ndim else Dot()
+        return self._gradients(g, output, x, y, plain, plain, operator.mul)
+
+    def masked_gradients(self, g: Any, output: Any, x: Any, y: Any) -> list[Any]:
+        """The gradients, to which an element of `g` that is 0 adds nothing, whatever it multiplies."""
+        kind = MaskedBatchedDot if self.batch_ndim else MaskedDot
+        return self._gradients(g, output, x, y, kind(0), kind(1), lambda g, other: mask_nan(g * other, g))
+
+    def _gradients(
+        self, g: Any, output: Any, x: Any, y: Any, g_first: Any, g_second: Any, times: Any
+    ) -> list[Any]:
+        """The last three multiply: with `g` as the first operand, as the second, and without a sum."""
         if output.dtype not in float_dtypes:
             return [zero_gradient(x), zero_gradient(y)]
-
-        def outer_of(left: Any, right: Any) -> Any:
-            return expand_dims(left, -1) * expand_dims(right, -2)
-
         match x.ndim - self.batch_ndim, y.ndim - self.batch_ndim:
             case 1, 1:
-                return [expand_dims(g, -1) * y, expand_dims(g, -1) * x]
+                return [times(expand_dims(g, -1), y), times(expand_dims(g, -1), x)]
             case 1, 2:
-                return [self(y, g), outer_of(x, g)]
+                return [g_second(y, g), times(expand_dims(g, -2), expand_dims(x, -1))]
             case 2, 1:
-                return [outer_of(g, y), self(g, x)]
-        return [self(g, swapaxes(y, -1, -2)), self(swapaxes(x, -1, -2), g)]
+                return [times(expand_dims(g, -1), expand_dims(y, -2)), g_first(g, x)]
+        return [g_first(g, swapaxes(y, -1, -2)), g_second(swapaxes(x, -1, -2), g)]
 
     def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
         (x, y), (dx, dy) = inputs, eval_points
@@ -97,16 +115,55 @@ class _Product(TensorOp):
         ]
 
 
-class Dot(_Product):
+class Dot(Product):
     """The product of a vector or a matrix with a vector or a matrix."""
 
     batch_ndim = 0
 
 
-class BatchedDot(_Product):
+class BatchedDot(Product):
     """`Dot` of each pair along the first axis."""
 
     batch_ndim = 1
+
+
+class MaskedProduct(Product):
+    """A product without the terms in which the operand at `masking` is 0, even if the other is not finite.
+
+    That operand is a gradient, which is 0 for what a `switch` or an index did not select.
+    """
+
+    __props__ = ("masking",)
+    masking: int
+
+    def __init__(self, masking: int) -> None:
+        self.masking = masking
+
+    def compute(self, x: np.ndarray, y: np.ndarray) -> Any:
+        product = super().compute
+        result = product(x, y)
+        if not np.isnan(result).any():
+            return result
+        # Multiply by the other operand's finite elements. Then find the sums in which the rest count.
+        masks, other = (x, y) if self.masking == 0 else (y, x)
+
+        def of(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            return product(first, second) if self.masking == 0 else product(second, first)
+
+        with_numbers = of(masks, np.where(np.isfinite(other), other, 0))
+        signs = masks > 0, masks < 0
+        rises, falls = (of(a, other == np.inf) | of(b, other == -np.inf) for a, b in (signs, signs[::-1]))
+        extremes = np.where(rises, np.inf, 0) + np.where(falls, -np.inf, 0)
+        mended = np.where(of(masks != 0, np.isnan(other)), np.nan, with_numbers + extremes)
+        return np.where(np.isnan(result), mended, result)
+
+
+class MaskedDot(MaskedProduct, Dot):
+    """`Dot` with masked terms."""
+
+
+class MaskedBatchedDot(MaskedProduct, BatchedDot):
+    """`BatchedDot` with masked terms."""
 
 
 def dot(a: Any, b: Any) -> Any:

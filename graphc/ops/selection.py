@@ -8,7 +8,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from graphc import ir
-from graphc.ir import Array, Builder, Expr
+from graphc.ir import Array, Builder, Expr, Patch
+from graphc.ir.array import flat_offset, unflatten
+from graphc.ir.builder import Element
+from graphc.ir.scalar import speculative
 from graphc.ops.create import range_length
 from graphc.ops.elemwise import BROADCAST_ERROR, broadcast_shape
 
@@ -43,6 +46,7 @@ class Selection:
 
     def __init__(self, b: Builder, x: Array, pattern: Pattern, operands: Sequence[Array]) -> None:
         self.shape: list[Expr] = []
+        self._whole = x.shape
         # For each axis of x: an index, an array of them, or the first index, the step and the result's axis.
         self._sources: list[Any] = []
         patterns = dict(zip(operands, b.broadcastable[len(b.broadcastable) - len(operands) :]))
@@ -80,6 +84,46 @@ class Selection:
             return source if isinstance(source, Expr) else source[0] + source[1] * position[source[2]]
 
         return list(map(along, self._sources))
+
+    def summed_patch(self, b: Builder, value: Element) -> Patch:
+        """The patch that adds `value(*position)` for each picked element, repeats as one sum in float64.
+
+        The sums take a row for each place that the index arrays can name, or if those are more, a row for
+        each index. A place then uses the row of the last index that names it.
+        """
+        start, end = self._block, self._block_end
+        axes = [axis for axis, source in enumerate(self._sources) if isinstance(source, Array)]
+        block, lengths = self.shape[start:end], [self._whole[axis] for axis in axes]
+        by_place = ir.product(lengths) <= ir.product(block)
+        count = ir.minimum(ir.product(lengths), ir.product(block))
+
+        def place(*at: Expr) -> Expr:
+            arrays = [self._sources[axis] for axis in axes]
+            return flat_offset([ir.index(array[at[len(at) - array.ndim :]]) for array in arrays], lengths)
+
+        if by_place.value is not True:
+            box = (ir.select(by_place, 0, block[0]), *block[1:])
+            naming = Patch(box, lambda *at: [place(*at)], lambda *at: flat_offset(at, block))
+            rows = b.assemble([ir.select(by_place, 0, ir.product(lengths))], "int64", [naming])
+
+        def sum_at(*position: Expr) -> list[Expr]:
+            row = place(*position[start:end])
+            if by_place.value is not True:
+                row = ir.select(by_place, row, ir.index(speculative(rows[row])))
+            return [*position[:start], row, *position[end:]]
+
+        shape = (*self.shape[:start], count, *self.shape[end:])
+        adding = Patch(tuple(self.shape), sum_at, value, "add")
+        sums = b.assemble(shape, "float64", [adding], base=lambda *_: ir.constant(0, "float64"))
+
+        def target(*position: Expr) -> list[Expr]:
+            row = position[start]
+            found = self.source(*position[:start], *unflatten(row, block), *position[start + 1 :])
+            for axis, at in zip(axes, unflatten(row, lengths)):
+                found[axis] = ir.select(by_place, at, found[axis])
+            return found
+
+        return Patch(shape, target, lambda *position: sums[position], "add")
 
 
 def _common_shape(b: Builder, shapes: Sequence[ir.Shape], flags: Sequence[Sequence[bool]]) -> list[Expr]:

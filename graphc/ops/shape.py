@@ -9,6 +9,7 @@ import numpy as np
 
 from graphc import ir
 from graphc.graph.basic import Apply
+from graphc.graph.origin import as_conflict
 from graphc.graph.tensor_type import TensorType
 from graphc.ir import Array, Builder, Expr
 from graphc.ops.base import TensorOp
@@ -240,7 +241,8 @@ class StaticShape(TensorOp):
     def make_node(self, x: Any) -> Apply:
         x = as_tensor_variable(x)
         if not x.type.admits(self.shape):
-            raise ValueError(f"{x} has the static shape {x.type.shape}, and cannot have {self.shape}.")
+            message = f"{x} has the static shape {x.type.shape}, and cannot have {self.shape}."
+            raise as_conflict(ValueError(message))
         return Apply(self, [x], [x.type.clone(shape=self.shape)()])
 
     def lower(self, b: Builder, x: Array) -> Array:

@@ -79,7 +79,7 @@ def as_float(x: Any) -> Any:
     return math.cast(x, upcast_to_float(x.dtype)) if x.weak is None else weak.as_float(x)
 
 
-class _Normalization(TensorOp):
+class Normalization(TensorOp):
     """Works over the tuple `axes`. By default that is the last axis, and a vector becomes one row."""
 
     __props__ = ("axes",)
@@ -110,7 +110,7 @@ class _Normalization(TensorOp):
         return type(self).__name__ + ("" if self.axes is None else f"{{axis={list(self.axes)}}}")
 
 
-class Softmax(_Normalization):
+class Softmax(Normalization):
     """`exp(x) / sum(exp(x))` for each row. An entry of -inf gives 0."""
 
     def lower(self, b: Builder, x: Array) -> Array:
@@ -128,7 +128,7 @@ class Softmax(_Normalization):
         return self.gradients(eval_points[0], self(*inputs), *inputs)
 
 
-class LogSoftmax(_Normalization):
+class LogSoftmax(Normalization):
     """`x - log(sum(exp(x)))` for each row."""
 
     def lower(self, b: Builder, x: Array) -> Array:
@@ -145,7 +145,7 @@ class LogSoftmax(_Normalization):
         return [eval_points[0] - self.row_sum(Softmax(self.axes)(*inputs) * eval_points[0])]
 
 
-class SoftmaxAndLog(_Normalization):
+class SoftmaxAndLog(Normalization):
     """Both `Softmax` and `LogSoftmax`, for one exponential an element. Rewriting introduces it."""
 
     def lower(self, b: Builder, x: Array) -> list[Array]:

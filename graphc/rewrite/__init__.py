@@ -3,7 +3,6 @@
 from graphc.rewrite import (
     algebra,
     allocs,
-    branches,
     convolution,
     folding,
     fusion,
@@ -20,7 +19,6 @@ __all__ = [
     "Query",
     "algebra",
     "allocs",
-    "branches",
     "convolution",
     "folding",
     "fusion",

@@ -1,4 +1,4 @@
-"""Algebra that keeps values. Only `cancel` and `times_zero` change any, and only where they were NaN."""
+"""Algebra that keeps values. Only the rules for Theano's programs change any, where they were NaN."""
 
 from typing import Any
 
@@ -111,9 +111,9 @@ def small_power(fgraph: FunctionGraph, node: Apply) -> Any:
     return inv(_as_result(x, node, exponent)) if is_inverse else None
 
 
-@rule(mul, divide)
+@rule(mul, divide, stages=["canonicalize"], tags=["theano"])
 def cancel(fgraph: FunctionGraph, node: Apply) -> Any:
-    """(a * x) / x -> a, (a / x) * x -> a"""
+    """(a * x) / x -> a, (a / x) * x -> a, whatever x is. Only Theano's programs get this unasked."""
     multiplies = node.op.scalar_op is mul.scalar_op
     for inner, x in _orders(node.inputs, multiplies):
         for a, other in _orders(_operands(inner, divide if multiplies else mul, node), not multiplies):

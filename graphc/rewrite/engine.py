@@ -7,7 +7,7 @@ from typing import Any
 from graphc.graph.basic import Apply, Constant, as_list
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.op import Op
-from graphc.graph.origin import inherit_origin
+from graphc.graph.origin import blame, extend_message, inherit_origin, is_conflict
 from graphc.graph.suspension import checks_suspended
 from graphc.graph.tensor import Tensor
 from graphc.loops.body import Body, GraphOp
@@ -196,9 +196,15 @@ class _Rewriter:
                 for old, new in pairs
                 if new is not None and new is not old and self.fgraph.clients[old]
             ]
-        except (ValueError, IndexError):
-            # Extents that rewriting has revealed conflict. The node stays, and raises if it ever runs.
-            return []
+        except Exception as error:
+            if is_conflict(error):
+                # Extents that rewriting has revealed conflict. The node stays, and raises if it ever runs.
+                return []
+            way_out = f"To compile without it, exclude {candidate.name!r} from the mode."
+            extend_message(
+                error, f"\nThe rewrite {candidate.name} failed. {way_out}{blame(node.op, node.origin)}"
+            )
+            raise
 
     def merge(self, node: Apply) -> bool:
         for operand in list(node.inputs):

@@ -16,6 +16,7 @@ from graphc.ops.matching import operands_of
 from graphc.ops.reduce import Reduction
 from graphc.ops.shape import DimShuffle, Shape, Shape_i, StaticShape
 from graphc.ops.softmax import LogSoftmax, Softmax, SoftmaxAndLog
+from graphc.ops.sparse_update import SparseUpdate
 
 #: One axis of a tensor, or with None the value of an integer scalar.
 Extent = tuple[Any, int | None]
@@ -80,7 +81,9 @@ def _equal_extents(x: Any, axis: int | None) -> list[Extent]:
         return [(inputs[0], op.new_order[axis])]
     if isinstance(op, Reduction):
         return [(inputs[0], [a for a in range(inputs[0].ndim) if a not in op.axes(inputs[0])][axis])]
-    keeps_shape = isinstance(op, IncSubtensor | StaticShape | Softmax | LogSoftmax | SoftmaxAndLog)
+    keeps_shape = isinstance(
+        op, IncSubtensor | SparseUpdate | StaticShape | Softmax | LogSoftmax | SoftmaxAndLog
+    )
     return [(inputs[0], axis)] if keeps_shape else []
 
 

@@ -3,13 +3,20 @@
 from typing import Any
 
 from graphc.graph.basic import Apply
+from graphc.graph.dtypes import float_dtypes
 from graphc.graph.fgraph import FunctionGraph
-from graphc.ops.create import uniform_value
-from graphc.ops.indexing import IncSubtensor, Subtensor
+from graphc.ops.convert import constant
+from graphc.ops.create import ARange, alloc, arange, uniform_value
+from graphc.ops.indexing import IncSubtensor, Subtensor, inc_subtensor
+from graphc.ops.join import join
 from graphc.ops.matching import axis_order, broadcasts, operands_of
 from graphc.ops.math import add, cast, divide, fill, mul, neg, sub
+from graphc.ops.nonzero import FlatNonzero
+from graphc.ops.selection import ARRAY, NEW_AXIS, WHOLE
+from graphc.ops.shape import DimShuffle, StaticShape, extents, flatten, reshape, size
+from graphc.ops.sparse_update import SparseUpdate
 from graphc.rewrite.engine import rule
-from graphc.rewrite.facts import is_read_once
+from graphc.rewrite.facts import constant_value, is_read_once
 
 #: How many factors may stand between a sum and its increments.
 _FACTORS = 4
@@ -52,9 +59,52 @@ def _as_sparse(fgraph: FunctionGraph, x: Any, longest: int) -> tuple[list[Any], 
     return (scalings[::-1], increments[::-1], x) if is_sparse else None
 
 
+def _on_zeros(x: Any) -> bool:
+    """Whether `x` is zeros, or increments of them, as a sum of the gradients of indexing is."""
+    while operands_of(x, IncSubtensor) and not x.owner.op.set_instead_of_inc:
+        x = x.owner.inputs[0]
+    return uniform_value(x) == 0
+
+
+def _may_repeat(increment: Apply) -> bool:
+    """Whether the key of an increment may name an element twice."""
+    arrays = [operand for operand in increment.inputs[2:] if operand.ndim]
+    if not all(array.ndim == 1 for array in arrays):
+        return True
+    # One vector of distinct indices keeps all elements apart, unless it is stretched to meet the others.
+    return bool(arrays) and not any(
+        _is_distinct(x) for x in arrays if len(arrays) == 1 or not x.broadcastable[0]
+    )
+
+
+def _is_distinct(indices: Any) -> bool:
+    while operands := operands_of(indices, StaticShape | DimShuffle):
+        indices = operands[0]
+    if bounds := operands_of(indices, ARange):
+        return constant_value(bounds[0]) == 0 and constant_value(bounds[2]) == 1
+    return bool(operands_of(indices, FlatNonzero))
+
+
+def _as_one(increments: list[Apply]) -> Apply | None:
+    """One increment that does the work of several, if they pick whole rows, and some by an index array."""
+    if len(increments) == 1:
+        return increments[0]
+    kinds = {node.op.pattern[0] for node in increments}
+    if ARRAY not in kinds or NEW_AXIS in kinds or any(set(n.op.pattern[1:]) - {WHOLE} for n in increments):
+        return None
+    zeros = increments[0].inputs[0]
+    rows, values, (length, *row_shape) = [], [], extents(zeros)
+    for node in increments:
+        _, y, *key = node.inputs
+        index = Subtensor(node.op.pattern[:1])(arange(length), *key)
+        rows.append(flatten(index))
+        values.append(reshape(alloc(y, *extents(index), *row_shape), [size(index), *row_shape]))
+    return inc_subtensor(zeros[join(0, *rows)], join(0, *values)).owner
+
+
 @rule(add, sub, stages=["specialize"])
 def sparse_increment(fgraph: FunctionGraph, node: Apply) -> Any:
-    """a + k * inc_subtensor(zeros[i], y) -> inc_subtensor(a[i], k * y), for chains of increments too"""
+    """a + k * inc_subtensor(zeros[i], y) -> inc_subtensor(a[i], k * y), with repeats summed first"""
     subtracts, (result,) = node.op.scalar_op is sub.scalar_op, node.outputs
     orders = [node.inputs] if subtracts else [node.inputs, node.inputs[::-1]]
     # A single increment goes first, so that a long sum grows by one link and is not rebuilt each time.
@@ -62,15 +112,30 @@ def sparse_increment(fgraph: FunctionGraph, node: Apply) -> Any:
         for a, term in orders:
             if term.dtype != result.dtype or result.dtype == "bool" or broadcasts(term, result):
                 continue
-            if found := _as_sparse(fgraph, term, longest):
-                scalings, increments, zeros = found
-                # Adding the zeros gives `a` their shape, or checks it. Other rules drop the addition.
-                total = a + zeros
-                for increment in increments:
-                    y = _scale(cast(increment.inputs[1], result.dtype), scalings)
-                    total = increment.op(total, -y if subtracts else y, *increment.inputs[2:])
-                return total
+            if not (found := _as_sparse(fgraph, term, longest)):
+                continue
+            scalings, increments, zeros = found
+            # Added one after the other, several small increments could each be lost beside `a`.
+            if (increment := _as_one(increments)) is None:
+                continue
+            y = _scale(cast(increment.inputs[1], result.dtype), scalings)
+            # Adding the zeros gives `a` their shape, or checks it. Other rules drop the addition.
+            total, y, key = a + zeros, -y if subtracts else y, increment.inputs[2:]
+            is_plain = not scalings and (not _may_repeat(increment) or _on_zeros(a))
+            if is_plain or result.dtype not in float_dtypes:
+                return increment.op(total, y, *key)
+            rest = _scale(constant(0, dtype=result.dtype), scalings)
+            return SparseUpdate(increment.op.pattern)(total, y, rest, *key)
     return None
+
+
+@rule(IncSubtensor, stages=["fusion"], tags=("fast_run", "fast_compile"))
+def sum_repeats_first(fgraph: FunctionGraph, node: Apply) -> Any:
+    """inc_subtensor(x[i], y) -> the same, with the float32 terms for one element summed in float64"""
+    x, y, *key = node.inputs
+    if node.op.set_instead_of_inc or x.dtype not in ("float16", "float32") or not _may_repeat(node):
+        return None
+    return SparseUpdate(node.op.pattern)(x, y, constant(0, dtype=x.dtype), *key)
 
 
 def _scale(y: Any, scalings: list[Any]) -> Any:

@@ -106,7 +106,10 @@ def index_vector(fgraph: FunctionGraph, node: Apply) -> Any:
     numbers = list(map(constant_value, operands))
     if any(number is None for number in numbers):
         return None
-    picked = scalars[numpy_key(pattern, list(map(int, numbers)))[0]]
+    (key,) = numpy_key(pattern, list(map(int, numbers)))
+    if key.step == 0 if isinstance(key, slice) else not -len(scalars) <= key < len(scalars):
+        return None
+    picked = scalars[key]
     return (
         _vector([cast(x, vector.dtype) for x in picked], vector.dtype)
         if isinstance(picked, list)

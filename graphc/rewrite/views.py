@@ -133,4 +133,5 @@ def untranspose_product(fgraph: FunctionGraph, node: Apply) -> Any:
     if axis_order(source.op) != (*range(lead), lead + 1, lead) or source.inputs[0].ndim != matrix.ndim:
         return None
     original = source.inputs[0]
-    return node.op(right, original) if matrix is left else node.op(original, left)
+    op = node.op if node.op.masking is None else type(node.op)(1 - node.op.masking)
+    return op(right, original) if matrix is left else op(original, left)

@@ -1,6 +1,7 @@
 import numpy as np
 
 import graphc.tensor as T
+from graphc.ops.sparse_update import SparseUpdate
 from tests.cases import Case, floats, integers
 
 
@@ -45,6 +46,15 @@ def index_arrays(length, limit):
     ]
 
 
+def sparse_keys(i, j):
+    return [i, (i, j), np.s_[::2, j], i[:, None] * j[:2] % 3, np.s_[1:, 0]]
+
+
+def sparse_updates(x, y, i, j):
+    nodes = [x[key].owner for key in sparse_keys(i, j)]
+    return [SparseUpdate(node.op.pattern)(x, y, T.zeros_like(y), *node.inputs[1:]) for node in nodes]
+
+
 CASES = [
     Case(
         "basic",
@@ -77,6 +87,14 @@ CASES = [
         "updates-of-elements",
         values=[floats(3, 4), floats(20), *index_arrays(20, 3)],
         **updates(lambda i, j: [(i, j)]),
+    ),
+    Case(
+        "sparse-updates",
+        sparse_updates,
+        [floats(3, 4), floats(), *index_arrays(5, 3)],
+        lambda x, y, i, j: [updated(x, key, y, np.add) for key in sparse_keys(i, j)],
+        also=[[floats(3, 4), floats(), *index_arrays(n, 3)] for n in (0, 2, 40)]
+        + [[floats(50, 37), floats(), *index_arrays(9, 3)]],
     ),
     Case(
         "updates-of-integers",

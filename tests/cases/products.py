@@ -1,6 +1,7 @@
 import numpy as np
 
 import graphc.tensor as T
+from graphc.ops.products import MaskedBatchedDot, MaskedDot
 from tests.cases import Case, floats, integers
 
 
@@ -40,7 +41,25 @@ def einsums(xp):
 
 EXTENTS = [(1, 1, 1), (0, 3, 2), (2, 0, 3), (3, 2, 0), (19, 37, 21)]
 
+
+def masked_dots(kind):
+    return lambda *operands: [y for side in (0, 1) for y in small_dots(kind(side))(*operands)]
+
+
 CASES = [
+    *[
+        Case(
+            name,
+            masked_dots(kind),
+            small_operands(3, 4, 5, batch=batch),
+            masked_dots(lambda side, product=product: product),
+            also=[small_operands(*extents, batch=batch) for extents in EXTENTS],
+        )
+        for name, kind, product, batch in [
+            ("masked-dot", MaskedDot, np.dot, ()),
+            ("masked-batched-dot", MaskedBatchedDot, dot_of_each, (2,)),
+        ]
+    ],
     *[
         Case(
             f"dot-{dtype}",

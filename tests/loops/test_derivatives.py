@@ -137,3 +137,16 @@ def test_rop_of_what_does_not_depend_on_the_variable():
         with pytest.raises(DisconnectedInputError):
             Rop(y, x, x)
     assert function([x], Rop(grad(x.sum(), x), x, x), "FAST_COMPILE")([3]).tolist() == [0]
+
+
+@pytest.mark.parametrize(("stop", "truncate"), [(9, 2), (3, 2), (9, 0), (9, 7)])
+def test_rop_of_a_truncated_loop_is_the_transpose_of_its_gradient(mode, rng, stop, truncate):
+    def step(row, h, count):
+        return [T.tanh(T.dot(h, w) + row), count + 1], until(count + 1 >= stop)
+
+    (stack, _), _ = scan(step, m, [w[0], 0], truncate_gradient=truncate)
+    values, tangents = ([rng.normal(size=shape) for shape in [(5, 2), (2, 2)]] for _ in range(2))
+    weights = rng.normal(size=(min(stop, 5), 2))
+    pushed = (graphc.Rop(stack, [m, w], tangents) * weights).sum()
+    pulled = sum((g * t).sum() for g, t in zip(graphc.Lop(stack, [m, w], weights), tangents))
+    np.testing.assert_allclose(*graphc.function([m, w], [pushed, pulled], mode)(*values), atol=1e-14)

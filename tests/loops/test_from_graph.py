@@ -2,6 +2,7 @@
 
 import pickle
 
+import numpy as np
 import pytest
 
 import graphc
@@ -73,3 +74,22 @@ def test_bad_graphs():
         OpFromGraph([shared(1.0)], [a])
     with pytest.raises(ValueError, match="takes 2 inputs"):
         OpFromGraph([a, b], [a * b])(a)
+
+
+@pytest.mark.parametrize("override", ["grad_overrides", "lop_overrides", "rop_overrides"])
+def test_one_override_serves_both_directions(override, mode):
+    def halve(low, high, target):
+        middle = (low + high) / 2
+        return T.switch(middle**3 < target, middle, low), T.switch(middle**3 < target, high, middle)
+
+    inner, x = T.dscalars("inner", "x")
+    (lows, _), _ = graphc.scan(halve, outputs_info=[0.0, 16.0], non_sequences=inner, n_steps=60)
+
+    def implicit(inputs, *others):
+        return [others[-1][0] / (3 * cube_root(*inputs) ** 2)]
+
+    cube_root = graphc.OpFromGraph([inner], [lows[-1]], **{override: implicit})
+    slopes = [graphc.grad(cube_root(x), x), graphc.Rop(cube_root(x), x, 1.0)]
+    curvatures = [d for slope in slopes for d in (graphc.grad(slope, x), graphc.Rop(slope, x, 1.0))]
+    found = graphc.function([x], slopes + curvatures, mode)(8)
+    np.testing.assert_allclose(found, [1 / 12] * 2 + [-1 / 144] * 4)

@@ -6,6 +6,7 @@ import pytest
 import graphc
 import graphc.tensor as T
 from graphc.compile import Mode
+from graphc.ops.sparse_update import SparseUpdate
 from graphc.rewrite.engine import RULES
 from graphc.tensor import nnet
 
@@ -72,17 +73,12 @@ EXAMPLES = {
         T.switch(0, x, b),
         T.switch(x > 0, v, v).sum() + T.switch(x > 0, y, y),
     ],
-    "lift_switch": [T.switch(x > 0, v, 0) * y, T.switch(x > 0, 0, s).T / y.T, -T.switch(s > 0, x, 0).sum(0)],
-    "join_switches": [T.switch(x > 0, T.switch(b, 0, y), 0), T.switch(x > 0, 0, T.switch(y > 0, y, 0))],
-    "add_switches": [
-        T.switch(x > 0, y, 0) - other
-        for other in (T.switch(x > 0, v, 0), T.switch(x > 0, 0, v), T.switch(y > 0, v, 0))
-    ],
+    "sum_repeats_first": [T.inc_subtensor(x.astype("float32")[[0, 0]], v).astype("float64")],
     "sparse_increment": [
         y + scattered([1, 1], v),
         scattered(0, v) + row,
         y - s * scattered([1, 0, 1], v) / 2,
-        y - T.inc_subtensor(scattered(0, v)[:, 1], s),
+        y - T.inc_subtensor(scattered(0, v)[[1, 1]], s),
     ],
     "whole_increment": [
         T.inc_subtensor(x[:], v),
@@ -132,7 +128,7 @@ SUBJECTS = [
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_rule_fires_unless_it_is_excluded(name):
-    mode = Mode("py", "fast_run").including("times_zero")
+    mode = Mode("py", "fast_run").including("theano")
     for example in EXAMPLES[name]:
         assert name in dict(compiled(example, mode).maker.rewrites), graphc.pp(example)
         assert name not in dict(compiled(example, mode.excluding(name)).maker.rewrites)
@@ -194,10 +190,7 @@ def test_a_sparse_update_touches_no_dense_tensor(fast):
     cost = (table[rows] ** 2).sum() + table[0].sum() + table[1:3].sum()
     f = graphc.function([rows, s], updates=[(table, table - s * graphc.grad(cost, table))], mode=fast)
     result = f.maker.fgraph.outputs[0]
-    for _ in range(3):
-        assert isinstance(result.owner.op, T.IncSubtensor)
-        result = result.owner.inputs[0]
-    assert result in f.maker.fgraph.inputs
+    assert isinstance(result.owner.op, SparseUpdate) and result.owner.inputs[0] in f.maker.fgraph.inputs
     f([4, 4, 0], 0.25)
     np.testing.assert_array_equal(table.get_value()[:, 0], [0.25, 0.75, 0.75, 1, 0])
 

@@ -56,7 +56,7 @@ def _pack_weights(loop: Loop) -> list[Call]:
         weights, offset = call.operands[1], call.offsets[1]
         if weights in changing or loop.counter in walk([offset]) or not in_body.isdisjoint(call.after):
             continue
-        columns, terms, *strides = map(loop.body.resolve, [*call.parameters[2:4], *call.parameters[8:]])
+        columns, terms, *strides = map(loop.body.resolve, [*call.parameters[2:4], *call.parameters[9:]])
         if (key := (weights, offset, columns, terms, *strides)) not in packings:
             room = Array([(columns + 15) // 16 * 16, terms + 8], weights.dtype)
             sizes = [columns, terms, *strides]

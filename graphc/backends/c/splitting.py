@@ -154,7 +154,7 @@ class _Rows:
     def _product(self, call: Call) -> Call:
         (left, weights), (result,) = call.operands, call.results
         batch, height, *rest = map(self.body.resolve, call.parameters)
-        offset, row_stride = call.offsets[0], rest[3]
+        offset, row_stride = call.offsets[0], rest[4]
         if height is not self.height or result not in self.own or result.ndim != 2:
             raise _Entangled
         if left not in self.own:

@@ -14,6 +14,7 @@ from graphc.ops.products import BatchedDot, Dot
 from graphc.ops.random.draw import Draw
 from graphc.ops.reduce import Reduction
 from graphc.ops.softmax import LogSoftmax, Softmax, SoftmaxAndLog
+from graphc.ops.sparse_update import SparseUpdate
 from graphc.ops.windows.conv import ConvolutionOp
 from graphc.ops.windows.pool import AveragePoolGrad, DownsampleFactorMaxGradGrad, MaxPoolGrad, Pool
 
@@ -123,7 +124,7 @@ class GpuSubtensor(GpuOp):
 class GpuIncSubtensor(GpuOp):
     """`set_subtensor` or `inc_subtensor`."""
 
-    stands_for = (IncSubtensor,)
+    stands_for = (IncSubtensor, SparseUpdate)
 
 
 class GpuRandom(GpuOp):

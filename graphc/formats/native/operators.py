@@ -79,6 +79,7 @@ from graphc.ops.random.draw import DISTRIBUTIONS, Draw
 from graphc.ops.sparse import arithmetic, kernels, parts, structure
 from graphc.ops.sparse import products as sparse_products
 from graphc.ops.sparse.full_gradient import FullGradient
+from graphc.ops.sparse_update import SparseUpdate
 from graphc.ops.windows import conv, deformable, fractional, neighbours, pool, sequences
 from graphc.ops.windows.geometry import BORDER_PADS, SAME_PADS, Sliding
 from graphc.ops.windows.pool_settings import MODES, Pooling
@@ -308,6 +309,12 @@ ROWS: dict[str, Row] = {
         key=_KEY.of("pattern"),
         overwrite=FLAG.of("set_instead_of_inc"),
     ),
+    "SparseUpdate": Row(
+        SparseUpdate,
+        "float tensor scalar index*",
+        lambda op, x, y, rest, *key: fit_key(op.pattern, key),
+        key=_KEY.of("pattern"),
+    ),
     "FlatNonzero": Row(nonzero.FlatNonzero, "tensor integer*", lambda op, x, *n: len(n) in (0, x.ndim)),
     # Reductions
     "Sum": _reduction(reduce.Sum, dtype=optional(DTYPE), accumulator=optional(DTYPE).of("acc_dtype")),
@@ -341,6 +348,8 @@ ROWS: dict[str, Row] = {
     # Linear algebra
     "Dot": Row(products.Dot, "tensor tensor"),
     "BatchedDot": Row(products.BatchedDot, "tensor tensor"),
+    "MaskedDot": Row(products.MaskedDot, "tensor tensor", masking=integer(0, 1)),
+    "MaskedBatchedDot": Row(products.MaskedBatchedDot, "tensor tensor", masking=integer(0, 1)),
     "Det": Row(determinants.Det, "tensor"),
     "SLogDet": Row(determinants.SLogDet, "tensor"),
     "Adjugate": Row(determinants.Adjugate, "tensor"),

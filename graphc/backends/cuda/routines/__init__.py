@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from graphc.backends.cuda.routines.convolution import conv, conv_filter_grad, conv_input_grad
-from graphc.backends.cuda.routines.products import matmul
+from graphc.backends.cuda.routines.products import masked_matmul
 from graphc.backends.cuda.routines.running import cumulative
 
 #: Each takes a queue, the dtype, the addresses of its arrays, and then its parameters.
 ROUTINES: dict[str, Callable[..., None]] = {
-    "matmul": matmul,
+    "matmul": masked_matmul,
     "cumulative": cumulative,
     "cumulative_integers": cumulative,
     **{

@@ -1,14 +1,32 @@
 """Matrix products of any strides, in the terms of cuBLAS."""
 
+import functools
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
-from graphc.backends.cuda.devices.base import Gemm, GpuError, Matrix, Queue
+from graphc.backends.cuda.devices.base import Gemm, GpuError, Matrix, Queue, Source
+from graphc.backends.cuda.kernels.launching import flat
 from graphc.backends.cuda.routines.generated import copy_strided, fill_zeros
+from graphc.backends.printer import c_type
 
 #: cuBLAS takes extents of 32 bits.
 LIMIT = 2**31
+
+
+def masked_matmul(queue: Queue, dtype: str, addresses: Sequence[int], *parameters: int) -> None:
+    """The runtime's "matmul". Before the strides it takes the number of the operand whose zeros mask."""
+    batch, m, n, k, masking, *strides = parameters
+    matmul(queue, dtype, addresses, batch, m, n, k, *strides)
+    if masking and (size := batch * m * n) * k:
+        queue.launch(addresses, _mending(dtype), *flat(size), size, m, n, k, masking, *strides)
+
+
+@functools.cache
+def _mending(dtype: str) -> Source:
+    text = Path(__file__).with_suffix(".cu").read_text()
+    return Source.named("mend_product", text.replace("ELEMENT", c_type(dtype)), 14)
 
 
 def matmul(

@@ -19,7 +19,7 @@ from graphc.ops.fourier import Fourier
 from graphc.ops.join import Join, MakeVector
 from graphc.ops.layers.moments import Moments
 from graphc.ops.nonzero import FlatNonzero
-from graphc.ops.products import BatchedDot, Dot
+from graphc.ops.products import BatchedDot, Dot, MaskedBatchedDot, MaskedDot
 from graphc.ops.random.draw import Draw
 from graphc.ops.reduce import Argmax, Argmin, Prod, Sum
 from graphc.ops.shape import Reshape
@@ -62,11 +62,22 @@ def _join(b: OnnxBuilder, op: Any, results: list[Array], *parts: Array) -> Any:
     return b.nodes("Concat", *values, axis=getattr(op, "axis", 0))
 
 
-@form(Dot, BatchedDot)
+@form(Dot, BatchedDot, MaskedDot, MaskedBatchedDot)
 def _product(b: OnnxBuilder, op: Any, results: list[Array], x: Array, y: Array) -> Any:
     if x.ndim < op.batch_ndim + 2 or y.ndim < op.batch_ndim + 2 or results[0].dtype == "bool":
         return None
-    return b.nodes("MatMul", _working(b, x, results[0]), _working(b, y, results[0]))
+    emit, operands = b.nodes, [_working(b, operand, results[0]) for operand in (x, y)]
+    plain = emit("MatMul", *operands)
+    if op.masking is None:
+        return plain
+    # Where the terms that count are all finite, the others are left out.
+    dtype, other = arithmetic_dtype(results[0].dtype), 1 - op.masking
+    zero, counted = emit.constant(0, dtype), list(operands)
+    is_wild = emit("IsNaN", emit("Sub", operands[other], operands[other]), dtype="bool")
+    counted[op.masking], counted[other] = emit("Abs", operands[op.masking]), emit.cast(is_wild, dtype)
+    operands[other] = emit("Where", is_wild, zero, operands[other], dtype=dtype)
+    is_spoilt = emit("Greater", emit("MatMul", *counted), zero, dtype="bool")
+    return emit("Where", is_spoilt, plain, emit("MatMul", *operands), dtype=dtype)
 
 
 @form(Sum)

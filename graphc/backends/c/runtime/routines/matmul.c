@@ -235,16 +235,52 @@ int multiply_matrices(product of) {
     return multiply_by_tiles(of.n == 1 && of.a.row_stride == 1 ? &flipped : &of);
 }
 
-/* arrays: a, b, c. parameters: batch, m, n, k, then the batch, row and column strides of a and of b. */
+/* The operand whose zeros mask their terms, so that 0 * NaN adds nothing. */
+enum masking { UNMASKED, MASKED_BY_A, MASKED_BY_B };
+
+/* Where column `j` of b starts. */
+static int64_t column_start(const product *of, int64_t j) {
+    if (!of->is_b_packed) return j * of->b.column_stride;
+    int64_t vector = j / LANES, first = smaller(vector * LANES, larger(of->n - LANES, 0));
+    return vector * LANES * of->b.column_stride + j - first;
+}
+
+static real masked_sum(const product *of, enum masking masking, int64_t item, int64_t i, int64_t j) {
+    const real *row = of->a.data + item * of->a.batch_stride + i * of->a.row_stride;
+    const real *column = of->b.data + item * of->b.batch_stride + column_start(of, j);
+    double total = 0;
+    for (int64_t term = 0; term < of->k; term++) {
+        real left = row[term * of->a.column_stride], right = column[term * of->b.row_stride];
+        total += (masking == MASKED_BY_A ? left : right) != 0 ? (double)left * right : 0;
+    }
+    return total;
+}
+
+/* An element of the unmasking operand that is not finite spoils a whole column or row of c. So one element
+ * of each tells whether its NaN elements must be summed again. */
+static int multiply_masked(product of, enum masking masking) {
+    int status = multiply_matrices(of);
+    if (status != GC_OK || masking == UNMASKED || of.m == 0 || of.n == 0) return status;
+    bool by_columns = masking == MASKED_BY_A;
+    int64_t lines = by_columns ? of.n : of.m, length = by_columns ? of.m : of.n;
+    int64_t across = by_columns ? 1 : of.n, along = by_columns ? of.n : 1;
+    for (int64_t item = 0; item < of.batch; item++)
+        for (int64_t line = 0; line < lines; line++) {
+            real *c = of.c + item * of.m * of.n + line * across;
+            if (__builtin_isfinite(c[0])) continue;
+            for (int64_t at = 0; at < length; at++)
+                if (__builtin_isnan(c[at * along]))
+                    c[at * along] = masked_sum(&of, masking, item, by_columns ? at : line, by_columns ? line : at);
+        }
+    return GC_OK;
+}
+
+/* arrays: a, b, c. parameters: batch, m, n, k, the masking, then the batch, row and column strides of a and
+ * of b. */
 int GC_TYPED(gc_matmul)(void *const *arrays, const int64_t *parameters) {
-    const int64_t *a = parameters + 4, *b = parameters + 7;
-    return multiply_matrices((product){parameters[0],
-                                       parameters[1],
-                                       parameters[2],
-                                       parameters[3],
-                                       {arrays[0], a[0], a[1], a[2]},
-                                       {arrays[1], b[0], b[1], b[2]},
-                                       arrays[2]});
+    const int64_t *p = parameters, *a = parameters + 5, *b = parameters + 8;
+    matrix left = {arrays[0], a[0], a[1], a[2]}, right = {arrays[1], b[0], b[1], b[2]};
+    return multiply_masked((product){p[0], p[1], p[2], p[3], left, right, arrays[2]}, p[4]);
 }
 
 /* arrays: b, and room for n rounded up to 16, times k + 8. parameters: n, k, the row and column strides. */
@@ -256,7 +292,8 @@ int GC_TYPED(gc_matmul_pack)(void *const *arrays, const int64_t *parameters) {
 
 /* The same as matmul, with a packed b. A row's bits then depend on neither the other rows nor their number. */
 int GC_TYPED(gc_matmul_packed)(void *const *arrays, const int64_t *parameters) {
-    const int64_t *a = parameters + 4, k = parameters[3];
+    const int64_t *a = parameters + 5, k = parameters[3];
     matrix left = {arrays[0], a[0], a[1], a[2]}, right = {arrays[1], 0, LANES, spread_stride(k * LANES) / LANES};
-    return multiply_matrices((product){1, parameters[1], parameters[2], k, left, right, arrays[2], true});
+    product of = {1, parameters[1], parameters[2], k, left, right, arrays[2], true};
+    return multiply_masked(of, parameters[4]);
 }
