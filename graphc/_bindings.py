@@ -1,6 +1,7 @@
 """Fills `graph.late`: the one place where low layers are given what they need from higher ones."""
 
 import importlib
+from types import ModuleType
 from typing import Any
 
 from graphc import sparse, tensor
@@ -14,7 +15,7 @@ from graphc.loops.folds import map_sparingly
 from graphc.loops.forward import loop_tangents
 from graphc.loops.reverse import loop_gradients
 from graphc.ops.create import known_value
-from graphc.ops.indexing import getitem
+from graphc.ops.indexing import getitem, is_shape
 from graphc.ops.infer_shape import infer_shape
 from graphc.ops.linalg.composed import vector_norm
 from graphc.ops.shape import dimshuffle, size, with_static_shape
@@ -26,6 +27,7 @@ _OTHERS = [
     function,
     getitem,
     infer_shape,
+    is_shape,
     known_value,
     size,
     transpose_gradient,
@@ -40,7 +42,16 @@ def _on_device(*arguments: Any) -> Any:
     return importlib.import_module("graphc.backends.cuda.arrays").shared_value(*arguments)
 
 
+def _numpy() -> ModuleType:
+    # On first use, so that importing graphc stays quick.
+    from graphc.numpy import dispatch  # noqa: PLC0415
+
+    return dispatch
+
+
 late.on_device = _on_device
+late.array_function = lambda *call: _numpy().array_function(*call)
+late.array_ufunc = lambda *call: _numpy().array_ufunc(*call)
 # The alias puts its own here.
 late.theano_function = function
 

@@ -12,14 +12,14 @@ import graphc
 
 LIST = Path(__file__).with_name("public_api.txt")
 #: Packages of which no module is public, and those whose own modules are all internal but for these.
-INTERNAL = {"autodiff", "backends", "cli", "formats", "graph", "loops", "ops", "rewrite"}
+INTERNAL = {"autodiff", "backends", "cli", "formats", "graph", "loops", "numpy", "ops", "rewrite"}
 FACADES = {"compat", "compile", "distributed", "ir", "testing"}
 ALSO = ["backends.cuda", "compile.builders", "compile.mode", "compile.ops", "compile.sharedvalue"]
 
 
 def public_modules():
     paths = [module.name.split(".")[1:] for module in pkgutil.walk_packages(graphc.__path__, "graphc.")]
-    paths = [p for p in paths if p[0] not in INTERNAL and p[0][0] != "_" and not (p[0] in FACADES and p[1:])]
+    paths = [p for p in paths if p[0] not in INTERNAL and p[-1][0] != "_" and not (p[0] in FACADES and p[1:])]
     names = ["graphc", *sorted(f"graphc.{name}" for name in [*map(".".join, paths), *ALSO])]
     return list(map(importlib.import_module, names))
 

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import copy
 import itertools
+import sys
 import types
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+from numpy.typing import DTypeLike
+
+from graphc.graph.conversions import as_object_array
 from graphc.graph.dialect import is_theano_code
 from graphc.graph.late import late
 from graphc.graph.origin import Origin, current_origin
@@ -126,6 +131,11 @@ class Variable(Linked):
     def get_parents(self) -> list[Apply]:
         """The owner, in a list, if there is one."""
         return as_list(self.owner)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        # SciPy's sparse matrices leave an operator to an operand that becomes an array of objects.
+        is_probe = sys._getframe(1).f_globals.get("__name__", "").startswith("scipy.sparse.")
+        return as_object_array(self, dtype, is_expected=is_probe)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_functions"} | {"serial": -1}

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphc.graph.basic import Generic, Variable
+from graphc.graph.conversions import require_plain
 from graphc.graph.late import late
 from graphc.graph.tensor import Tensor
 from graphc.graph.tensor_type import TensorType
@@ -158,6 +159,7 @@ def shared(
     elif isinstance(value, np.ndarray | np.generic | int | float | complex):
         array = np.asanyarray(value)
     else:
+        require_plain(value)
         return SharedVariable(name, Generic(), value, strict, allow_downcast)
     if broadcastable is None and shape is None:
         shape = (None,) * array.ndim

@@ -11,6 +11,7 @@ import numpy as np
 
 from graphc.config import config
 from graphc.graph.basic import Type, Variable
+from graphc.graph.conversions import plain_array
 from graphc.graph.dtypes import CLOSENESS, dtype_name, float_dtypes, holds, upcast
 from graphc.graph.late import late
 from graphc.graph.origin import current_origin
@@ -76,11 +77,9 @@ class TensorType(Type):
         """An array may widen but not narrow. A list or a number passes if the conversion is exact."""
         if isinstance(value, Variable):
             raise TypeError(f"Expected an array, not the symbolic variable {value}. Use givens for that.")
-        if isinstance(value, np.ma.MaskedArray):
-            raise TypeError("Masked arrays are not supported. Pass array.filled(value).")
         if strict and not (isinstance(value, np.ndarray) and value.dtype == self.dtype):
             raise TypeError(f"In strict mode the value must be an ndarray of dtype {self.dtype}.")
-        array = np.asarray(value)
+        array = plain_array(value)
         if array.dtype != self.dtype:
             array = self._convert(value, array, allow_downcast)
         if array.ndim != self.ndim:

@@ -37,6 +37,11 @@ def is_written_comparison(asker: FrameType) -> bool:
     return asker.f_code.co_code[asker.f_lasti] == opcode.opmap["COMPARE_OP"] and not is_own(asker)
 
 
+def is_search(asker: FrameType) -> bool:
+    """Whether the code in `asker` is graphc's own or is at an `in`, as `x in [array, y]` is."""
+    return asker.f_code.co_code[asker.f_lasti] == opcode.opmap["CONTAINS_OP"] or is_own(asker)
+
+
 def equals_value(x: Tensor, value: object, must_know: bool) -> bool:
     """`bool(x == value)` for a number or a sequence, as in `x.shape == (3, 4)`."""
     if is_theano_code():

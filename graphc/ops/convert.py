@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphc.graph.basic import Apply, Constant, Variable
+from graphc.graph.conversions import plain_array
 from graphc.graph.dtypes import discrete_dtypes, dtype_name, number_dtype
 from graphc.graph.late import late
 from graphc.graph.tensor import Tensor, TensorConstant
@@ -18,15 +19,15 @@ class AsTensorError(TypeError):
 
 def constant(x: Any, name: str | None = None, ndim: int | None = None, dtype: Any = None) -> TensorConstant:
     """A constant tensor. Without `dtype`, a Python number is weak: see the tutorial on dtypes."""
-    if isinstance(x, np.ma.MaskedArray):
-        raise AsTensorError("Masked arrays are not supported. Pass array.filled(value).")
     if isinstance(x, TensorConstant):
         x = x.data
     is_weak = dtype is None and isinstance(x, int | float) and not isinstance(x, bool | np.generic)
     dtype = number_dtype(x) if is_weak else dtype
     try:
         with np.errstate(over="ignore"):
-            data = np.asarray(x) if dtype is None else np.asarray(x).astype(dtype_name(dtype))
+            data = plain_array(x) if dtype is None else plain_array(x).astype(dtype_name(dtype))
+    except TypeError as error:
+        raise AsTensorError(str(error)) from None
     except ValueError as error:
         raise AsTensorError(f"Cannot convert {x!r} to a tensor: {error}") from None
     if data.dtype.kind not in "biufc":
@@ -51,7 +52,7 @@ def as_tensor_variable(x: Any, name: str | None = None, ndim: int | None = None)
             x = x.out
         elif isinstance(x, Variable):
             raise AsTensorError(f"{x} has the type {x.type}, and is no tensor.")
-        elif _holds_variables(x):
+        elif holds_variables(x):
             x = late.stack(list(x))
         else:
             return constant(x, name, ndim)
@@ -62,9 +63,10 @@ def as_tensor_variable(x: Any, name: str | None = None, ndim: int | None = None)
     return x.dimshuffle(["x"] * (ndim - x.ndim) + list(range(max(x.ndim - ndim, 0), x.ndim)))
 
 
-def _holds_variables(x: Any) -> bool:
+def holds_variables(x: Any) -> bool:
+    """Whether `x` is a list, a tuple or an array of objects with a variable at some depth."""
     if isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.dtype == object and x.ndim):
-        return any(isinstance(item, Variable) or _holds_variables(item) for item in x)
+        return any(isinstance(item, Variable) or holds_variables(item) for item in x)
     return False
 
 

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from graphc import ir
-from graphc.graph.dtypes import float_dtypes, upcast_to_float
+from graphc.graph.dialect import is_theano_code
+from graphc.graph.dtypes import float_dtypes, integer_dtypes, uint_dtypes, upcast_to_float
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
 from graphc.ops import math
 from graphc.ops.along import converted, key_along, with_axis
@@ -100,16 +102,25 @@ class Recurrence(_Running):
         return [total, total * self.delayed(output, 0)]
 
 
+def _widened(x: Tensor) -> Tensor:
+    """Short integers in 64 bits, as in NumPy, so that their running totals do not wrap."""
+    if x.dtype not in integer_dtypes or x.weak is not None:
+        return x
+    if x.dtype in ("int32", "uint32") and is_theano_code():
+        return x  # Its programs store such totals in int32 states and indices.
+    return math.cast(x, "uint64" if x.dtype in uint_dtypes else "int64")
+
+
 def cumsum(x: Any, axis: Any = None) -> Any:
-    """The running sum along `axis`, or of the flattened `x`. It keeps the dtype; bools give int64."""
+    """The running sum along `axis`, or of the flattened `x`. Integers and bools are added in 64 bits."""
     x, axis = with_axis(x, axis)
-    return CumOp(axis, "add")(x)
+    return CumOp(axis, "add")(_widened(x))
 
 
 def cumprod(x: Any, axis: Any = None) -> Any:
     """The running product along `axis`, or of the flattened `x`. Its derivatives are exact at zeros too."""
     x, axis = with_axis(x, axis)
-    return CumOp(axis, "mul")(x)
+    return CumOp(axis, "mul")(_widened(x))
 
 
 def diff(x: Any, n: int = 1, axis: Any = -1) -> Any:

@@ -3,8 +3,6 @@
 import functools
 from typing import Any
 
-import numpy as np
-
 from graphc.graph.dtypes import discrete_dtypes, dtype_name, float_dtypes, upcast
 from graphc.graph.tensor import Tensor
 from graphc.ops import math
@@ -22,7 +20,7 @@ def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype:
     if dtype is None:
         given = [x.dtype for x in (start, stop) if isinstance(x, Tensor) and x.dtype in float_dtypes]
         dtype = upcast(*given) if given else None
-    first, last = (math.cast(x if isinstance(x, Tensor) else np.asarray(x), "float64") for x in (start, stop))
+    first, last = math.cast(start, "float64"), math.cast(stop, "float64")
     num = math.cast(as_integer(num, "num"), "int64")
     steps = math.maximum(num - 1 if endpoint else num, 1)
     # alloc refuses a negative count, which arange takes for 0.

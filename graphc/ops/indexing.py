@@ -8,6 +8,7 @@ import numpy as np
 from graphc import ir
 from graphc.graph.basic import Apply
 from graphc.graph.dtypes import float_dtypes, integer_dtypes
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr, Patch
 from graphc.ops import math
 from graphc.ops.base import TensorOp, zero_gradient
@@ -170,6 +171,14 @@ def _as_index(entry: Any, may_be_mask: bool = False) -> Any:
     if variable.dtype not in integer_dtypes and not is_mask:
         raise TypeError(f"An index must be of an integer dtype, but {variable} is a {variable.type}.")
     return variable
+
+
+def is_shape(x: object) -> bool:
+    """Whether `x` is the shape of a tensor, or a slice of that: a tuple, to a user of NumPy."""
+    node = x.owner if isinstance(x, Tensor) and x.ndim == 1 else None
+    if node is not None and isinstance(node.op, Subtensor) and ARRAY not in node.op.pattern:
+        return is_shape(node.inputs[0])
+    return node is not None and node.op == shape
 
 
 def getitem(x: Any, key: Any) -> Any:

@@ -16,7 +16,7 @@ from graphc.ops.convert import as_extents, as_integer, as_tensor_variable, const
 from graphc.ops.create import arange, zeros
 from graphc.ops.indexing import set_subtensor
 from graphc.ops.math import add, switch
-from graphc.ops.shape import expand_dims, extent, shape, unbroadcast
+from graphc.ops.shape import expand_dims, extent, flatten, shape, unbroadcast
 
 
 def _replaced(items: Sequence[Any], position: int, item: Any) -> list[Any]:
@@ -150,10 +150,10 @@ def _keys(whole: Any, axis: Any, sizes: Sequence[Any]) -> Iterator[tuple[slice, 
 
 
 def concatenate(tensor_list: Sequence[Any], axis: Any = 0) -> Any:
-    """Concatenates a list of tensors along `axis`."""
+    """Concatenates a list of tensors along `axis`, or flattened if that is None."""
     if not isinstance(tensor_list, list | tuple):
         raise TypeError(f"concatenate takes a list or a tuple of tensors, not {tensor_list}.")
-    return join(axis, *tensor_list)
+    return join(0, *map(flatten, tensor_list)) if axis is None else join(axis, *tensor_list)
 
 
 def stack(*arguments: Any, tensors: Any = None, axis: int = 0) -> Any:

@@ -230,7 +230,8 @@ def _summed_axes(a: Any, b: Any, axes: Any, batch_ndim: int) -> tuple[list[int],
         return list(range(a.ndim - count, a.ndim)), list(range(batch_ndim, batch_ndim + count))
     if len(list(axes)) != 2:
         raise ValueError(f"axes must be a number, or a pair of axes or of lists of axes, not {axes}.")
-    of_a, of_b = ([normalize_axis(i, x.ndim) for i in np.atleast_1d(own)] for x, own in zip((a, b), axes))
+    listed = [own if np.iterable(own) else [own] for own in axes]
+    of_a, of_b = ([normalize_axis(i, x.ndim) for i in own] for x, own in zip((a, b), listed))
     if not len(set(of_a)) == len(of_a) == len(of_b) == len(set(of_b)):
         raise ValueError(f"The axes {axes} must be as many for both operands, and each be named once.")
     if any(axis < batch_ndim for axis in of_a + of_b):

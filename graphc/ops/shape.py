@@ -214,6 +214,8 @@ class Reshape(TensorOp):
 
 def reshape(x: Any, newshape: Any, ndim: int | None = None) -> Any:
     """`x` in a new shape, of which one extent may be -1. `ndim` is the length of a symbolic `newshape`."""
+    if ndim is not None and not isinstance(newshape, list | tuple) and np.ndim(newshape) == 0:
+        raise TypeError(f"reshape takes the shape as one argument. Write ({newshape}, {ndim}).")
     wanted = as_extents(newshape, ndim)
     return Reshape(len(wanted) if ndim is None else ndim)(x, wanted)
 

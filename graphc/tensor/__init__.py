@@ -82,7 +82,6 @@ from graphc.ops.math import (
     floor,
     ge,
     gt,
-    identity,
     int_div,
     inv,
     invert,
@@ -106,7 +105,6 @@ from graphc.ops.math import (
     or_,
     pow,
     rad2deg,
-    round,
     round_half_away_from_zero,
     round_half_to_even,
     second,
@@ -124,6 +122,7 @@ from graphc.ops.math import (
     trunc,
     xor,
 )
+from graphc.ops.math import identity as tensor_copy
 from graphc.ops.nonzero import flatnonzero, nonzero, nonzero_values, where
 from graphc.ops.products import BatchedDot, Dot, batched_dot, batched_tensordot, dot, matmul, outer, tensordot
 from graphc.ops.rearrange import flip, pad, roll, tile
@@ -143,7 +142,6 @@ from graphc.ops.reduce import (
     min,
     prod,
     ptp,
-    std,
     sum,
 )
 from graphc.ops.shape import (
@@ -204,6 +202,7 @@ from graphc.tensor import (
     slinalg,
     xlogx,
 )
+from graphc.tensor._namesakes import identity, round, std
 from graphc.tensor.elemwise import CAReduce, Elemwise
 from graphc.tensor.extra_ops import (
     bartlett,
@@ -227,7 +226,7 @@ from graphc.tensor.type import TensorType
 from graphc.tensor.var import AsTensorError, TensorConstant, TensorVariable, var
 from graphc.testing.gradients import verify_grad
 
-Tensor, tensor_copy = TensorType, identity
+Tensor = TensorType
 power, square, floor_div = pow, sqr, int_div
 bitwise_and, bitwise_or, bitwise_xor, bitwise_not = and_, or_, xor, invert
 

@@ -2,6 +2,6 @@
 
 from graphc.graph.tensor import TensorConstant, TensorVariable
 from graphc.ops.convert import AsTensorError
-from graphc.ops.reduce import var
+from graphc.tensor._namesakes import var
 
 __all__ = ["AsTensorError", "TensorConstant", "TensorVariable", "var"]

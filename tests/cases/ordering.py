@@ -100,13 +100,13 @@ CASES = [
         [integers(9) > 0, integers(9, low=1, high=99, dtype="int8"), floats(9, dtype="float32")],
         lambda b, i, f: [
             b.cumsum(),
-            i.cumsum(0, "i1"),
-            i.cumprod(0, "i1"),
+            i.cumsum(),
+            i.cumprod(),
             f.cumsum(),
             np.diff(b),
             np.diff(f, 2),
         ],
-        dtype=["int64", "int8", "int8", "float32", "bool", "float32"],
+        dtype=["int64", "int64", "int64", "float32", "bool", "float32"],
         order=1,
     ),
     Case(

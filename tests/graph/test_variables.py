@@ -109,7 +109,7 @@ def test_values_of_small_expressions(mode):
         np.array([2, 0, 4]) * d: [1, 0, 10],
         np.sqrt(s * 8): 4,
         np.exp(d * 0): [1, 1, 1],
-        np.prod([m.shape[0], 2]): 4,
+        np.prod(np.stack([m.shape[0], 2])): 4,
         d.clip(a_min=1, a_max=2): [1, 1.5, 2],
     }
     compiled = graphc.function([i, f, d, s, m, t], list(expected), mode)

@@ -1,0 +1,66 @@
+"""Conversions to NumPy's arrays that would lose a meaning: that of a variable, a mask or a unit."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+_MAX_DEPTH = 64
+
+
+def has_no_value(variable: object, wanted: str) -> TypeError:
+    """The error for code that asks for a variable as `wanted`, such as "a number"."""
+    return TypeError(
+        f"{variable} is symbolic, so it cannot become {wanted}. Use a function that takes variables, such "
+        "as np.dot(a, x), np.exp(x), np.stack([x, y]) or tensor.constant(a)[x]. For a value, call a compiled "
+        "function, eval() or get_value()."
+    )
+
+
+def as_object_array(variable: object, dtype: DTypeLike | None, is_expected: bool) -> np.ndarray:
+    """The array whose one element is `variable`, for a caller that asks for objects or `is_expected` to."""
+    if not (is_expected if dtype is None else np.dtype(dtype) == object):
+        raise has_no_value(variable, "a NumPy array")
+    holder = np.empty((), object)
+    holder[()] = variable
+    return holder
+
+
+@functools.cache
+def _is_nested(kind: type) -> bool:
+    """Whether values of this class hold further values. Raises for an array that is more than its numbers."""
+    if issubclass(kind, np.ma.MaskedArray):
+        raise TypeError("Masked arrays are not supported. Pass array.filled(value).")
+    if issubclass(kind, np.ndarray) and kind.__array_ufunc__ is not np.ndarray.__array_ufunc__:
+        raise TypeError(
+            f"A {kind.__name__} has its own arithmetic, such as that of units, which would be lost. "
+            "To use its plain numbers, pass np.asarray(value)."
+        )
+    return issubclass(kind, Sequence) and not issubclass(kind, str | bytes | range | memoryview)
+
+
+def require_plain(value: object) -> None:
+    """Raises TypeError if `value` is, or holds at any depth, an array with a mask or a unit."""
+    level: list[Any] = [value]
+    # Level by level, so that no Python code runs for each number.
+    for _ in range(_MAX_DEPTH):
+        kinds = set(map(type, level))
+        if not (nested := set(filter(_is_nested, kinds))):
+            return
+        holders = level if nested == kinds else [item for item in level if type(item) in nested]
+        level = list(itertools.chain.from_iterable(holders))
+
+
+def plain_array(value: object) -> np.ndarray:
+    """`np.asarray(value)`, unless that would drop a mask or a unit."""
+    if type(value) is np.ndarray:
+        return value
+    require_plain(value)
+    # An object's own `__array__` may give a masked array too.
+    array = np.asanyarray(value)
+    if type(array) is not np.ndarray:
+        require_plain(array)
+    return np.asarray(array)

@@ -1,0 +1,86 @@
+"""Answers NumPy's `__array_function__` and `__array_ufunc__` from the tables, or says why it cannot."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from graphc.graph.origin import extend_message
+from graphc.numpy import (  # noqa: F401
+    calculus,
+    creation,
+    elementwise,
+    joining,
+    linalg,
+    picking,
+    polynomials,
+    products,
+    reductions,
+    shapes,
+    sorting,
+    special,
+    statistics,
+    ufunc_methods,
+    ufuncs,
+)
+from graphc.numpy.table import FUNCTIONS
+
+_ANY_WAY_OUT = (
+    "Compose it from other functions, wrap it in an Op with graphc.as_op, or call it on the values that "
+    "a compiled function returns."
+)
+#: For each better way out, the functions and the methods of ufuncs that it serves.
+_WAYS_OUT = {
+    "A variable cannot be changed. set_subtensor and inc_subtensor give a changed copy.": (
+        "at copyto place put put_along_axis putmask"
+    ),
+    "A variable cannot be changed. tensor.fill_diagonal gives a changed copy.": "fill_diagonal",
+    "Use np.sort, np.argsort or tensor.topk.": "partition argpartition",
+    "Loop with graphc.map, or use the function's own `axis`.": "apply_along_axis apply_over_axes",
+    "Add into the segments with inc_subtensor.": "reduceat",
+    "Use np.convolve.": "polymul",
+    "There are no complex dtypes. For a symmetric matrix, use np.linalg.eigh.": "eig eigvals",
+    "There are no complex dtypes. Use tensor.fft.rfft and irfft, which work on pairs of reals.": (
+        "fft fft2 fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2 rfftn"
+    ),
+    "Save a value, such as that of get_value(), or a whole graph with graphc.save.": (
+        "save savetxt savez savez_compressed"
+    ),
+}
+
+
+def _lacking(title: str, name: str) -> TypeError:
+    way_out = next((text for text, names in _WAYS_OUT.items() if name in names.split()), _ANY_WAY_OUT)
+    return TypeError(f"{title} does not work on symbolic variables. {way_out}")
+
+
+@contextlib.contextmanager
+def _naming(title: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        extend_message(error, f"\nIn {title} of a symbolic variable.")
+        raise
+
+
+def array_function(
+    function: Callable[..., object], arguments: Sequence[object], options: Mapping[str, object]
+) -> object:
+    """The result of one of NumPy's functions, for arguments among which is a variable."""
+    title = f"{function.__module__}.{function.__name__}"
+    if title not in FUNCTIONS:
+        raise _lacking(title, function.__name__)
+    with _naming(title):
+        return FUNCTIONS[title](*arguments, **options)
+
+
+def array_ufunc(
+    ufunc: np.ufunc, method: str, inputs: Sequence[object], options: Mapping[str, object]
+) -> object:
+    """The result of a ufunc or of its method, such as "reduce", for inputs among which is a variable."""
+    title = f"the ufunc {ufunc.__name__}" + ("" if method == "__call__" else f".{method}")
+    formula = ufuncs.FORMULAS.get(ufunc) or special.formula_of(ufunc)
+    if formula is None or method not in ufunc_methods.METHODS:
+        raise _lacking(f"T{title[1:]}", method)
+    with _naming(title):
+        return ufunc_methods.METHODS[method](ufunc, formula, *inputs, **options)
