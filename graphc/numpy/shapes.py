@@ -115,8 +115,11 @@ def at_least(x: Tensor, ndim: int) -> Tensor:
 
 
 @in_numpy
-def atleast_1d(*arys: Operand) -> Tensor | tuple[Tensor, ...]:
+def atleast_1d(*arys: Operand) -> Tensor | tuple[Tensor, ...] | np.ndarray:
     """Each argument with at least one axis."""
+    if len(arys) == 1 and is_theano_code():
+        # Theano's programs, such as PyMC3, get a list of one variable this way.
+        return np.array(arys, object)
     return _each_or_only([at_least(x, 1) for x in arys])
 
 
