@@ -2,6 +2,7 @@
 
 import argparse
 import concurrent.futures
+import functools
 import os
 import subprocess
 import sys
@@ -12,8 +13,11 @@ import graphc
 from graphc.backends.c.cores import core_count
 from tests.fuzz.checks import check, shrink
 from tests.fuzz.programs import Program
+from tests.fuzz.wide import WideProgram, check_wide
 
 BATCH = 100
+#: For each kind of program: its class, and its check.
+KINDS = {"general": (Program, check), "wide": (WideProgram, check_wide)}
 #: For each sanitizer: its library, and the compiler's flags.
 SANITIZERS = {
     "address": ("libasan.so", "-fsanitize=address,undefined -fno-sanitize-recover=all -O1"),
@@ -21,7 +25,7 @@ SANITIZERS = {
 }
 
 
-def error_of(seed, left_out, emulate):
+def error_of(check, seed, left_out, emulate):
     try:
         check(seed, left_out, emulate)
     except Exception as error:
@@ -29,19 +33,24 @@ def error_of(seed, left_out, emulate):
     return None
 
 
-def work(seeds, emulate):
+def fails_alike(error, check, seed, emulate, left_out):
+    return type(error_of(check, seed, left_out, emulate)) is type(error)
+
+
+def work(seeds, kind, emulate):
     """Names each seed before it starts, so that the parent knows which one has ended the process."""
     warnings.simplefilter("ignore")
+    build, check = KINDS[kind]
     for seed in seeds:
         print(f"start {seed}", flush=True)
-        if (error := error_of(seed, frozenset(), emulate)) is not None:
-            left_out = shrink(seed, lambda fewer: type(error_of(seed, fewer, emulate)) is type(error))  # noqa: B023
-            program = Program(seed, left_out)
+        if (error := error_of(check, seed, frozenset(), emulate)) is not None:
+            left_out = shrink(build(seed), functools.partial(fails_alike, error, check, seed, emulate))
+            program = build(seed, left_out)
             print(f"FAILED {seed}, also without the turns {set(left_out)}")
             print(
-                "".join(traceback.format_exception(error_of(seed, left_out, emulate) or error, limit=-3))[
-                    -1500:
-                ]
+                "".join(
+                    traceback.format_exception(error_of(check, seed, left_out, emulate) or error, limit=-3)
+                )[-1500:]
             )
             graphc.printing.debugprint([*program.outputs, *program.updates.values()], print_type=True)
 
@@ -59,12 +68,12 @@ def sanitized_environment(name):
     }
 
 
-def run_batch(seeds, sanitizer):
+def run_batch(seeds, sanitizer, kind="general"):
     """Runs seeds in other processes, and gives the report of each failure."""
     reports, environment = [], os.environ | (sanitized_environment(sanitizer) if sanitizer else {})
     while seeds:
         command = [sys.executable, "-m", "tests.fuzz", f"{seeds.start}:{seeds.stop}:{seeds.step}", "--worker"]
-        command += ["--sanitize", sanitizer] if sanitizer else []
+        command += ["--kind", kind, *(["--sanitize", sanitizer] if sanitizer else [])]
         done = subprocess.run(command, env=environment, capture_output=True, text=True, errors="replace")
         parts = [part.partition("\n") for part in f"\n{done.stdout}".split("\nstart ")[1:]]
         reports += [report for _, _, report in parts if report.startswith("FAILED")]
@@ -84,17 +93,18 @@ def main():
     parser.add_argument(
         "--sanitize", choices=SANITIZERS, help="address includes undefined behaviour. Needs gcc"
     )
+    parser.add_argument("--kind", choices=KINDS, default="general")
     parser.add_argument("--jobs", type=int, default=core_count())
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.worker:
         # The emulator switches stacks and catches faults itself, which a sanitizer does not follow.
-        return work(options.seeds, emulate=not options.sanitize)
+        return work(options.seeds, options.kind, emulate=not options.sanitize)
     batches = [options.seeds[start : start + BATCH] for start in range(0, len(options.seeds), BATCH)]
     count = failures = 0
     with concurrent.futures.ThreadPoolExecutor(options.jobs) as pool:
         for batch, reports in zip(
-            batches, pool.map(lambda seeds: run_batch(seeds, options.sanitize), batches)
+            batches, pool.map(lambda seeds: run_batch(seeds, options.sanitize, options.kind), batches)
         ):
             count, failures = count + len(batch), failures + len(reports)
             print(*reports, f"{count} programs, {failures} failed", sep="\n", flush=True)

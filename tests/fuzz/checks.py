@@ -158,12 +158,12 @@ def check(seed, left_out=frozenset(), emulate=True):
     return compared
 
 
-def shrink(seed, fails):
+def shrink(program, fails):
     """The turns without which the program still `fails(left_out)`, as many as can be found one by one."""
     left_out, before = frozenset(), None
     while left_out != before:
         before = left_out
-        for turn in reversed(Program(seed).turns):
+        for turn in reversed(program.turns):
             if turn not in left_out and fails(left_out | {turn}):
                 left_out |= {turn}
     return left_out

@@ -57,6 +57,8 @@ class Program:
     Each fourth program is smooth and in float64, so that finite differences can judge its gradient.
     """
 
+    STEPS = STEPS
+
     def __init__(self, seed, left_out=frozenset()):
         self.seed, self.rng, self.is_smooth = seed, np.random.default_rng(seed), seed % 4 == 1
         with graphc.change_flags(floatX="float32" if seed % 2 == 0 else "float64"):
@@ -130,7 +132,7 @@ class Program:
         """Adds one variable. A step that does not suit its operand is drawn again."""
         for _ in range(50):
             step, needs_exact, keeps_exact, _ = self.pick(
-                [s for s in STEPS if s.is_smooth or not self.is_smooth]
+                [s for s in self.STEPS if s.is_smooth or not self.is_smooth]
             )
             self.operands = [self.pick(self.values[-2:] if self.chance(0.7) else self.values)]
             if needs_exact and not self.operands[0].is_exact:

@@ -9,6 +9,7 @@ from graphc.graph.traversal import toposort
 from tests.fuzz.__main__ import run_batch
 from tests.fuzz.checks import check, shrink
 from tests.fuzz.programs import Program
+from tests.fuzz.wide import check_wide
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -16,12 +17,17 @@ def test_a_random_program_gives_numpys_results_shapes_and_derivatives(seed):
     assert check(seed) > 0
 
 
+@pytest.mark.parametrize("seed", range(32))
+def test_a_random_program_on_hard_data_is_right_in_each_element(seed):
+    assert check_wide(seed) > 0
+
+
 def test_a_failure_shrinks_to_the_steps_that_it_needs():
     def has_dot(seed, left_out):
         return any(isinstance(node.op, T.Dot) for node in toposort(Program(seed, left_out).outputs))
 
     seed = next(seed for seed in range(999) if len(Program(seed).turns) > 8 and has_dot(seed, frozenset()))
-    left_out = shrink(seed, lambda fewer: has_dot(seed, fewer))
+    left_out = shrink(Program(seed), lambda fewer: has_dot(seed, fewer))
     assert has_dot(seed, left_out) and len(left_out) > 3
 
 
