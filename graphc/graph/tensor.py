@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -271,8 +272,14 @@ class Tensor(Variable):
         raise TypeError(f"Whether {self} holds {item} is not known before the call. Write (x == item).any().")
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
-        # Theano's programs compute with arrays of scalar variables, as in np.sum([cost, penalty]).
-        return as_object_array(self, dtype, is_expected=self.ndim == 0 and is_theano_code())
+        if not is_theano_code():
+            return as_object_array(self, dtype, is_expected=False)
+        # Theano's programs take np.ones_like(x) for a number, which is what it was to them.
+        if None in self.type.shape:
+            with contextlib.suppress(late.NotScalarConstantError):
+                return np.asarray(self.get_scalar_constant_value(), dtype)
+        # And they compute with arrays of scalar variables, as in np.sum([cost, penalty]).
+        return as_object_array(self, dtype, is_expected=self.ndim == 0)
 
     def __array_function__(
         self,

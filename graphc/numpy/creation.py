@@ -9,7 +9,7 @@ import functools
 import numpy as np
 from numpy.typing import DTypeLike
 
-from graphc.graph.tensor import Tensor
+from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.numpy.shapes import moveaxis
 from graphc.numpy.table import (
     ArrayLike,
@@ -29,6 +29,7 @@ from graphc.ops import create, diagonals, grids, math
 from graphc.ops.along import lying_along
 from graphc.ops.broadcast import broadcast_to
 from graphc.ops.checks import checked
+from graphc.ops.convert import constant
 from graphc.ops.elemwise import pad_rank
 from graphc.ops.shape import expand_dims, extent, extents, flatten, shape_padright
 
@@ -107,7 +108,9 @@ def full_like(
     device: Unsupported = None,
 ) -> Tensor:
     """`fill_value` everywhere, by default in the shape and the dtype of `a`."""
-    value = math.cast(fill_value, a.dtype if dtype is None else dtype)
+    # A constant stays one, so that the result is known to be uniform.
+    convert = constant if isinstance(fill_value, TensorConstant) else math.cast
+    value = convert(fill_value, dtype=a.dtype if dtype is None else dtype)
     if shape is None and value.ndim == 0:
         return math.fill(a, value)
     return broadcast_to(value, extents(a) if shape is None else shape)
