@@ -15,8 +15,8 @@ def has_no_value(variable: object, wanted: str) -> TypeError:
     """The error for code that asks for a variable as `wanted`, such as "a number"."""
     return TypeError(
         f"{variable} is symbolic, so it cannot become {wanted}. Use a function that takes variables, such "
-        "as np.dot(a, x), np.exp(x), np.stack([x, y]) or tensor.constant(a)[x]. For a value, call a compiled "
-        "function, eval() or get_value()."
+        "as np.dot(a, x), np.exp(x), np.stack([x, y]), tensor.zeros(x.shape) or tensor.constant(a)[x]. "
+        "For a value, call a compiled function, eval() or get_value()."
     )
 
 
@@ -42,11 +42,21 @@ def _is_nested(kind: type) -> bool:
     return issubclass(kind, Sequence) and not issubclass(kind, str | bytes | range | memoryview)
 
 
+def _are_python_numbers(items: Sequence[Any]) -> bool:
+    """A quick test, several times as fast as reading each item's class: anything else spoils their sum."""
+    try:
+        return type(items[0]) in (int, float) and type(sum(items)) in (int, float)
+    except (ArithmeticError, IndexError, TypeError, ValueError):
+        return False
+
+
 def require_plain(value: object) -> None:
     """Raises TypeError if `value` is, or holds at any depth, an array with a mask or a unit."""
-    level: list[Any] = [value]
+    level: Sequence[Any] = value if type(value) is list else [value]
     # Level by level, so that no Python code runs for each number.
     for _ in range(_MAX_DEPTH):
+        if _are_python_numbers(level):
+            return
         kinds = set(map(type, level))
         if not (nested := set(filter(_is_nested, kinds))):
             return

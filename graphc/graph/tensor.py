@@ -264,7 +264,7 @@ class Tensor(Variable):
     def __float__(self) -> float:
         raise has_no_value(self, "a Python number")
 
-    __int__ = __float__
+    __int__ = __index__ = __float__
 
     def __contains__(self, item: object) -> bool:
         if item is None:
