@@ -10,6 +10,7 @@ import numpy as np
 from graphc import ir
 from graphc.graph.basic import Apply
 from graphc.graph.origin import as_conflict
+from graphc.graph.dialect import is_theano_code
 from graphc.graph.tensor_type import TensorType
 from graphc.ir import Array, Builder, Expr
 from graphc.ops.base import TensorOp
@@ -214,7 +215,8 @@ class Reshape(TensorOp):
 
 def reshape(x: Any, newshape: Any, ndim: int | None = None) -> Any:
     """`x` in a new shape, of which one extent may be -1. `ndim` is the length of a symbolic `newshape`."""
-    if ndim is not None and not isinstance(newshape, list | tuple) and np.ndim(newshape) == 0:
+    is_scalar = not isinstance(newshape, list | tuple) and np.ndim(newshape) == 0
+    if is_scalar and ndim is not None and not is_theano_code():
         raise TypeError(f"reshape takes the shape as one argument. Write ({newshape}, {ndim}).")
     wanted = as_extents(newshape, ndim)
     return Reshape(len(wanted) if ndim is None else ndim)(x, wanted)
