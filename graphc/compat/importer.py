@@ -10,6 +10,7 @@ from typing import Any
 
 from graphc.compat import flags, modes
 from graphc.compat.modules import MODULES
+from graphc.compat.ordered import ORDERED
 from graphc.compat.pickles import lookup
 from graphc.graph.late import late
 
@@ -21,7 +22,7 @@ def _names_of(path: str) -> Iterator[tuple[str, Any]]:
         for name in chosen.split(",") if chosen else module.__all__:
             # A submodule is reached under its alias instead.
             if not isinstance(value := getattr(module, name), types.ModuleType):
-                yield name, value
+                yield name, ORDERED.get(name, value)
 
 
 def _children(path: str) -> list[str]:

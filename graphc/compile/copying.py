@@ -29,7 +29,7 @@ class Copyable:
     def _recipe(self: Any, swap: Mapping[Any, Any]) -> dict[str, Any]:
         """Arguments of `function` that give this function, with the present defaults of its inputs."""
         graph, count = self.maker._graph, len(self.maker.outputs)
-        memo = {given.variable: given.variable for given in self.maker.inputs} | dict(swap)
+        memo = {given.variable: given.variable for given in self.maker.arguments} | dict(swap)
         results = rebuild(graph.results, memo)
         outputs, next_defaults = results[:count], iter(results[count:])
         inputs = [
@@ -38,7 +38,7 @@ class Copyable:
                 value=self._defaults.get(i),
                 update=None if given.update is None else next(next_defaults),
             )
-            for i, given in enumerate(self.maker.inputs)
+            for i, given in enumerate(self.maker.arguments)
         ]
         return {
             "inputs": inputs,

@@ -12,8 +12,8 @@ from typing import Any
 from graphc.backends.profile import Profile
 from graphc.backends.python import NumPyFunction
 from graphc.backends.request import Request
-from graphc.compile.copying import Copyable
-from graphc.compile.interface import In, Out, close_graph
+from graphc.compile.copying import ClosedGraph, Copyable
+from graphc.compile.interface import In, Out, SharedIn, close_graph
 from graphc.compile.mode import Mode, get_mode
 from graphc.config import config
 from graphc.graph.basic import Apply, as_list
@@ -26,10 +26,22 @@ from graphc.rewrite.engine import RULES
 
 
 class FunctionMaker:
-    """What a function was made from: its `inputs`, `outputs` and `mode`, and the rewritten `fgraph`."""
+    """What a function was made from: its `arguments`, `outputs` and `mode`, and the rewritten `fgraph`.
 
-    def __init__(self, inputs: list[In], outputs: list[Out], mode: Mode, graph: FunctionGraph) -> None:
-        self.inputs, self.outputs, self.mode = inputs, outputs, mode
+    As in Theano, `inputs` and `expanded_inputs` list the arguments and then the shared variables.
+    """
+
+    def __init__(
+        self,
+        arguments: list[In],
+        shared: list[SharedVariable],
+        outputs: list[Out],
+        mode: Mode,
+        graph: ClosedGraph,
+    ) -> None:
+        self.arguments, self.outputs, self.mode = arguments, outputs, mode
+        implicit = [SharedIn(x, x.name, x.container, graph.updates.get(x)) for x in shared]
+        self.inputs = self.expanded_inputs = [*arguments, *implicit]
         self._graph = graph
 
     @functools.cached_property
@@ -46,7 +58,7 @@ class FunctionMaker:
 
     def convert(self, position: int, value: Any) -> Any:
         """Argument `position` in its type's own form."""
-        given = self.inputs[position]
+        given = self.arguments[position]
         try:
             return given.variable.type.filter(value, strict=given.strict, allow_downcast=given.allow_downcast)
         except Exception as error:
@@ -98,9 +110,9 @@ class Function(Copyable):
         self._keys = list(form) if isinstance(form, Mapping) else None
         self._single = form is not None and not isinstance(form, list | tuple | Mapping)
         self._defaults = {
-            i: maker.convert(i, x.value) for i, x in enumerate(maker.inputs) if x.value is not None
+            i: maker.convert(i, x.value) for i, x in enumerate(maker.arguments) if x.value is not None
         }
-        self._stateful = [position for position, given in enumerate(maker.inputs) if given.update is not None]
+        self._stateful = [position for position, given in enumerate(maker.arguments) if given.update is not None]
         # One order for all functions, so that no two wait for each other.
         self._locks = sorted({shared[position].container.lock for position in updated}, key=id)
         self._linked = maker.link(shared, updated, self._single and not self._stateful, profile)
@@ -108,12 +120,12 @@ class Function(Copyable):
             self._linked.run if profile is None else functools.partial(_timed, self._linked.run, profile)
         )
         is_plain = not (self._locks or self._stateful or self._keys is not None)
-        self._plain_count = len(maker.inputs) if is_plain else -1
+        self._plain_count = len(maker.arguments) if is_plain else -1
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         if len(arguments) == self._plain_count and not keywords:
             return self._run(*arguments)
-        if keywords or len(arguments) != len(self.maker.inputs):
+        if keywords or len(arguments) != len(self.maker.arguments):
             arguments = self._bind(arguments, keywords)
         held = 0
         try:
@@ -131,7 +143,7 @@ class Function(Copyable):
         return results if self._keys is None else dict(zip(self._keys, results))
 
     def _bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[Any, ...]:
-        inputs = self.maker.inputs
+        inputs = self.maker.arguments
         if len(arguments) > len(inputs):
             raise TypeError(f"Too many arguments: {self} takes {len(inputs)}, but got {len(arguments)}.")
         values = dict(enumerate(arguments))
@@ -146,9 +158,9 @@ class Function(Copyable):
         return tuple(values[position] for position in range(len(inputs)))
 
     def _position(self, key: Any) -> int:
-        found = [i for i, given in enumerate(self.maker.inputs) if key in (i, given.name, given.variable)]
+        found = [i for i, given in enumerate(self.maker.arguments) if key in (i, given.name, given.variable)]
         if len(found) != 1:
-            names = [given.name for given in self.maker.inputs]
+            names = [given.name for given in self.maker.arguments]
             raise TypeError(f"{self} has {len(found)} inputs named {key!r}. The names are {names}.")
         return found[0]
 
@@ -237,7 +249,7 @@ def function(
         declared, results, updates, givens, no_default_updates, rebuild_strict, unused
     )
     maker = FunctionMaker(
-        declared, [y if isinstance(y, Out) else Out(y) for y in results], get_mode(mode), graph
+        declared, shared, [y if isinstance(y, Out) else Out(y) for y in results], get_mode(mode), graph
     )
     report = Profile(profile if isinstance(profile, str) else name) if profile else None
     if report is not None:

@@ -3,16 +3,16 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphc.compile.copying import ClosedGraph
 from graphc.graph.basic import Constant, Variable
-from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.origin import current_origin
-from graphc.graph.shared import SharedVariable
+from graphc.graph.shared import Container, SharedVariable
 from graphc.graph.suspension import checks_suspended
 from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import ancestors, as_pairs, rebuild, replacements
+from graphc.graph.walks import shared_in_order
 from graphc.ops.convert import as_tensor_variable
 
 
@@ -39,6 +39,8 @@ class In:
     autoname: bool = True
     implicit: bool | None = None
     borrow: bool | None = None
+    #: Tells it from a `SharedIn`.
+    shared = False
 
     def __post_init__(self) -> None:
         if isinstance(self.variable, SharedVariable):
@@ -49,6 +51,17 @@ class In:
             raise TypeError(f"An input must be a variable that is not constant, not {self.variable!r}.")
         if self.name is None and self.autoname:
             self.name = self.variable.name
+
+
+class SharedIn(NamedTuple):
+    """A shared variable, as one of a function's `maker.inputs`. `update` is its next value, if it has one."""
+
+    variable: SharedVariable
+    name: str | None
+    value: Container
+    update: Variable | None
+    implicit: bool = True
+    shared: bool = True
 
 
 @dataclass(eq=False)
@@ -74,7 +87,7 @@ def close_graph(
     no_default_updates: Any,
     rebuild_strict: bool,
     on_unused_input: str,
-) -> tuple[FunctionGraph, list[SharedVariable], list[int]]:
+) -> tuple[ClosedGraph, list[SharedVariable], list[int]]:
     """A private copy of the graph, the shared variables that it reads, and which of them it updates.
 
     Its inputs are `inputs`, then the shared variables. Its outputs are `outputs`, the updates of inputs,
@@ -94,13 +107,9 @@ def close_graph(
 
     used = set(ancestors([*results, *new_values.values()], arguments))
     _report_unused(arguments, used, on_unused_input)
-    # Theano's order, by which programs store and swap the values of `get_shared()`.
-    roots = [*substitutes, *results, *[x for pair in new_values.items() for x in reversed(pair)]]
-    shared = [
-        x
-        for x in ancestors(roots, arguments)
-        if isinstance(x, SharedVariable) and (x in used or x in new_values)
-    ]
+    # Programs store the values of `get_shared()` as a list, so the order is Theano's.
+    in_order = shared_in_order(substitutes + results, new_values, arguments)
+    shared = [variable for variable in in_order if variable in used or variable in new_values]
     positions = {variable: position for position, variable in enumerate(shared)}
     with checks_suspended():
         graph = ClosedGraph(arguments + shared, [*results, *new_values.values()], new_values)

@@ -2,21 +2,21 @@
 
 from graphc.graph.basic import Apply, Constant, Variable
 from graphc.graph.equality import is_same_graph
-from graphc.graph.traversal import ancestors
-from graphc.graph.traversal import graph_inputs as inputs
-from graphc.graph.walks import clone_between as clone
 from graphc.graph.walks import (
+    ancestors,
     clone_get_equiv,
     general_toposort,
+    inputs,
     io_toposort,
     is_in_ancestors,
+    list_of_nodes,
     ops,
     orphans,
     stack_search,
     variables,
+    variables_and_orphans,
 )
-
-list_of_nodes = io_toposort
+from graphc.graph.walks import clone_between as clone
 
 __all__ = [
     "Apply",
@@ -35,4 +35,5 @@ __all__ = [
     "orphans",
     "stack_search",
     "variables",
+    "variables_and_orphans",
 ]

@@ -1,12 +1,13 @@
-"""The walks over graphs that Theano's programs know, beyond those that graphc itself needs."""
+"""The walks over graphs that Theano's programs know. The order of each result is Theano's."""
 
 import collections
-import graphlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from graphc.graph.basic import Apply
-from graphc.graph.traversal import ancestors, toposort
+from graphc.graph.basic import Apply, Variable
+from graphc.graph.operand_order import noted_operands, operands_of
+from graphc.graph.shared import SharedVariable
+from graphc.graph.traversal import toposort
 
 
 def stack_search(
@@ -32,39 +33,130 @@ def stack_search(
     return (list(found.values()), leading) if build_inv else list(found.values())
 
 
-def general_toposort(outputs: Iterable[Any], deps: Callable[[Any], Any]) -> list[Any]:
-    """`outputs` and all that they depend on, each after its `deps(item)`. A cycle is a ValueError."""
-    reached = stack_search(outputs, deps, "dfs")
-    return list(graphlib.TopologicalSorter({item: deps(item) or () for item in reached}).static_order())
+def ancestors(variable_list: Iterable[Variable], blockers: Collection[Variable] | None = None) -> list[Any]:
+    """The variables and all that they depend on. The walk stops at `blockers`.
+
+    It starts from the last variable, and goes depth first through each node's operands from the first.
+    """
+    stops = set(blockers or ())
+
+    def operands(x: Variable) -> list[Variable]:
+        return [] if x.owner is None or x in stops else operands_of(x.owner, stops)[::-1]
+
+    return stack_search(variable_list, operands, "dfs")
+
+
+def inputs(variable_list: Iterable[Variable], blockers: Collection[Variable] | None = None) -> list[Any]:
+    """The `ancestors` that no node computes: inputs, constants and shared variables."""
+    return [x for x in ancestors(variable_list, blockers) if x.owner is None]
+
+
+def shared_in_order(
+    outputs: Iterable[Variable], updates: Mapping[Variable, Variable], blockers: Collection[Variable]
+) -> list[Any]:
+    """A function's shared variables: those of each output, then of each update's value, then its variable."""
+    roots = list(outputs)
+    for variable, value in updates.items():
+        roots += value, variable
+    return [x for x in ancestors(reversed(roots), blockers) if isinstance(x, SharedVariable)]
+
+
+def general_toposort(
+    outputs: Iterable[Any], deps: Callable[[Any], Any], *, clients: dict[Any, list[Any]] | None = None
+) -> list[Any]:
+    """`outputs` and all that they depend on, each after its `deps(item)`. A cycle is a ValueError.
+
+    This is Kahn's algorithm, first in first out. `clients` receives the items that depend on each item.
+    """
+    needs: dict[Any, list[Any]] = {}
+    reached, readers = stack_search(
+        outputs, lambda item: needs.setdefault(item, list(deps(item) or ())), "dfs", build_inv=True
+    )
+    if clients is not None:
+        clients.update(readers)
+    waiting = {item: len(set(needs[item])) for item in reached}
+    ready = collections.deque(item for item in reached if not waiting[item])
+    order = []
+    while ready:
+        order.append(item := ready.popleft())
+        for reader in dict.fromkeys(readers.get(item, ())):
+            waiting[reader] -= 1
+            if not waiting[reader]:
+                ready.append(reader)
+    if len(order) < len(reached):
+        raise ValueError("The graph has a cycle.")
+    return order
 
 
 def io_toposort(
-    inputs: Iterable[Any], outputs: Iterable[Any], orderings: Mapping[Apply, Any] | None = None
+    inputs: Iterable[Variable],
+    outputs: Iterable[Variable],
+    orderings: Mapping[Apply, Any] | None = None,
+    clients: dict[Any, list[Any]] | None = None,
 ) -> list[Apply]:
-    """The nodes between `inputs` and `outputs` in order. `orderings` maps nodes to others that go first."""
-    blockers = set(inputs)
-    nodes = toposort(outputs, blockers)
-    if not orderings:
-        return nodes
-    before = {n: [x.owner for x in n.inputs if x.owner and x not in blockers] for n in nodes}
-    return general_toposort(nodes, lambda node: [*before.get(node, ()), *orderings.get(node, ())])
+    """The nodes between `inputs` and `outputs` in order. `orderings` maps nodes to others that go first.
+
+    `clients` receives the nodes that read each variable, and the outputs of each node.
+    """
+    stops = set(inputs)
+    if not orderings and clients is None:
+        return _last_operands_first(stops, outputs)
+
+    def needs(item: Any) -> list[Any]:
+        return [] if item in stops else [*item.get_parents(), *(orderings or {}).get(item, ())]
+
+    return [item for item in general_toposort(outputs, needs, clients=clients) if isinstance(item, Apply)]
 
 
-def ops(i: Iterable[Any], o: Iterable[Any]) -> set[Apply]:
+def _last_operands_first(stops: set[Variable], outputs: Iterable[Variable]) -> list[Apply]:
+    """Depth first, from the first output and from each node's last operand."""
+
+    def makers(variables: Iterable[Variable]) -> list[Apply]:
+        return [x.owner for x in variables if x.owner is not None and x not in stops]
+
+    done: dict[Apply, None] = {}
+    pending = makers(outputs)[::-1]
+    while pending:
+        node = pending[-1]
+        operands = [*node.inputs, *noted_operands(node, stops)]
+        if missing := [maker for maker in makers(operands) if maker not in done]:
+            pending += missing
+        else:
+            done[pending.pop()] = None
+    return list(done)
+
+
+def list_of_nodes(inputs: Iterable[Variable], outputs: Iterable[Variable]) -> list[Apply]:
+    """The nodes between `inputs` and `outputs`, breadth first from the outputs."""
+    stops = {x.owner for x in inputs} | {None}
+    owners = [y.owner for y in outputs if y.owner is not None]
+    return stack_search(owners, lambda node: [x.owner for x in node.inputs if x.owner not in stops])
+
+
+def ops(i: Iterable[Variable], o: Iterable[Variable]) -> set[Apply]:
     """The nodes between the variables `i` and `o`."""
-    return set(io_toposort(i, o))
+    return set(toposort(o, set(i)))
 
 
-def variables(i: Iterable[Any], o: Iterable[Any]) -> list[Any]:
-    """The variables between `i` and `o`, with these, and with the unused outputs of their nodes."""
-    i, o = list(i), list(o)
-    return list(dict.fromkeys(ancestors(o, i) + [y for node in io_toposort(i, o) for y in node.outputs]))
+def variables_and_orphans(i: Iterable[Variable], o: Iterable[Variable]) -> tuple[list[Any], list[Any]]:
+    """Both `variables` and `orphans`."""
+    stops = set(i)
+
+    def neighbours(x: Variable) -> list[Variable]:
+        return [] if x.owner is None or x in stops else (operands_of(x.owner, stops) + x.owner.outputs)[::-1]
+
+    found = stack_search(o, neighbours, "dfs")
+    return found, [x for x in found if x.owner is None and x not in stops]
 
 
-def orphans(i: Iterable[Any], o: Iterable[Any]) -> list[Any]:
+def variables(i: Iterable[Variable], o: Iterable[Variable]) -> list[Any]:
+    """The `ancestors` of `o` up to `i`, with the other outputs of their nodes."""
+    return variables_and_orphans(i, o)[0]
+
+
+def orphans(i: Iterable[Variable], o: Iterable[Variable]) -> list[Any]:
     """What `o` needs that no node computes and that is not among `i`."""
-    given = set(i)
-    return [x for x in ancestors(o, given) if x.owner is None and x not in given]
+    return variables_and_orphans(i, o)[1]
 
 
 def is_in_ancestors(l_node: Apply, f_node: Apply) -> bool:
@@ -83,12 +175,18 @@ def clone_get_equiv(
     memo = {} if memo is None else memo
     for x in inputs:
         memo.setdefault(x, x.clone() if copy_inputs else x)
-    for x in orphans(inputs, outputs):
-        memo.setdefault(x, x.clone() if copy_orphans else x)
+
+    def copy_of(x: Variable) -> Variable:
+        if x not in memo:
+            memo[x] = x.clone() if copy_orphans else x
+        return memo[x]
+
     for node in io_toposort(inputs, outputs):
-        twin = memo.setdefault(node, node.clone_with_new_inputs([memo[x] for x in node.inputs]))
+        twin = memo.setdefault(node, node.clone_with_new_inputs(list(map(copy_of, node.inputs))))
         for old, new in zip(node.outputs, twin.outputs):
             memo.setdefault(old, new)
+    for y in outputs:
+        copy_of(y)
     return memo
 
 

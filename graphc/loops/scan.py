@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphc.graph.basic import Constant, Variable, as_list, next_serial
+from graphc.graph.dialect import is_theano_code
 from graphc.graph.dtypes import float_dtypes, upcast
 from graphc.graph.fgraph import MissingInputError
+from graphc.graph.operand_order import note_order
 from graphc.graph.shared import SharedVariable
 from graphc.graph.tensor import Tensor
 from graphc.graph.test_values import attach_test_values, lend_test_value, wants_test_values
@@ -15,6 +17,7 @@ from graphc.graph.traversal import ancestors, rebuild, toposort
 from graphc.loops.arguments import OrderedUpdates, Tapped, parse_output, parse_returned, parse_sequence
 from graphc.loops.body import captured, depending_on
 from graphc.loops.loop import make_loop, row_variable
+from graphc.loops.scan_order import theanos_orders
 from graphc.ops import math, weak
 from graphc.ops.convert import as_integer, as_tensor_variable
 from graphc.ops.create import uniform_value
@@ -86,7 +89,11 @@ def scan(
         elif past:
             outputs[position] = _as_state(outputs[position], past[-1], position)
             states += zip(past, values, [*past[1:], outputs[position]])
-    changing = _all_updates(updates, outputs + stop, start)
+    # Theano's step also repeats a random draw that was made outside it, unless that is passed to it.
+    is_theanos = is_theano_code()
+    changing = _all_updates(
+        updates, outputs + stop, lambda x: x not in passed if is_theanos else x.serial > start
+    )
     states += [(variable, variable, value) for variable, value in changing.items()]
 
     results = [*[value for _, _, value in states], *outputs, *stop]
@@ -114,6 +121,10 @@ def scan(
     if wants_test_values():
         attach_test_values([*loop.states, *loop.rows])
     last_values = OrderedUpdates(zip(changing, loop.states[len(states) - len(changing) :]))
+    if is_theanos:
+        operands, in_order = theanos_orders(count, rows, recurrences, passed, outputs + stop, changing)
+        note_order([*loop.states, *loop.rows][0].owner, operands)
+        last_values = OrderedUpdates((x, last_values[x]) for x in in_order)
     for variable, value in last_values.items():
         # A random draw of the body advances by the whole loop, even if these updates are not used.
         if variable.serial > start and hasattr(variable, "default_update"):
@@ -191,14 +202,16 @@ def _as_state(value: Any, state: Any, position: int) -> Any:
     return state.type.filter_variable(math.cast(value, state.dtype))
 
 
-def _all_updates(given: Sequence[tuple[Any, Any]], outputs: Sequence[Any], start: int) -> dict[Any, Any]:
+def _all_updates(
+    given: Sequence[tuple[Any, Any]], outputs: Sequence[Any], is_repeated: Callable[[Variable], bool]
+) -> dict[Any, Any]:
     """The given updates, and the default ones of the shared variables that the step reads."""
     found: dict[Any, Any] = OrderedUpdates()
     for variable, value in given:
         found[variable] = variable.type.filter_variable(value)
     pending = [*outputs, *found.values()]
     while pending:
-        read = captured(pending, lambda x: x.owner is not None and x.serial > start)
+        read = captured(pending, lambda x: x.owner is not None and is_repeated(x))
         new = [
             x
             for x in read

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from graphc import tensor as T
+from graphc.compat.ordered import AbstractConv2d_gradInputs
 from graphc.ops.windows.abstract_conv import BaseAbstractConv  # noqa: F401
 from graphc.tensor.nnet import abstract_conv
 
@@ -79,5 +80,5 @@ def _unflipped(kind: type) -> Callable[..., Any]:
 
 
 CorrMM = _unflipped(abstract_conv.AbstractConv2d)
-CorrMM_gradInputs = _unflipped(abstract_conv.AbstractConv2d_gradInputs)
+CorrMM_gradInputs = _unflipped(AbstractConv2d_gradInputs)
 CorrMM_gradWeights = _unflipped(abstract_conv.AbstractConv2d_gradWeights)

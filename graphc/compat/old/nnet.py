@@ -63,7 +63,7 @@ def h_softmax(
         return joint.flatten(2)[:, :n_outputs]
     group, member = T.divmod(T.flatten(target), n_outputs_per_class)
     rows = T.arange(x.shape[0])
-    return of_class[rows, group] * softmax(T.batched_dot(x, W2[group]) + b2[group])[rows, member]
+    return of_class[rows, group] * softmax(b2[group] + T.batched_dot(x, W2[group]))[rows, member]
 
 
 def confusion_matrix(actual: Any, pred: Any) -> list[Any]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from graphc.compat.modes import function
+from graphc.compat.ordered import MRG_RandomStreams, RandomStreams
 from graphc.compat.pickles.records import Record, record_class
 from graphc.compat.pickles.translation import MissingOp, translate
 from graphc.compile import In
@@ -15,8 +16,6 @@ from graphc.graph.origin import Origin
 from graphc.graph.shared import Container, SharedVariable, TensorSharedVariable
 from graphc.graph.tensor import TensorConstant, TensorVariable
 from graphc.graph.tensor_type import TensorType
-from graphc.ops.random.mrg import MRG_RandomStreams
-from graphc.ops.random.streams import RandomStreams
 from graphc.ops.sparse.types import SparseConstant, SparseTensorSharedVariable, SparseType, SparseVariable
 
 #: For each kind of type, the classes of its plain variables, its constants and its shared variables.

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from graphc.graph.dtypes import discrete_dtypes, float_dtypes, upcast
+from graphc.graph.operand_order import note_order
 from graphc.ops import math, reduce
 from graphc.ops.agreement import agreeing
 from graphc.ops.convert import as_tensor_variable, constant, normalize_axis
@@ -31,6 +32,7 @@ def add(x: Any, y: Any) -> Any:
     """`x + y`: sparse if both are, in the format of `x`, and otherwise dense."""
     x, y = operands(x, y)
     if not (is_sparse(x) and is_sparse(y)):
+        x, y = (x, y) if is_sparse(x) else (y, x)
         return as_dense(x) + as_dense(y)
     one, other = Parts.of(x), Parts.of(y)
     rows, columns = (join(0, *pair) for pair in zip(one.coordinates, other.coordinates))
@@ -92,7 +94,9 @@ def mul(x: Any, y: Any) -> Any:
         ).without_zeros()
     else:
         product = parts.holding(parts.data * factors)
-    return FullGradient(mul, _by_the_other)(product.matrix(), x, y)
+    result = FullGradient(mul, _by_the_other)(product.matrix(), x, y)
+    note_order(result.owner, [x, y], result.serial)
+    return result
 
 
 def _by_the_other(g: Any, x: Any, y: Any) -> list[Any]:

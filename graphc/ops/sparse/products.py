@@ -3,6 +3,7 @@
 from typing import Any
 
 from graphc.graph.dtypes import float_dtypes, upcast
+from graphc.graph.operand_order import found_in_order
 from graphc.ops import math, products
 from graphc.ops.agreement import agreeing
 from graphc.ops.convert import as_tensor_variable
@@ -66,6 +67,7 @@ def _by_the_other(g: Any, x: Any, y: Any) -> list[Any]:
     return [_product(g, y.T), _product(x.T, g)]
 
 
+@found_in_order("x", "y")
 def dot(x: Any, y: Any) -> Any:
     """The matrix product, as a tensor. A sparse operand gets the gradient of every element."""
     x, y = operands(x, y)
@@ -81,6 +83,7 @@ def true_dot(x: Any, y: Any, grad_preserves_dense: bool = True) -> Any:
     return (csr_from_dense if format == "csr" else csc_from_dense)(dot(x, y))
 
 
+@found_in_order("x", "y", "p")
 def sampling_dot(x: Any, y: Any, p: Any) -> Any:
     """`p * dot(x, y.T)` for dense `x` and `y`, computed only where the sparse `p` stores an element."""
     parts = Parts.of(p)

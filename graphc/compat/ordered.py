@@ -1,0 +1,97 @@
+"""The functions whose nodes would lead a walk to their operands in another order than Theano's do.
+
+The alias has these in the place of graphc's own, under whichever path it has the name.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from graphc import tensor as T
+from graphc.graph.operand_order import found_in_order
+from graphc.ops.random import mrg, streams
+from graphc.tensor import extra_ops, nnet, slinalg
+from graphc.tensor.nnet import abstract_conv, bn
+
+#: What replaces each name.
+ORDERED: dict[str, Any] = {}
+
+
+def _ordered(owner: Any, name: str, order: str) -> Callable[..., Any]:
+    function = found_in_order(*order.split())(getattr(owner, name))
+    # A pickle finds a function by these two.
+    function.__module__, function.__qualname__ = __name__, name
+    return function
+
+
+for _module, _name, _order in [
+    (T, "choose", "a choices"),
+    (T, "eye", "n m k"),
+    (T, "tri", "N M k"),
+    (extra_ops, "ravel_multi_index", "multi_index dims"),
+    (extra_ops, "searchsorted", "x v sorter"),
+    (extra_ops, "to_one_hot", "y nb_class"),
+    (slinalg, "eigvalsh", "a b"),
+    (nnet, "relu", "alpha x"),
+    (nnet, "sigmoid_binary_crossentropy", "output target"),
+    (nnet, "conv2d_transpose", "filters input"),
+    (abstract_conv, "conv2d_grad_wrt_inputs", "filters output_grad"),
+    (abstract_conv, "conv3d_grad_wrt_inputs", "filters output_grad"),
+    (bn, "batch_normalization_test", "inputs gamma beta mean var epsilon"),
+    (
+        bn,
+        "batch_normalization_train",
+        "inputs gamma beta epsilon running_average_factor running_mean running_var",
+    ),
+]:
+    ORDERED[_name] = _ordered(_module, _name, _order)
+globals().update(ORDERED)
+
+
+def batch_normalization(
+    inputs: Any, gamma: Any, beta: Any, mean: Any, std: Any, mode: str = "low_mem"
+) -> Any:
+    """`(inputs - mean) * gamma / std + beta`. The modes differ only in the order of a walk."""
+    order = "inputs mean std gamma beta" if mode == "low_mem" else "inputs mean gamma std beta"
+    return found_in_order(*order.split())(bn.batch_normalization)(inputs, gamma, beta, mean, std, mode)
+
+
+class AbstractConv2d_gradInputs(abstract_conv.AbstractConv2d_gradInputs):
+    """The gradient for an image in two spatial axes, from `(kern, topgrad, shape)`."""
+
+    __call__ = found_in_order("kern", "topgrad", "shape")(abstract_conv.AbstractConv2d_gradInputs.__call__)
+
+
+class AbstractConv3d_gradInputs(abstract_conv.AbstractConv3d_gradInputs):
+    """The gradient for an image in three spatial axes, from `(kern, topgrad, shape)`."""
+
+    __call__ = AbstractConv2d_gradInputs.__call__
+
+
+class RandomStreams(streams.RandomStreams):
+    """graphc's `RandomStreams`. Walks meet the size of a draw before its parameters."""
+
+    uniform = found_in_order("size", "low", "high")(streams.RandomStreams.uniform)
+    normal = found_in_order("size", "avg", "std")(streams.RandomStreams.normal)
+    binomial = found_in_order("size", "n", "p", "prob")(streams.RandomStreams.binomial)
+    poisson = found_in_order("size", "lam")(streams.RandomStreams.poisson)
+    random_integers = found_in_order("size", "low", "high")(streams.RandomStreams.random_integers)
+    multinomial = found_in_order("size", "n", "pvals")(streams.RandomStreams.multinomial)
+    choice = found_in_order("size", "a", "p")(streams.RandomStreams.choice)
+
+    def _draw(self, *arguments: Any) -> Any:
+        sample = super()._draw(*arguments)
+        # Theano keeps such a state in an object, and `scan` lists objects apart from tensors.
+        sample.rng.tag.was_object = True
+        return sample
+
+
+class MRG_RandomStreams(mrg.MRG_RandomStreams):
+    """graphc's `MRG_RandomStreams`. Walks meet the size of a draw, then its scale, and then its shift."""
+
+    uniform = found_in_order("size", "high", "low")(mrg.MRG_RandomStreams.uniform)
+    normal = found_in_order("size", "std", "avg")(mrg.MRG_RandomStreams.normal)
+    truncated_normal = found_in_order("size", "std", "avg")(mrg.MRG_RandomStreams.truncated_normal)
+
+
+_CLASSES = AbstractConv2d_gradInputs, AbstractConv3d_gradInputs, RandomStreams, MRG_RandomStreams
+ORDERED |= {item.__name__: item for item in (batch_normalization, *_CLASSES)}
