@@ -15,6 +15,7 @@ from graphc.backends.request import Request
 from graphc.compile.copying import ClosedGraph, Copyable
 from graphc.compile.interface import In, Out, SharedIn, close_graph
 from graphc.compile.mode import Mode, get_mode
+from graphc.compile.ownership import own_copy, with_own_objects
 from graphc.config import config
 from graphc.graph.basic import Apply, as_list
 from graphc.graph.drawing import notebook_picture
@@ -110,15 +111,20 @@ class Function(Copyable):
         self._keys = list(form) if isinstance(form, Mapping) else None
         self._single = form is not None and not isinstance(form, list | tuple | Mapping)
         self._defaults = {
-            i: maker.convert(i, x.value) for i, x in enumerate(maker.arguments) if x.value is not None
+            i: own_copy(maker.convert(i, x.value))
+            for i, x in enumerate(maker.arguments)
+            if x.value is not None
         }
-        self._stateful = [position for position, given in enumerate(maker.arguments) if given.update is not None]
+        self._stateful = [
+            position for position, given in enumerate(maker.arguments) if given.update is not None
+        ]
         # One order for all functions, so that no two wait for each other.
         self._locks = sorted({shared[position].container.lock for position in updated}, key=id)
-        self._linked = maker.link(shared, updated, self._single and not self._stateful, profile)
-        self._run = (
-            self._linked.run if profile is None else functools.partial(_timed, self._linked.run, profile)
-        )
+        single = self._single and not self._stateful
+        outputs = list(maker._graph.outputs)
+        self._linked = maker.link(shared, updated, single, profile)
+        run = with_own_objects(self._linked.run, outputs, [shared[k].container for k in updated], single)
+        self._run = run if profile is None else functools.partial(_timed, run, profile)
         is_plain = not (self._locks or self._stateful or self._keys is not None)
         self._plain_count = len(maker.arguments) if is_plain else -1
 
@@ -165,12 +171,12 @@ class Function(Copyable):
         return found[0]
 
     def __getitem__(self, key: Any) -> Any:
-        """The default value of an input, by its position, name or variable."""
-        return self._defaults.get(self._position(key))
+        """A copy of the default value of an input, by its position, name or variable."""
+        return own_copy(self._defaults.get(self._position(key)))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         position = self._position(key)
-        self._defaults[position] = self.maker.convert(position, value)
+        self._defaults[position] = own_copy(self.maker.convert(position, value))
 
     def c_source(self) -> str:
         """The generated C: one function for each kernel. On a GPU it is CUDA."""

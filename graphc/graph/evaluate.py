@@ -12,9 +12,18 @@ from graphc.graph.tensor_type import TensorType
 from graphc.graph.traversal import toposort
 
 
-def perform(node: Apply, inputs: Sequence[Any]) -> list[Any]:
-    """The node's outputs, each checked against its type. An error names the Op and the user's line."""
-    inputs = list(inputs)
+def perform(node: Apply, inputs: Sequence[Any], caller_copies_arrays: bool = False) -> list[Any]:
+    """The node's outputs, each checked against its type. An error names the Op and the user's line.
+
+    A user's Op gets copies of arrays and sparse matrices, and those that it gives are copied in turn.
+    """
+
+    def apart(value: Any) -> Any:
+        is_shared = not caller_copies_arrays if isinstance(value, np.ndarray) else hasattr(value, "nnz")
+        return value.copy() if is_shared else value
+
+    is_users = node.op.runs_users_code
+    inputs = list(map(apart, inputs) if is_users else inputs)
     for destroyed in getattr(node.op, "destroy_map", {}).values():
         for position in destroyed:
             inputs[position] = copy.deepcopy(inputs[position])
@@ -22,7 +31,8 @@ def perform(node: Apply, inputs: Sequence[Any]) -> list[Any]:
     try:
         params = [node.op.get_params(node)] if hasattr(node.op, "get_params") else []
         node.op.perform(node, inputs, storage, *params)
-        return [_checked(output.type, cell[0]) for output, cell in zip(node.outputs, storage)]
+        results = [_checked(output.type, cell[0]) for output, cell in zip(node.outputs, storage)]
+        return list(map(apart, results)) if is_users else results
     except Exception as error:
         shapes = [getattr(value, "shape", None) for value in inputs]
         extend_message(error, f"\nThe inputs' shapes: {shapes}{blame(node.op, node.origin)}")

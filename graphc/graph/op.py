@@ -31,6 +31,11 @@ class Op:
     #: Whether zero gradients of the outputs are sure to give zero gradients of the inputs.
     passes_zero_gradients = False
 
+    @property
+    def runs_users_code(self) -> bool:
+        """Whether `perform` is not graphc's own, and so may change or keep the values that it meets."""
+        return not type(self).__module__.startswith("graphc.")
+
     def make_node(self, *inputs: Any) -> Apply:
         """Checks `inputs`, and returns the node that applies this Op to them."""
         if self.itypes is None or self.otypes is None:

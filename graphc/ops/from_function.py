@@ -13,6 +13,7 @@ class FromFunctionOp(Op):
     """Calls `function` on its inputs' values. It has no gradient."""
 
     __props__ = ("function",)
+    runs_users_code = True
 
     def __init__(
         self, function: Callable[..., Any], itypes: Any, otypes: Any, infer_shape: Any = None

@@ -108,7 +108,8 @@ def _convert(request: Request, position: int, value: Any) -> Any:
 
 def _call_back(nodes: list[Apply], number: int, operands: list[Any]) -> list[Any]:
     node = nodes[number]
-    return [_native_form(output.type, value) for output, value in zip(node.outputs, perform(node, operands))]
+    results = perform(node, operands, caller_copies_arrays=True)
+    return [_native_form(output.type, value) for output, value in zip(node.outputs, results)]
 
 
 def _fail(encoded: Encoded, kept_loaded: Any, number: int, code: int, registers: bytes) -> NoReturn:
