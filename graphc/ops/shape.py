@@ -9,8 +9,8 @@ import numpy as np
 
 from graphc import ir
 from graphc.graph.basic import Apply
-from graphc.graph.origin import as_conflict
 from graphc.graph.dialect import is_theano_code
+from graphc.graph.origin import as_conflict
 from graphc.graph.tensor_type import TensorType
 from graphc.ir import Array, Builder, Expr
 from graphc.ops.base import TensorOp
