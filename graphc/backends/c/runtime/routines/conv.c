@@ -2,7 +2,7 @@
  *
  * x is (batch, C, *n), w is (O, C / groups, *k) and y is (batch, O, *m), all contiguous. Tap j of output o
  * reads x at o * stride - low + j * dilation. The parameters are rank, batch, groups, C and O, then n, k,
- * m, stride, dilation and low for each spatial axis. */
+ * m, stride, dilation and low for each spatial axis. x is padded with zeros. y never is. */
 #include "conv.h"
 
 #include <string.h>
@@ -40,13 +40,12 @@ static bool is_product(const geometry *g) {
 }
 
 static int run_correlation(const correlation *of) {
-    int64_t results = of->groups * of->columns, terms = 1, positions = 1;
+    int64_t results = of->groups * of->columns, terms = 1;
     for (int axis = 0; axis < of->axes; axis++) {
         results *= of->results[axis];
         terms *= of->terms[axis];
-        if (axis > 0) positions *= of->maps[axis].extent;
     }
-    if (results > 0 && terms > 0 && positions > 0) return correlate(of);
+    if (results > 0 && terms > 0) return correlate(of);
     if (results > 0) memset(of->c.data, 0, results * sizeof(real));
     return GC_OK;
 }
@@ -71,6 +70,7 @@ int GC_TYPED(gc_conv)(void *const *arrays, const int64_t *parameters) {
         .a = {arrays[0], .group = g.x_group, .row = g.groups * g.x_group, .term = g.x_plane},
         .b = {arrays[1], .group = g.outputs * g.filter, .column = g.filter, .term = g.w_plane},
         .c = {arrays[2], .group = g.y_group, .row = g.groups * g.y_group, .column = g.y_plane},
+        .is_padded = true,
     };
     for (int axis = 1; axis <= g.rank; axis++) {
         window w = g.windows[axis];
@@ -123,6 +123,7 @@ int GC_TYPED(gc_conv_filter_grad)(void *const *arrays, const int64_t *parameters
         .a = {arrays[0], .group = g.x_group, .term = g.groups * g.x_group, .row = g.x_plane},
         .b = {arrays[1], .group = g.y_group, .term = g.groups * g.y_group, .column = g.y_plane},
         .c = {arrays[2], .group = g.outputs * g.filter, .column = g.filter, .row = g.w_plane},
+        .is_padded = true,
     };
     for (int axis = 1; axis <= g.rank; axis++) {
         window w = g.windows[axis];

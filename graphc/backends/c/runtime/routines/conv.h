@@ -2,7 +2,8 @@
  *
  *     c[row, column, *p] = the sum over term and *t of a[row, term, *position(p, t)] * b[term, column, *t]
  *
- * in each group, where pairs whose position is outside a are left out. Nothing is padded or unfolded. */
+ * in each group. Nothing is padded or unfolded: pairs whose position is outside a are left out, or count as
+ * products with 0. */
 #ifndef GC_CONV_H
 #define GC_CONV_H
 
@@ -45,6 +46,8 @@ typedef struct {
     int64_t results[MOST_AXES], terms[MOST_AXES];
     axis_map maps[MOST_AXES];
     operand a, b, c;
+    /* Whether a has zeros around it. They make a NaN of each element of b that is not finite. */
+    bool is_padded;
 } correlation;
 
 INLINE int64_t volume(const int64_t *extents, int first_axis, int axes) {
@@ -59,11 +62,23 @@ INLINE int64_t span(axis_map map, int64_t results, int64_t terms) {
     return smaller(map.extent, divide_up(width, map.divisor) + 1);
 }
 
+/* Whether all of `count` elements are. They fill whole vectors. */
+INLINE bool is_finite(const real *data, int64_t count) {
+    __auto_type found = (vector){0} != 0;
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i += LANES) found |= (__typeof__(found))(load(data + i) - load(data + i));
+    for (int lane = 0; lane < LANES; lane++)
+        if (found[lane]) return false;
+    return true;
+}
+
 /* Plans (conv_plan.c) */
 
 /* So few columns would leave half of a vector idle, or more. */
 #define FEW_COLUMNS (LANES / 2)
 #define MOST_PIECE_COLUMNS 64
+/* A long sum would grow until it swallows small terms. So after this many boxes it moves to a double. */
+#define BOXES_PER_SUBTOTAL 32
 
 /* Equal boxes that cover some extents. Along the spatial axes each is contiguous in row-major order. */
 typedef struct {
@@ -91,6 +106,8 @@ typedef struct {
     int64_t pitch;
     grid results, terms;
     int64_t slices, b_vector_stride, packed_a_size;
+    /* Whether a slice has more than BOXES_PER_SUBTOTAL boxes. */
+    bool has_subtotals;
     bool serial;
 } correlation_plan;
 
@@ -99,7 +116,7 @@ correlation_plan plan_correlation(const correlation *);
 
 /* Pieces (conv_pieces.c) */
 
-/* Writes the whole of c. No extent may be 0. */
+/* Writes the whole of c. No extent but those of a may be 0. */
 #define correlate GC_TYPED(gc_correlate)
 int correlate(const correlation *);
 
@@ -139,6 +156,22 @@ void multiply_regions(const correlation *, const box *results, const box *terms,
  * LANES rows that are adjacent in a. The terms are passed with their two offsets exchanged. */
 #define multiply_lines GC_TYPED(gc_multiply_lines)
 void multiply_lines(const block *, const progression *line, int64_t columns);
+
+/* Sliding tiles (conv_sliding.c) */
+
+#define LEAST_SLIDING_LINE 8
+
+/* Like multiply_block, where each of the rows stands for a `line` of them and each of the terms for at least
+ * two `taps`. Both are adjacent in a. Returns how many rows of each line it has done: the first ones. */
+#define multiply_sliding GC_TYPED(gc_multiply_sliding)
+int64_t multiply_sliding(const block *, const progression *line, const progression *taps);
+
+/* Padding (conv_padding.c) */
+
+/* Adds to c the products that multiply_regions has left out. No map may have a divisor. */
+#define multiply_padding GC_TYPED(gc_multiply_padding)
+void multiply_padding(const correlation *, const box *results, const box *terms, int64_t c_pitch,
+                      const block *work);
 
 /* Winograd's method (conv_winograd.c) */
 

@@ -4,6 +4,8 @@
  * packed too. */
 #include "conv.h"
 
+#include <string.h>
+
 /* A box of a grid in b or c: `count` contiguous lines, `stride` apart. */
 typedef struct {
     int64_t offset, length, count, stride;
@@ -42,9 +44,12 @@ static void pack_b(const correlation_plan *p, const box *terms, int64_t column, 
     for (int64_t done = 0; done < columns; done += LANES, to += p->b_vector_stride) {
         int64_t lanes[LANES];
         find_lanes(of, &of->b, column + done, columns - done, lanes);
-        for (int64_t i = 0; i < source.count; i++)
+        for (int64_t i = 0; i < source.count; i++) {
+            /* A short line is quicker as a whole square, whose surplus the next lines overwrite. */
+            bool as_square = source.length > LANES / 4 && (source.count - i) * source.length >= LANES;
             gather_lanes(to + i * source.length * LANES, LANES, from + i * source.stride, lanes,
-                         source.length, 1);
+                         as_square ? larger(source.length, LANES) : source.length, 1);
+        }
     }
 }
 
@@ -108,24 +113,38 @@ static void finish_piece(const correlation_plan *p, const box *results, int64_t 
 }
 
 typedef struct {
+    /* The sums of the earlier boxes, if the plan has subtotals. */
+    double *totals;
     real *sums, *a, *b;
     tables tables;
 } workspace;
 
+static int64_t totals_size(const correlation_plan *p) {
+    return p->has_subtotals ? p->results.volume * p->pitch : 0;
+}
+
 static size_t workspace_bytes(const correlation_plan *p) {
     int64_t results = p->results.volume;
     return (results * p->pitch + p->packed_a_size + p->pitch / LANES * p->b_vector_stride) * sizeof(real) +
-           (results + p->terms.volume) * sizeof(place) + (results + MOST_AXES) * sizeof(run);
+           totals_size(p) * sizeof(double) + (results + p->terms.volume) * sizeof(place) +
+           (results + MOST_AXES) * sizeof(run);
 }
 
 static workspace lay_out_workspace(const correlation_plan *p, void *scratch) {
-    workspace w = {.sums = scratch};
+    workspace w = {.totals = scratch};
+    w.sums = (real *)(w.totals + totals_size(p));
     w.a = w.sums + p->results.volume * p->pitch;
     w.b = w.a + p->packed_a_size;
     w.tables.rows = (place *)(w.b + p->pitch / LANES * p->b_vector_stride);
     w.tables.terms = w.tables.rows + p->results.volume;
     w.tables.runs = (run *)(w.tables.terms + p->terms.volume);
     return w;
+}
+
+/* Adds the sums to the totals, and leaves the new totals in both. */
+static void add_subtotals(double *restrict totals, real *restrict sums, int64_t count) {
+    for (int64_t i = 0; i < count; i += LANES)
+        for (int lane = 0; lane < LANES; lane++) sums[i + lane] = totals[i + lane] += sums[i + lane];
 }
 
 static void correlate_piece(const void *context, int64_t piece, int64_t slice, real *c, void *scratch) {
@@ -142,7 +161,9 @@ static void correlate_piece(const void *context, int64_t piece, int64_t slice, r
         vectors[v] = (column_vector){v * p->b_vector_stride, v * LANES};
     layout a = unpacked_layout(of);
     int64_t first = p->terms.count * slice / p->slices, end = p->terms.count * (slice + 1) / p->slices;
+    memset(w.totals, 0, totals_size(p) * sizeof(double));
     for (int64_t index = first; index < end; index++) {
+        int64_t in_subtotal = (index - first) % BOXES_PER_SUBTOTAL;
         box terms = box_at(&p->terms, of->terms, of->axes, index);
         block work = {
             .a = of->a.data + set * of->a.group + results.start[0] * of->a.row + terms.start[0] * of->a.term,
@@ -150,7 +171,7 @@ static void correlate_piece(const void *context, int64_t piece, int64_t slice, r
             .c = w.sums,
             .vectors = vectors,
             .vector_count = divide_up(columns, LANES),
-            .accumulate = index > first,
+            .accumulate = in_subtotal > 0,
             .lanewise = p->lanewise,
         };
         pack_b(p, &terms, column, columns, w.b);
@@ -159,6 +180,9 @@ static void correlate_piece(const void *context, int64_t piece, int64_t slice, r
             work.a = w.a;
         }
         multiply_regions(of, &results, &terms, &a, p->pitch, &w.tables, work);
+        if (of->is_padded) multiply_padding(of, &results, &terms, p->pitch, &work);
+        if (p->has_subtotals && (in_subtotal == BOXES_PER_SUBTOTAL - 1 || index == end - 1))
+            add_subtotals(w.totals, w.sums, volume(results.size, 0, of->axes) * p->pitch);
     }
     finish_piece(p, &results, column, columns, w.sums, c);
 }

@@ -96,9 +96,15 @@ static void share_out(correlation_plan *p, int64_t wanted) {
     }
 }
 
+static bool has_positions(const correlation *of) {
+    for (int axis = 1; axis < of->axes; axis++)
+        if (of->maps[axis].extent == 0) return false;
+    return true;
+}
+
 correlation_plan plan_correlation(const correlation *of) {
     correlation_plan p = {.of = of, .slices = 1};
-    p.lanewise = of->columns <= FEW_COLUMNS && of->groups * of->columns > FEW_COLUMNS;
+    p.lanewise = of->columns <= FEW_COLUMNS && of->groups * of->columns > FEW_COLUMNS && has_positions(of);
     p.sets = p.lanewise ? 1 : of->groups;
     p.set_columns = of->groups / p.sets * of->columns;
     /* Lanewise tiles share nothing, so nothing is gained by a piece that is wider than one of them. */
@@ -112,6 +118,7 @@ correlation_plan plan_correlation(const correlation *of) {
     int64_t wanted = pieces_worth(per_column * p.sets * p.column_pieces * p.pitch);
     share_out(&p, wanted);
     p.serial = wanted == 1;
+    p.has_subtotals = divide_up(p.terms.count, p.slices) > BOXES_PER_SUBTOTAL;
     p.b_vector_stride = spread_stride(p.terms.volume * LANES);
     p.packed_a_size = packed_a_size(&p);
     return p;

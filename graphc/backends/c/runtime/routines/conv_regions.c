@@ -106,24 +106,39 @@ static int64_t combine(place *table, const progression *lines, int axes) {
 static place exchanged(place at) { return (place){at.other, at.a}; }
 
 static void multiply_region(const correlation *of, run *const *runs, const tables *scratch, block work) {
-    const progression *line = &runs[of->axes - 1]->results;
-    bool by_lines = !work.lanewise && of->columns <= FEW_COLUMNS && line->step.a == 1 && line->count >= LANES;
+    int last = of->axes - 1;
     progression rows[MOST_AXES], terms[MOST_AXES];
-    for (int axis = 0; axis < of->axes; axis++) {
-        progression along = runs[axis]->terms;
-        terms[axis] =
-            by_lines ? (progression){along.count, exchanged(along.first), exchanged(along.step)} : along;
+    for (int axis = 0; axis <= last; axis++) {
         rows[axis] = runs[axis]->results;
+        terms[axis] = runs[axis]->terms;
+        if (terms[axis].count == 0 && work.accumulate) return;
     }
-    work.terms = scratch->terms;
-    work.term_count = combine(scratch->terms, terms, of->axes);
-    if (work.term_count == 0 && work.accumulate) return;
     work.rows = scratch->rows;
-    work.row_count = combine(scratch->rows, rows, by_lines ? of->axes - 1 : of->axes);
-    if (by_lines)
+    work.terms = scratch->terms;
+    progression *line = &rows[last];
+    const progression *taps = &terms[last];
+    bool is_adjacent = !work.lanewise && line->step.a == 1;
+
+    if (is_adjacent && of->columns <= FEW_COLUMNS && line->count >= LANES) {
+        for (progression *along = terms; along <= taps; along++)
+            *along = (progression){along->count, exchanged(along->first), exchanged(along->step)};
+        work.row_count = combine(scratch->rows, rows, last);
+        work.term_count = combine(scratch->terms, terms, of->axes);
         multiply_lines(&work, line, of->columns);
-    else
-        multiply_block(&work);
+        return;
+    }
+    if (is_adjacent && taps->step.a == 1 && taps->count >= 2 && line->count >= LEAST_SLIDING_LINE) {
+        work.row_count = combine(scratch->rows, rows, last);
+        work.term_count = combine(scratch->terms, terms, last);
+        int64_t done = multiply_sliding(&work, line, taps);
+        if (done == line->count) return;
+        /* Plain tiles take the end of each line. */
+        line->count -= done;
+        line->first = (place){line->first.a + done, line->first.other + done * line->step.other};
+    }
+    work.row_count = combine(scratch->rows, rows, of->axes);
+    work.term_count = combine(scratch->terms, terms, of->axes);
+    multiply_block(&work);
 }
 
 void multiply_regions(const correlation *of, const box *results, const box *terms, const layout *a,

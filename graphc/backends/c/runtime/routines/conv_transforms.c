@@ -205,14 +205,6 @@ void transform_patch(const tiling *from, const patch *part, spectra to, real *sc
     }
 }
 
-static bool is_finite(const real *data, int64_t count) {
-    __auto_type found = (vector){0} != 0;
-    for (int64_t i = 0; i < count; i += LANES) found |= load(data + i) * 0 != 0;
-    for (int lane = 0; lane < LANES; lane++)
-        if (found[lane]) return false;
-    return true;
-}
-
 bool restore_patch(const tiling *to, const patch *part, spectra from, real *scratch) {
     transit t = begin_transit(to, &part->tiles, scratch);
     bool overlaps = to->size[0] == POINTS;

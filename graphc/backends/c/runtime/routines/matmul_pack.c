@@ -3,6 +3,8 @@
 
 /* The hardware does not prefetch across rows that lie far apart. */
 #define ROWS_AHEAD 4
+/* Nor does it keep up with a row for each lane. */
+#define ELEMENTS_AHEAD (3 * CACHE_LINE / (int)sizeof(real))
 
 /* Both transposing copies end with a square that overlaps the one before, so as to stay in bounds. */
 
@@ -16,7 +18,10 @@ void gather_lanes(real *to, int64_t pitch, const real *from, const int64_t lanes
     for (int64_t next = 0; next < length; next += LANES) {
         int64_t i = smaller(next, length - LANES);
         vector square[LANES];
-        UNROLLED for (int lane = 0; lane < LANES; lane++) square[lane] = load(from + lanes[lane] + i);
+        UNROLLED for (int lane = 0; lane < LANES; lane++) {
+            __builtin_prefetch(from + lanes[lane] + i + ELEMENTS_AHEAD);
+            square[lane] = load(from + lanes[lane] + i);
+        }
         transpose(square);
         UNROLLED for (int row = 0; row < LANES; row++) store(to + (i + row) * pitch, square[row]);
     }
@@ -34,8 +39,11 @@ void scatter_lanes(real *to, int64_t lane_stride, int64_t count, const real *fro
         vector square[LANES];
         UNROLLED for (int row = 0; row < LANES; row++) square[row] = load(from + (i + row) * pitch);
         transpose(square);
-        UNROLLED for (int lane = 0; lane < LANES; lane++)
-            if (lane < count) store(to + lane * lane_stride + i, square[lane]);
+        UNROLLED for (int lane = 0; lane < LANES; lane++) {
+            if (lane >= count) continue;
+            __builtin_prefetch(to + lane * lane_stride + i + ELEMENTS_AHEAD, 1);
+            store(to + lane * lane_stride + i, square[lane]);
+        }
     }
 }
 

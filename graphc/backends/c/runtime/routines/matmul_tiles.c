@@ -1,7 +1,8 @@
 /* The one kernel behind products and convolutions: a tile of sums held in registers. */
 #include "matmul.h"
 
-#define MOST_ROWS 6
+/* Each row takes a general register, too. */
+#define MOST_ROWS (GC_VECTOR_REGISTERS == 32 ? 8 : 6)
 #define MOST_VECTORS 4
 #define MOST_LANEWISE_ROWS 3
 /* A tile needs registers for its sums, for one row of b and for one element of a. */
@@ -84,6 +85,7 @@ INLINE void multiply_tile(const block *work, const place *rows, int64_t first_ve
 #define UP_TO_6(X, kind, width) UP_TO_3(X, kind, width) FROM_4(X, kind, width)
 #if GC_VECTOR_REGISTERS == 32
 #define WIDE_TILES(X) \
+    X(LISTED, 7, 1) X(LISTED, 8, 1) X(LISTED, 7, 2) X(LISTED, 8, 2) X(LISTED, 7, 3) X(LISTED, 8, 3) \
     UP_TO_6(X, LISTED, 3) UP_TO_6(X, LISTED, 4) UP_TO_3(X, LANEWISE, 3) UP_TO_3(X, LANEWISE, 4) FROM_4(X, EVEN, 4)
 #else
 #define WIDE_TILES(X) \
