@@ -315,8 +315,7 @@ def contract(p, x):
 
 
 def convolve(p, x):
-    # A NaN in a filter may meet the padding or not, as the method has it.
-    x, rank, p.takes_nan = unit(x), p.pick([1, 2, 2, 3]), False
+    x, rank = unit(x), p.pick([1, 2, 2, 3])
     channels = p.name_of(p.operands[0].extents[-rank - 1])
     taps = [p.pick([1, 2, 3]) for _ in range(rank)]
     settings = {"stride": p.pick([1, 1, 2]), "pad": p.pick([0, 1, 2]), "dilation": p.pick([1, 1, 2])}
@@ -413,7 +412,7 @@ def regions(p, x):
 
 
 def deform(p, x):
-    x, p.takes_nan = unit(x), False
+    x = unit(x)
     filters = unit(p.source(x.dtype, [2, p.name_of(p.operands[0].extents[1]), 1, 1]))
     offsets = T.concatenate([x[:, :1] / 4 + 0.5, x[:, -1:] / 4 - 0.5], 1)
     return nn.deformable_conv(x, filters, offsets)

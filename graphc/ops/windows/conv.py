@@ -2,11 +2,14 @@
 
 All three are derivatives of one number, the sum of `conv(x, w) * y`. Each Op takes two of `x`, `w` and `y`
 and gives an array shaped like the third, so the gradients of each are the other two.
+
+The padding of `x` is zeros, which make a NaN of any infinity or NaN that they meet in `w` or `y`. `y` has no
+padding, and no zeros between its elements: the gradient for `x` sums only over the windows that exist.
 """
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -54,8 +57,8 @@ class ConvolutionOp(TensorOp):
         """The shapes of `x` and `w`, from those of the operands and the result's spatial extents."""
         raise NotImplementedError
 
-    def add_tap(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, read: Any, written: Any) -> None:
-        """Adds one tap's part to the result, where the planes `x[..., read]` meet `y[..., written]`."""
+    def add_tap(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, read: np.ndarray) -> None:
+        """Adds one tap's part to the result, where the planes `x[..., read]` meet those of `y`."""
         raise NotImplementedError
 
     def make_node(self, first: Any, second: Any, *spatial: Any) -> Apply:
@@ -116,13 +119,16 @@ class ConvolutionOp(TensorOp):
     def compute(self, *inputs: np.ndarray) -> Any:
         b = Builder()
         shapes, axes = self.layout(b, [b.literal(value) for value in inputs])
-        result = np.zeros([extent.value for extent in shapes[self.roles[2]]], inputs[0].dtype)
-        arrays = dict(zip(self.roles, [*inputs[:2], result]))
+        shape = [extent.value for extent in shapes[self.roles[2]]]
+        # In float64, so that long sums keep their small terms.
+        arrays = dict(zip(self.roles, [*[a.astype("float64") for a in inputs[:2]], np.zeros(shape)]))
         x, y = (self._by_group(arrays[role], -self.ndim - 1, -self.ndim) for role in "xy")
         w = self._by_group(arrays["w"], 0, 2)
-        for tap, read, written in _taps(axes):
-            self.add_tap(x, w[0, ..., tap], y, read, written)
-        return result
+        # A tap outside the image has the offset -1, so one zero at the end of a plane is all its padding.
+        x = np.pad(x, [(0, 0)] * 3 + [(0, 1)])
+        for tap, offsets in enumerate(tap_offsets(axes).T):
+            self.add_tap(x, w[0, ..., tap], y, offsets)
+        return {"x": x[..., :-1], "w": w, "y": y}[self.roles[2]].astype(inputs[0].dtype).reshape(shape)
 
     def _by_group(self, array: np.ndarray, channel_axis: int, spatial_axis: int) -> np.ndarray:
         """`array` with its leading axes joined, its channels split by group and its spatial axes joined."""
@@ -146,13 +152,6 @@ class ConvolutionOp(TensorOp):
         return f"{type(self).__name__}{{{settings}, groups={self.groups}}}"
 
 
-def _taps(axes: Sequence[Axis]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """Each tap, with the offsets that it reads in a plane of `x` and those of its windows in one of `y`."""
-    for tap, offsets in enumerate(tap_offsets(axes).T):
-        (windows,) = np.nonzero(offsets >= 0)
-        yield tap, offsets[windows], windows
-
-
 class Conv(ConvolutionOp):
     """`y` from `(x, w)`: a cross-correlation, with zeros outside `x`."""
 
@@ -161,8 +160,8 @@ class Conv(ConvolutionOp):
     def image_and_filters(self, first: Shape, second: Shape, spatial: Shape) -> tuple[Shape, Shape]:
         return first, second
 
-    def add_tap(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, read: Any, written: Any) -> None:
-        y[..., written] += w @ x[..., read]
+    def add_tap(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, read: np.ndarray) -> None:
+        y += w @ x[..., read]
 
 
 class ConvInputGrad(ConvolutionOp):
@@ -173,8 +172,8 @@ class ConvInputGrad(ConvolutionOp):
     def image_and_filters(self, first: Shape, second: Shape, spatial: Shape) -> tuple[Shape, Shape]:
         return (*self._leading(first), second[1] * self.groups, *spatial), second
 
-    def add_tap(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, read: Any, written: Any) -> None:
-        x[..., read] += w.mT @ y[..., written]
+    def add_tap(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, read: np.ndarray) -> None:
+        x[..., read] += w.mT @ y
 
 
 class ConvFilterGrad(ConvolutionOp):
@@ -185,5 +184,5 @@ class ConvFilterGrad(ConvolutionOp):
     def image_and_filters(self, first: Shape, second: Shape, spatial: Shape) -> tuple[Shape, Shape]:
         return first, (self._channels(second), self._channels(first) // self.groups, *spatial)
 
-    def add_tap(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, read: Any, written: Any) -> None:
-        w += (y[..., written] @ x[..., read].mT).sum(axis=0)
+    def add_tap(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, read: np.ndarray) -> None:
+        w += (y @ x[..., read].mT).sum(axis=0)

@@ -6,11 +6,20 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphc import ir
+from graphc.graph.dtypes import arithmetic_dtype, float_dtypes
 from graphc.ir import Builder, Expr, Shape
 from graphc.ir.array import flat_offset
 from graphc.ops.windows.geometry import Axis
 
 Term = Callable[[Shape], Expr]
+
+#: A sum runs axis by axis. It is done in float32 only where the axes have no more taps than this in all.
+MAX_FLOAT32_TAPS = 128
+
+
+def widest_dtype(dtype: str) -> str:
+    """float64 for any floating dtype. Integers keep theirs, since their sums are exact."""
+    return "float64" if dtype in float_dtypes else dtype
 
 
 def spatial_slice(rank: int, ndim: int, channel_last: bool) -> slice:
@@ -38,6 +47,12 @@ class Windows:
 
     def _moved(self, position: Shape, coordinates: Sequence[Expr]) -> Shape:
         return (*position[: self.spatial.start], *coordinates, *position[self.spatial.stop :])
+
+    def sum_dtype(self, dtype: str) -> str:
+        """The dtype in which a sum of `dtype` over taps or readers keeps its small terms."""
+        taps = [axis.taps.value for axis in self.axes]
+        is_short = None not in taps and sum(taps) <= MAX_FLOAT32_TAPS
+        return arithmetic_dtype(dtype) if is_short else widest_dtype(dtype)
 
     def over_taps(self, combiner: str, target: Shape, term: Term) -> Expr:
         """Combines `term(source)` over the elements that the window at `target` reads."""

@@ -12,7 +12,7 @@ from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.shape import shape as shape_of
 from graphc.ops.windows.geometry import Sliding
-from graphc.ops.windows.layout import Windows, require_shape
+from graphc.ops.windows.layout import Windows, require_shape, widest_dtype
 from graphc.ops.windows.options import integer_vector, read_vector
 from graphc.ops.windows.reference import tap_positions
 
@@ -128,7 +128,7 @@ class Neibs2Images(_Neighbours):
         def total(*source: Expr) -> Expr:
             def term(target: Shape) -> Expr:
                 taps = [i - axis.start(o) for axis, i, o in zip(windows.axes, source[2:], target[2:])]
-                return patches[[*target, *taps]]
+                return ir.cast(patches[[*target, *taps]], windows.sum_dtype(neibs.dtype))
 
             return windows.over_readers("add", source, term)
 
@@ -137,13 +137,13 @@ class Neibs2Images(_Neighbours):
             turns = (0, -1, 1) if self.wraps else (0,)
             copies = [[i + turn * axis.extent for turn in turns] for i, axis in zip(source[2:], windows.axes)]
             first, *others = (total(*source[:2], *copy) for copy in itertools.product(*copies))
-            return sum(others, first)
+            return ir.cast(sum(others, first), neibs.dtype)
 
         return b.map(windows.image_shape, neibs.dtype, element)
 
     def compute(self, neibs: np.ndarray, shape: np.ndarray, *geometry: np.ndarray) -> Any:
         key, inside = self._positions(shape, *geometry)
-        images = np.zeros(shape, neibs.dtype)
+        images = np.zeros(shape, widest_dtype(neibs.dtype.name))
         np.add.at(images, key, neibs.reshape(*shape[:2], *inside.shape)[:, :, inside])
         return images
 

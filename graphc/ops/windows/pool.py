@@ -8,13 +8,14 @@ import numpy as np
 
 from graphc import ir
 from graphc.graph.basic import Apply, Variable
-from graphc.graph.dtypes import float_dtypes, upcast, upcast_to_float
+from graphc.graph.dtypes import arithmetic_dtype, float_dtypes, upcast
 from graphc.graph.tensor_type import TensorType
 from graphc.ir import Array, Builder, Expr, Shape
 from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.convert import as_extents, as_tensor_variable
 from graphc.ops.shape import extents
-from graphc.ops.windows.layout import Windows, require_shape
+from graphc.ops.windows.geometry import Axis
+from graphc.ops.windows.layout import Windows, require_shape, widest_dtype
 from graphc.ops.windows.maxima import compute_links, lower_links
 from graphc.ops.windows.options import integer_vector, newer_spelling, read_vector
 from graphc.ops.windows.pool_settings import AVERAGES, MODES, Pooling, from_theano, theano_sliding
@@ -73,6 +74,10 @@ class PoolingOp(TensorOp):
         b = Builder()
         return TapTable(self._windows(b, b.literal(x), [b.literal(vector) for vector in geometry]))
 
+    def _reference_dtype(self, *arrays: np.ndarray) -> str:
+        """The dtype in which `compute` sums."""
+        return widest_dtype(_term_dtype(self.mode, *[array.dtype.name for array in arrays]))
+
     def _relative(self, kind: type["PoolingOp"]) -> "PoolingOp":
         """The Op of another kind for the same pooling. A derivative takes padding of any width."""
         allowed_pad = "any" if self.pooling.allowed_pad == "narrow" else self.pooling.allowed_pad
@@ -117,12 +122,16 @@ class PoolingOp(TensorOp):
         return f"{type(self).__name__}{{{settings}{', channel_last' * self.pooling.channel_last}}}"
 
 
-def _working_dtype(mode: str, *dtypes: str) -> str:
-    """The dtype in which windows are summed."""
+def _term_dtype(mode: str, *dtypes: str) -> str:
+    """The dtype of what is summed."""
     dtype = upcast(*dtypes)
-    if dtype in float_dtypes:
-        return upcast_to_float(dtype)
-    return "float64" if mode in AVERAGES else dtype
+    return "float64" if mode in AVERAGES and dtype not in float_dtypes else dtype
+
+
+def _safe_scale(axes: Sequence[Axis]) -> float:
+    """A power of two that keeps a window's sum from overflowing. The average fits where the sum may not."""
+    taps = ir.product(axis.taps for axis in axes).value
+    return 0.5 ** (64 if taps is None else min(int(taps).bit_length(), 64))
 
 
 def _gradient_dtype(x: Any, gz: Any) -> str:
@@ -145,14 +154,22 @@ class Pool(PoolingOp):
         return self._node([x], ws, stride, pad)
 
     def lower(self, b: Builder, x: Array, *geometry: Array) -> Array:
-        windows, dtype = self._windows(b, x, geometry), _working_dtype(self.mode, x.dtype)
+        windows = self._windows(b, x, geometry)
+        dtype = windows.sum_dtype(_term_dtype(self.mode, x.dtype))
 
         def element(*target: Expr) -> Expr:
-            combiner = "max" if self.mode == "max" else "add"
-            value = windows.over_taps(combiner, target, lambda source: ir.cast(x[source], dtype))
-            if self.mode in AVERAGES:
-                value = value / windows.divisor(self.mode, target, dtype)
-            return ir.cast(value, x.dtype)
+            if self.mode == "max":
+                value = windows.over_taps("max", target, lambda i: ir.cast(x[i], arithmetic_dtype(x.dtype)))
+                return ir.cast(value, x.dtype)
+            value = windows.over_taps("add", target, lambda i: ir.cast(x[i], dtype))
+            if self.mode not in AVERAGES:
+                return ir.cast(value, x.dtype)
+            divisor = windows.divisor(self.mode, target, dtype)
+            if dtype == x.dtype:
+                scale, is_finite = _safe_scale(windows.axes), ir.equal(value - value, 0)
+                value = ir.select(is_finite, value, windows.over_taps("add", target, lambda i: x[i] * scale))
+                divisor = ir.select(is_finite, divisor, divisor * scale)
+            return ir.cast(value / divisor, x.dtype)
 
         return b.map(windows.pooled_shape, x.dtype, element)
 
@@ -160,8 +177,15 @@ class Pool(PoolingOp):
         table = self._table(x, geometry)
         if self.mode == "max":
             return table.pooled(table.gather(x, ir.identity_of("max", x.dtype.name).value).max(axis=-1))
-        sums = table.gather(x).sum(axis=-1, dtype=_working_dtype(self.mode, x.dtype.name))
-        return table.pooled(sums / table.divisors(self.mode) if self.mode in AVERAGES else sums)
+        terms = table.gather(x).astype(self._reference_dtype(x))
+        sums = terms.sum(axis=-1, dtype=terms.dtype)
+        if self.mode not in AVERAGES:
+            return table.pooled(sums)
+        scale, divisors = _safe_scale(table.axes), table.divisors(self.mode)
+        if np.isfinite(sums).all():
+            return table.pooled(sums / divisors)
+        scaled = (terms * scale).sum(axis=-1) / (divisors * scale)
+        return table.pooled(np.where(np.isfinite(sums), sums / divisors, scaled))
 
     def gradients(self, g: Any, output: Any, x: Any, *geometry: Any) -> list[Any]:
         if self.mode == "max":
@@ -184,7 +208,7 @@ class AveragePoolGrad(PoolGrad):
     def lower(self, b: Builder, x: Array, gz: Array, *geometry: Array) -> Array:
         windows, result_dtype = self._windows(b, x, geometry), _gradient_dtype(x, gz)
         _require_shape(b, "the gradient", gz, windows.pooled_shape, x)
-        dtype = _working_dtype(self.mode, result_dtype, gz.dtype)
+        dtype = windows.sum_dtype(_term_dtype(self.mode, result_dtype, gz.dtype))
 
         def share(*target: Expr) -> Expr:
             return ir.cast(gz[target], dtype) / windows.divisor(self.mode, target, dtype)
@@ -199,7 +223,7 @@ class AveragePoolGrad(PoolGrad):
 
     def compute(self, x: np.ndarray, gz: np.ndarray, *geometry: np.ndarray) -> Any:
         table = self._table(x, geometry)
-        shares = table.planes(gz).astype(_working_dtype(self.mode, x.dtype.name, gz.dtype.name))
+        shares = table.planes(gz).astype(self._reference_dtype(x, gz))
         if self.mode in AVERAGES:
             shares = shares / table.divisors(self.mode)
         return table.scatter(shares[..., None])
@@ -226,7 +250,7 @@ class MaxPoolGrad(PoolGrad):
         _require_shape(b, "the pooled image", maxout, windows.pooled_shape, x)
         _require_shape(b, "the gradient", gz, windows.pooled_shape, x)
         is_linked = lower_links(b, windows, self.pooling.ties, x, maxout)
-        dtype = _working_dtype(self.mode, result_dtype, gz.dtype)
+        dtype = windows.sum_dtype(_term_dtype(self.mode, result_dtype, gz.dtype))
 
         def element(*source: Expr) -> Expr:
             def term(target: Shape) -> Expr:
@@ -238,7 +262,7 @@ class MaxPoolGrad(PoolGrad):
 
     def compute(self, x: np.ndarray, maxout: np.ndarray, gz: np.ndarray, *geometry: np.ndarray) -> Any:
         table = self._table(x, geometry)
-        shares = table.planes(gz).astype(_working_dtype(self.mode, x.dtype.name, gz.dtype.name))
+        shares = table.planes(gz).astype(self._reference_dtype(x, gz))
         return table.scatter(
             np.where(compute_links(table, self.pooling.ties, x, maxout), shares[..., None], 0)
         )
@@ -264,7 +288,7 @@ class DownsampleFactorMaxGradGrad(PoolingOp):
         _require_shape(b, "the pooled image", maxout, windows.pooled_shape, x)
         _require_shape(b, "the gradient", gz, x.shape, x)
         is_linked = lower_links(b, windows, self.pooling.ties, x, maxout)
-        dtype = _working_dtype(self.mode, result_dtype, gz.dtype)
+        dtype = windows.sum_dtype(_term_dtype(self.mode, result_dtype, gz.dtype))
 
         def element(*target: Expr) -> Expr:
             def term(source: Shape) -> Expr:
@@ -277,7 +301,7 @@ class DownsampleFactorMaxGradGrad(PoolingOp):
     def compute(self, x: np.ndarray, maxout: np.ndarray, gz: np.ndarray, *geometry: np.ndarray) -> Any:
         table = self._table(x, geometry)
         terms = np.where(compute_links(table, self.pooling.ties, x, maxout), table.gather(gz), 0)
-        return table.pooled(terms.sum(axis=-1, dtype=_working_dtype(self.mode, x.dtype.name, gz.dtype.name)))
+        return table.pooled(terms.sum(axis=-1, dtype=self._reference_dtype(x, gz)))
 
     def gradients(self, g: Any, output: Any, x: Any, maxout: Any, gz: Any, *geometry: Any) -> list[Any]:
         return [zero_gradient(x), zero_gradient(maxout), self._relative(MaxPoolGrad)(x, maxout, g, *geometry)]

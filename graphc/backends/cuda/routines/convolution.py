@@ -20,6 +20,8 @@ from graphc.ir.array import flat_offset
 
 #: The columns of the images that are unfolded at once take up to this much, unless one image needs more.
 MOST_COLUMN_BYTES = 256 << 20
+#: cuBLAS may add terms one by one, and then loses small ones. A long sum gets to it in slices of this length.
+TERMS_PER_SLICE = 4096
 
 
 class _Window(NamedTuple):
@@ -46,7 +48,7 @@ class _Convolution:
         #: Each group's filters are a matrix of so many rows and terms.
         self.rows = self.outputs // self.groups
         self.terms = self.channels // self.groups * math.prod(window.taps for window in windows)
-        self.is_empty = not self.batch * self.outputs * self.image * self.terms * self.positions
+        self.is_empty = not self.batch * self.outputs * self.terms * self.positions
 
     def chunks(self, x: int, y: int) -> Iterator[tuple[int, int, int, int, int]]:
         """For each few images: their count, their addresses in x and y, and room for their columns and y."""
@@ -78,7 +80,57 @@ class _Convolution:
         """A product for each group. `transposed` names the operand, "a" or "b", that is stored so."""
         a = (1, m) if transposed == "a" else (k, 1)
         b = (1, k) if transposed == "b" else (n, 1)
-        matmul(self.queue, self.dtype, addresses, self.groups, m, n, k, m * k, *a, k * n, *b)
+        is_long = self.dtype == "float32" and k > 4 * TERMS_PER_SLICE
+        multiply = _multiply_in_slices if is_long else matmul
+        multiply(self.queue, self.dtype, addresses, self.groups, m, n, k, m * k, *a, k * n, *b)
+
+
+def _multiply_in_slices(
+    queue: Queue, dtype: str, addresses: Sequence[int], batch: int, m: int, n: int, k: int, *strides: int
+) -> None:
+    """`matmul`, with each sum cut into slices that are added in float64."""
+    (a, b, c), (a_batch, a_row, a_term, b_batch, b_term, b_column) = addresses, strides
+    (slices, rest), itemsize = divmod(k, TERMS_PER_SLICE), np.dtype(dtype).itemsize
+    matmul(queue, dtype, addresses, batch, m, n, rest, *strides)
+    a, b = a + rest * a_term * itemsize, b + rest * b_term * itemsize
+    parts = queue.allocate(batch * slices * m * n * itemsize)
+    # One call covers the whole batch or all slices, whichever are more.
+    by_item, by_slice = (a_batch, b_batch), (TERMS_PER_SLICE * a_term, TERMS_PER_SLICE * b_term)
+    (calls, (a_step, b_step)), (count, (a_stride, b_stride)) = (
+        [(batch, by_item), (slices, by_slice)] if batch < slices else [(slices, by_slice), (batch, by_item)]
+    )
+    for call in range(calls):
+        offsets = call * a_step, call * b_step, call * count * m * n
+        starts = [start + offset * itemsize for start, offset in zip((a, b, parts.ptr), offsets)]
+        matmul(
+            queue,
+            dtype,
+            starts,
+            count,
+            m,
+            n,
+            TERMS_PER_SLICE,
+            a_stride,
+            a_row,
+            a_term,
+            b_stride,
+            b_term,
+            b_column,
+        )
+    shape = [batch, slices, m * n] if batch < slices else [1, slices, batch * m * n]
+    _slice_adder(dtype)(queue, parts.ptr, c, shape)
+
+
+@functools.cache
+def _slice_adder(dtype: str) -> Filler:
+    """Adds the sums over the middle one of three axes to its target."""
+    shape = items, slices, size = [polynomial.symbol(number) for number in range(3)]
+
+    def element(load: Callable[[Expr], Expr], item: Expr, i: Expr) -> Expr:
+        total = ir.fold("add", [slices], lambda j: ir.cast(load(flat_offset([item, j, i], shape)), "float64"))
+        return ir.cast(total, dtype)
+
+    return Filler(dtype, [items, size], element, "add")
 
 
 def conv(queue: Queue, dtype: str, addresses: Sequence[int], *parameters: int) -> None:

@@ -4,7 +4,7 @@ Pooling that ONNX's operators cannot describe keeps its lowering, as do its grad
 only float32, so float64 gathers the windows and multiplies matrices.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from graphc import ir
@@ -94,34 +94,44 @@ def _reach(axis: Axis, count: Expr) -> Expr:
     return (count - 1) * axis.stride + axis.span - axis.low - axis.extent
 
 
-def _columns(
-    b: OnnxBuilder,
-    op: ConvolutionOp,
-    x: Array,
-    axes: Sequence[Axis],
-    counts: Sequence[Expr],
-    locate: Callable[..., Any],
-) -> Value:
-    """For each image and group, a matrix with a row for each channel and tap, and a column for each position.
-
-    `locate(axis, tap, position)` gives the index that is read, and the condition that it exists.
-    """
-    batch, depth, taps = x.shape[0], x.shape[1] // op.groups, [axis.taps for axis in axes]
+def _windows_as_columns(b: OnnxBuilder, op: ConvolutionOp, x: Array, axes: Sequence[Axis]) -> Value:
+    """For each image and group, a matrix with a row for each channel and tap, and a column for each window."""
+    batch, depth = x.shape[0], x.shape[1] // op.groups
+    taps, counts = [axis.taps for axis in axes], [axis.count for axis in axes]
 
     def element(image: Expr, group: Expr, channel: Expr, *i: Expr) -> Expr:
-        indices, conditions = zip(*map(locate, axes, i[: op.ndim], i[op.ndim :]))
-        return ir.guard(ir.all_of(conditions), x[image, group * depth + channel, *indices], 0)
+        pixel = [a.start(o) + j * a.dilation for a, j, o in zip(axes, i[: op.ndim], i[op.ndim :])]
+        is_inside = ir.all_of(ir.inside(position, axis.extent) for position, axis in zip(pixel, axes))
+        return ir.guard(is_inside, x[image, group * depth + channel, *pixel], 0)
 
     patches = b.map([batch, op.groups, depth, *taps, *counts], x.dtype, element)
     return b.reshaped(patches, [batch, op.groups, depth * ir.product(taps), ir.product(counts)])
 
 
-def _windows_as_columns(b: OnnxBuilder, op: ConvolutionOp, x: Array, axes: Sequence[Axis]) -> Value:
-    def locate(axis: Axis, tap: Expr, window: Expr) -> tuple[Expr, Expr]:
-        position = axis.start(window) + tap * axis.dilation
-        return position, ir.inside(position, axis.extent)
+def _folded(
+    b: OnnxBuilder, op: ConvolutionOp, columns: Value, leading: Sequence[Expr], axes: Sequence[Axis]
+) -> Array:
+    """The transpose of `_windows_as_columns`. `leading` has the numbers of images and of channels."""
+    taps = [axis.taps for axis in axes]
+    shape = [*leading, *taps, *[axis.count for axis in axes]]
+    patches = b.array(b.reshaped(columns, shape), shape)
 
-    return _columns(b, op, x, axes, [axis.count for axis in axes], locate)
+    def term(image: Expr, channel: Expr, *i: Expr) -> Expr:
+        starts = [p + a.low - j * a.dilation for a, j, p in zip(axes, i[: op.ndim], i[op.ndim :])]
+        windows = [start // axis.stride for start, axis in zip(starts, axes)]
+        is_read = ir.all_of(
+            ir.inside(o, a.count) & ir.equal(o * a.stride, start)
+            for a, o, start in zip(axes, windows, starts)
+        )
+        return ir.guard(is_read, patches[image, channel, *i[: op.ndim], *windows], 0)
+
+    terms = [*leading, *taps, *[axis.extent for axis in axes]]
+    return b.reduce("add", terms, range(2, 2 + op.ndim), columns.dtype, term)
+
+
+def _planes(b: OnnxBuilder, op: ConvolutionOp, y: Array) -> Value:
+    """For each image and group, a matrix with a row for each channel."""
+    return b.reshaped(y, [y.shape[0], op.groups, y.shape[1] // op.groups, ir.product(y.shape[2:])])
 
 
 def _by_group(b: OnnxBuilder, op: ConvolutionOp, w: Array) -> Value:
@@ -148,17 +158,9 @@ def _conv_input_grad(
     (_, axes), emit, shape = op.layout(b, [y, w, *size]), b.nodes, results[0].shape
     counts, y = y.shape[-op.ndim :], _batched(b, y, op.ndim)
     if y.dtype == "float64":
-
-        def locate(axis: Axis, tap: Expr, position: Expr) -> tuple[Expr, Expr]:
-            start = position + axis.low - tap * axis.dilation
-            return start // axis.stride, ir.inside(start // axis.stride, axis.count) & ir.equal(
-                start % axis.stride, 0
-            )
-
-        outputs, taps = w.shape[0] // op.groups, ir.product(w.shape[2:])
-        filters = emit.transpose(b.reshaped(w, [op.groups, outputs, w.shape[1], taps]), (0, 2, 1, 3))
-        filters = b.reshaped(filters, [op.groups, w.shape[1], outputs * taps])
-        return b.reshaped(emit("MatMul", filters, _columns(b, op, y, axes, shape[-op.ndim :], locate)), shape)
+        filters = emit.transpose(_by_group(b, op, w), (0, 2, 1))
+        columns = emit("MatMul", filters, _planes(b, op, y))
+        return b.reshaped(_folded(b, op, columns, [y.shape[0], w.shape[1] * op.groups], axes), shape)
     # By the sizes as they were given: in `axes` they are guarded against being negative.
     spare = [_reach(a, m) + a.extent - b.integer(n) for a, m, n in zip(axes, counts, size)]
     pads = _numbers([a.low for a in axes] + [ir.maximum(n, 0) for n in spare])
@@ -184,6 +186,6 @@ def _conv_filter_grad(
 ) -> Any:
     (_, axes), emit = op.layout(b, [x, y, *size]), b.nodes
     x, y = _batched(b, x, op.ndim), _batched(b, y, op.ndim)
-    rows = b.reshaped(y, [y.shape[0], op.groups, y.shape[1] // op.groups, ir.product(y.shape[2:])])
+    rows = _planes(b, op, y)
     products = emit("MatMul", rows, emit.transpose(_windows_as_columns(b, op, x, axes), (0, 1, 3, 2)))
     return b.reshaped(emit.reduce("add", products, [0]), results[0].shape)
