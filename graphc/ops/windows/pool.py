@@ -157,21 +157,23 @@ class Pool(PoolingOp):
         windows = self._windows(b, x, geometry)
         dtype = windows.sum_dtype(_term_dtype(self.mode, x.dtype))
 
-        def element(*target: Expr) -> Expr:
-            if self.mode == "max":
-                value = windows.over_taps("max", target, lambda i: ir.cast(x[i], arithmetic_dtype(x.dtype)))
-                return ir.cast(value, x.dtype)
-            value = windows.over_taps("add", target, lambda i: ir.cast(x[i], dtype))
-            if self.mode not in AVERAGES:
-                return ir.cast(value, x.dtype)
-            divisor = windows.divisor(self.mode, target, dtype)
-            if dtype == x.dtype:
-                scale, is_finite = _safe_scale(windows.axes), ir.equal(value - value, 0)
-                value = ir.select(is_finite, value, windows.over_taps("add", target, lambda i: x[i] * scale))
-                divisor = ir.select(is_finite, divisor, divisor * scale)
-            return ir.cast(value / divisor, x.dtype)
+        def maximum(target: Shape) -> Expr:
+            return windows.over_taps("max", target, lambda i: ir.cast(x[i], arithmetic_dtype(x.dtype)))
 
-        return b.map(windows.pooled_shape, x.dtype, element)
+        def total(target: Shape) -> Expr:
+            return windows.over_taps("add", target, lambda i: ir.cast(x[i], dtype))
+
+        def average(target: Shape) -> Expr:
+            plain, divisor = total(target), windows.divisor(self.mode, target, dtype)
+            if dtype != x.dtype:
+                # The sum has a wider dtype, where it cannot overflow.
+                return plain / divisor
+            scale, is_finite = _safe_scale(windows.axes), ir.equal(plain - plain, 0)
+            scaled = windows.over_taps("add", target, lambda i: x[i] * scale)
+            return ir.select(is_finite, plain, scaled) / ir.select(is_finite, divisor, divisor * scale)
+
+        combine = {"max": maximum, "sum": total}.get(self.mode, average)
+        return b.map(windows.pooled_shape, x.dtype, lambda *target: ir.cast(combine(target), x.dtype))
 
     def compute(self, x: np.ndarray, *geometry: np.ndarray) -> Any:
         table = self._table(x, geometry)
@@ -182,8 +184,6 @@ class Pool(PoolingOp):
         if self.mode not in AVERAGES:
             return table.pooled(sums)
         scale, divisors = _safe_scale(table.axes), table.divisors(self.mode)
-        if np.isfinite(sums).all():
-            return table.pooled(sums / divisors)
         scaled = (terms * scale).sum(axis=-1) / (divisors * scale)
         return table.pooled(np.where(np.isfinite(sums), sums / divisors, scaled))
 

@@ -71,7 +71,11 @@ def all_three(backend, dtype, ndim, channel_last=False, **options):
     x, w, g = (v.transpose(0, *range(2, ndim + 2), 1) for v in inputs) if channel_last else inputs
     y = nn.conv(x, w, channel_last=channel_last, **options)
     outputs = [y, *graphc.Lop(y, [x, w], g)]
-    return compiled(backend, inputs, [v.transpose(0, ndim + 1, *range(1, ndim + 1)) for v in outputs] if channel_last else outputs)
+    return compiled(
+        backend,
+        inputs,
+        [v.transpose(0, ndim + 1, *range(1, ndim + 1)) for v in outputs] if channel_last else outputs,
+    )
 
 
 def check_convolution(f, rng, dtype, sizes, groups=1, channel_last=False, **options):
@@ -89,7 +93,7 @@ def check_convolution(f, rng, dtype, sizes, groups=1, channel_last=False, **opti
 
 
 #: Options, and sizes for them: images, channels in and out of a group, an image and a window. They reach
-#: plain and sliding tiles, lines, groups that share vectors, several boxes, and windows wholly in the padding.
+#: plain and sliding tiles, lines, groups that share vectors, several boxes, and windows of only padding.
 CONVOLUTIONS = [
     ({"pad": 1}, [(2, 20, 35, (5, 23), (3, 3)), (2, 70, 3, (4, 40), (3, 2)), (3, 5, 18, (1, 1), (3, 3))]),
     ({"pad": 2, "groups": 19}, [(2, 1, 1, (9, 20), (3, 5)), (1, 2, 1, (0, 3), (2, 2))]),
@@ -130,6 +134,16 @@ def test_a_transposed_convolution_puts_no_zeros_between_elements(dtype, backend)
     f = compiled(backend, [x, w], [nn.conv_transpose(x, w, stride=3, pad=[(1, 0)], output_padding=1)])
     (y,) = f(np.array([[[1, 2]]], dtype), np.array([[[np.nan, np.inf]]], dtype))
     np.testing.assert_array_equal(y, [[[np.inf, 0, np.nan, np.inf, 0]]])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("store", [graphc.shared, T.constant])
+def test_exported_weights_meet_the_padding(store, dtype):
+    x, w = T.tensor4(dtype=dtype), np.ones((16, 16, 3, 3), dtype)
+    w[0, 0, 2, 2] = np.inf
+    f = compiled("onnx", [x], [nn.conv(x, store(w)[:, :, ::-1, ::-1], pad=1)])
+    (y,) = f(np.ones((1, 16, 2, 2), dtype))
+    np.testing.assert_array_equal(y[0, :2], [[[np.nan, np.nan], [np.nan, np.inf]], [[64, 64], [64, 64]]])
 
 
 def one_large_term(shape):

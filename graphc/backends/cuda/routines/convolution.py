@@ -85,6 +85,14 @@ class _Convolution:
         multiply(self.queue, self.dtype, addresses, self.groups, m, n, k, m * k, *a, k * n, *b)
 
 
+class _Batch(NamedTuple):
+    """Products whose operands are evenly spaced."""
+
+    size: int
+    a_stride: int
+    b_stride: int
+
+
 def _multiply_in_slices(
     queue: Queue, dtype: str, addresses: Sequence[int], batch: int, m: int, n: int, k: int, *strides: int
 ) -> None:
@@ -94,30 +102,18 @@ def _multiply_in_slices(
     matmul(queue, dtype, addresses, batch, m, n, rest, *strides)
     a, b = a + rest * a_term * itemsize, b + rest * b_term * itemsize
     parts = queue.allocate(batch * slices * m * n * itemsize)
+    items = _Batch(batch, a_batch, b_batch)
+    cuts = _Batch(slices, TERMS_PER_SLICE * a_term, TERMS_PER_SLICE * b_term)
     # One call covers the whole batch or all slices, whichever are more.
-    by_item, by_slice = (a_batch, b_batch), (TERMS_PER_SLICE * a_term, TERMS_PER_SLICE * b_term)
-    (calls, (a_step, b_step)), (count, (a_stride, b_stride)) = (
-        [(batch, by_item), (slices, by_slice)] if batch < slices else [(slices, by_slice), (batch, by_item)]
-    )
-    for call in range(calls):
-        offsets = call * a_step, call * b_step, call * count * m * n
-        starts = [start + offset * itemsize for start, offset in zip((a, b, parts.ptr), offsets)]
-        matmul(
-            queue,
-            dtype,
-            starts,
-            count,
-            m,
-            n,
-            TERMS_PER_SLICE,
-            a_stride,
-            a_row,
-            a_term,
-            b_stride,
-            b_term,
-            b_column,
-        )
-    shape = [batch, slices, m * n] if batch < slices else [1, slices, batch * m * n]
+    if batch < slices:
+        outer, inner, shape = items, cuts, [batch, slices, m * n]
+    else:
+        outer, inner, shape = cuts, items, [1, slices, batch * m * n]
+    inner_strides = inner.a_stride, a_row, a_term, inner.b_stride, b_term, b_column
+    for i in range(outer.size):
+        steps = outer.a_stride, outer.b_stride, inner.size * m * n
+        starts = [start + i * step * itemsize for start, step in zip((a, b, parts.ptr), steps)]
+        matmul(queue, dtype, starts, inner.size, m, n, TERMS_PER_SLICE, *inner_strides)
     _slice_adder(dtype)(queue, parts.ptr, c, shape)
 
 

@@ -95,6 +95,8 @@ class Nodes:
         self.missing: dict[str, str] = {}
         #: The Op that is being written.
         self.culprit = ""
+        #: The values that are, or are computed from, a stored array with a NaN or an infinity.
+        self.not_finite: set[Value] = set()
         self._counts: dict[str, int] = {}
         self._made: ChainMap[Any, list[Value]] = ChainMap()
 
@@ -132,7 +134,15 @@ class Nodes:
             self.graph.nodes.append(
                 _Node(operator, [x.name for x in inputs], [y.name for y in outputs], attributes)
             )
+            if not self.not_finite.isdisjoint(inputs):
+                self.not_finite.update(outputs)
         return self._made[key]
+
+    def stored(self, x: Value, data: np.ndarray) -> Value:
+        """Notes that the file holds `data` for `x`, and returns `x`."""
+        if not np.isfinite(data).all():
+            self.not_finite.add(x)
+        return x
 
     def copy(self, x: Value, into: Value | None = None) -> Value:
         """`x` under another name. Each output of a graph must be a value of its own."""
@@ -176,7 +186,7 @@ class Nodes:
     def constant(self, value: Any, dtype: str = "int64") -> Value:
         """A constant tensor."""
         array = np.asarray(value, dtype)
-        return self.several("Constant", [], [(dtype, array.ndim)], value=array)[0]
+        return self.stored(self.several("Constant", [], [(dtype, array.ndim)], value=array)[0], array)
 
     def cast(self, x: Value, dtype: str) -> Value:
         """`x` converted to `dtype`."""

@@ -95,7 +95,7 @@ def _reach(axis: Axis, count: Expr) -> Expr:
 
 
 def _windows_as_columns(b: OnnxBuilder, op: ConvolutionOp, x: Array, axes: Sequence[Axis]) -> Value:
-    """For each image and group, a matrix with a row for each channel and tap, and a column for each window."""
+    """For each image and group, a matrix with a row for each channel and tap, and a column a window."""
     batch, depth = x.shape[0], x.shape[1] // op.groups
     taps, counts = [axis.taps for axis in axes], [axis.count for axis in axes]
 
@@ -125,7 +125,7 @@ def _folded(
         )
         return ir.guard(is_read, patches[image, channel, *i[: op.ndim], *windows], 0)
 
-    terms = [*leading, *taps, *[axis.extent for axis in axes]]
+    terms = (*leading, *taps, *[axis.extent for axis in axes])
     return b.reduce("add", terms, range(2, 2 + op.ndim), columns.dtype, term)
 
 
@@ -142,8 +142,10 @@ def _by_group(b: OnnxBuilder, op: ConvolutionOp, w: Array) -> Value:
 def _conv(b: OnnxBuilder, op: Conv, results: list[Array], x: Array, w: Array) -> Any:
     (_, axes), emit, shape = op.layout(b, [x, w]), b.nodes, results[0].shape
     x = _batched(b, x, op.ndim)
-    if x.dtype == "float64":
-        return b.reshaped(emit("MatMul", _by_group(b, op, w), _windows_as_columns(b, op, x, axes)), shape)
+    # With stored filters, ONNX Runtime skips the padding. That would hide their NaN and infinities.
+    if x.dtype == "float64" or b.values[w] in emit.not_finite:
+        filters = emit.cast(_by_group(b, op, w), x.dtype)
+        return b.reshaped(emit("MatMul", filters, _windows_as_columns(b, op, x, axes)), shape)
     image, padding = b.values[x], _padding(op.sliding, axes)
     if padding is None or op.sliding.rounding != "floor":
         image, padding = _padded(b, image, [a.low for a in axes], [_reach(a, a.count) for a in axes]), {}

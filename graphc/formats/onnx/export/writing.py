@@ -31,7 +31,10 @@ def write_model(model: Model) -> Any:
     emit, values = b.nodes, [x.get_value(borrow=True) for x in shared]
     inputs = [emit.fresh(x.name or f"input{i}", x.dtype, x.ndim) for i, x in enumerate(model.inputs)]
     outputs = [emit.fresh(y.name or f"output{i}", y.dtype, y.ndim) for i, y in enumerate(model.outputs)]
-    weights = [emit.fresh(x.name or "parameter", x.dtype, x.ndim) for x in shared]
+    weights = [
+        emit.stored(emit.fresh(x.name or "parameter", x.dtype, x.ndim), value)
+        for x, value in zip(shared, values)
+    ]
     shapes = [x.type.shape for x in model.inputs] + [value.shape for value in values]
     arguments = list(map(b.array, inputs + weights, shapes))
     results = b.graph(fgraph, arguments)

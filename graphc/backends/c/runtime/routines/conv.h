@@ -62,7 +62,7 @@ INLINE int64_t span(axis_map map, int64_t results, int64_t terms) {
     return smaller(map.extent, divide_up(width, map.divisor) + 1);
 }
 
-/* Whether all of `count` elements are. They fill whole vectors. */
+/* Whether `count` elements, which fill whole vectors, are all finite. Only then is x - x all zero bits. */
 INLINE bool is_finite(const real *data, int64_t count) {
     __auto_type found = (vector){0} != 0;
 #pragma GCC unroll 4

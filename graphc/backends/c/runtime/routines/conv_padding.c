@@ -4,7 +4,7 @@
  * outside a along any one axis, so the axes are dealt with one by one. */
 #include "conv.h"
 
-/* The elements of a box that have one index on an axis: `count` runs of `length`, which lie `period` apart. */
+/* The elements of a box that have one index on an axis: `count` runs of `length`, `period` apart. */
 typedef struct {
     int64_t count, length, period;
 } slab;
@@ -36,8 +36,8 @@ static bool needs_padding(const correlation *of, const box *results, const box *
 }
 
 /* For one vector of columns, and the padding of one axis. */
-static void multiply_along(const correlation *of, int axis, const box *results, const box *terms, const real *b,
-                           real *c, int64_t c_pitch) {
+static void multiply_along(const correlation *of, int axis, const box *results, const box *terms,
+                           const real *b, real *c, int64_t c_pitch) {
     slab in_c = slab_of(results, axis, of->axes), in_b = slab_of(terms, axis, of->axes);
     for (int64_t result = 0; result < results->size[axis]; result++) {
         vector products = {0};
