@@ -273,7 +273,9 @@ class Tensor(Variable):
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if not is_theano_code():
-            return as_object_array(self, dtype, is_expected=False)
+            # `np.sum([cost, penalty])` and `np.prod([rows, 2])` end in the variables' own arithmetic.
+            is_reduced = self.ndim == 0 and sys._getframe(1).f_code.co_name == "_wrapreduction"
+            return as_object_array(self, dtype, is_expected=is_reduced)
         # Theano's programs take np.ones_like(x) for a number, which is what it was to them.
         if None in self.type.shape:
             with contextlib.suppress(late.NotScalarConstantError):

@@ -122,7 +122,7 @@ def test_what_is_not_ambiguous_is_kept():
         "np.array([x, y])",
         "np.array([[s, 0], [0, s]])",
         "np.array(s, float)",
-        "np.sum([s, s])",
+        "np.mean([s, s])",
         "np.full(3, s)",
         "M[i]",
         "M[0, i[0]]",
@@ -251,3 +251,10 @@ except TypeError:
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout == "refused\n", done.stderr
+
+
+def test_a_list_of_scalars_has_its_sum_and_product_but_no_maximum():
+    a = T.dscalar()
+    assert graphc.function([a], [np.sum([a, 2 * a]), np.prod([a, 2])], "FAST_COMPILE")(3) == [9, 6]
+    with pytest.raises(TypeError, match="truth value"):
+        np.max([a, 2 * a])
