@@ -57,7 +57,7 @@ INLINE void multiply_tile(const block *work, const place *rows, int64_t first_ve
             PIN(in_a);
             add_term(sums, a, b, (place){in_a, in_b}, height, width, false);
         }
-    } else if (kind == LISTED && height * width >= 8) {
+    } else if (kind == LISTED && height * width >= 8 && height <= 6) {
 #pragma GCC unroll 2
         for (; term != end; term++) add_term(sums, a, b, *term, height, width, false);
     } else {
@@ -77,7 +77,7 @@ INLINE void multiply_tile(const block *work, const place *rows, int64_t first_ve
     }
 }
 
-/* X(kind, height, width) for every tile that fits the registers. Only the usual ones have an EVEN form. */
+/* X(kind, height, width) for the tiles that pay for their compiling. Only the usual ones have an EVEN form. */
 #define UP_TO_2(X, kind, width) X(kind, 1, width) X(kind, 2, width)
 #define UP_TO_3(X, kind, width) UP_TO_2(X, kind, width) X(kind, 3, width)
 #define UP_TO_4(X, kind, width) UP_TO_3(X, kind, width) X(kind, 4, width)
@@ -85,7 +85,7 @@ INLINE void multiply_tile(const block *work, const place *rows, int64_t first_ve
 #define UP_TO_6(X, kind, width) UP_TO_3(X, kind, width) FROM_4(X, kind, width)
 #if GC_VECTOR_REGISTERS == 32
 #define WIDE_TILES(X) \
-    X(LISTED, 7, 1) X(LISTED, 8, 1) X(LISTED, 7, 2) X(LISTED, 8, 2) X(LISTED, 7, 3) X(LISTED, 8, 3) \
+    X(LISTED, 7, 2) X(LISTED, 8, 2) X(LISTED, 7, 3) X(LISTED, 8, 3) \
     UP_TO_6(X, LISTED, 3) UP_TO_6(X, LISTED, 4) UP_TO_3(X, LANEWISE, 3) UP_TO_3(X, LANEWISE, 4) FROM_4(X, EVEN, 4)
 #else
 #define WIDE_TILES(X) \
@@ -122,6 +122,7 @@ static void multiply_band(const block *work, const place *rows, int64_t row_coun
         int64_t left = work->vector_count - v;
         width = left == 3 ? 3 : next_part(left, usual_width);
         int64_t usual_height = smaller(most_rows, rows_that_fit[width - 1]);
+        while (!kernels[work->lanewise][width - 1][usual_height - 1]) usual_height--;
         for (int64_t row = 0, height; row < row_count; row += height) {
             height = next_part(row_count - row, usual_height);
             bool is_even = work->even_step && kernels[EVEN][width - 1][height - 1];
