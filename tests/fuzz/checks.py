@@ -66,8 +66,7 @@ def check_values(program, names, large):
 
     reference, functions, compared = compiled(REFERENCE), {name: compiled(MODES[name]) for name in names}, 0
     for run, extents in enumerate(program.shapes(large)):
-        is_wild = run == 1 and program.takes_nan
-        data = {x: program.data(x.dtype, shape, extents, is_wild) for x, shape in program.sources.items()}
+        data = {x: program.data(x.dtype, shape, extents, run == 1) for x, shape in program.sources.items()}
         if large and is_too_large(program, data, 8 * large):
             continue
         before = {x: value.copy() for x, value in data.items()}

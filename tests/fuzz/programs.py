@@ -67,7 +67,7 @@ class Program:
     def build(self, left_out):
         seed = self.seed
         self.values, self.sources, self.updates, self.states = [], {}, {}, {}
-        self.has_float32, self.takes_nan = False, True
+        self.has_float32 = False
         self.source(self.pick(FLOATS), self.dimensions())
         self.source(self.pick([*FLOATS, *INTEGERS, "bool"]), self.dimensions())
         self.turns = [

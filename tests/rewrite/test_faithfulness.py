@@ -38,6 +38,13 @@ def test_a_long_float32_scatter_does_not_drift(size, mode):
     assert_allclose(f(np.zeros(size, "float32"), np.zeros(2_000_000, int))[0], 200_000, 1e-6)
 
 
+@pytest.mark.parametrize("rows", [(), (2,)])
+def test_a_long_float32_product_does_not_drift(rows):
+    a, b, count = T.tensor("float32", shape=[None] * (len(rows) + 1)), T.fvector(), 4_000_000
+    f = graphc.function([a, b], T.dot(a, b), "FAST_RUN")
+    assert_allclose(f(np.full((*rows, count), 0.1, "float32"), np.ones(count, "float32")), count / 10, 2e-5)
+
+
 def test_the_gradient_of_a_long_float32_loop_does_not_drift():
     s, rows = T.fscalar(), T.fvector()
     stack, _ = graphc.scan(lambda row: row * s, rows)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from graphc import ir
 from graphc.backends.c.lanes import lane_pattern
-from graphc.backends.c.stores import Total, interleaved, store_interleaved, store_vector, term_of
+from graphc.backends.c.stores import VECTORS_PER_RUN, Total, interleaved, store_interleaved, store_vector, term_of
 from graphc.backends.c.vectors import VectorPrinter, item_size
 from graphc.backends.kernel import Kernel, Operand, Store, divides_counter
 from graphc.backends.printer import Scope, c_type, literal
@@ -76,7 +76,8 @@ class Row:
 
     def _scalar_total(self, row: Scope, store: Store) -> str:
         identity = ir.identity_of(store.combiner or "", store.target.dtype)
-        return self.printer.declare(row, c_type(identity.dtype), literal(identity), "")
+        is_sum = store.combiner == "add" and identity.dtype == "float32"
+        return self.printer.declare(row, c_type("float64" if is_sum else identity.dtype), literal(identity), "")
 
     def _scalar_loop(self, row: Scope, start: str, totals: dict[Store, str]) -> None:
         body = row.inner(self.counter)
@@ -91,7 +92,8 @@ class Row:
 
     def _vector_loops(self, row: Scope) -> dict[Store, str]:
         """Returns the variables that then hold the row's totals."""
-        totals = {store: Total(self.printer, row, store) for store in self.reducing}
+        is_long = self.counter.args[0].bounds[1] > VECTORS_PER_RUN * self.lanes
+        totals = {store: Total(self.printer, row, store, is_long) for store in self.reducing}
         row.lines.append(f"int64_t {self.counter} = first{f' / {self.lanes}' * (self.unit > 1)};")
         affordable = min(MOST_INTERLEAVED, MOST_INTERLEAVED_OPERATIONS // max(len(self.moving), 1))
         is_plain = all(part.op in ("load", "add", "sub", "mul", "cast") for part in self.moving)

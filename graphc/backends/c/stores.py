@@ -10,6 +10,9 @@ from graphc.backends.printer import Scope, c_type
 from graphc.ir import Expr, polynomial
 from graphc.ir.scalar import substitute
 
+#: A float32 sum starts anew after this many vectors, so that it does not dwarf its own terms.
+VECTORS_PER_RUN = 512
+
 
 def term_of(store: Store) -> Expr:
     """The value that vectors carry to a store. A float32 that is added to a float64 keeps its many lanes."""
@@ -28,7 +31,7 @@ def _parts(printer: VectorPrinter, store: Store, vector: str) -> list[str]:
 class Total:
     """The running total of a store that reduces, with one part in each lane."""
 
-    def __init__(self, printer: VectorPrinter, row: Scope, store: Store) -> None:
+    def __init__(self, printer: VectorPrinter, row: Scope, store: Store, is_long: bool = False) -> None:
         assert store.combiner is not None
         self.printer, self.store, self.combiner = printer, store, store.combiner
         self.dtype = term_of(store).dtype
@@ -39,6 +42,11 @@ class Total:
             ]
         else:
             self.parts = [printer.declare(row, printer.half_type(), "{0}", "") for _ in range(2)]
+        #: For a long float32 sum: the total of the runs that have ended, and the length of the present one.
+        self.subtotal: tuple[str, str] | None = None
+        if is_long and self.combiner == "add" and store.target.dtype == "float32":
+            ended = printer.declare(row, printer.type(self.dtype), "{0}", "")
+            self.subtotal = ended, printer.declare(row, "int", "0", "")
 
     def add(self, scope: Scope, vector: str) -> None:
         """Takes in the lanes of `vector` that count."""
@@ -51,6 +59,10 @@ class Total:
             blended = printer.blend(counts, self.dtype, vector, printer.vector(scope, self.identity))
             vector = printer.declare(scope, printer.type(self.dtype), blended)
         self.add_all(scope, vector)
+        if self.subtotal is not None:
+            (ended, length), (part,) = self.subtotal, self.parts
+            ending = f"{ended} += {part}, {part} = {printer.vector(scope, self.identity)}, {length} = 0"
+            scope.lines.append(f"if (++{length} == {VECTORS_PER_RUN}) {ending};")
 
     def add_all(self, scope: Scope, vector: str) -> None:
         """Takes in all lanes of `vector`."""
@@ -68,6 +80,8 @@ class Total:
         printer, dtype = self.printer, self.store.target.dtype
         lanes = distance = printer.lanes // len(self.parts)
         whole, type = self.parts[0], printer.type(self.dtype)
+        if self.subtotal is not None:
+            whole = printer.declare(row, type, f"{whole} + {self.subtotal[0]}")
         if len(self.parts) == 2:
             type = printer.half_type()
             whole = printer.declare(row, type, " + ".join(self.parts))
