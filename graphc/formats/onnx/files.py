@@ -22,8 +22,12 @@ def from_onnx(model: Any, folder: str | os.PathLike[str] | None = None) -> Model
     """The graph of an `onnx.ModelProto`. External data is read only from under `folder`."""
     if not isinstance(model, onnx.ModelProto):
         raise TypeError(f"Expected an onnx.ModelProto, not a {type(model).__name__}. For a path, use load.")
+    return _imported(model, [] if folder is None else [Path(folder).resolve()])
+
+
+def _imported(model: onnx.ModelProto, folders: Sequence[Path]) -> Model:
     try:
-        return Reader(model, None if folder is None else Path(folder)).model()
+        return Reader(model, folders).model()
     except ModelFileError:
         raise
     except _NONSENSE as error:
@@ -38,7 +42,22 @@ def read(path: str | os.PathLike[str]) -> Model:
         model = onnx.ModelProto.FromString(path.read_bytes())
     except DecodeError as error:
         raise ModelFileError(f"{path} is truncated, or is no ONNX model: {error}") from None
-    return from_onnx(model, path.parent)
+    return _imported(model, _data_folders(path))
+
+
+def _data_folders(path: Path) -> list[Path]:
+    """Where the external data of the model at `path` may lie. A link to any other place is not followed.
+
+    In a model hub's cache, the model and its data are links into one folder of blobs. Hugging Face's blobs
+    may be links in turn, into a store for the whole cache.
+    """
+    folder = path.parent.resolve()
+    if not path.is_symlink():
+        return [folder]
+    blobs = (folder / path.readlink()).parent.resolve()
+    if folder.is_relative_to(blobs):
+        return [folder]
+    return [folder, blobs, blobs.parent.parent / "blobs"] if blobs.name == "blobs" else [folder, blobs]
 
 
 def to_onnx(inputs: Sequence[Any], outputs: Any) -> Any:

@@ -86,10 +86,10 @@ def real_inputs(graph: Any) -> list[Any]:
 
 
 class Reader:
-    """Imports one model. External data lies under `folder`."""
+    """Imports one model. External data lies under `folders`: see `array_of`."""
 
-    def __init__(self, model: Any, folder: Path | None = None) -> None:
-        self.proto, self.folder, self.extents = model, folder, Extents()
+    def __init__(self, model: Any, folders: Sequence[Path] = ()) -> None:
+        self.proto, self.folders, self.extents = model, folders, Extents()
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
 
     def model(self, given: Mapping[str, Any] | None = None) -> Model:
@@ -147,7 +147,7 @@ class Reader:
 
     def _initializer(self, name: str, tensor: Any) -> Any:
         """Weights become parameters. Other exporters also store exponents and epsilons, as scalars."""
-        value = array_of(tensor, self.folder)
+        value = array_of(tensor, self.folders)
         if self.proto.producer_name == PRODUCER or (value.dtype.name in float_dtypes and value.ndim):
             return shared(value, name, shape=value.shape)
         return constant(value, name)
@@ -181,9 +181,7 @@ class Reader:
         options = {name.lower(): self._option(a, scope) for name, a in (defaults | attributes).items()}
         if unknown := options.keys() - attribute_names(row):
             raise UnsupportedError(f"The attributes {sorted(unknown)} are not supported.")
-        site = Node(
-            schema.since_version, [bool(name) for name in node.output], self.proto.producer_name, self.extents
-        )
+        site = Node(schema.since_version, [bool(name) for name in node.output], self.extents)
         results = row(site, *inputs, **options)
         is_fixed = not any(map(callable, options.values())) and all(
             x is None or isinstance(x, Constant) for x in inputs
@@ -207,7 +205,7 @@ class Reader:
         if isinstance(value, onnx.GraphProto):
             return functools.partial(self._subgraph, scope, value)
         if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
-            return array_of(value, self.folder)
+            return array_of(value, self.folders)
         if attribute.type == attribute.STRINGS:
             return [text.decode() for text in value]
         return value.decode() if isinstance(value, bytes) else value

@@ -1,5 +1,6 @@
 """ONNX's element types and stored tensors."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,10 +43,13 @@ def type_of(value: Any) -> TensorType:
     return TensorType(dtype_of(declared.elem_type), shape=shape)
 
 
-def array_of(tensor: Any, folder: Path | None) -> np.ndarray:
-    """The value of a `TensorProto` or a `SparseTensorProto`. External data must lie under `folder`."""
+def array_of(tensor: Any, folders: Sequence[Path]) -> np.ndarray:
+    """The value of a `TensorProto` or a `SparseTensorProto`.
+
+    External data is named from the first of `folders`, and must lie under one of them. None holds a link.
+    """
     if isinstance(tensor, onnx.SparseTensorProto):
-        values, indices = array_of(tensor.values, folder), array_of(tensor.indices, folder)
+        values, indices = array_of(tensor.values, folders), array_of(tensor.indices, folders)
         dense = np.zeros(tuple(tensor.dims), values.dtype)
         dense.flat[indices if indices.ndim == 1 else np.ravel_multi_index(indices.T, dense.shape)] = values
         return dense
@@ -53,17 +57,18 @@ def array_of(tensor: Any, folder: Path | None) -> np.ndarray:
     if min(tensor.dims, default=0) < 0:
         raise ModelFileError(f"The tensor {tensor.name!r} has the negative extents {tensor.dims}.")
     if tensor.data_location == onnx.TensorProto.EXTERNAL:
-        return _external_array(tensor, np.dtype(dtype), folder)
+        return _external_array(tensor, np.dtype(dtype), folders)
     return numpy_helper.to_array(tensor)
 
 
-def _external_array(tensor: Any, dtype: np.dtype, folder: Path | None) -> np.ndarray:
+def _external_array(tensor: Any, dtype: np.dtype, folders: Sequence[Path]) -> np.ndarray:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     where = f"The data of the tensor {tensor.name!r} is in {entries.get('location')!r}"
-    if folder is None:
+    if not folders:
         raise ModelFileError(f"{where}, but the model has no folder. Read it with graphc.load or onnx.load.")
+    folder = folders[0]
     path = (folder / entries.get("location", "")).resolve()
-    if not path.is_relative_to(folder.resolve()):
+    if not any(map(path.is_relative_to, folders)):
         raise ModelFileError(f"{where}, which leads out of the model's folder. Copy the file into {folder}.")
     if not path.is_file():
         raise ModelFileError(f"{where}, but {folder} has no such file.")

@@ -81,6 +81,34 @@ def test_external_data_must_lie_whole_under_the_models_folder(external, tmp_path
         graphc.load(external)
 
 
+@pytest.mark.parametrize("store", ["repository/blobs", "blobs/0f"])
+def test_a_model_hubs_cache_holds_links_to_blobs(external, tmp_path, store):
+    snapshot, blobs = tmp_path / "repository/snapshots/main/onnx", tmp_path / "repository/blobs"
+    for folder in (snapshot, blobs, tmp_path / store):
+        folder.mkdir(parents=True, exist_ok=True)
+    external.rename(blobs / "first")
+    external.with_name("weights").rename(tmp_path / store / "stored")
+    (blobs / "second").symlink_to(tmp_path / store / "stored")
+    (snapshot / "model.onnx").symlink_to("../../../blobs/first")
+    (snapshot / "weights").symlink_to("../../../blobs/second")
+    assert graphc.load(snapshot / "model.onnx").function()([1, 1])[0].tolist() == [2, 3]
+
+    (tmp_path / store / "stored").rename(tmp_path / "outside")
+    for link in (blobs / "second", snapshot / "weights"):
+        link.unlink()
+        link.symlink_to(tmp_path / "outside")
+        with pytest.raises(graphc.ModelFileError, match="leads out"):
+            graphc.load(snapshot / "model.onnx")
+
+
+def test_a_link_to_the_model_does_not_open_a_folder_above_it(external, tmp_path):
+    for name in ("model.onnx", "weights"):
+        external.with_name(name).rename(tmp_path / name)
+        external.with_name(name).symlink_to(tmp_path / name)
+    with pytest.raises(graphc.ModelFileError, match="leads out"):
+        graphc.load(external)
+
+
 def test_a_truncated_file_is_an_error(external):
     external.write_bytes(external.read_bytes()[:40])
     with pytest.raises(graphc.ModelFileError, match="truncated"):

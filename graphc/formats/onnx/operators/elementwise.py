@@ -90,6 +90,10 @@ def _is_infinite(node: Node, x: Any, *, detect_negative: int, detect_positive: i
 
 @operator("Clip")
 def _clip(node: Node, x: Any, min: Any = None, max: Any = None) -> Any:
+    if x.dtype in float_dtypes:
+        # A bound that is not given is the largest number, so no infinity passes.
+        largest = float(np.finfo(x.dtype).max)
+        min, max = -largest if min is None else min, largest if max is None else max
     for limit, bound in (math.maximum, min), (math.minimum, max):
         if bound is not None:
             x = limit(x, scalar(bound) if isinstance(bound, Tensor) else like(bound, x))
@@ -112,6 +116,8 @@ def _cast_like(node: Node, x: Any, model: Any, *, saturate: int = 1, round_mode:
 @operator("BitCast")
 def _bit_cast(node: Node, x: Any, *, to: int) -> Any:
     dtype = dtype_of(to)
+    if x.dtype == dtype:
+        return x
     if not {x.dtype, dtype} <= {*discrete_dtypes} or np.dtype(dtype).itemsize != np.dtype(x.dtype).itemsize:
         raise UnsupportedError(f"The bits of {x.dtype} cannot be read as {dtype}.")
     return cast(x, dtype)
@@ -143,6 +149,14 @@ def _selu(node: Node, x: Any, alpha: float, gamma: float) -> Any:
 @operator("HardSigmoid")
 def _hard_sigmoid(node: Node, x: Any, alpha: float = 0.2, beta: float = 0.5) -> Any:
     return math.clip(x * like(alpha, x) + like(beta, x), 0, 1)
+
+
+@operator("Shrink")
+def _shrink(node: Node, x: Any, *, bias: float, lambd: float) -> Any:
+    # ONNX's own definition would round the attributes to the dtype of integers.
+    real = x if x.dtype in float_dtypes else cast(x, "float64")
+    shift, limit = like(bias, real), like(lambd, real)
+    return cast(switch(real < -limit, real + shift, switch(real > limit, real - shift, 0)), x.dtype)
 
 
 @operator("Dropout")

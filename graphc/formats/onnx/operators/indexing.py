@@ -8,6 +8,7 @@ from graphc.graph.dtypes import float_dtypes
 from graphc.loops.loop import make_loop, row_variable
 from graphc.ops import counting, math, nonzero, sorting
 from graphc.ops.along import lying_along, positions
+from graphc.ops.checks import checked
 from graphc.ops.convert import normalize_axis
 from graphc.ops.create import arange, zeros
 from graphc.ops.gather import inverse_permutation
@@ -17,6 +18,21 @@ from graphc.ops.shape import expand_dims, extent, extents, flatten, reshape, siz
 
 #: Exporters write a bound of at least this size for "to the end".
 _FAR = 2**31 - 1
+_ENDS = _FAR, 2**63 - 1
+
+
+def _backwards(start: Any, end: Any, step: Any, length: Any) -> tuple[Any, Any]:
+    """Python's bounds for those of ONNX, where the step may be negative.
+
+    From before the first element, ONNX still takes that one. For ONNX Runtime, the largest int32 or int64
+    means "to the end" in either direction.
+    """
+    if not (isinstance(start, int) and start >= -1):
+        start = math.maximum(start, -length)
+    if isinstance(end, int) and isinstance(step, int):
+        return start, -_FAR if end in _ENDS else end
+    is_endless = (step < 0) & math.or_(*[math.eq(end, largest) for largest in _ENDS])
+    return start, switch(is_endless, -1 - length, end)
 
 
 @operator("Slice")
@@ -26,6 +42,8 @@ def _slice(node: Node, x: Any, starts: Any, ends: Any, axes: Any = None, steps: 
     axes = node.axes(range(len(starts)) if axes is None else axes, x.ndim)
     key = [slice(None)] * x.ndim
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        if not (isinstance(step, int) and step > 0):
+            start, end = _backwards(start, end, step, node.shape(x)[axis])
         if isinstance(end, int) and isinstance(step, int) and end * (1 if step > 0 else -1) >= _FAR:
             end = None
         key[axis] = slice(start, end, step)
@@ -109,14 +127,23 @@ def _scatter_tuples(node: Node, x: Any, indices: Any, updates: Any, *, reduction
 
 @operator("TensorScatter")
 def _write_cache(node: Node, cache: Any, update: Any, starts: Any = None, *, mode: str, axis: int) -> Any:
+    if starts is not None:
+        starts = checked(starts, starts >= 0, "The write_indices cannot be negative.", IndexError)
     places = positions(update, axis) + (0 if starts is None else lying_along(starts, 0, update.ndim))
     if chosen({"linear": False, "circular": True}, mode):
         places = places % extent(cache, axis)
     return set_subtensor(cache[_elements_key(math.fill(update, places), axis)], update)
 
 
+def checked_lengths(lengths: Any, steps: Any) -> Any:
+    """The lengths of a batch's sequences, for which there are `steps` rows."""
+    message = "Each of sequence_lens must lie between 0 and the length of the time axis."
+    return checked(lengths, (lengths >= 0) & (lengths <= steps), message)
+
+
 @operator("ReverseSequence")
 def _reverse_sequence(node: Node, x: Any, lengths: Any, *, batch_axis: int, time_axis: int) -> Any:
+    lengths = checked_lengths(lengths, node.shape(x)[time_axis])
     times, lengths = positions(x, time_axis), lying_along(lengths, batch_axis, 2)
     times = lying_along(flatten(times), time_axis, 2)
     return x[_elements_key(switch(times < lengths, lengths - 1 - times, times), time_axis)]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from graphc.formats.onnx.operators.control import loop
+from graphc.formats.onnx.operators.indexing import checked_lengths
 from graphc.formats.onnx.operators.table import OPERATORS, Node, chosen, operator
 from graphc.ops import math
 from graphc.ops.create import arange, zeros
@@ -76,6 +77,7 @@ def _recur(
     if layout:
         x, *initial = (a if a is None else swapaxes(a, 0, 1) for a in (x, *initial))
     count, batch, _ = node.shape(x)
+    lengths = None if lengths is None else checked_lengths(lengths, count)
 
     def run(i: int, order: slice) -> list[Any]:
         outer_bias, inner_bias = (like(0, x),) * 2 if bias is None else _gates(bias[i], 2)

@@ -1,7 +1,8 @@
 """Operators that read an image between its pixels."""
 
+import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from graphc.graph.dtypes import arithmetic_dtype, float_dtypes
 from graphc.graph.tensor import Tensor
 from graphc.ops import math, reduce
 from graphc.ops.along import lying_along
+from graphc.ops.checks import checked
 from graphc.ops.convert import constant
 from graphc.ops.create import arange
 from graphc.ops.indexing import take
@@ -46,6 +48,7 @@ _KERNELS = {"linear": (1, _triangle), "cubic": (2, _cubic)}
 
 # Resize
 
+Rounding = Callable[[Any], Any]
 _ROUNDINGS = {
     "round_prefer_floor": lambda p: math.ceil(p - 0.5),
     "round_prefer_ceil": lambda p: math.floor(p + 0.5),
@@ -54,24 +57,30 @@ _ROUNDINGS = {
 }
 
 
-def _sources(mode: str, n: Any, m: Any, scale: Any, start: Any, end: Any) -> Any:
-    """Where each of `m` outputs lies among `n` inputs. A `scale` of None is `m / n`, and is not rounded."""
-    o, n, m = _real(arange(m)), _real(n), _real(m)
+def _single(x: Any) -> Any:
+    """A float64, rounded to float32. No rewrite of the arithmetic before it can change that rounding."""
+    return cast(cast(x, "float32"), "float64")
 
-    def unscaled(position: Any) -> Any:
-        return position * n / m if scale is None else position / scale
 
-    spread = o * (n - 1) / math.maximum(m - 1, 1)
-    centred = unscaled(o + 0.5) - 0.5
+def _sources(mode: str, n: Any, m: Any, scale: Any, box: tuple[Any, Any], rounded: Rounding) -> Any:
+    """Where each of `m` outputs lies among `n` inputs. Each step's result is `rounded`.
+
+    A pixel is chosen by rounding a position, so its last bit counts. The steps are those of ONNX Runtime.
+    """
+    o, n, m, (start, end) = _real(arange(m)), _real(n), _real(m), box
+    gaps, middle = math.maximum(m - 1, 1), rounded((o + 0.5) / scale)
+    centred = rounded(middle - 0.5)
+    offset = rounded(n / 2 * rounded(1 - rounded(m / rounded(scale * n))))
+    along_box = rounded(rounded(rounded(o * rounded(end - start)) * (n - 1)) / gaps)
     modes = {
-        "asymmetric": unscaled(o),
-        "align_corners": spread,
+        "asymmetric": rounded(o / scale),
+        "align_corners": rounded(rounded(o * (n - 1)) / gaps),
         "half_pixel": centred,
-        "half_pixel_symmetric": centred + (n - unscaled(m)) / 2,
+        "half_pixel_symmetric": rounded(rounded(offset + middle) - 0.5),
         "pytorch_half_pixel": switch(m > 1, centred, 0),
-        "tf_half_pixel_for_nn": unscaled(o + 0.5),
-        "tf_crop_and_resize": switch(
-            m > 1, start * (n - 1) + spread * (end - start), (start + end) * (n - 1) / 2
+        "tf_half_pixel_for_nn": switch(math.eq(scale, 1), o, middle),
+        "tf_crop_and_resize": rounded(
+            switch(m > 1, rounded(start * (n - 1)) + along_box, rounded(start + end) * (n - 1) / 2)
         ),
     }
     return chosen(modes, mode)
@@ -117,7 +126,7 @@ def _targets(node: Node, old: list[Any], scales: Any, sizes: Any, policy: str) -
     if pick is None:
         return [(m, None) for m in sizes]
     scale = pick(*[_real(m) / _real(n) for m, n in zip(sizes, old, strict=True)])
-    return [(cast(math.floor(scale * n + 0.5), "int64"), scale) for n in old]
+    return [(cast(math.floor(_single(_single(scale) * n) + 0.5), "int64"), scale) for n in old]
 
 
 @operator("Resize")
@@ -150,17 +159,21 @@ def _resize(
     box = list(map(_real, _floats(node, roi) if crops else [0] * len(axes) + [1] * len(axes)))
     if mode != "nearest":
         x = cast(x, arithmetic_dtype(dtype) if dtype in float_dtypes else "float64")
+    is_same_size = math.and_(True, *[math.eq(m, n) for (m, _), n in zip(targets, old)])
     for i in reversed(np.argsort(axes)):
         axis, n, (m, scale) = axes[i], old[i], targets[i]
         is_kept = node.extents.are_equal(m, n) if scale is None else isinstance(scale, float) and scale == 1
         if is_kept and not crops:
             continue
-        scale = None if scale is None else _real(scale)
-        sources = _sources(coordinate_transformation_mode, n, m, scale, box[i], box[len(axes) + i])
-        ratio = _real(m) / _real(n) if scale is None else scale
+        # As in ONNX Runtime and PyTorch, an image that keeps its size is not resampled.
+        ratio = switch(is_same_size, 1, _real(m) / _real(n) if scale is None else _real(scale))
+        place = functools.partial(
+            _sources, coordinate_transformation_mode, n, m, box=tuple(box[i :: len(axes)])
+        )
+        sources = place(_single(ratio), rounded=_single)
         if mode != "nearest":
-            shrink = math.minimum(ratio, 1) if antialias else None
-            x = _interpolated(x, axis, sources, mode, cubic_coeff_a, shrink, bool(exclude_outside))
+            shrink, exact = math.minimum(ratio, 1) if antialias else None, place(ratio, rounded=_real)
+            x = _interpolated(x, axis, exact, mode, cubic_coeff_a, shrink, bool(exclude_outside))
         elif nearest_mode is None:
             # Before opset 11 the rounding was left open. This is ONNX Runtime's.
             x = take(x, _index(switch(ratio < 1, math.ceil(sources), math.floor(sources)), n), axis)
@@ -225,6 +238,20 @@ def _grid_sample(node: Node, x: Any, grid: Any, *, mode: str, padding_mode: str,
     return cast(dimshuffle(y, [0, x.ndim - 1, *range(1, x.ndim - 1)]), x.dtype)
 
 
+@operator("AffineGrid")
+def _affine_grid(node: Node, theta: Any, size: Any, *, align_corners: int) -> Any:
+    # ONNX's own definition divides by 0 for an axis of one pixel.
+    extents = node.integers(size)[2:]
+    matrices = dimshuffle(cast(theta, arithmetic_dtype(theta.dtype)), [2, 0, *["x"] * len(extents), 1])
+    y = matrices[-1]
+    for axis, n in enumerate(extents):
+        o, n = _real(arange(n)), _real(n)
+        on_corners = switch(n > 1, 2 * o / math.maximum(n - 1, 1) - 1, 1)
+        places = cast(on_corners if align_corners else (2 * o + 1) / n - 1, y.dtype)
+        y = y + matrices[len(extents) - 1 - axis] * lying_along(places, 1 + axis, y.ndim)
+    return cast(y, theta.dtype)
+
+
 @operator("RoiAlign")
 def _roi_align(
     node: Node,
@@ -239,6 +266,7 @@ def _roi_align(
     spatial_scale: float,
     coordinate_transformation_mode: str = "output_half_pixel",
 ) -> Any:
+    images = checked(images, images >= 0, "The batch_indices cannot be negative.", IndexError)
     is_centred = chosen({"half_pixel": True, "output_half_pixel": False}, coordinate_transformation_mode)
     boxes = cast(boxes, arithmetic_dtype(boxes.dtype))
     boxes = shape_padright(boxes * like(spatial_scale, boxes) - like(0.5 * is_centred, boxes), 4)

@@ -39,6 +39,8 @@ def _at(node: Node, sequence: _Sequence, position: Any) -> Any:
 @operator("SequenceInsert")
 def _insert(node: Node, sequence: _Sequence, x: Any, position: Any = None) -> Any:
     index = len(sequence.items) if position is None else _position(node, position)
+    if abs(index) > len(sequence.items):
+        raise IndexError(f"The position {index} lies outside a sequence of {len(sequence.items)} tensors.")
     return _Sequence((*sequence.items[:index], x, *sequence.items[index:]))
 
 

@@ -136,7 +136,8 @@ def _split(node: Node, x: Any, split: Any = None, *, axis: int, num_outputs: int
     count, total = num_outputs or len(node.outputs), node.shape(x)[axis]
     if split is None:
         each = (total + count - 1) // count
-        split = [each] * (count - 1) + [total - each * (count - 1)]
+        # Only with num_outputs may the last part be shorter.
+        split = [each] * (count - 1) + [total - each * (count - 1) if num_outputs else each]
     return join.split(x, node.integers(split), count, axis)
 
 

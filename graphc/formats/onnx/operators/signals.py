@@ -41,6 +41,8 @@ def _dft(node: Node, x: Any, length: Any = None, axis: Any = None, *, inverse: i
 
 @operator("STFT")
 def _stft(node: Node, x: Any, step: Any, window: Any = None, length: Any = None, *, onesided: int) -> Any:
+    # PyTorch exports a real signal without its last axis.
+    x = shape_padright(x) if x.ndim == 2 else x
     length = node.shape(window)[0] if length is None else scalar(length)
     starts = arange(0, node.shape(x)[1] - length + 1, scalar(step))
     frames = x[:, shape_padright(starts) + arange(length)]

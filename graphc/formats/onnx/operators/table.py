@@ -67,8 +67,6 @@ class Node:
     version: int
     #: For each output, whether the model names it.
     outputs: list[bool]
-    #: The program that wrote the model.
-    producer: str
     extents: Extents
 
     def shape(self, x: Any) -> list[Any]:

@@ -113,8 +113,8 @@ def _deformable_conv(
 
 
 def _pool(x: Any, mode: str, window: Any, ceil_mode: int, auto_pad: str, *others: Any) -> Any:
-    # With auto_pad, both roundings give the same extents.
-    is_ceil = bool(ceil_mode) and auto_pad == "NOTSET"
+    # With "SAME", both roundings give the same extents.
+    is_ceil = bool(ceil_mode) and not auto_pad.startswith("SAME")
     return pool(x, window, mode=mode, ceil_mode=is_ceil, **geometry(x, auto_pad, *others))
 
 
@@ -161,8 +161,9 @@ def _average_pool(
     dilations: Any = None,
     ceil_mode: int = 0,
 ) -> Any:
-    # By the standard, what a ceil mode adds is padding too. PyTorch writes the same node, but leaves it out.
-    with_padding = "average_inc_pad" if node.producer == "pytorch" else "average_full"
+    # ONNX Runtime and PyTorch do not count what a ceil mode adds. For dilated windows, which PyTorch lacks,
+    # the standard's own examples do.
+    with_padding = "average_full" if max(dilations or [1]) > 1 else "average_inc_pad"
     mode = with_padding if count_include_pad else "average_exc_pad"
     return _pool(x, mode, kernel_shape, ceil_mode, auto_pad, pads, strides, dilations)
 
