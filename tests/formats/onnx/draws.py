@@ -548,7 +548,10 @@ def resize(d):
     if d.version >= 11 and d.random() < 0.5:
         options = {"sizes": [*x.shape[: len(kept)], *d.several(count, 1, 14)]}
         options["scales"] = np.float32([]) if d.version < 13 else None
-        options["keep_aspect_ratio_policy"] = d.pick(None, "not_larger", "not_smaller") if axes else None
+        # ONNX Runtime ignores a negative axis under such a policy.
+        options["keep_aspect_ratio_policy"] = (
+            d.pick(None, "not_larger", "not_smaller") if count == 2 and axes else None
+        )
     systems = [None, "asymmetric", "align_corners", "pytorch_half_pixel", "tf_crop_and_resize"]
     system = d.choice(
         systems + ["half_pixel_symmetric"] * (d.version >= 19) + ["tf_half_pixel_for_nn"] * (d.version == 11)
@@ -567,7 +570,11 @@ def resize(d):
     options["nearest_mode"] = d.pick(None, "round_prefer_ceil", "floor", "ceil")
     if mode == "cubic":
         options |= {"cubic_coeff_a": d.maybe(-0.5), "exclude_outside": d.flag()}
-    options |= {"antialias": None if mode == "nearest" else d.flag(), "extrapolation_value": d.maybe(7.0)}
+    # When it antialiases, ONNX Runtime turns negative int8 into 0.
+    options |= {
+        "antialias": None if mode == "nearest" or d.dtype == "int8" else d.flag(),
+        "extrapolation_value": d.maybe(7.0),
+    }
     return {"$": [x], "mode": mode, "coordinate_transformation_mode": system, "axes": axes, **options}
 
 

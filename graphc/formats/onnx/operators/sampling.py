@@ -49,9 +49,11 @@ _KERNELS = {"linear": (1, _triangle), "cubic": (2, _cubic)}
 # Resize
 
 Rounding = Callable[[Any], Any]
+#: For ONNX Runtime, a position this near the middle between two pixels is a tie.
+_TIE = 1e-6
 _ROUNDINGS = {
-    "round_prefer_floor": lambda p: math.ceil(p - 0.5),
-    "round_prefer_ceil": lambda p: math.floor(p + 0.5),
+    "round_prefer_floor": lambda p: math.ceil(p - 0.5 - _TIE),
+    "round_prefer_ceil": lambda p: math.floor(p + 0.5 + _TIE),
     "floor": math.floor,
     "ceil": math.ceil,
 }
@@ -76,7 +78,7 @@ def _sources(mode: str, n: Any, m: Any, scale: Any, box: tuple[Any, Any], rounde
         "asymmetric": rounded(o / scale),
         "align_corners": rounded(rounded(o * (n - 1)) / gaps),
         "half_pixel": centred,
-        "half_pixel_symmetric": rounded(rounded(offset + middle) - 0.5),
+        "half_pixel_symmetric": rounded(offset + (o + 0.5) / scale - 0.5),
         "pytorch_half_pixel": switch(m > 1, centred, 0),
         "tf_half_pixel_for_nn": switch(math.eq(scale, 1), o, middle),
         "tf_crop_and_resize": rounded(
@@ -165,8 +167,9 @@ def _resize(
         is_kept = node.extents.are_equal(m, n) if scale is None else isinstance(scale, float) and scale == 1
         if is_kept and not crops:
             continue
-        # As in ONNX Runtime and PyTorch, an image that keeps its size is not resampled.
-        ratio = switch(is_same_size, 1, _real(m) / _real(n) if scale is None else _real(scale))
+        # As in ONNX Runtime and PyTorch, what keeps its size is not resampled. Antialiasing goes axis by axis.
+        stays = math.eq(m, n) if antialias else is_same_size
+        ratio = switch(stays, 1, _real(m) / _real(n) if scale is None else _real(scale))
         place = functools.partial(
             _sources, coordinate_transformation_mode, n, m, box=tuple(box[i :: len(axes)])
         )
