@@ -7,7 +7,14 @@ from collections.abc import Sequence
 
 from graphc import ir
 from graphc.backends.c.lanes import lane_pattern
-from graphc.backends.c.stores import VECTORS_PER_RUN, Total, interleaved, store_interleaved, store_vector, term_of
+from graphc.backends.c.stores import (
+    VECTORS_PER_RUN,
+    Total,
+    interleaved,
+    store_interleaved,
+    store_vector,
+    term_of,
+)
 from graphc.backends.c.vectors import VectorPrinter, item_size
 from graphc.backends.kernel import Kernel, Operand, Store, divides_counter
 from graphc.backends.printer import Scope, c_type, literal
@@ -77,7 +84,9 @@ class Row:
     def _scalar_total(self, row: Scope, store: Store) -> str:
         identity = ir.identity_of(store.combiner or "", store.target.dtype)
         is_sum = store.combiner == "add" and identity.dtype == "float32"
-        return self.printer.declare(row, c_type("float64" if is_sum else identity.dtype), literal(identity), "")
+        return self.printer.declare(
+            row, c_type("float64" if is_sum else identity.dtype), literal(identity), ""
+        )
 
     def _scalar_loop(self, row: Scope, start: str, totals: dict[Store, str]) -> None:
         body = row.inner(self.counter)

@@ -167,7 +167,7 @@ def _resize(
         is_kept = node.extents.are_equal(m, n) if scale is None else isinstance(scale, float) and scale == 1
         if is_kept and not crops:
             continue
-        # As in ONNX Runtime and PyTorch, what keeps its size is not resampled. Antialiasing goes axis by axis.
+        # As in ONNX Runtime, an image that keeps its size is not resampled. Antialiasing decides by axis.
         stays = math.eq(m, n) if antialias else is_same_size
         ratio = switch(stays, 1, _real(m) / _real(n) if scale is None else _real(scale))
         place = functools.partial(
