@@ -30,6 +30,7 @@ from graphc.ops.indexing import IncSubtensor, Subtensor
 from graphc.ops.join import Join, MakeVector, Split
 from graphc.ops.layers.moments import Moments
 from graphc.ops.linalg.base import MatrixOp
+from graphc.ops.linalg.norms import Norm
 from graphc.ops.masking import mask_nan
 from graphc.ops.matching import operands_of
 from graphc.ops.products import MaskedProduct, Product
@@ -249,10 +250,9 @@ def _masked(step: Step, gradients: list[Variable]) -> Sequence[Variable]:
     terms = op.L_op(inputs, outputs, gradients)
     if isinstance(op, reduce.Reduction) and not isinstance(op, reduce.Sum):
         return [_without_nan(terms[0], [op.spread(g, inputs[0])], ())]
-    if isinstance(op, Normalization | Moments):
-        return [
-            _without_nan(terms[0], gradients, op.axes if isinstance(op, Moments) else op.axes_of(inputs[0]))
-        ]
+    if isinstance(op, Normalization | Moments | Norm):
+        axes = op.axes_of(inputs[0]) if isinstance(op, Normalization) else ()
+        return [_without_nan(terms[0], gradients, axes), *terms[1:]]
     if isinstance(op, MatrixOp) and (stack := inputs[0].ndim - 2):
         counts = [reduce.any(g, range(stack, g.ndim)) for g in gradients if isinstance(g, Tensor)]
         return [

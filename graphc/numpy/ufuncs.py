@@ -1,9 +1,7 @@
 """The formula of each of NumPy's ufuncs. It gets its operands in the dtypes that NumPy computes in."""
 
-import functools
-import operator
 from collections.abc import Callable
-from math import inf, log
+from math import log
 
 import numpy as np
 from numpy._core.umath import clip  # type: ignore[attr-defined]
@@ -13,6 +11,7 @@ from graphc.graph.tensor import Tensor
 from graphc.ops import math, stable
 from graphc.ops.math import cast, eq, like, switch
 from graphc.ops.products import matmul
+from graphc.ops.scaling import ldexp
 from graphc.ops.shape import expand_dims
 
 #: It gives a tuple if the ufunc has several results.
@@ -63,14 +62,6 @@ def _modf(x: Tensor) -> tuple[Tensor, Tensor]:
     return switch(math.isinf(x), 0, x - whole), whole
 
 
-def _hypot(x: Tensor, y: Tensor) -> Tensor:
-    # Scaled, so that no square overflows or underflows.
-    larger = math.maximum(abs(x), abs(y))
-    scale = switch(eq(larger, 0), 1, larger)
-    length = scale * math.sqrt(math.sqr(x / scale) + math.sqr(y / scale))
-    return switch(math.isinf(x) | math.isinf(y), like(inf, x), length)
-
-
 def cbrt(x: Tensor) -> Tensor:
     """The real cube root, in float64."""
     x = cast(x, "float64")
@@ -87,11 +78,7 @@ def _logaddexp2(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _ldexp(x: Tensor, exponent: Tensor) -> Tensor:
-    # In three factors, each of which is a float64. Beyond these bounds all results are 0 or infinite.
-    exponent = math.clip(cast(exponent, "int64"), -2200, 2200)
-    third = exponent // 3
-    factors = [math.exp2(cast(part, "float64")) for part in (third, third, exponent - 2 * third)]
-    return functools.reduce(operator.mul, factors, cast(x, "float64"))
+    return ldexp(cast(x, "float64"), cast(exponent, "float64"))
 
 
 def _power_of_two(count: Tensor) -> Tensor:
@@ -133,7 +120,7 @@ _BY_NAME: dict[str, Formula] = {name: getattr(math, name) for name in _SAME_NAME
     "greater": math.gt,
     "greater_equal": math.ge,
     "heaviside": lambda x, at_zero: switch(eq(x, 0), at_zero, math.maximum(math.sgn(x), 0)),
-    "hypot": _hypot,
+    "hypot": math.hypot,
     "isfinite": isfinite,
     "ldexp": _ldexp,
     "left_shift": lambda x, count: x * _power_of_two(count),

@@ -14,7 +14,22 @@ from graphc.ops.convert import as_tensor_variable
 from graphc.ops.create import arange
 from graphc.ops.elemwise import elemwise
 from graphc.ops.float16 import rounded_once
-from graphc.ops.math import cast, clip, eq, expm1, like, log, minimum, sgn, softplus, sqr, switch
+from graphc.ops.math import (
+    cast,
+    clip,
+    eq,
+    expm1,
+    inv,
+    like,
+    log,
+    minimum,
+    nan_unless,
+    sgn,
+    softplus,
+    sqr,
+    switch,
+    weighted,
+)
 from graphc.ops.shape import extent, unbroadcast
 from graphc.ops.softmax import as_float
 
@@ -23,16 +38,16 @@ _rectify = elemwise(
     rules.floating,
     lambda x: np.maximum(x, 0),
     lambda x: ir.maximum(x, 0),
-    lambda g, z, x: switch(x < 0, 0, switch(x > 0, g, g / 2)),
+    lambda g, z, x: switch(x < 0, 0, g * switch(x > 0, 1, nan_unless(eq(x, 0), like(0.5, z)))),
 )
 
 
 def relu(x: Any, alpha: Any = 0) -> Any:
     """`x` where it is positive, else `alpha * x`. The gradient at 0 is the mean of the two slopes."""
     x = as_float(x)
-    if not isinstance(alpha, Variable) and np.ndim(alpha) == 0 and alpha == 0:
-        return _rectify(x)
-    return _rectify(x) - as_tensor_variable(alpha) * _rectify(-x)
+    if isinstance(alpha, Variable) or np.ndim(alpha):
+        return _rectify(x) - weighted(alpha, _rectify(-x))
+    return _rectify(x) - as_tensor_variable(alpha) * _rectify(-x) if alpha else _rectify(x)
 
 
 def elu(x: Any, alpha: Any = 1) -> Any:
@@ -75,7 +90,7 @@ softsign = elemwise(
     rules.floating,
     lambda x: _softsign(x, np.maximum, np.minimum),
     lambda x: _softsign(x, ir.maximum, ir.minimum),
-    lambda g, z, x: g / sqr(1 + abs(cast(x, z.dtype))),
+    lambda g, z, x: g * sqr(inv(1 + abs(cast(x, z.dtype)))),
 )
 
 #: `x * log(x)`, and 0 where `x` is 0.
@@ -84,7 +99,7 @@ xlogx = elemwise(
     rules.floating,
     lambda x: np.where(x == 0, 0, x * np.log(x)),
     lambda x: ir.select(ir.equal(x, 0), 0, x * ir.call("log", x)),
-    lambda g, z, x: g * (1 + log(x)),
+    lambda g, z, x: g * (1 + log(cast(x, z.dtype))),
 )
 
 #: `x * log(y)`, and 0 where `x` is 0.
@@ -94,20 +109,20 @@ xlogy0 = elemwise(
     lambda x, y: np.where(x == 0, 0, x * np.log(y)),
     lambda x, y: ir.select(ir.equal(x, 0), 0, x * ir.call("log", y)),
     lambda g, z, x, y: g * log(cast(y, z.dtype)),
-    lambda g, z, x, y: g * x / switch(eq(x, 0) & eq(y, 0), 1, y),
+    lambda g, z, x, y: g * x / switch(eq(x, 0) & ~(abs(y) > 0), 1, y),
 )
 
 
 def binary_crossentropy(output: Any, target: Any) -> Any:
-    """`-(target * log(output) + (1 - target) * log(1 - output))`, for each element."""
+    """`-(target * log(output) + (1 - target) * log(1 - output))`, where a weight of 0 masks its term."""
     output, target = as_float(output), as_tensor_variable(target)
-    return -(target * log(output) + (1 - target) * log(1 - output))
+    return -(weighted(target, log(output)) + weighted(1 - target, log(1 - output)))
 
 
 def sigmoid_binary_crossentropy(output: Any, target: Any) -> Any:
     """`binary_crossentropy(sigmoid(output), target)`, for any size of `output`."""
     output, target = as_float(output), as_tensor_variable(target)
-    return target * softplus(-output) + (1 - target) * softplus(output)
+    return weighted(target, softplus(-output)) + weighted(1 - target, softplus(output))
 
 
 def crossentropy_categorical_1hot(coding_dist: Any, true_one_of_n: Any) -> Any:
@@ -126,8 +141,11 @@ def crossentropy_categorical_1hot(coding_dist: Any, true_one_of_n: Any) -> Any:
 
 
 def categorical_crossentropy(coding_dist: Any, true_dist: Any) -> Any:
-    """`-sum(true_dist * log(coding_dist))` over the last axis. `true_dist` may be a label for each row."""
+    """`-sum(true_dist * log(coding_dist))` over the last axis. A weight of 0 masks its term.
+
+    `true_dist` may also be an integer label for each row.
+    """
     coding, true = as_tensor_variable(coding_dist), as_tensor_variable(true_dist)
     if true.ndim == coding.ndim:
-        return -reduce.sum(true * log(coding), axis=-1)
+        return -reduce.sum(weighted(true, log(coding)), axis=-1)
     return crossentropy_categorical_1hot(coding, true)

@@ -3,6 +3,8 @@
 import functools
 from typing import Any
 
+import numpy as np
+
 from graphc.graph.dtypes import discrete_dtypes, dtype_name, float_dtypes, upcast
 from graphc.graph.tensor import Tensor
 from graphc.ops import math
@@ -25,7 +27,12 @@ def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype:
     steps = math.maximum(num - 1 if endpoint else num, 1)
     # alloc refuses a negative count, which arange takes for 0.
     i = lying_along(alloc(arange(num), num), 0, 1 + max(first.ndim, last.ndim))
-    values = math.switch(math.eq(i, steps), last, first + i * pad_rank((last - first) / steps, i.ndim))
+    step, share = pad_rank((last - first) / steps, i.ndim), i / math.cast(steps, "float64")
+    # Steps round as NumPy's do. Where they are not finite, the two ends are blended instead.
+    blend = math.weighted(1 - share, first) + math.weighted(share, last)
+    values = math.switch(
+        math.eq(i, steps), last, math.switch(abs(step * steps) < np.inf, first + i * step, blend)
+    )
     return math.cast(math.floor(values) if dtype_name(dtype) in discrete_dtypes else values, dtype)
 
 

@@ -126,6 +126,27 @@ class _Quotient(Elemwise):
 true_div = _Quotient(divide.scalar_op)
 
 
+def _weighted_by_weight(g: Any, z: Any, weight: Any, x: Any) -> Any:
+    return g * switch(_is_masked(weight, x), 0, x)
+
+
+def _weighted_by_term(g: Any, z: Any, weight: Any, x: Any) -> Any:
+    return switch(_is_masked(weight, x), 0, weighted(weight, g))
+
+
+def _is_masked(weight: Any, x: Any) -> Any:
+    return eq(weight, 0) & ~lt(abs(x), math.inf)
+
+
+#: `weight * x`, but a weight of 0 masks an `x` that is NaN or infinite. That adds nothing to any derivative.
+weighted: Any = elemwise(
+    "weighted", rules.floating,
+    lambda weight, x: np.where(weight == 0, 0, weight * x),
+    lambda weight, x: ir.select(ir.equal(weight, 0), 0, weight * x),
+    _weighted_by_weight, _weighted_by_term,
+)  # fmt: skip
+
+
 def divmod(x: Any, y: Any) -> tuple[Any, Any]:
     """`x // y` and `x % y`."""
     return int_div(x, y), mod(x, y)
@@ -162,11 +183,15 @@ def _power_by_base(g: Any, z: Any, x: Any, y: Any) -> Any:
     if isinstance(y, TensorConstant):
         exponent = y.data.astype(z.dtype)
         return g * y * x ** constant(np.where(exponent == 0, 1, exponent - 1), dtype=z.dtype)
-    return g * y * x ** switch(eq(x, 0) & eq(y, 0), 1, cast(y, z.dtype) - 1)
+    x, y = cast(x, z.dtype), cast(y, z.dtype)
+    # A small exponent may bring x ** (y - 1) back into range, so there the division by x comes last.
+    divides = lt(abs(y), 1) & lt(abs(x), 1) & neq(x, 0)
+    exponent = switch(divides | (eq(x, 0) & eq(y, 0)), y, y - 1)
+    return g * (y * x**exponent / switch(divides, x, 1))
 
 
 def _power_by_exponent(g: Any, z: Any, x: Any, y: Any) -> Any:
-    return g * z * log(switch(eq(x, 0), 1, cast(x, z.dtype)))
+    return g * z * log(switch(eq(z, 0) | eq(x, 0), 1, cast(x, z.dtype)))
 
 
 pow = elemwise("pow", rules.promoting, np.power, _power, _power_by_base, _power_by_exponent, row=_Power)
@@ -209,13 +234,22 @@ switch: Any = elemwise(
     "switch", rules.choosing, np.where, ir.select,
     None, lambda g, z, c, x, y: switch(c, g, 0), lambda g, z, c, x, y: switch(c, 0, g),
 )  # fmt: skip
+
+
+def nan_unless(condition: Any, x: Any) -> Any:
+    """`x` where `condition` holds. Elsewhere it is NaN, and so are its derivatives."""
+    return x * switch(condition, like(1, x), like(math.nan, x))
+
+
 maximum = elemwise(
     "maximum", rules.common, np.maximum, ir.maximum,
-    lambda g, z, x, y: switch(ge(x, y), g, 0), lambda g, z, x, y: switch(ge(x, y), 0, g),
+    lambda g, z, x, y: switch(lt(x, y), 0, nan_unless(ge(x, y), g)),
+    lambda g, z, x, y: switch(ge(x, y), 0, nan_unless(lt(x, y), g)),
 )  # fmt: skip
 minimum = elemwise(
     "minimum", rules.common, np.minimum, ir.minimum,
-    lambda g, z, x, y: switch(le(x, y), g, 0), lambda g, z, x, y: switch(le(x, y), 0, g),
+    lambda g, z, x, y: switch(gt(x, y), 0, nan_unless(le(x, y), g)),
+    lambda g, z, x, y: switch(le(x, y), 0, nan_unless(gt(x, y), g)),
 )  # fmt: skip
 
 
@@ -293,33 +327,93 @@ exp = _function("exp", np.exp, lambda g, z, x: g * z)
 exp2 = _function("exp2", np.exp2, lambda g, z, x: g * z * like(math.log(2), z))
 expm1 = _function("expm1", np.expm1, lambda g, z, x: g * exp(x))
 log = _function("log", np.log, lambda g, z, x: g / x)
-log2 = _function("log2", np.log2, lambda g, z, x: g / (x * like(math.log(2), z)))
-log10 = _function("log10", np.log10, lambda g, z, x: g / (x * like(math.log(10), z)))
+log2 = _function("log2", np.log2, lambda g, z, x: g * like(1 / math.log(2), z) / x)
+log10 = _function("log10", np.log10, lambda g, z, x: g * like(1 / math.log(10), z) / x)
 log1p = _function("log1p", np.log1p, lambda g, z, x: g / (1 + x))
 sin = _function("sin", np.sin, lambda g, z, x: g * cos(x))
 cos: Any = _function("cos", np.cos, lambda g, z, x: -g * sin(x))
 tan = _function("tan", np.tan, lambda g, z, x: g * (1 + sqr(z)))
 sinh = _function("sinh", np.sinh, lambda g, z, x: g * cosh(x))
 cosh: Any = _function("cosh", np.cosh, lambda g, z, x: g * sinh(x))
-tanh = _function("tanh", np.tanh, lambda g, z, x: g * (1 - sqr(z)))
+tanh: Any = _function(
+    "tanh", np.tanh, lambda g, z, x: g * (tanh_slope(x) if z.dtype == "float64" else 1 - sqr(z))
+)
 arcsin = _function("arcsin", np.arcsin, lambda g, z, x: g / sqrt((1 - x) * (1 + x)), "asin")
 arccos = _function("arccos", np.arccos, lambda g, z, x: -g / sqrt((1 - x) * (1 + x)), "acos")
-arctan = _function("arctan", np.arctan, lambda g, z, x: g / (1 + sqr(x)), "atan")
-arcsinh = _function("arcsinh", np.arcsinh, lambda g, z, x: g / sqrt(sqr(x) + 1), "asinh")
-arccosh = _function("arccosh", np.arccosh, lambda g, z, x: g / sqrt((x - 1) * (x + 1)), "acosh")
+arctan = _function("arctan", np.arctan, lambda g, z, x: g * arctan_slope(x), "atan")
+arcsinh = _function("arcsinh", np.arcsinh, lambda g, z, x: g / hypot(x, like(1, z)), "asinh")
+arccosh = _function("arccosh", np.arccosh, lambda g, z, x: g / (sqrt(x - 1) * sqrt(x + 1)), "acosh")
 arctanh = _function("arctanh", np.arctanh, lambda g, z, x: g / ((1 - x) * (1 + x)), "atanh")
 deg2rad = _scaling("deg2rad", np.deg2rad, math.pi / 180)
 rad2deg = _scaling("rad2deg", np.rad2deg, 180 / math.pi)
 
 
-def _squared_norm(z: Any, y: Any, x: Any) -> Any:
-    return sqr(cast(x, z.dtype)) + sqr(cast(y, z.dtype))
+def scale_for_squares(reach: Expr) -> Expr:
+    """A power of 2 that brings the squares of numbers up to `reach` into range. It is 1 if they are there."""
+    limit = np.finfo(reach.dtype).maxexp
+    step = ir.constant(2.0 ** (limit * 11 // 16), reach.dtype)
+    is_large, is_small = reach > 2.0 ** (limit * 3 // 8), reach < 2.0 ** -(limit * 3 // 8)
+    return ir.select(is_large, 1 / step, ir.select(is_small, step, 1))
 
 
+def _hypot(x: Expr, y: Expr) -> Expr:
+    scale = scale_for_squares(ir.maximum(abs(x), abs(y)))
+    root = ir.primitive("sqrt", (x * scale) * (x * scale) + (y * scale) * (y * scale))
+    return ir.select(_is_infinite(x) | _is_infinite(y), math.inf, root / scale)
+
+
+def _cosine(side: Any, radius: Any) -> Any:
+    """`side / radius`, which an infinite side takes to its limit."""
+    side = cast(side, radius.dtype)
+    return switch(isinf(side), sgn(side), side) / switch(isinf(side), 1, radius)
+
+
+def _hypot_by_side(g: Any, z: Any, side: Any) -> Any:
+    return g * _cosine(side, switch(eq(z, 0), 1, z))
+
+
+#: `sqrt(x * x + y * y)`, without overflow or underflow. Its gradient at the origin is 0.
+hypot: Any = elemwise(
+    "hypot", rules.floating, np.hypot, _hypot,
+    lambda g, z, x, y: _hypot_by_side(g, z, x), lambda g, z, x, y: _hypot_by_side(g, z, y),
+)  # fmt: skip
 arctan2 = elemwise(
     "arctan2", rules.floating, np.arctan2, functools.partial(ir.call, "atan2"),
-    lambda g, z, y, x: g * x / _squared_norm(z, y, x), lambda g, z, y, x: -g * y / _squared_norm(z, y, x),
+    lambda g, z, y, x: g * (_cosine(x, hypot(x, y)) / hypot(x, y)),
+    lambda g, z, y, x: -g * (_cosine(y, hypot(x, y)) / hypot(x, y)),
 )  # fmt: skip
+
+
+def _arctan_slope(x: Any) -> Any:
+    return 1 / (1 + x * x)
+
+
+# As a row, its own slope need not go through `z * z`, which would underflow long before that does.
+arctan_slope: Any = elemwise(
+    "arctan_slope", rules.floating, _arctan_slope, _arctan_slope, lambda g, z, x: g * z * (z * x) * -2
+)
+
+
+def _bell(name: str, rate: int, log_slope: Callable[[Any], Any]) -> Any:
+    """A row for `rate ** 2 * e / (1 + e) ** 2`, where `e = exp(-rate * abs(x))`."""
+
+    def bell(x: Any, exp: Any) -> Any:
+        small = exp(-abs(x) * rate)
+        return small * rate**2 / ((1 + small) * (1 + small))
+
+    return elemwise(
+        name,
+        rules.floating,
+        lambda x: bell(x, np.exp),
+        lambda x: bell(x, functools.partial(ir.call, "exp")),
+        lambda g, z, x: g * z * log_slope(cast(x, z.dtype)),
+    )
+
+
+# `1 - z * z` and `1 - z` have no digits left where the result z is near 1, so float64 slopes come from x.
+# Narrower ones keep the short forms: storing x and a second exponential slow a network down by 6 to 10%.
+tanh_slope: Any = _bell("tanh_slope", 2, lambda x: tanh(x) * -2)
+sigmoid_slope = _bell("sigmoid_slope", 1, lambda x: -tanh(x / 2))
 
 
 def _sigmoid(x: Any, exp: Any, where: Any) -> Any:
@@ -337,7 +431,7 @@ sigmoid = elemwise(
     rules.floating,
     lambda x: _sigmoid(x, np.exp, np.where),
     lambda x: _sigmoid(x, functools.partial(ir.call, "exp"), ir.select),
-    lambda g, z, x: g * z * (1 - z),
+    lambda g, z, x: g * sigmoid_slope(cast(x, z.dtype)) if z.dtype == "float64" else g * z * (1 - z),
 )
 softplus = elemwise(
     "softplus", rules.floating, lambda x: np.logaddexp(0, x), _softplus, lambda g, z, x: g * sigmoid(x)

@@ -1,6 +1,6 @@
 """Reductions over any set of axes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,14 +14,17 @@ from graphc.graph.dtypes import (
     uint_dtypes,
     upcast,
 )
-from graphc.graph.late import late
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
 from graphc.ir.array import flat_offset
 from graphc.ops import math
 from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.convert import as_tensor_variable, normalize_axes
+from graphc.ops.cumulative import product_of_others
 from graphc.ops.float16 import rounded_once
-from graphc.ops.shape import dimshuffle, expand_dims, extent, extents, product_of, reshape
+from graphc.ops.layers.moments import Moments
+from graphc.ops.scaling import is_ordinary, running_product, split_float64, times_power_of_two
+from graphc.ops.shape import dimshuffle, expand_dims, extent, extents, product_of, reshape, squeeze
 
 
 class Reduction(TensorOp):
@@ -43,6 +46,9 @@ class Reduction(TensorOp):
 
     def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
         return [zero_gradient(x)]
+
+    def __str__(self) -> str:
+        return type(self).__name__ + ("" if self.axis is None else f"{{axis={list(self.axis)}}}")
 
 
 class _Accumulation(Reduction):
@@ -74,9 +80,6 @@ class _Accumulation(Reduction):
         acc_dtype, dtype = self._dtypes(x.dtype.name)
         return self.reference.reduce(x, self.axes(x), acc_dtype).astype(dtype)
 
-    def __str__(self) -> str:
-        return type(self).__name__ + ("" if self.axis is None else f"{{axis={list(self.axis)}}}")
-
 
 class Sum(_Accumulation):
     """The sum. Floats are added in float64, and integers in 64 bits."""
@@ -90,28 +93,91 @@ class Sum(_Accumulation):
         return [math.fill(x, self.spread(g, x))]
 
 
+class Mean(Reduction):
+    """The mean of floats. They are added in float64, and their sum need not fit."""
+
+    is_linear = True
+
+    def lower(self, b: Builder, x: Array) -> Array:
+        count = ir.cast(ir.product(x.shape[axis] for axis in self.axes(x)), "float64")
+        scale = b.literal(np.ones(()))
+        if x.dtype == "float64":
+            # A power of 2 that is just below 1 / count.
+            scale = b.map((), "float64", lambda: split_float64(count + 1)[0] / (count + 1) / 2)
+        total = b.reduce(
+            "add", x.shape, self.axes(x), "float64", lambda *i: ir.cast(x[i], "float64") * scale[()]
+        )
+        return b.map(total.shape, x.dtype, lambda *i: total[i] / (count * scale[()]))
+
+    def compute(self, x: np.ndarray) -> np.ndarray:
+        axes = self.axes(x)
+        count = np.prod([x.shape[axis] for axis in axes])
+        plain, scale = x.sum(axes, "float64") / count, 2.0**-64
+        if np.isfinite(plain).all():
+            return plain
+        return np.where(np.isfinite(plain), plain, (x * np.float64(scale)).sum(axes) / (count * scale))
+
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
+        count = math.cast(_count(x, self.axes(x)), arithmetic_dtype(g.dtype))
+        return [math.fill(x, self.spread(math.cast(g / count, g.dtype), x))]
+
+
 class Prod(_Accumulation):
-    """The product. Its derivatives are exact at zeros too."""
+    """The product. No part of it overflows or underflows, and its derivatives are exact at zeros too."""
 
     combiner, reference = "mul", np.multiply
+    #: So many factors between sqrt(1/2) and sqrt(2) cannot leave the range of float64.
+    _SAFE_COUNT = 2000
+
+    def lower(self, b: Builder, x: Array) -> Array:
+        acc_dtype, dtype = self._dtypes(x.dtype)
+        if x.dtype not in float_dtypes or acc_dtype not in float_dtypes:
+            return super().lower(b, x)
+        axes = self.axes(x)
+        is_long = ir.product(x.shape[axis] for axis in axes) > self._SAFE_COUNT
+
+        def total(combiner: str, term: Callable[[Expr], Expr], shape: ir.Shape = x.shape) -> Array:
+            return b.reduce(combiner, shape, axes, "float64", lambda *i: term(ir.cast(x[i], "float64")))
+
+        def parts(value: Expr) -> tuple[Expr, Expr]:
+            return split_float64(ir.select(is_ordinary(value), abs(value), 1))
+
+        # Signs, fractions and exponents are gathered apart. A 0, an infinity or a NaN goes with the signs.
+        signs = total("mul", lambda v: ir.select(is_ordinary(v), math.sgn.scalar_op.express(v), v))
+        fractions, exponents = total("mul", lambda v: parts(v)[0]), total("add", lambda v: parts(v)[1])
+        # Very many fractions may leave the range too. Their logarithms show that, and then stand in.
+        if_long = tuple(ir.select(is_long, n, 0) if axis in axes else n for axis, n in enumerate(x.shape))
+        logs = total("add", lambda v: ir.call("log2", parts(v)[0]), if_long)
+
+        def element(*i: Expr) -> Expr:
+            is_lost = is_long & ~(abs(ir.call("log2", fractions[i]) - logs[i]) < 1e-9)
+            whole = ir.select(is_lost, ir.primitive("rint", logs[i]), 0)
+            fraction = ir.select(is_lost, ir.call("exp2", logs[i] - whole), fractions[i])
+            return times_power_of_two(signs[i] * fraction, exponents[i] + whole)
+
+        return b.map(signs.shape, dtype, element)
+
+    def compute(self, x: np.ndarray) -> Any:
+        acc_dtype, dtype = self._dtypes(x.dtype.name)
+        if x.dtype.kind != "f" or acc_dtype not in float_dtypes or not x.size:
+            return super().compute(x)
+        return running_product(_rows(x, self.axes(x)))[..., -1].astype(dtype)
 
     def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
         if output.dtype in discrete_dtypes:
             return [zero_gradient(x)]
-
-        # Dividing the result by an element would fail at 0, so multiply those before it and those after it.
         axes = list(self.axes(x))
         kept = [axis for axis in range(x.ndim) if axis not in axes]
-        moved = dimshuffle(math.cast(x, "float64"), kept + axes)
+        moved = dimshuffle(x, kept + axes)
         rows = reshape(moved, [*extents(moved)[: len(kept)], _count(x, axes)])
-        others = _product_before(rows) * _product_before(rows[..., ::-1])[..., ::-1]
-        others = dimshuffle(reshape(others, extents(moved)), np.argsort(kept + axes).tolist())
-        return [self.spread(g, x) * math.cast(others, output.dtype)]
+        found = math.cast(product_of_others(rows, expand_dims(g, -1)), output.dtype)
+        return [dimshuffle(reshape(found, extents(moved)), np.argsort(kept + axes).tolist())]
 
 
-def _product_before(rows: Any) -> Any:
-    """For each element, the product of those before it in its row."""
-    return late.cumprod(late.set_subtensor(late.ones_like(rows)[..., 1:], rows[..., :-1]), axis=-1)
+def _rows(x: np.ndarray, axes: Sequence[int]) -> np.ndarray:
+    """`x` with `axes` joined into one last axis."""
+    moved = np.moveaxis(x, axes, range(-len(axes), 0))
+    return moved.reshape(*moved.shape[: x.ndim - len(axes)], np.prod([x.shape[a] for a in axes], dtype=int))
 
 
 class _Extreme(Reduction):
@@ -129,17 +195,21 @@ class _Extreme(Reduction):
     def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
         if output.dtype in discrete_dtypes:
             return [zero_gradient(x)]
-        return [math.switch(math.eq(x, self.spread(output, x)), self.spread(g, x), 0)]
+        best = self.spread(output, x)
+        # Where the result is NaN, no element equals it, none loses to it, and the share is NaN.
+        count = sum(math.eq(x, best), self.axes(x), arithmetic_dtype(g.dtype), keepdims=True)
+        share = math.cast(self.spread(g, x) / math.nan_unless(count > 0, count), g.dtype)
+        return [math.switch((math.lt if self.combiner == "max" else math.gt)(x, best), 0, share)]
 
 
 class Max(_Extreme):
-    """The maximum, or NaN if there is one. Each element of a tie gets the whole gradient."""
+    """The maximum, or NaN if there is one. The elements of a tie share the gradient equally."""
 
     combiner, reference = "max", np.maximum
 
 
 class Min(_Extreme):
-    """The minimum, or NaN if there is one. Each element of a tie gets the whole gradient."""
+    """The minimum, or NaN if there is one. The elements of a tie share the gradient equally."""
 
     combiner, reference = "min", np.minimum
 
@@ -158,11 +228,7 @@ class _Position(_Extreme):
         return b.reduce("min", x.shape, axes, "int64", candidate)
 
     def compute(self, x: np.ndarray) -> Any:
-        axes = self.axes(x)
-        moved = np.moveaxis(x, axes, range(-len(axes), 0))
-        rows = moved.reshape(
-            *moved.shape[: x.ndim - len(axes)], np.prod([x.shape[a] for a in axes], dtype=int)
-        )
+        rows = _rows(x, self.axes(x))
         return rows.argmax(-1) if self.combiner == "max" else rows.argmin(-1)
 
 
@@ -287,25 +353,32 @@ def mean(
     """The mean over `axis`, from a sum of `dtype`. That of integers is a float64. `op` has no effect."""
     x = as_tensor_variable(input)
     dtype = dtype_name(dtype or (x.dtype if x.dtype in float_dtypes else "float64"))
+    if x.dtype in float_dtypes and dtype in float_dtypes and acc_dtype is None:
+        return math.cast(_reduce(Mean, math.cast(x, upcast(x.dtype, dtype)), axis, keepdims), dtype)
     total = sum(math.cast(x, arithmetic_dtype(x.dtype)), axis, arithmetic_dtype(dtype), keepdims, acc_dtype)
     dtype = dtype if dtype in float_dtypes else "float64"
     count = _count(x, normalize_axes(axis, x.ndim))
     return math.cast(total / math.cast(count, arithmetic_dtype(dtype)), dtype)
 
 
+def _spread(input: Any, axis: Any, ddof: int, keepdims: bool, is_root: bool) -> Tensor:
+    x = as_tensor_variable(input)
+    x, axes = math.cast(x, x.dtype if x.dtype in float_dtypes else "float64"), normalize_axes(axis, x.ndim)
+    result = Moments(axes)(x, math.like(0, x))[2] if is_root else Moments(axes)(x)[1]
+    if isinstance(ddof, Tensor) or ddof:
+        count = math.cast(_count(x, axes), x.dtype)
+        correction = count / math.maximum(count - ddof, 0)
+        result = result * (math.sqrt(correction) if is_root else correction)
+    return result if keepdims else squeeze(result, axes)
+
+
 @rounded_once
 def var(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False) -> Any:
-    """The variance over `axis`, divided by the count less `ddof`. `corrected` cancels the mean's rounding."""
-    x = as_tensor_variable(input)
-    centred = x - mean(x, axis, keepdims=True)
-    count = math.cast(_count(x, normalize_axes(axis, x.ndim)), centred.dtype)
-    squares = sum(math.sqr(centred), axis, keepdims=keepdims)
-    if corrected:
-        squares = squares - math.sqr(sum(centred, axis, keepdims=keepdims)) / count
-    return squares / (count - ddof if ddof else count)
+    """The variance over `axis`, divided by the count less `ddof`. It is always `corrected` for rounding."""
+    return _spread(input, axis, ddof, keepdims, is_root=False)
 
 
 @rounded_once
 def std(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False) -> Any:
-    """The square root of `var`."""
-    return math.sqrt(var(input, axis, ddof, keepdims, corrected))
+    """The square root of `var`, also where that does not fit. Where it is 0, so is its gradient."""
+    return _spread(input, axis, ddof, keepdims, is_root=True)

@@ -71,7 +71,9 @@ def _linear(x: Any, axis: int, count: Any, grid: str) -> Any:
     low = math.cast(sources, "int64")
     high = math.minimum(low + 1, extent(x, axis) - 1)
     share = lying_along(math.cast(sources - low, x.dtype), axis, x.ndim)
-    return x[key_along(axis, low)] * (1 - share) + x[key_along(axis, high)] * share
+    # A weight of 0 masks its element. The weights have no gradient, so a switch is quicker than `weighted`.
+    terms = [(x[key_along(axis, at)], weight) for at, weight in ((low, 1 - share), (high, share))]
+    return math.add(*[math.switch(math.eq(weight, 0), 0, values * weight) for values, weight in terms])
 
 
 def _scaled(x: Any, axis: int, scale: Any) -> Any:

@@ -176,7 +176,9 @@ class LogSumExp(reduce.Reduction):
         return np.squeeze(_log_total(shifted, self.axes(x)) + shift, self.axes(x))
 
     def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
-        return [self.spread(g, x) * Softmax.over(x, self.axes(x))]
+        # Equal infinities are a tie, and share the gradient. Their softmax would be NaN.
+        limit = math.like(np.finfo(x.dtype).max, x)
+        return [self.spread(g, x) * Softmax.over(math.minimum(math.maximum(x, -limit), limit), self.axes(x))]
 
 
 softmax_op, logsoftmax_op = Softmax(), LogSoftmax()

@@ -14,7 +14,7 @@ import numpy as np
 
 from graphc import ir
 from graphc.graph.basic import Apply, Constant
-from graphc.graph.dtypes import float_dtypes, upcast
+from graphc.graph.dtypes import arithmetic_dtype, float_dtypes, upcast
 from graphc.ir import Expr
 from graphc.ops import typing_rules as rules
 from graphc.ops.create import uniform_value
@@ -26,9 +26,11 @@ from graphc.ops.math import (
     add,
     cast,
     divide,
+    eq,
     exp,
     expm1,
     inv,
+    isinf,
     like,
     log,
     log1p,
@@ -40,8 +42,8 @@ from graphc.ops.math import (
     sub,
     switch,
 )
-from graphc.ops.reduce import Sum
-from graphc.ops.shape import DimShuffle, Reshape, StaticShape, patternbroadcast
+from graphc.ops.reduce import Mean, Sum
+from graphc.ops.shape import DimShuffle, Reshape, StaticShape, extent, patternbroadcast, product_of
 from graphc.ops.softmax import LogSoftmax, LogSumExp, Softmax
 from graphc.ops.special import ERF_SLOPE, erf, erfc, erfcx, scipy_function
 
@@ -55,11 +57,15 @@ def _logaddexp(x: Expr, y: Expr) -> Expr:
     return ir.maximum(x, y) + ir.call("log1p", ir.call("exp", -gap))
 
 
+def _share(z: Any, own: Any, other: Any) -> Any:
+    """`exp(own - z)`. Two equal infinities are a tie, and have half each."""
+    return sigmoid(switch(eq(own, other) & isinf(own), 0, cast(own, z.dtype) - other))
+
+
 #: `log(exp(x) + exp(y))`.
 logaddexp = elemwise(
     "logaddexp", rules.floating, np.logaddexp, _logaddexp,
-    lambda g, z, x, y: g * sigmoid(cast(x, z.dtype) - y),
-    lambda g, z, x, y: g * sigmoid(cast(y, z.dtype) - x),
+    lambda g, z, x, y: g * _share(z, x, y), lambda g, z, x, y: g * _share(z, y, x),
 )  # fmt: skip
 
 #: `log(1 - exp(x))`, switching between two formulas as in Mächler (2012).
@@ -70,7 +76,7 @@ log1mexp = elemwise(
     lambda x: ir.select(
         x < _LOG_HALF, ir.call("log1p", -ir.call("exp", x)), ir.call("log", -ir.call("expm1", x))
     ),
-    lambda g, z, x: -g * exp(x) / abs(expm1(x)),
+    lambda g, z, x: -g * exp(x) / (0 - expm1(x)),
 )
 
 
@@ -272,9 +278,15 @@ class Reader:
         return (x := self.argument(y, exp)) and log1mexp(x)
 
     def log_of_total(self, y: Any) -> Any:
-        """`log(y)`, for `y = sum(exp(x))`."""
-        x = self.argument(terms[0], exp) if (terms := self.operands(y, Sum)) else None
-        return LogSumExp(y.owner.op.axes(x))(x) if x else None
+        """`log(y)`, for `y = sum(exp(x))` or `mean(exp(x))`."""
+        x = self.argument(terms[0], exp) if (terms := self.operands(y, Sum | Mean)) else None
+        if x is None:
+            return None
+        axes = y.owner.op.axes(x)
+        if isinstance(y.owner.op, Sum):
+            return LogSumExp(axes)(x)
+        wide = cast(x, arithmetic_dtype(x.dtype))
+        return LogSumExp(axes)(wide) - log(cast(product_of([extent(x, axis) for axis in axes]), wide.dtype))
 
     def log_of(self, y: Any) -> Any:
         """`log(y)` without computing `y`, which may underflow or overflow."""

@@ -45,7 +45,7 @@ def test_conventions_at_kinks(mode):
         0,
         0,
         0,
-        [1, 1, 0],
+        [0.5, 0.5, 0],
     ]
 
 

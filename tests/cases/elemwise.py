@@ -1,7 +1,7 @@
 import numpy as np
 
 import graphc.tensor as T
-from graphc.ops.math import sigmoid, softplus
+from graphc.ops.math import hypot, sigmoid, softplus, weighted
 from tests.cases import Case, floats, integers
 
 
@@ -56,6 +56,7 @@ def powers(x, y):
 
 
 BINARY = ARITHMETIC | {T.sub: np.subtract, T.true_div: np.divide, T.arctan2: np.arctan2}
+BINARY |= {hypot: np.hypot, weighted: np.multiply}
 
 CASES = [
     table_case("smooth", SMOOTH, [floats(21)]),

@@ -130,7 +130,7 @@ CASES = [
         [np.array([[1.0, 2, 3], [2, 4, 6], [5, 1, 1]])],
         np.linalg.det,
         also=[[np.zeros((1, 1))], [np.zeros((3, 3))], [np.eye(4, k=1)], [np.ones((2, 2))]],
-        order=1,
+        order=3,
     ),
     Case("eigh", eigen(nlinalg.eigh, "L"), [floats(4, 4)], eigen(np.linalg.eigh, "L"), also=squares()),
     Case("eigh_upper", eigen(nlinalg.eigh, "U"), [floats(2, 3, 3)], eigen(np.linalg.eigh, "U"), order=1),

@@ -53,6 +53,13 @@ CASES = [
     ),
     Case("mean-and-spread", spreads, [floats(3, 4)], spreads, also=[[floats(1, 2)], [floats(19, 35)]]),
     Case(
+        "norms",
+        lambda x, p: [x.norm(2), x.norm(2, 0, True), x.norm(3, 1), x.norm(p, 0)],
+        [floats(3, 4), np.array(2.5)],
+        lambda x, p: [np.linalg.norm(x, *options) for options in [(), (2, 0, True), (3, 1), (p, 0)]],
+        also=[[floats(*shape, low=0.5), np.array(p)] for shape, p in [((1, 1), -1.5), ((19, 35), 0.5)]],
+    ),
+    Case(
         "float32",
         lambda x: [x.sum(0), x.mean(), x.max(1), x.sum(1, dtype="float64"), x.sum(acc_dtype="float32")],
         [floats(5, 21, dtype="float32")],

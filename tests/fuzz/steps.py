@@ -68,7 +68,7 @@ def smooth(p, x):
 
 def normalise(p, x):
     x, axes = T.tanh(real(x) / 8), p.axes(x)
-    return p.pick([x - x.mean(axes, keepdims=True), T.nnet.softmax(x), x.var(axes)])
+    return p.pick([x - x.mean(axes, keepdims=True), T.nnet.softmax(x), x.var(axes), (x + 2).norm(2, axes)])
 
 
 def convert(p, x):
@@ -198,6 +198,7 @@ def special(p, x):
         lambda: x ** p.pick([-2, -1, 0, 0.5, 1, 2, 3]),
         lambda: T.arctan2(x, y),
         lambda: T.arccosh(x + 1),
+        lambda: T.nnet.relu(x - 1, y),
         lambda: p.pick([T.gammainc, T.gammaincc, T.gammal, T.gammau, T.iv, T.jv])(1.5, x),
         lambda: T.chi2sf(x, 3),
         lambda: T.polygamma(2, x),
@@ -352,6 +353,7 @@ def layer(p, x):
         lambda: nn.lrn(x, 3, alpha=0.5),
         lambda: nn.batch_norm(x, eps=0.25),
         lambda: T.logsumexp(x, p.axes(x)),
+        lambda: (x + 2).norm(p.pick([3, 1.5]), p.axes(x)),
         lambda: T.fft.irfft(T.fft.rfft(x) * 2),
     )
 
@@ -363,6 +365,7 @@ def linear_algebra(p, x):
         lambda: T.slinalg.solve(matrix, x),
         lambda: T.slinalg.cholesky(matrix),
         lambda: T.nlinalg.det(matrix),
+        lambda: graphc.grad(T.nlinalg.det(matrix), matrix),
         lambda: T.nlinalg.matrix_inverse(matrix),
         lambda: T.nlinalg.slogdet(matrix)[1],
         lambda: T.nlinalg.pinv(matrix),

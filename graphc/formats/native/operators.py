@@ -72,7 +72,8 @@ from graphc.ops.base import TensorOp
 from graphc.ops.composite import Composite
 from graphc.ops.elemwise import SCALAR_OPS, Elemwise
 from graphc.ops.layers.moments import Moments
-from graphc.ops.linalg import determinants, exponential, orthogonal, systems
+from graphc.ops.linalg import determinants, exponential, norms, orthogonal, systems
+from graphc.ops.linalg.base import NoDerivative
 from graphc.ops.print import Print
 from graphc.ops.random.categories import Apportion
 from graphc.ops.random.draw import DISTRIBUTIONS, Draw
@@ -203,6 +204,7 @@ def _option(name: str, kind: Kind) -> Kind:
 
 
 _AXES = per_axis(AXIS)
+_REDUCED_AXES = optional(per_axis(integer(-MOST_AXES, MOST_AXES - 1))).of("axis")
 _FORMAT = choice("csr", "csc")
 _FUNCTION = named(SCALAR_OPS, "elementwise function")
 _STEP = record(
@@ -238,8 +240,17 @@ _STRUCTURES = "general symmetric hermitian banded diagonal toeplitz lower_triang
 
 
 def _reduction(cls: type, **fields: Any) -> Row:
-    axes = optional(per_axis(integer(-MOST_AXES, MOST_AXES - 1))).of("axis")
-    return Row(cls, "tensor", axes=axes, **fields)
+    return Row(cls, "tensor", axes=_REDUCED_AXES, **fields)
+
+
+def _recurrence(cls: type) -> Row:
+    return Row(
+        cls,
+        "tensor tensor",
+        lambda op, *xs: have_one_rank(*xs) and _has_axis(op, *xs),
+        axis=AXIS,
+        reverse=FLAG,
+    )
 
 
 def _conv(cls: type) -> Row:
@@ -319,6 +330,7 @@ ROWS: dict[str, Row] = {
     # Reductions
     "Sum": _reduction(reduce.Sum, dtype=optional(DTYPE), accumulator=optional(DTYPE).of("acc_dtype")),
     "Prod": _reduction(reduce.Prod, dtype=optional(DTYPE), accumulator=optional(DTYPE).of("acc_dtype")),
+    "Mean": Row(reduce.Mean, "float", axes=_REDUCED_AXES),
     "Max": _reduction(reduce.Max),
     "Min": _reduction(reduce.Min),
     "Argmax": _reduction(reduce.Argmax),
@@ -329,17 +341,15 @@ ROWS: dict[str, Row] = {
     "Softmax": Row(softmax.Softmax, "float", _has_axes, axes=optional(_AXES)),
     "LogSoftmax": Row(softmax.LogSoftmax, "float", _has_axes, axes=optional(_AXES)),
     "SoftmaxAndLog": Row(softmax.SoftmaxAndLog, "float", _has_axes, axes=optional(_AXES)),
-    "Moments": Row(Moments, "float", _has_axes, axes=_AXES),
+    "Moments": Row(
+        Moments, "float scalar*", lambda op, x, *eps: _has_axes(op, x) and len(eps) < 2, axes=_AXES
+    ),
+    "Norm": Row(norms.Norm, "float scalar", _has_axes, axes=_AXES),
     "Cumulative": Row(
         cumulative.CumOp, "tensor", _has_axis, axis=AXIS, mode=choice("add", "mul"), reverse=FLAG
     ),
-    "Recurrence": Row(
-        cumulative.Recurrence,
-        "tensor tensor",
-        lambda op, *xs: have_one_rank(*xs) and _has_axis(op, *xs),
-        axis=AXIS,
-        reverse=FLAG,
-    ),
+    "Recurrence": _recurrence(cumulative.Recurrence),
+    "ScaledRecurrence": _recurrence(cumulative.ScaledRecurrence),
     # Order
     "Sort": Row(sorting.Sort, "tensor", _has_axis, axis=AXIS),
     "TopK": Row(sorting.TopK, "tensor integer", _has_axis, axis=AXIS),
@@ -353,6 +363,13 @@ ROWS: dict[str, Row] = {
     "Det": Row(determinants.Det, "tensor"),
     "SLogDet": Row(determinants.SLogDet, "tensor"),
     "Adjugate": Row(determinants.Adjugate, "tensor"),
+    "Diagonalization": Row(determinants.Diagonalization, "tensor"),
+    "DetDerivative": Row(
+        determinants.DetDerivative, "float tensor float*", lambda op, *xs: have_one_rank(*xs)
+    ),
+    "NoDerivative": Row(
+        NoDerivative, "tensor tensor", lambda op, x, at: have_one_rank(x, at) and at.dtype == "bool"
+    ),
     "Expm": Row(exponential.Expm, "tensor"),
     "Eigh": Row(
         orthogonal.Eigh, "tensor", triangle=named({"lower": "L", "upper": "U"}, "triangle").of("UPLO")

@@ -13,11 +13,15 @@ from graphc.ops.layers.moments import Moments, centred_product
 from graphc.ops.layers.options import as_floating, number, parameter_for
 
 
+def _epsilon(eps: Any, dtype: str) -> Any:
+    return number(eps, dtype, lambda e: e >= 0, "eps cannot be negative")
+
+
 @rounded_once
 def inverse_deviation(var: Any, eps: Any) -> Any:
     """`1 / sqrt(var + eps)`."""
     var = as_floating(var)
-    return math.inv(math.sqrt(var + number(eps, var.dtype, lambda e: e >= 0, "eps cannot be negative")))
+    return math.inv(math.sqrt(var + _epsilon(eps, var.dtype)))
 
 
 @rounded_once
@@ -30,8 +34,8 @@ def normalized(x: Any, scale: Any, bias: Any, mean: Any, inverse: Any) -> Any:
 @rounded_once
 def standardized(moments: Moments, x: Any, scale: Any, bias: Any, eps: Any) -> tuple[Any, Any, Any, Any]:
     """`x` normalised by its own statistics, and then its mean, variance and inverse deviation."""
-    mean, var = moments(x)
-    inverse = inverse_deviation(var, eps)
+    mean, var, deviation = moments(x, _epsilon(eps, x.dtype))
+    inverse = math.inv(deviation)
     return normalized(x, scale, bias, mean, inverse), mean, var, inverse
 
 
@@ -42,11 +46,13 @@ def are_given(first: Any, second: Any, names: str) -> bool:
     return first is not None
 
 
-def moved_statistics(moments: Moments, x: Any, running: Any, share: Any) -> list[Any]:
+def moved_statistics(moments: Moments, x: Any, eps: Any, running: Any, share: Any) -> list[Any]:
     """The `running` mean and variance, each moved by `share` of the way to that of `x`."""
-    (mean, var), count = moments(math.cast(x, arithmetic_dtype(x.dtype))), moments.count(x)
+    # With eps, the node is the one that normalises, and compiling merges the two.
+    wide = math.cast(x, arithmetic_dtype(x.dtype))
+    (mean, var, _), count = moments(wide, _epsilon(eps, wide.dtype)), moments.count(x)
     count = checked(count, count > 1, "A running variance needs at least 2 elements for each channel.")
-    unbiased = var * math.cast(count, var.dtype) / math.cast(count - 1, var.dtype)
+    unbiased = var * (math.cast(count, var.dtype) / math.cast(count - 1, var.dtype))
     return [
         math.cast(old * math.cast(1 - share, old.dtype) + new * math.cast(share, old.dtype), old.dtype)
         for old, new in zip(map(as_floating, running), (mean, unbiased))
@@ -112,5 +118,5 @@ def batch_norm_train(
     momentum = number(momentum, "float64", lambda m: (m >= 0) & (m <= 1), "momentum must lie between 0 and 1")
     if are_given(running_mean, running_var, "running_mean and running_var"):
         running = channels.spread(running_mean=running_mean, running_var=running_var)
-        mean, var = moved_statistics(channels.moments, x, running, 1 - momentum)
+        mean, var = moved_statistics(channels.moments, x, eps, running, 1 - momentum)
     return y, mean.dimshuffle(channels.kept), var.dimshuffle(channels.kept)

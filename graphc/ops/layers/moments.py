@@ -1,4 +1,4 @@
-"""The two steps of a normalisation. Unlike `var` and plain arithmetic, they store no centred copy."""
+"""The two steps of a normalisation. Unlike plain arithmetic, they store no centred copy."""
 
 from typing import Any
 
@@ -6,10 +6,12 @@ import numpy as np
 
 from graphc import ir
 from graphc.graph.gradient_types import is_disconnected
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
 from graphc.ops import math
 from graphc.ops import typing_rules as rules
-from graphc.ops.base import TensorOp
+from graphc.ops.base import TensorOp, zero_gradient
+from graphc.ops.create import uniform_value
 from graphc.ops.elemwise import elemwise
 from graphc.ops.shape import extent, product_of
 
@@ -30,47 +32,96 @@ centred_product: Any = elemwise(
 
 
 class Moments(TensorOp):
-    """The mean and the biased variance over `axes`, in one pass. Those axes remain, with an extent of 1."""
+    """The mean and the biased variance over `axes`. Those axes remain, with an extent of 1.
+
+    A scalar `eps` adds a third result: `sqrt(variance + eps)`, also where the variance does not fit.
+    """
 
     __props__ = ("axes",)
 
     def __init__(self, axes: tuple[int, ...]) -> None:
         self.axes = axes
 
-    def lower(self, b: Builder, x: Array) -> list[Array]:
-        kept = [axis for axis in range(x.ndim) if axis not in self.axes]
+    def lower(self, b: Builder, x: Array, *eps: Array) -> list[Array]:
         count = ir.product(x.shape[axis] for axis in self.axes)
-        shape = [n if axis in kept else 1 for axis, n in enumerate(x.shape)]
+        shape = [1 if axis in self.axes else n for axis, n in enumerate(x.shape)]
+
+        def group(totals: Array, i: ir.Shape) -> Expr:
+            return totals[[at for axis, at in enumerate(i) if axis not in self.axes]]
+
+        def average(totals: Array, i: ir.Shape) -> Expr:
+            return group(totals, i) / ir.cast(count, "float64")
+
         # Measured from a member of their own group, the squares do not cancel however large the mean is.
         origin = b.map(shape, "float64", lambda *i: ir.guard(count > 0, x[i], 0))
+        scale = b.literal(np.ones([1] * x.ndim))
+        if x.dtype == "float64":
+            # Here the sums have neither digits nor range to spare. A first pass finds the mean and a scale.
+            member, totals = origin, b.reduce("add", x.shape, self.axes, "float64", lambda *i: x[i])
+            reach = b.reduce("max", x.shape, self.axes, "float64", lambda *i: abs(x[i]))
+            scale = b.map(shape, "float64", lambda *i: math.scale_for_squares(group(reach, i)))
+            origin = b.map(
+                shape,
+                "float64",
+                lambda *i: (
+                    ir.select(abs(group(totals, i)) < np.inf, average(totals, i), member[i]) * scale[i]
+                ),
+            )
 
         def offset(*i: Expr) -> Expr:
-            return ir.cast(x[i], "float64") - origin[i]
+            return ir.cast(x[i], "float64") * scale[i] - origin[i]
 
         sums = b.reduce("add", x.shape, self.axes, "float64", offset)
         squares = b.reduce("add", x.shape, self.axes, "float64", lambda *i: offset(*i) * offset(*i))
 
-        def average(totals: Array, i: ir.Shape) -> Expr:
-            return totals[[i[axis] for axis in kept]] / ir.cast(count, "float64")
-
-        def variance(*i: Expr) -> Expr:
+        def variance(i: ir.Shape) -> Expr:
             return ir.maximum(average(squares, i) - average(sums, i) * average(sums, i), 0)
 
+        def deviation(*i: Expr) -> Expr:
+            extra = ir.cast(eps[0][()], "float64")
+            scaled = ir.primitive("sqrt", variance(i) + extra * scale[i] * scale[i]) / scale[i]
+            # Beside a variance that had to be scaled up or is 0, eps is best left as it is.
+            keeps_eps = (extra > 0) & ((scale[i] > 1) | ir.equal(variance(i), 0))
+            return ir.select(
+                keeps_eps, ir.primitive("sqrt", variance(i) / scale[i] / scale[i] + extra), scaled
+            )
+
         return [
-            b.map(shape, x.dtype, lambda *i: origin[i] + average(sums, i)),
-            b.map(shape, x.dtype, variance),
+            b.map(shape, x.dtype, lambda *i: (origin[i] + average(sums, i)) / scale[i]),
+            b.map(shape, x.dtype, lambda *i: variance(i) / scale[i] / scale[i]),
+            *[b.map(shape, x.dtype, deviation) for _ in eps],
         ]
 
-    def compute(self, x: np.ndarray) -> Any:
-        count = np.prod([x.shape[axis] for axis in self.axes])
-        mean = x.sum(self.axes, "float64", keepdims=True) / count
-        return mean, np.square(x - mean).sum(self.axes, keepdims=True) / count
+    def compute(self, x: np.ndarray, *eps: np.ndarray) -> list[np.ndarray]:
+        def average(values: np.ndarray) -> np.ndarray:
+            return values.sum(self.axes, keepdims=True) / np.prod([x.shape[axis] for axis in self.axes])
+
+        exponent = np.frexp(abs(x).max(self.axes, keepdims=True, initial=0))[1]
+        scaled = np.ldexp(x.astype("float64"), -exponent)
+        mean = average(scaled)
+        rounding = average(scaled - mean)
+        mean, variance = mean + rounding, average(np.square(scaled - mean - rounding))
+        deviations = [
+            np.hypot(np.ldexp(np.sqrt(variance), exponent), np.sqrt(e, dtype="float64")) for e in eps
+        ]
+        return [np.ldexp(mean, exponent), np.ldexp(variance, 2 * exponent), *deviations]
 
     def count(self, x: Any) -> Any:
         """The number of elements behind each mean."""
         return product_of([extent(x, axis) for axis in self.axes])
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
-        for_mean, for_variance = (output[0].zeros_like() if is_disconnected(term) else term for term in g)
-        count = math.cast(self.count(x), x.dtype)
-        return [centred_product(x, output[0], 2 * for_variance / count) + for_mean / count]
+    def gradients(self, g: list[Tensor], output: list[Tensor], x: Tensor, *eps: Tensor) -> list[Tensor]:
+        flows = [not is_disconnected(term) and uniform_value(term) != 0 for term in g]
+        mean, count = output[0], math.cast(self.count(x), x.dtype)
+        terms = [g[0] / count] if flows[0] else []
+        for_eps = [zero_gradient(value) for value in eps]
+        if flows[1]:
+            terms.append(centred_product(x, mean, g[1] / count * 2))
+        if eps and flows[2]:
+            # x is standardised first, and in halves, so that no step leaves the range.
+            is_zero = math.eq(output[2], 0)
+            twice_inverse = math.switch(is_zero, 0, 2 / math.switch(is_zero, 1, output[2]))
+            terms.append(centred_product(x / 2, mean / 2, twice_inverse) * (g[2] / count))
+            for_eps = [(g[2] / output[2]).sum() / 2]
+        for_x = math.add(*terms) if terms else zero_gradient(x)
+        return [for_x if any(flows[1:]) else math.fill(x, for_x), *for_eps]

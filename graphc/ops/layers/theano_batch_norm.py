@@ -69,7 +69,9 @@ def batch_normalization_train(
     y, mean, _, inverse = standardized(moments, x, scale, bias, epsilon)
     statistics = [mean, inverse]
     if running:
-        statistics += moved_statistics(moments, x, running, number(running_average_factor, "float64"))
+        statistics += moved_statistics(
+            moments, x, epsilon, running, number(running_average_factor, "float64")
+        )
     keeps_axes = as_tensor_variable(gamma).ndim == x.ndim
     return y, *[statistic if keeps_axes else squeeze(statistic, moments.axes) for statistic in statistics]
 

@@ -8,15 +8,17 @@ from numpy.linalg import LinAlgError
 
 from graphc import ir
 from graphc.graph.basic import Apply, as_list
-from graphc.graph.dtypes import upcast_to_float
+from graphc.graph.dtypes import arithmetic_dtype, upcast_to_float
 from graphc.graph.gradient_types import is_disconnected
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
-from graphc.ops import math
+from graphc.ops import math, reduce
 from graphc.ops.along import converted, positions
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.create import uniform_value
 from graphc.ops.diagonals import tril
+from graphc.ops.scaling import exponent_of
 from graphc.ops.shape import swapaxes
 
 
@@ -82,6 +84,63 @@ class MatrixOp(TensorOp):
                 for result, value in zip(results, found if len(results) > 1 else [found], strict=True):
                     result[at] = value
         return results if len(results) > 1 else results[0]
+
+
+class NoDerivative(TensorOp):
+    """`NoDerivative()(x, where)` is `x`, but its derivative is NaN where the bool `where` holds."""
+
+    data_inputs = slice(1)
+
+    def lower(self, b: Builder, x: Array, where: Array) -> Array:
+        return x
+
+    def compute(self, x: np.ndarray, where: np.ndarray) -> np.ndarray:
+        return x
+
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor, where: Tensor) -> list[Tensor]:
+        return [math.nan_unless(~where, g)]
+
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor]) -> list[Tensor]:
+        return [math.nan_unless(~inputs[1], eval_points[0])]
+
+
+def epsilon(x: Tensor) -> float:
+    """The relative rounding error of one step of a factorisation of `x`."""
+    return float(np.finfo(arithmetic_dtype(x.dtype)).eps)
+
+
+def noise(x: Tensor) -> float:
+    """What rounding may add to the values of a factorisation of `x`, relative to the largest.
+
+    Equal values of rotated matrices of 2 to 200 rows come out up to 16 epsilons apart.
+    """
+    return 32 * epsilon(x)
+
+
+def scale_of(x: Tensor) -> Tensor:
+    """For each matrix, a power of 2 near the mean magnitude of its elements. It has no gradient."""
+    exponent = exponent_of(reduce.mean(abs(x), (-2, -1), keepdims=True))
+    return math.exp2(math.minimum(exponent, np.finfo(x.dtype).maxexp - 1))
+
+
+def probe(x: Tensor, axis: int) -> Tensor:
+    """Numbers between 0 and 1 without a pattern, along `axis` of `x`. A product with them tests a matrix."""
+    turns = math.sqr(math.cast(positions(x, axis), "float64") + 1) * ((1 + 5**0.5) / 2)
+    return math.cast(turns - math.floor(turns), x.dtype)
+
+
+def equilibrated(x: np.ndarray, always: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A matrix in float64 with its rows and columns scaled to about 1, and their binary exponents.
+
+    Unless `always`, only a matrix whose elimination might overflow or underflow is scaled.
+    """
+    limit, sizes = 2.0 ** (np.finfo(x.dtype).maxexp // 4), abs(x).max(1, initial=0)
+    rows = columns = np.zeros(len(x), int)
+    if always or ((sizes > limit) | (sizes < 1 / limit)).any():
+        rows = -np.frexp(sizes)[1]
+        exponents = np.ma.array(np.frexp(x)[1] + rows[:, None], mask=x == 0)
+        columns = -exponents.max(0).filled(0)
+    return np.ldexp(x.astype("float64"), rows[:, None] + columns), rows, columns
 
 
 def flipped(x: Any) -> Any:

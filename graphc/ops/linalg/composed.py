@@ -1,4 +1,4 @@
-"""The linear algebra that needs no Op of its own: norms, powers and Kronecker products."""
+"""The linear algebra that is composed of other Ops: norms, powers and Kronecker products."""
 
 import functools
 import operator
@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from graphc.graph.dtypes import upcast_to_float
 from graphc.graph.tensor import Tensor
 from graphc.ops import math, reduce
 from graphc.ops.convert import as_tensor_variable, normalize_axes, normalize_axis
 from graphc.ops.elemwise import pad_rank
 from graphc.ops.float16 import rounded_once
 from graphc.ops.linalg.base import on_diagonal
+from graphc.ops.linalg.norms import Norm
 from graphc.ops.linalg.orthogonal import svd
 from graphc.ops.linalg.systems import matrix_inverse, solve
 from graphc.ops.products import dot
@@ -25,7 +25,9 @@ from graphc.ops.shape import (
     product_of,
     reshape,
     specify_shape,
+    squeeze,
 )
+from graphc.ops.softmax import as_float
 
 
 def matrix_dot(*args: Any) -> Any:
@@ -72,42 +74,39 @@ def tensorsolve(a: Any, b: Any, axes: Any = None) -> Any:
     return reshape(solve(reshape(a, [product_of(rows), product_of(columns)]), flatten(b)), columns)
 
 
-def _floating(x: Any) -> Any:
-    x = as_tensor_variable(x)
-    return math.cast(x, upcast_to_float(x.dtype))
-
-
 @rounded_once
-def vector_norm(x: Any, L: Any, axis: Any = None, keepdims: bool = False) -> Any:
+def vector_norm(x: Any, L: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """`sum(abs(x) ** L) ** (1 / L)` over `axis`. `L` may be infinite, or 0 to count what is not 0."""
-    x = _floating(x)
-    L = L if isinstance(L, Tensor) else float(L)
-    if L in (np.inf, -np.inf):
-        return (reduce.max if L > 0 else reduce.min)(abs(x), axis, keepdims)
-    if L in (0, 1):
-        return reduce.sum(abs(x) if L else math.neq(x, 0), axis, x.dtype, keepdims)
-    if L == 2:
-        return math.sqrt(reduce.sum(math.sqr(x), axis, keepdims=keepdims))
-    power = math.cast(L, x.dtype) if isinstance(L, Tensor) else math.like(L, x)
-    return reduce.sum(abs(x) ** power, axis, keepdims=keepdims) ** (1 / power)
+    x = as_float(x)
+    if not isinstance(L, Tensor):
+        if (L := float(L)) in (np.inf, -np.inf):
+            return (reduce.max if L > 0 else reduce.min)(abs(x), axis, keepdims)
+        if L in (0, 1):
+            return reduce.sum(abs(x) if L else math.neq(x, 0), axis, x.dtype, keepdims)
+    elif L.ndim:
+        raise TypeError(f"The order of a norm must be a scalar, but {L} is a {L.type}.")
+    axes = normalize_axes(axis, x.ndim)
+    result = Norm(axes)(x, math.cast(L, x.dtype))
+    return result if keepdims else squeeze(result, axes)
 
 
 def _matrix_norm(x: Any, ord: Any) -> Any:
     if ord == "fro":
         return vector_norm(x, 2, (-2, -1))
     if ord == "nuc":
-        return reduce.sum(svd(x, compute_uv=False), -1)
+        return vector_norm(svd(x, compute_uv=False), 1, -1)
     if ord not in (1, -1, 2, -2, np.inf, -np.inf):
         raise ValueError(
             f"The norm of a matrix is 'fro', 'nuc', 1, 2, 'inf' or their negatives, not {ord!r}."
         )
-    parts = svd(x, compute_uv=False) if abs(ord) == 2 else vector_norm(x, 1, -2 if abs(ord) == 1 else -1)
+    # At a singular value of 0, abs gives the usual subgradient.
+    parts = abs(svd(x, compute_uv=False)) if abs(ord) == 2 else vector_norm(x, 1, -2 if abs(ord) == 1 else -1)
     return (reduce.max if ord > 0 else reduce.min)(parts, -1)
 
 
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     """NumPy's norm of a vector or a matrix, or of those along one or two axes. `ord` may also be "inf"."""
-    x = _floating(x)
+    x = as_float(x)
     ord = float(ord) if ord in ("inf", "-inf") else ord
     axes = normalize_axes(axis, x.ndim)
     if ord is None or (len(axes) == 1 and not isinstance(ord, str)):

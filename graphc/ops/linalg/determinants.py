@@ -1,25 +1,36 @@
 """Determinants."""
 
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
+from graphc.ops import math, reduce
+from graphc.ops.along import converted, positions
 from graphc.ops.base import zero_gradient
-from graphc.ops.linalg.base import MatrixOp, flipped, flows
+from graphc.ops.linalg.base import MatrixOp, equilibrated, flipped, flows, noise, on_diagonal
 from graphc.ops.linalg.systems import matrix_inverse
-from graphc.ops.shape import shape_padright
+from graphc.ops.scaling import exponent_of, ldexp
+from graphc.ops.shape import dimshuffle, shape_padright
 
 
 class Det(MatrixOp):
-    """The determinant. Its gradient exists at a singular matrix too."""
+    """The determinant. It has derivatives of every order at a singular matrix too."""
 
     def lower(self, b: Builder, x: Array) -> Array:
         self.side(b, x)
         return self.run(b, "determinant", [x], [(), (), ()])[0]
 
     def compute_one(self, *matrices: np.ndarray) -> Any:
-        return np.linalg.det(*matrices)
+        scaled, rows, columns = equilibrated(matrices[0])
+        if not (rows.any() or columns.any()):
+            return np.linalg.det(scaled)
+        sign, log = np.linalg.slogdet(scaled)
+        whole = round(log / np.log(2)) if sign else 0
+        return np.ldexp(sign * np.exp(log - whole * np.log(2)), whole - rows.sum() - columns.sum())
 
     def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
         return [shape_padright(g, 2) * flipped(Adjugate()(x))]
@@ -33,27 +44,136 @@ class SLogDet(MatrixOp):
         return self.run(b, "determinant", [x], [(), (), ()])[1:]
 
     def compute_one(self, *matrices: np.ndarray) -> Any:
-        return np.linalg.slogdet(*matrices)
+        scaled, rows, columns = equilibrated(matrices[0])
+        sign, log = np.linalg.slogdet(scaled)
+        return sign, log - (rows.sum() + columns.sum()) * np.log(2)
 
     def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
-        return [shape_padright(g[1], 2) * flipped(matrix_inverse(x)) if flows(g[1]) else zero_gradient(x)]
+        if not flows(g[1]):
+            return [zero_gradient(x)]
+        slopes = flipped(matrix_inverse(x))
+        # If the rounding of the elements can make the determinant 0, there is no derivative.
+        is_regular = reduce.sum(math.sqr(slopes * x * noise(slopes)), (-2, -1)) < 1
+        return [shape_padright(math.nan_unless(is_regular, g[1]), 2) * slopes]
 
 
 class Adjugate(MatrixOp):
-    """`det(x) * matrix_inverse(x)`, continued to singular matrices. Its own gradient needs the inverse."""
+    """`det(x) * matrix_inverse(x)`, continued to singular matrices."""
 
     def lower(self, b: Builder, x: Array) -> Array:
         side = self.side(b, x)
         return self.run(b, "adjugate", [x], [(side, side)])[0]
 
     def compute_one(self, *matrices: np.ndarray) -> Any:
-        u, s, vh = np.linalg.svd(matrices[0].astype("float64"))
-        others = np.where(np.eye(len(s), dtype=bool), 1, s).prod(1)
-        return np.sign(np.linalg.det(u @ vh)) * (vh.T * others) @ u.T
+        scaled, rows, columns = equilibrated(matrices[0], always=True)
+        u, s, vh = np.linalg.svd(scaled)
+        others = np.where(np.eye(len(s), dtype=bool), 0, np.log2(s)).sum(1)
+        whole = round(others[-1]) if np.isfinite(others[-1]) else 0
+        adjugate = np.sign(np.linalg.det(u @ vh)) * (vh.T * np.exp2(others - whole)) @ u.T
+        return np.ldexp(adjugate, columns[:, None] + rows + whole - rows.sum() - columns.sum())
 
     def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
-        back = flipped(matrix_inverse(x))
-        return [(g * output).sum((-2, -1), keepdims=True) * back - back @ g @ flipped(output)]
+        return [_det_derivative(x, [flipped(g)])]
+
+
+class Diagonalization(MatrixOp):
+    """`d`, `left` and `right` with `left @ x @ right.T == diag(d)`, where `det(left @ right)` is 1.
+
+    This is elimination with complete pivoting, in float64. It keeps small pivots apart from large ones,
+    however the rows and columns are scaled. It is not differentiated.
+    """
+
+    data_inputs = slice(0)
+
+    def lower(self, b: Builder, x: Array) -> list[Array]:
+        side = self.side(b, x)
+        return self.run(b, "diagonalize", [converted(b, x, "float64")], [(side,), (side, side), (side, side)])
+
+    def compute_one(self, *matrices: np.ndarray) -> Any:
+        x = matrices[0].copy()
+        left, right, sign = np.eye(len(x)), np.eye(len(x)), 1
+        for k in range(len(x)):
+            if not x[k:, k:].any():
+                break
+            pivot = np.unravel_index(abs(x[k:, k:]).argmax(), x[k:, k:].shape)
+            for lines, factor, at in zip((x, x.T), (left, right), np.add(pivot, k)):
+                lines[[k, at]], factor[[k, at]] = lines[[at, k]], factor[[at, k]]
+                sign *= 1 if at == k else -1
+            for lines, factor in ((x, left), (x.T, right)):
+                multiples = lines[k + 1 :, k, None] / x[k, k]
+                lines[k + 1 :] -= multiples * lines[k]
+                lines[k + 1 :, k] = 0
+                factor[k + 1 :] -= multiples * factor[k]
+        x[0], left[0] = x[0] * sign, left[0] * sign
+        return x.diagonal(), left, right
+
+    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+        return []
+
+
+class DetDerivative(MatrixOp):
+    """Passes on its first operand, which `_det_derivative` computes from the others, and differentiates it.
+
+    That is the gradient in `x` of the determinant's mixed derivative along some directions. Such a
+    derivative is symmetric in its directions, so the gradients are of the same kind.
+    """
+
+    data_inputs = slice(1, None)
+
+    def lower(self, b: Builder, value: Array, x: Array, *directions: Array) -> Array:
+        return value
+
+    def compute(self, *inputs: np.ndarray) -> np.ndarray:
+        return inputs[0]
+
+    def gradients(self, g: Tensor, output: Tensor, value: Tensor, x: Tensor, *along: Tensor) -> list[Tensor]:
+        others = [[*along[:k], *along[k + 1 :]] for k in range(len(along))]
+        return [_det_derivative(x, [*directions, g]) for directions in [along, *others]]
+
+
+def _det_derivative(x: Tensor, directions: Sequence[Tensor]) -> Tensor:
+    """For a diagonal `x`, Leibniz's formula needs no inverse. Each direction, and the gradient, takes a row.
+
+    The sum has an axis for each of them, so the derivative of order `k` takes `n ** k` steps.
+    """
+    d, left, right = Diagonalization()(x)
+    turned = [left @ math.cast(direction, "float64") @ flipped(right) for direction in directions]
+    stack, order = list(range(x.ndim - 2)), len(directions) + 1
+
+    def laid(operand: Tensor, *axes: int) -> Tensor:
+        """The axes of a vector or a matrix as these axes of the sum."""
+        return dimshuffle(
+            operand, stack + [len(stack) + axes.index(k) if k in axes else "x" for k in range(order)]
+        )
+
+    def entry(matrix: Tensor, row: int, column: int) -> Tensor:
+        if row != column:
+            return laid(matrix, row, column)
+        return laid(reduce.sum(math.switch(on_diagonal(matrix), matrix, 0), -1), row)
+
+    # The other rows give their pivots. A pivot of 0 is a 1 with an exponent that nothing makes up for.
+    fractions = math.switch(math.eq(d, 0), 1, ldexp(d, -exponent_of(d)))
+    exponents = math.switch(math.eq(d, 0), -(2**30), exponent_of(d))
+    fraction, exponent = (
+        shape_padright(reduce.prod(fractions, -1), order),
+        shape_padright(reduce.sum(exponents, -1), order),
+    )
+    for k in range(order):
+        fraction, exponent = fraction / laid(fractions, k), exponent - laid(exponents, k)
+    rows = [laid(positions(d, -1), k) for k in range(order)]
+    are_distinct = math.and_(*itertools.starmap(math.neq, itertools.combinations(rows, 2)))
+    weights = math.switch(are_distinct, ldexp(fraction, exponent), 0)
+
+    terms = []
+    for *columns, column in itertools.permutations(range(order)):
+        products = math.mul(weights, *map(entry, turned, range(order), columns))
+        summed = [len(stack) + k for k in range(order - 1) if k != column]
+        total = reduce.sum(products, summed)
+        term = math.switch(on_diagonal(left), total[..., None], 0) if column == order - 1 else flipped(total)
+        inversions = sum(a > b for a, b in itertools.combinations([*columns, column], 2))
+        terms.append(-term if inversions % 2 else term)
+    value = math.cast(flipped(left) @ math.add(*terms) @ right, directions[-1].dtype)
+    return DetDerivative()(value, x, *directions)
 
 
 det, slogdet = Det(), SLogDet()

@@ -1,5 +1,6 @@
 """The matrix exponential."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,11 +8,10 @@ import numpy as np
 
 from graphc.graph.dtypes import upcast_to_float
 from graphc.ir import Array, Builder
-from graphc.ops import math
 from graphc.ops.along import converted
 from graphc.ops.create import zeros_like
 from graphc.ops.join import join
-from graphc.ops.linalg.base import MatrixOp, flipped
+from graphc.ops.linalg.base import MatrixOp, flipped, scale_of
 from graphc.ops.shape import extent
 
 
@@ -24,9 +24,23 @@ class Expm(MatrixOp):
         return converted(b, result, upcast_to_float(x.dtype))
 
     def compute_one(self, *matrices: np.ndarray) -> Any:
-        import scipy.linalg  # noqa: PLC0415
+        """As lapack_exponential.c explains. SciPy's own is far off where the elements differ much in size."""
+        from scipy.linalg.lapack import dgebal  # noqa: PLC0415
 
-        return scipy.linalg.expm(matrices[0].astype("float64"))
+        x = matrices[0].astype("float64")
+        balanced, _, _, scales, _ = dgebal(x, scale=1)
+        halvings = max(0, np.frexp(abs(balanced).max())[1] + len(x).bit_length())
+        small, identity, exponents = np.ldexp(balanced, -halvings), np.eye(len(x)), np.frexp(scales)[1]
+        series = functools.reduce(lambda total, k: small @ (identity + total) / k, range(18, 0, -1), 0 * x)
+        result = np.ldexp(series, exponents[:, None] - exponents) + identity
+        excess = series.diagonal()
+        for _ in range(halvings):
+            excess = excess * (2 + excess) + np.where(identity, 0, result * result.T).sum(1)
+            result = result @ result
+            is_near_one = abs(result.diagonal() - 1) < 0.5
+            excess = np.where(is_near_one, excess, result.diagonal() - 1)
+            np.fill_diagonal(result, np.where(is_near_one, 1 + excess, result.diagonal()))
+        return result
 
     def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
         return [_change(flipped(x), g)]
@@ -37,9 +51,8 @@ class Expm(MatrixOp):
 
 def _change(x: Any, direction: Any) -> Any:
     """The derivative along `direction` is a corner of the exponential of `[[x, direction], [0, x]]`."""
-    # A long direction would cost x its digits in the halvings. A power of 2 is exact, and has no derivative.
-    length = abs(direction).sum((-2, -1), keepdims=True)
-    scale = math.exp2(math.floor(math.log2(math.maximum(length, 1))))
+    # A long direction would add halvings, and a short one underflow in them.
+    scale = scale_of(direction)
     side = extent(x, -1)
     block = join(-2, join(-1, x, direction / scale), join(-1, zeros_like(x), x))
     return expm(block)[..., :side, side:] * scale

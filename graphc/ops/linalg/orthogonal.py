@@ -1,17 +1,32 @@
 """The factorisations that have orthogonal factors: eigenvectors, singular vectors and QR."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from graphc import ir
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
-from graphc.ops import math
+from graphc.ops import math, reduce
 from graphc.ops.base import zero_gradient
 from graphc.ops.diagonals import tril, triu
 from graphc.ops.join import join
-from graphc.ops.linalg.base import MatrixOp, flipped, flows, half_triangle, on_diagonal, triangle_gradient
+from graphc.ops.linalg.base import (
+    MatrixOp,
+    NoDerivative,
+    epsilon,
+    flipped,
+    flows,
+    half_triangle,
+    noise,
+    on_diagonal,
+    probe,
+    triangle_gradient,
+)
+from graphc.ops.linalg.norms import Norm
 from graphc.ops.linalg.systems import Cholesky, solve_lower_triangular, solve_upper_triangular
+from graphc.ops.linalg.usage import used_elements
 from graphc.ops.shape import expand_dims, extent, patternbroadcast
 
 #: How many vectors a factorisation gives, as the routines number it.
@@ -22,28 +37,44 @@ def _as_row(values: Any) -> Any:
     return expand_dims(values, -2)
 
 
-def _over(numerator: Any, gap: Any) -> Any:
-    """`numerator / gap`, where 0 / 0 is 0: vectors that the cost does not use may share their value."""
-    return numerator / math.switch(math.eq(gap, 0) & math.eq(numerator, 0), 1, gap)
+class _Spectrum:
+    """Sorted eigenvalues or singular values, and those that rounding cannot tell from another or from 0.
 
-
-def _over_gaps(x: Any, values: Any) -> Any:
-    """`x[i, j] / (values[j] - values[i])`, with zeros on the diagonal."""
-    gaps = _as_row(values) - expand_dims(values, -1)
-    return _over(math.switch(on_diagonal(x), 0, x), math.switch(on_diagonal(x), 1, gaps))
-
-
-def _leading(basis: Any, g: Any, count: Any, is_complete: bool) -> tuple[Any, Any]:
-    """The first `count` columns of an orthogonal factor, and the gradient for them.
-
-    The other columns are not unique. They are taken to move only as far as staying orthogonal forces them.
+    The vectors of tied values are not unique. They have no derivative, and their values only a first one.
     """
-    first = basis[..., :count] if is_complete else basis
-    if not flows(g):
-        return first, zero_gradient(first)
-    if not is_complete:
-        return first, g
-    return first, g[..., :count] - basis[..., count:] @ (flipped(g[..., count:]) @ first)
+
+    def __init__(self, values: Tensor) -> None:
+        self.row, self.column = _as_row(values), expand_dims(values, -1)
+        self.gaps = self.row - self.column
+        floor = math.maximum(abs(self.row[..., :1]), abs(self.row[..., -1:])) * noise(values)
+        floor = reduce.sum(floor, -1, keepdims=True)
+        # Rounding errors are divided by the gaps. In float64, about seven digits are left after that.
+        self.are_equal = abs(self.gaps) <= floor + abs(self.row) * 1e-9
+        #: These two are rows, with an element for each value.
+        self.is_tied = reduce.any(self.are_equal & ~on_diagonal(self.gaps), -2, keepdims=True)
+        self.is_zero = abs(self.row) <= floor
+
+    def over_gaps(self, x: Tensor) -> Tensor:
+        """`x[i, j] / (values[j] - values[i])`, and 0 for equal values."""
+        return x / math.switch(self.are_equal, math.like(np.inf, self.gaps), self.gaps)
+
+
+def _unless_free(g: Tensor, is_free: Tensor) -> Tensor:
+    """The gradient `g` for some columns. It is NaN if the cost uses one that `is_free`, and so not unique."""
+    is_right = ~reduce.any(used_elements(g, (Eigh, SVD)) & is_free, (-2, -1), keepdims=True)
+    return math.nan_unless(is_right, NoDerivative()(g, is_free))
+
+
+def _from_surplus(basis: Tensor, g: Tensor, count: Tensor) -> Tensor:
+    """From `g` for the columns of an orthogonal factor after the first `count`: the gradient for those first.
+
+    Only the space of those surplus columns is unique. So it is NaN if the cost changes as they turn in it.
+    """
+    surplus, test = basis[..., count:], probe(flipped(g), -2)
+    turning = flipped(surplus) @ (g @ test) - flipped(g) @ (surplus @ test)
+    length, two = Norm((g.ndim - 2, g.ndim - 1)), math.like(2, g)
+    is_right = length(turning, two) <= length(g, two) * length(test, two) * epsilon(g) ** 0.5
+    return math.nan_unless(is_right, -(surplus @ (flipped(g) @ basis[..., :count])))
 
 
 class Eigh(MatrixOp):
@@ -72,11 +103,21 @@ class Eigh(MatrixOp):
 
     def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
         w, v = output
-        terms = [v * _as_row(g[0])] if flows(g[0]) else []
-        terms += [v @ _over_gaps(flipped(v) @ g[1], w)] if flows(g[1]) else []
+        spectrum, terms = _Spectrum(w), []
+        if flows(g[0]):
+            terms.append(v * NoDerivative()(_as_row(g[0]), spectrum.is_tied))
+        if flows(g[1]):
+            terms.append(v @ spectrum.over_gaps(flipped(v) @ _unless_free(g[1], spectrum.is_tied)))
         return [
             triangle_gradient(math.add(*terms) @ flipped(v), self.UPLO == "L") if terms else zero_gradient(x)
         ]
+
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor]) -> list[Tensor]:
+        (w, v), (change,) = self(*inputs), eval_points
+        spectrum, half = _Spectrum(w), half_triangle(change if self.UPLO == "L" else flipped(change))
+        pushed = (half + flipped(half)) @ v
+        turning = v @ spectrum.over_gaps(flipped(v) @ pushed)
+        return [reduce.sum(v * pushed, -2), math.nan_unless(~spectrum.is_tied, turning)]
 
 
 def eigh(a: Any, UPLO: str = "L") -> list[Any]:
@@ -121,26 +162,50 @@ class SVD(MatrixOp):
 
     def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
         if not self.compute_uv:
-            u, _, vh = svd(x, full_matrices=False)
-            return [u * _as_row(g) @ vh]
-        s, k = output[1], extent(output[1], -1)
-        u, gu = _leading(output[0], g[0], k, self.full_matrices)
-        v, gv = _leading(flipped(output[2]), flipped(g[2]) if flows(g[2]) else g[2], k, self.full_matrices)
-        terms = [u * _as_row(g[1]) @ flipped(v)] if flows(g[1]) else []
+            output = svd(x, full_matrices=False)
+            g = [zero_gradient(output[0]), g, zero_gradient(output[2])]
+        spectrum, k = _Spectrum(output[1]), extent(output[1], -1)
+        is_complete = self.full_matrices and self.compute_uv
+        bases = output[0], flipped(output[2])
+        u, v = (basis[..., :k] if is_complete else basis for basis in bases)
+        terms = []
+        if flows(g[1]):
+            is_kink = spectrum.is_tied | (spectrum.is_zero & math.neq(extent(x, -2), extent(x, -1)))
+            terms.append(u * NoDerivative()(_as_row(g[1]), is_kink) @ flipped(v))
         if flows(g[0]):
-            terms.append(_vector_gradient(u, gu, s) @ flipped(v))
+            terms.append(_vector_gradient(bases[0], g[0], spectrum, is_complete) @ flipped(v))
         if flows(g[2]):
-            terms.append(u @ flipped(_vector_gradient(v, gv, s)))
+            terms.append(u @ flipped(_vector_gradient(bases[1], flipped(g[2]), spectrum, is_complete)))
         return [math.add(*terms) if terms else zero_gradient(x)]
 
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor]) -> list[Tensor]:
+        u, s, vh = self(*inputs) if self.compute_uv else svd(inputs[0], full_matrices=False)
+        k = extent(s, -1)
+        # Transposing the gradient would give NaN for tied values, whose sum has a derivative.
+        of_values = reduce.sum(u[..., :k] * (eval_points[0] @ flipped(vh[..., :k, :])), -2)
+        of_values = patternbroadcast(of_values, s.broadcastable)
+        if not self.compute_uv:
+            return [of_values]
+        of_u, _, of_vh = super().R_op(inputs, eval_points)
+        return [of_u, of_values, of_vh]
 
-def _vector_gradient(u: Any, g: Any, s: Any) -> Any:
-    """From `g` for the singular vectors `u` of one side: the gradient, times the other side's vectors."""
-    inner = flipped(u) @ g
-    turning = _over_gaps(inner - flipped(inner), s * s) * _as_row(s)
-    # A square u leaves no direction outside it, and its rounding errors must not be divided by a small s.
-    outside = math.switch(extent(u, -2) > extent(u, -1), g - u @ inner, 0)
-    return u @ turning + _over(outside, _as_row(s))
+
+def _vector_gradient(basis: Tensor, g: Tensor, spectrum: _Spectrum, is_complete: bool) -> Tensor:
+    """From `g` for the singular vectors of one side: the gradient, times the other side's vectors."""
+    k = extent(spectrum.row, -1)
+    u, own = (basis[..., :k], g[..., :k]) if is_complete else (basis, g)
+    # Only if u is tall are there directions outside it. The vector of a value of 0 may then be any of them.
+    is_tall = extent(u, -2) > k
+    is_loose = spectrum.is_zero & is_tall
+    own = _unless_free(own, spectrum.is_tied | is_loose)
+    inner = flipped(u) @ own
+    mean = math.switch(spectrum.are_equal, 1, spectrum.row / 2 + spectrum.column / 2)
+    turning = spectrum.over_gaps(inner - flipped(inner)) * (spectrum.row / mean / 2)
+    outside = math.switch(is_tall, own - u @ inner, 0)
+    if is_complete:
+        surplus = _unless_free(g[..., k:], reduce.any(is_loose, -1, keepdims=True))
+        outside += _from_surplus(basis, surplus, k)
+    return u @ turning + outside / math.switch(spectrum.is_zero, 1, spectrum.row)
 
 
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
@@ -174,13 +239,20 @@ class QR(MatrixOp):
             output = qr(x)
             g = [zero_gradient(output[0]), g]
         k = math.minimum(extent(x, -2), extent(x, -1))
-        q, gq = _leading(output[0], g[0], k, self.mode == "complete")
+        q, gq = output[0], g[0] if flows(g[0]) else zero_gradient(output[0])
+        if self.mode == "complete":
+            q, gq = q[..., :k], gq[..., :k] + (_from_surplus(q, gq[..., k:], k) if flows(g[0]) else 0)
         r, gr = output[1][..., :k, :], triu(g[1] if flows(g[1]) else zero_gradient(output[1]))[..., :k, :]
         # The first k columns settle q. The others, which only a wide matrix has, are q @ r[:, k:].
         gq += x[..., k:] @ flipped(gr[..., k:])
         square = r[..., :k]
         mixed = square @ flipped(gr[..., :k]) - flipped(gq) @ q
-        leading = solve_upper_triangular(square, flipped(gq + q @ (tril(mixed) + flipped(tril(mixed, -1)))))
+        pulled = flipped(gq + q @ (tril(mixed) + flipped(tril(mixed, -1))))
+        # A column that is a combination of those before it, up to rounding, leaves q free.
+        lengths = Norm((x.ndim - 2,))(square, math.like(2, square))
+        is_lost = on_diagonal(square) & (abs(square) <= lengths * noise(square))
+        pulled = math.nan_unless(~reduce.any(is_lost, (-2, -1), keepdims=True), pulled)
+        leading = solve_upper_triangular(math.switch(is_lost, 1, square), pulled)
         return [patternbroadcast(join(-1, flipped(leading), q @ gr[..., k:]), x.broadcastable)]
 
 

@@ -7,19 +7,42 @@ import numpy as np
 
 from graphc import ir
 from graphc.graph.basic import Apply
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
+from graphc.ops import math, reduce
 from graphc.ops.base import zero_gradient
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.create import alloc
 from graphc.ops.diagonals import tril, triu
 from graphc.ops.elemwise import pad_rank
-from graphc.ops.linalg.base import MatrixOp, flipped, half_triangle, triangle_gradient
+from graphc.ops.linalg.base import (
+    MatrixOp,
+    epsilon,
+    equilibrated,
+    flipped,
+    half_triangle,
+    probe,
+    scale_of,
+    triangle_gradient,
+)
 from graphc.ops.products import outer
 from graphc.ops.shape import expand_dims, extent, extents
 
 _TRIANGLES = {"lower_triangular": "upper_triangular", "upper_triangular": "lower_triangular"}
 _STRUCTURES = ("general", "symmetric", "hermitian", "banded", "diagonal", "toeplitz", *_TRIANGLES)
 _SINGULAR = "The matrix is singular."
+
+
+def _solution(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """NumPy's, on a system that is scaled if it must be."""
+    scaled, rows, columns = equilibrated(a)
+    if not (rows.any() or columns.any()):
+        return np.linalg.solve(a, b)
+    sides = b.reshape(len(b), -1).astype("float64")
+    exponents = np.ma.array(np.frexp(sides)[1] + rows[:, None], mask=sides == 0)
+    lifts = np.maximum(-exponents.max(0).filled(0), 0)
+    solution = np.linalg.solve(scaled, np.ldexp(sides, rows[:, None] + lifts))
+    return np.ldexp(solution, columns[:, None] - lifts).reshape(b.shape)
 
 
 class Solve(MatrixOp):
@@ -75,7 +98,7 @@ class Solve(MatrixOp):
 
         if self.is_triangular:
             return scipy.linalg.solve_triangular(*matrices, lower=self.is_lower, check_finite=False)
-        return np.linalg.solve(*matrices)
+        return _solution(*matrices)
 
     def _masked(self, x: Any) -> Any:
         return (tril if self.is_lower else triu)(x) if self.is_triangular else x
@@ -105,7 +128,7 @@ class MatrixInverse(MatrixOp):
         return self.run(b, "solve", [x, identity], [(side, side)])[0]
 
     def compute_one(self, *matrices: np.ndarray) -> Any:
-        return np.linalg.inv(*matrices)
+        return _solution(matrices[0], np.eye(len(matrices[0]), dtype=matrices[0].dtype))
 
     def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
         return [-(flipped(output) @ g @ flipped(output))]
@@ -133,8 +156,11 @@ class MatrixPinv(MatrixOp):
         back = flipped(output)
         # The last two terms are the changes of the column space and of the row space.
         # The products are grouped for a tall x, the usual kind, so that none is larger than x.
-        left, right = flipped(g) @ (output @ back), back @ (output @ flipped(g))
-        return [-(back @ (g @ back)) + (left - x @ (output @ left)) + (right - right @ (output @ x))]
+        # The square of the result may leave the range where the gradient does not, so its scale is moved.
+        scale = scale_of(output)
+        unit = output / scale
+        left, right = flipped(g * scale) @ (unit @ back), back @ (output @ flipped(g))
+        return [-(back @ (g @ back)) + (left - x * scale @ (unit @ left)) + (right - right @ (output @ x))]
 
 
 pinv = MatrixPinv()
@@ -171,8 +197,21 @@ class Cholesky(MatrixOp):
 
     def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
         upper, g = (flipped(output), g) if self.is_lower else (output, flipped(g))
-        inner = solve_upper_triangular(upper, half_triangle(upper @ tril(g)))
+        inner = half_triangle(upper @ tril(g))
+        inner = solve_upper_triangular(upper, math.nan_unless(_is_definite(upper), inner))
         return [triangle_gradient(solve_upper_triangular(upper, flipped(inner)), self.is_lower)]
+
+
+def _is_definite(upper: Tensor) -> Tensor:
+    """Whether `upper.T @ upper` is positive definite by more than the rounding of its elements.
+
+    The pivots do not tell. One step of inverse iteration bounds its least eigenvalue, at a unit diagonal.
+    """
+    sizes = math.sqrt(reduce.sum(math.sqr(upper), -2))[..., None]
+    once = solve_lower_triangular(flipped(upper), sizes * probe(sizes, -2))
+    twice = sizes * solve_upper_triangular(upper, once)
+    excess = math.sqr(once) - math.sqr(twice) * (4 * epsilon(upper))
+    return reduce.sum(excess, (-2, -1), keepdims=True) > 0
 
 
 cholesky = Cholesky()

@@ -106,7 +106,7 @@ def _sample(x: Any, offset: Any, mask: Any, rows: Any, cols: Any, grid: Any) -> 
     if mask is not None:
         weight *= reshape(mask, (planes, kh, kw, mh, mw, 1, 1))
     pixel = math.switch(has_row & has_col, row * width + col, height * width)
-    corners = pixels[shape_padright(arange(planes), 6), pixel] * shape_padright(weight)
+    corners = math.weighted(shape_padright(weight), pixels[shape_padright(arange(planes), 6), pixel])
     taps = reduce.sum(corners, axis=(5, 6), acc_dtype=x.dtype)
     return reshape(dimshuffle(taps, (0, 5, 1, 2, 3, 4)), (channels * kh * kw, mh, mw))
 

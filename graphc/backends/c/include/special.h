@@ -82,11 +82,12 @@ static double gc_psi(double x) {
     return log(x) - 0.5 / x - series - skipped;
 }
 
-/* The sum of (x + k)^-s over k from 0, for s > 1 and x > 0, by the Euler-Maclaurin formula. */
-static double gc_hurwitz_zeta(double s, double x) {
-    double sum = 0;
+/* gamma(s) times the sum of (x + k)^-s over k from 0, for s > 1 and x > 0, by the Euler-Maclaurin formula.
+ * Each power is taken in two halves, so that it does not underflow before gamma(s) has lifted it. */
+static double gc_scaled_zeta(double s, double x) {
+    double sum = 0, lift = tgamma(s);
     for (; x < 10 + 2 * s; x++) {
-        double term = s == 2 ? 1 / (x * x) : pow(x, -s);
+        double half = s == 2 ? 1 / x : pow(x, -s / 2), term = lift * half * half;
         if (term <= GC_NEGLIGIBLE * sum) return sum;
         sum += term;
     }
@@ -95,17 +96,18 @@ static double gc_hurwitz_zeta(double s, double x) {
         series += gc_bernoulli[k - 1] * factor;
         factor *= (s + 2 * k - 1) * (s + 2 * k) / ((2 * k + 1) * (2 * k + 2) * x * x);
     }
-    return sum + series * pow(x, 1 - s);
+    double half = pow(x, (1 - s) / 2);
+    return sum + lift * half * series * half;
 }
 
 static double gc_polygamma(double n, double x) {
     if (n == 0) return gc_psi(x);
     if (!(n > 0 && n <= 170) || n != floor(n)) return NAN;
-    double s = n + 1, sign = fmod(n, 2) == 1 ? 1 : -1, factor = sign * tgamma(s), part = x - floor(x);
-    if (!(x <= 0)) return factor * gc_hurwitz_zeta(s, x);
+    double s = n + 1, sign = fmod(n, 2) == 1 ? 1 : -1, part = x - floor(x);
+    if (!(x <= 0)) return sign * gc_scaled_zeta(s, x);
     if (x == floor(x)) return sign * INFINITY;
-    double left_of_zero = gc_hurwitz_zeta(s, ceil(x) - x) - gc_hurwitz_zeta(s, 1 - x);
-    return factor * (gc_hurwitz_zeta(s, part) + sign * left_of_zero);
+    double left_of_zero = gc_scaled_zeta(s, ceil(x) - x) - gc_scaled_zeta(s, 1 - x);
+    return sign * (gc_scaled_zeta(s, part) + sign * left_of_zero);
 }
 
 /* Incomplete gamma functions */
@@ -150,6 +152,25 @@ static double gc_gamma_upper_small(double a, double x) {
     return -expm1(exponent) - a * exp(exponent) * sum;
 }
 
+/* The integral below x, over x^a e^-x, for x < a + 1. */
+static double gc_gamma_series(double a, double x) {
+    double sum = 1, term = 1;
+    for (double k = a + 1; term > GC_NEGLIGIBLE * sum; k++) sum += term *= x / k;
+    return sum / a;
+}
+
+/* The integral above x, over x^a e^-x, for x >= a + 1: Legendre's continued fraction, by Lentz's method. */
+static double gc_gamma_fraction(double a, double x) {
+    double b = x + 1 - a, c = INFINITY, d = 1 / b, fraction = d;
+    for (double k = 1; k < 1e4 && fabs(c * d - 1) > 3e-16; k++) {
+        b += 2;
+        c = b + k * (a - k) / c;
+        d = 1 / (b + k * (a - k) * d);
+        fraction *= c * d;
+    }
+    return fraction;
+}
+
 /* The share of the gamma integral that lies above x if `upper`, else below. */
 static double gc_gamma_share(double a, double x, int upper) {
     if (!(a >= 0 && x >= 0) || (a == x && (a == 0 || isinf(a)))) return NAN;
@@ -158,25 +179,26 @@ static double gc_gamma_share(double a, double x, int upper) {
     if (a > 1e6) return gc_gamma_share_uniform(a, x, upper ? 1 : -1);
     if (x < a + 1) {
         if (upper && a < 1) return gc_gamma_upper_small(a, x);
-        double sum = 1, term = 1;
-        for (double k = a + 1; term > GC_NEGLIGIBLE * sum; k++) sum += term *= x / k;
-        double below = fmin(sum * gc_gamma_weight(a, x) / a, 1);
+        double below = a < GC_NEGLIGIBLE / 1e3 ? 1 : fmin(gc_gamma_series(a, x) * gc_gamma_weight(a, x), 1);
         return upper ? 1 - below : below;
     }
-    /* Legendre's continued fraction, by Lentz's method. */
-    double b = x + 1 - a, c = INFINITY, d = 1 / b, fraction = d;
-    for (double k = 1; k < 1e4 && fabs(c * d - 1) > 3e-16; k++) {
-        b += 2;
-        c = b + k * (a - k) / c;
-        d = 1 / (b + k * (a - k) * d);
-        fraction *= c * d;
-    }
-    double above = fraction * gc_gamma_weight(a, x);
+    double above = gc_gamma_fraction(a, x) * gc_gamma_weight(a, x);
     return upper ? above : 1 - above;
 }
 
 static double gc_gammainc(double a, double x) { return gc_gamma_share(a, x, 0); }
 static double gc_gammaincc(double a, double x) { return gc_gamma_share(a, x, 1); }
+
+/* The integral itself. A tail is not a share times gamma(a), since either may leave the range. */
+static double gc_gamma_integral(double a, double x, int upper) {
+    if (!(a > 0 && isfinite(a + x)) || upper != (x >= a + 1)) return gc_gamma_share(a, x, upper) * tgamma(a);
+    double half = exp((a * log(x) - x) / 2);
+    if (!(half > 0 && half < INFINITY)) return half;
+    return half * (upper ? gc_gamma_fraction(a, x) : gc_gamma_series(a, x)) * half;
+}
+
+static double gc_gammal(double a, double x) { return gc_gamma_integral(a, x, 0); }
+static double gc_gammau(double a, double x) { return gc_gamma_integral(a, x, 1); }
 
 /* Bessel functions. `kind` is 1 for I and -1 for J: the sign in which their formulas differ. */
 
@@ -240,7 +262,8 @@ static double gc_bessel_outward(double v, double x) {
         double next = 2 * order / x * here - behind;
         behind = here, here = next;
     }
-    return here;
+    /* Only a negative order overflows, and then the first term of the series has the sign. */
+    return isfinite(here) ? here : copysign(INFINITY, tgamma(v + 1));
 }
 
 static double gc_bessel(double v, double x, double kind) {

@@ -9,7 +9,7 @@ from graphc.backends.cuda.kernels.launching import MOST_BLOCKS, THREADS, WARP, c
 
 #: The types of an element and of its total. Unsigned arithmetic wraps as signed arithmetic should.
 _TYPES = {"float32": ("float", "double"), "float64": ("double", "double"), "int64": ("uint64_t", "uint64_t")}
-_SUM = 0
+_SUM, _RECURRENCE = 0, 2
 
 
 def cumulative(
@@ -22,18 +22,20 @@ def cumulative(
     kind: int,
     is_reversed: int,
 ) -> None:
-    """The arrays are x, the factors if it is a recurrence, and y."""
+    """The arrays are x, the factors if it is a recurrence, y, and its exponents if that is scaled."""
     if not (columns := outer * inner) * length:
         return
     grid, block = flat(columns)
     # Products keep their order: in another, a part may overflow where no running product does.
     if kind == _SUM and inner < WARP <= length:
         grid, block = (min(ceiling(columns, THREADS // WARP), MOST_BLOCKS), 1, 1), (WARP, THREADS // WARP, 1)
-    arrays = addresses[0], addresses[-2], addresses[-1]
+    # The kernel does not touch the arrays that its kind lacks.
+    arrays = addresses[0], addresses[1], addresses[2 if kind >= _RECURRENCE else 1], addresses[-1]
     queue.launch(arrays, _source(dtype), grid, block, columns, length, inner, kind, is_reversed)
 
 
 @functools.cache
 def _source(dtype: str) -> Source:
     text, (element, total) = Path(__file__).with_suffix(".cu").read_text(), _TYPES[dtype]
-    return Source.named("cumulative", text.replace("ELEMENT", element).replace("TOTAL", total), 8)
+    text = text.replace("ELEMENT", element).replace("TOTAL", total)
+    return Source.named("cumulative", text.replace("IS_FLOAT", str(int(dtype != "int64"))), 9)

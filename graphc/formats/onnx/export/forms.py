@@ -13,15 +13,17 @@ from graphc.ir import Array, Expr
 from graphc.ir.builder import Iteration
 from graphc.ops.along import converted, moved
 from graphc.ops.broadcast import BroadcastTo
-from graphc.ops.cumulative import CumOp, Recurrence
+from graphc.ops.cumulative import CumOp, Recurrence, ScaledRecurrence
 from graphc.ops.elemwise import Elemwise
 from graphc.ops.fourier import Fourier
 from graphc.ops.join import Join, MakeVector
 from graphc.ops.layers.moments import Moments
+from graphc.ops.linalg.norms import Norm
+from graphc.ops.math import pow
 from graphc.ops.nonzero import FlatNonzero
 from graphc.ops.products import BatchedDot, Dot, MaskedBatchedDot, MaskedDot
 from graphc.ops.random.draw import Draw
-from graphc.ops.reduce import Argmax, Argmin, Prod, Sum
+from graphc.ops.reduce import Argmax, Argmin, Mean, Prod, Sum
 from graphc.ops.shape import Reshape
 from graphc.ops.softmax import LogSoftmax, Softmax, SoftmaxAndLog
 from graphc.ops.sorting import RowOrder, SearchSorted, Sort, TopK
@@ -94,14 +96,31 @@ def _sum(b: OnnxBuilder, op: Sum, results: list[Array], x: Array) -> Any:
     return b.nodes.reduce("add", _working(b, x, results[0]), op.axes(x))
 
 
+@form(Mean)
+def _mean(b: OnnxBuilder, op: Mean, results: list[Array], x: Array) -> Any:
+    total = b.nodes.reduce("add", _working(b, x, results[0]), op.axes(x))
+    count = b.map((), total.dtype, lambda: ir.product(x.shape[axis] for axis in op.axes(x)))
+    return b.nodes("Div", total, b.values[count])
+
+
+@form(Norm)
+def _norm(b: OnnxBuilder, op: Norm, results: list[Array], x: Array, p: Array) -> Any:
+    dtype, power = arithmetic_dtype(x.dtype), pow.scalar_op.express
+    order = ir.cast(p[()], dtype)
+    total = b.reduce("add", x.shape, op.axes, dtype, lambda *i: power(abs(ir.cast(x[i], dtype)), order))
+    return b.reshaped(b.map(total.shape, dtype, lambda *i: power(total[i], 1 / order)), results[0].shape)
+
+
 @form(Moments)
-def _moments(b: OnnxBuilder, op: Moments, results: list[Array], x: Array) -> Any:
+def _moments(b: OnnxBuilder, op: Moments, results: list[Array], x: Array, *eps: Array) -> Any:
     def mean(value: Value) -> Value:
         return b.nodes("ReduceMean", value, b.nodes.constant(op.axes), ndim=x.ndim, noop_with_empty_axes=1)
 
     wide = _working(b, x, results[0])
     centred = b.nodes("Sub", wide, mean(wide))
-    return [mean(wide), mean(b.nodes("Mul", centred, centred))]
+    variance = mean(b.nodes("Mul", centred, centred))
+    roots = [b.nodes("Sqrt", b.nodes("Add", variance, _working(b, value, results[0]))) for value in eps]
+    return [mean(wide), variance, *roots]
 
 
 @form(Argmax, Argmin)
@@ -195,10 +214,16 @@ def _recurrence(b: OnnxBuilder, op: Recurrence, results: list[Array], x: Array, 
     )
 
 
+@form(ScaledRecurrence)
+def _scaled_recurrence(b: OnnxBuilder, op: Recurrence, results: list[Array], x: Array, factors: Array) -> Any:
+    exponents = b.map(x.shape, "float64", lambda *_: ir.constant(0, "float64"))
+    return [_recurrence(b, op, results, x, factors), b.values[exponents]]
+
+
 @form(Prod)
-def _integer_product(b: OnnxBuilder, op: Prod, results: list[Array], x: Array) -> Any:
+def _product_over_axes(b: OnnxBuilder, op: Prod, results: list[Array], x: Array) -> Any:
     if results[0].dtype in float_dtypes or x.dtype in float_dtypes:
-        return None
+        return b.values[b.reduce("mul", x.shape, op.axes(x), "float64", lambda *i: x[i])]
     # ONNX Runtime would multiply in float64.
     axes, shape = op.axes(x), results[0].shape
     order = [*axes, *[axis for axis in range(x.ndim) if axis not in axes]]

@@ -21,6 +21,7 @@ enum { ANY_DIAGONAL = 131, UNIT_DIAGONAL, LEFT = 141, RIGHT };
     X(LAPACKE, getrf_work, int, int, int, int, real *, int, int *)                                       \
     X(LAPACKE, gesv_work, int, int, int, int, real *, int, int *, real *, int)                           \
     X(LAPACKE, trtri_work, int, int, char, char, int, real *, int)                                       \
+    X(LAPACKE, gebal_work, int, int, char, int, real *, int, int *, int *, real *)                       \
     X(LAPACKE, syevd, int, int, char, char, int, real *, int, real *)                                    \
     X(LAPACKE, gesdd, int, int, char, int, int, real *, int, real *, real *, int, real *, int)           \
     X(LAPACKE, geqrf, int, int, int, int, real *, int, real *)                                           \
@@ -66,6 +67,11 @@ static inline bool copy_finite(real *to, const real *from, int64_t count) {
 /* The same for one triangle of a square. The other is filled with zeros. */
 #define copy_triangle GC_TYPED(gc_copy_triangle)
 bool copy_triangle(real *to, const real *from, int64_t n, bool is_lower);
+
+static inline void fill_identity(real *x, int64_t n) {
+    memset(x, 0, n * n * sizeof(real));
+    for (int64_t i = 0; i < n; i++) x[i * n + i] = 1;
+}
 
 /* LAPACKE's negative results, given valid arguments, mean that it could not allocate. */
 static inline int status_of(int info) { return info < 0 ? GC_NO_MEMORY : info ? FAILED : GC_OK; }

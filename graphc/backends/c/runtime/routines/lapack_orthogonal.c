@@ -7,11 +7,6 @@
 
 static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 
-static void fill_identity(real *x, int64_t n) {
-    memset(x, 0, n * n * sizeof(real));
-    for (int64_t i = 0; i < n; i++) x[i * n + i] = 1;
-}
-
 static int eigh(const problem *p) {
     if (!copy_triangle(p->arrays[2], p->arrays[0], p->n, p->option)) return UNDEFINED;
     char triangle = p->option ? 'L' : 'U';

@@ -1,5 +1,7 @@
-/* What rests on elimination: Cholesky factors, linear systems, determinants and the matrix exponential. */
+/* What rests on elimination: Cholesky factors, linear systems and determinants. */
+#include <limits.h>
 #include <math.h>
+#include <stdlib.h>
 
 #include "lapack.h"
 
@@ -18,15 +20,65 @@ int GC_TYPED(gc_lapack_cholesky)(void *const *arrays, const int64_t *parameters)
     return for_matrices(cholesky, arrays, parameters, 0);
 }
 
-/* The scratch for an LU factorisation: the factors, then the pivots. */
-static int64_t lu_scratch(const int64_t *parameters) { return parameters[ROWS] * (parameters[ROWS] + 1); }
+/* The scratch for an LU factorisation: the factors, the pivots, and the exponents of `equilibrate`. */
+static int64_t lu_scratch(const int64_t *parameters) {
+    return parameters[ROWS] * (parameters[ROWS] + 3) + parameters[COLUMNS];
+}
 static int *pivots_of(const problem *p) { return (int *)(p->scratch + p->m * p->m); }
+static int *row_exponents(const problem *p) { return pivots_of(p) + p->m; }
+static int *column_exponents(const problem *p) { return pivots_of(p) + 2 * p->m; }
+
+/* A product of three numbers within this factor of 1 is a normal number. */
+static const real MODERATE = GC_BITS == 32 ? 0x1p32 : 0x1p256;
+
+static bool is_moderate(const real *a, int64_t n) {
+    for (const real *row = a; row < a + n * n; row += n) {
+        int64_t first = 0, is_large = 0;
+        while (first < n && fabs(row[first]) < 1 / MODERATE) first++;
+        for (int64_t j = first; j < n; j++) is_large |= row[j] > MODERATE || row[j] < -MODERATE;
+        if (first == n || is_large) return false;
+    }
+    return true;
+}
+
+/* The exponent that scales to about 1 the largest of `count` elements, each times 2 ** `before` if given. */
+static int scaling_exponent(const real *x, int64_t count, int64_t step, const int *before) {
+    int top = INT_MIN;
+    for (int64_t i = 0; i < count; i++) {
+        if (x[i * step] == 0 || !isfinite(x[i * step])) continue;
+        int exponent = ilogb(x[i * step]) + (before ? before[i] : 0);
+        top = exponent > top ? exponent : top;
+    }
+    return top == INT_MIN ? 0 : -top;
+}
+
+/* If elimination might overflow or underflow on the matrix in the scratch, scales its rows and then its
+ * columns by powers of 2. Returns whether it did. */
+static bool equilibrate(const problem *p) {
+    int64_t n = p->m;
+    real *a = p->scratch;
+    if (is_moderate(a, n)) return false;
+    int *rows = row_exponents(p), *columns = column_exponents(p);
+    for (int64_t i = 0; i < n; i++) rows[i] = scaling_exponent(a + i * n, n, 1, NULL);
+    for (int64_t j = 0; j < n; j++) columns[j] = scaling_exponent(a + j, n, n, rows);
+    for (int64_t i = 0; i < n * n; i++) a[i] = ldexp(a[i], rows[i / n] + columns[i % n]);
+    return true;
+}
 
 static int solve(const problem *p) {
     int64_t m = p->m, n = p->n;
     if (!copy_finite(p->scratch, p->arrays[0], m * m)) return UNDEFINED;
-    memcpy(p->arrays[2], p->arrays[1], m * n * sizeof(real));
-    return status_of(lapack.gesv_work(BY_ROWS, m, n, p->scratch, m, pivots_of(p), p->arrays[2], n));
+    real *x = memcpy(p->arrays[2], p->arrays[1], m * n * sizeof(real));
+    int *rows = row_exponents(p), *columns = column_exponents(p), *lifts = columns + m;
+    bool is_scaled = equilibrate(p);
+    if (is_scaled) {
+        /* A right-hand side is lifted as far as scaling its rows would lower it below 1. */
+        for (int64_t j = 0; j < n; j++) lifts[j] = fmax(scaling_exponent(x + j, m, n, rows), 0);
+        for (int64_t i = 0; i < m * n; i++) x[i] = ldexp(x[i], rows[i / n] + lifts[i % n]);
+    }
+    int info = lapack.gesv_work(BY_ROWS, m, n, p->scratch, m, pivots_of(p), x, n);
+    for (int64_t i = 0; is_scaled && i < m * n; i++) x[i] = ldexp(x[i], columns[i / n] - lifts[i % n]);
+    return status_of(info);
 }
 
 /* arrays: a, b, x. The rows and columns are those of b. */
@@ -57,22 +109,25 @@ int GC_TYPED(gc_lapack_solve_triangular)(void *const *arrays, const int64_t *par
     return for_matrices(solve_triangular, arrays, parameters, 0);
 }
 
-/* A determinant is the sign of the pivoting, times `fraction * 2 ** exponent`, which cannot overflow. */
+/* The sign of the pivoting times the pivots that are not 0 is `fraction * 2 ** exponent`. */
 typedef struct {
-    double sign, fraction;
+    double fraction;
     int exponent;
+    bool is_singular, is_scaled;
 } determinant;
 
 /* Leaves the LU factors of the first array in the scratch. A singular matrix is no failure. */
 static int factorise(const problem *p, determinant *found) {
     int n = p->n, *pivots = pivots_of(p), gained;
     if (!copy_finite(p->scratch, p->arrays[0], p->n * n)) return UNDEFINED;
+    *found = (determinant){.fraction = 1, .is_scaled = equilibrate(p)};
     if (n && lapack.getrf_work(BY_ROWS, n, n, p->scratch, n, pivots) < 0) return GC_NO_MEMORY;
-    *found = (determinant){1, 1, 0};
     for (int64_t i = 0; i < n; i++) {
-        if (pivots[i] != i + 1) found->sign = -found->sign;
-        found->fraction = frexp(found->fraction * p->scratch[i * n + i], &gained);
-        found->exponent += gained;
+        real pivot = p->scratch[i * n + i];
+        found->is_singular |= pivot == 0;
+        if (pivots[i] != i + 1) found->fraction = -found->fraction;
+        found->fraction = frexp(found->fraction * (pivot == 0 ? 1 : pivot), &gained);
+        found->exponent += gained - (found->is_scaled ? row_exponents(p)[i] + column_exponents(p)[i] : 0);
     }
     return GC_OK;
 }
@@ -81,7 +136,7 @@ static int determine(const problem *p) {
     determinant d;
     int status = factorise(p, &d);
     if (status != GC_OK) return status;
-    double fraction = d.sign * d.fraction + 0.0;
+    double fraction = d.is_singular ? 0 : d.fraction;
     *p->arrays[1] = ldexp(fraction, d.exponent);
     *p->arrays[2] = (fraction > 0) - (fraction < 0);
     *p->arrays[3] = log(fabs(2 * fraction)) + (d.exponent - 1) * log(2);
@@ -93,8 +148,12 @@ int GC_TYPED(gc_lapack_determinant)(void *const *arrays, const int64_t *paramete
     return for_matrices(determine, arrays, parameters, lu_scratch(parameters));
 }
 
-/* In place and without dividing: that of [[U, u], [0, d]] is [[d adj(U), -adj(U) u], [0, det(U)]]. */
-static void adjugate_of_triangle(real *u, int64_t n) {
+/* In place: the adjugate of a triangle, over the product of its pivots that are not 0. Each row is divided by
+ * such a pivot first. Then that of [[U, u], [0, d]] is [[d adj(U), -adj(U) u], [0, det(U)]]. */
+static void adjugate_of_triangle(real *u, const real *factors, int64_t n) {
+    for (int64_t i = 0; i < n; i++) {
+        for (int64_t j = i; j < n && factors[i * n + i] != 0; j++) u[i * n + j] /= factors[i * n + i];
+    }
     real product = 1;
     for (int64_t j = 0; j < n; j++) {
         real pivot = u[j * n + j];
@@ -109,6 +168,9 @@ static void adjugate_of_triangle(real *u, int64_t n) {
         u[j * n + j] = product;
         product *= pivot;
     }
+    for (int64_t j = 0; j < n; j++) {
+        for (int64_t i = 0; i <= j && factors[j * n + j] != 0; i++) u[i * n + j] /= factors[j * n + j];
+    }
 }
 
 /* If a = P L U, its adjugate is det(P) adj(U) inv(L) inv(P). */
@@ -116,14 +178,16 @@ static int adjugate(const problem *p) {
     determinant d;
     int64_t n = p->n, status = factorise(p, &d);
     if (status != GC_OK) return status;
-    real *x = p->arrays[1], scale = d.sign;
+    real *x = p->arrays[1];
     copy_triangle(x, p->scratch, n, false);
-    if (d.fraction == 0) {
-        adjugate_of_triangle(x, n);
+    if (d.is_singular) {
+        adjugate_of_triangle(x, p->scratch, n);
     } else {
         lapack.trtri_work(BY_COLUMNS, 'L', 'N', n, x, n);
-        scale *= ldexp(d.fraction, d.exponent);
     }
+    /* The adjugate may fit where the determinant does not. Its exponent then comes last. */
+    bool is_plain = !d.is_scaled && abs(d.exponent) < ilogb(MODERATE);
+    real scale = ldexp(d.fraction, is_plain ? d.exponent : 0);
     lapack.trsm(BY_ROWS, RIGHT, LOWER, PLAIN, UNIT_DIAGONAL, n, n, scale, p->scratch, n, x, n);
     for (real *row = x; row < x + n * n; row += n) {
         for (int64_t j = n - 1; j >= 0; j--) {
@@ -131,6 +195,10 @@ static int adjugate(const problem *p) {
             row[j] = *other;
             *other = kept;
         }
+    }
+    for (int64_t i = 0; !is_plain && i < n * n; i++) {
+        int undone = d.is_scaled ? column_exponents(p)[i / n] + row_exponents(p)[i % n] : 0;
+        x[i] = ldexp(x[i], d.exponent + undone);
     }
     return GC_OK;
 }
@@ -142,64 +210,55 @@ int GC_TYPED(gc_lapack_adjugate)(void *const *arrays, const int64_t *parameters)
 
 #if GC_BITS == 64
 
-/* The Pade approximant of this degree is exact to rounding up to this norm (Higham, 2005). */
-enum { DEGREE = 13 };
-static const double REACH = 5.37;
-
-static void multiply(int n, const real *a, const real *b, real kept, real *c) {
-    lapack.gemm(BY_ROWS, PLAIN, PLAIN, n, n, n, 1, a, n, b, n, kept, c, n);
+static void swap_lines(real *a, real *b, int64_t count, int64_t step) {
+    for (int64_t i = 0; i < count * step; i += step) {
+        real kept = a[i];
+        a[i] = b[i];
+        b[i] = kept;
+    }
 }
 
-/* The sum of c[2k] a^2k up to a^12, given a^2, a^4 and a^6 one after the other. */
-static void even_polynomial(int64_t n, const real *c, const real *powers, real *spare, real *sum) {
-    const real *second = powers, *fourth = second + n * n, *sixth = fourth + n * n;
-    for (int64_t i = 0; i < n * n; i++) {
-        sum[i] = c[2] * second[i] + c[4] * fourth[i] + c[6] * sixth[i];
-        spare[i] = c[8] * second[i] + c[10] * fourth[i] + c[12] * sixth[i];
-    }
-    for (int64_t i = 0; i < n; i++) sum[i * n + i] += c[0];
-    multiply(n, sixth, spare, 1, sum);
+static void subtract_multiple(real *restrict row, const real *restrict other, real multiple, int64_t count) {
+    for (int64_t j = 0; j < count; j++) row[j] -= multiple * other[j];
 }
 
-/* Halves the matrix until the approximant reaches it, and squares the result as often. */
-static int exponentiate(const problem *p) {
-    int64_t n = p->n, area = n * n;
-    real *x = p->arrays[1], *even = p->scratch, *a = even + area + n, *spare = a + area;
-    real *powers = spare + area, norm = 0, c[DEGREE + 1] = {1};
-    for (int64_t i = 0; i < n; i++) {
-        real sum = 0;
-        for (int64_t j = 0; j < n; j++) sum += fabs(p->arrays[0][i * n + j]);
-        if (!isfinite(sum)) return UNDEFINED;
-        norm = sum > norm ? sum : norm;
+/* Elimination with complete pivoting. It does to `left` what it does to rows, and to `right` what to columns. */
+static int diagonalize(const problem *p) {
+    int64_t n = p->n, swaps = 0;
+    real *a = p->scratch, *d = p->arrays[1], *left = p->arrays[2], *right = p->arrays[3];
+    if (!copy_finite(a, p->arrays[0], n * n)) return UNDEFINED;
+    fill_identity(left, n);
+    fill_identity(right, n);
+    for (int64_t k = 0; k < n; k++) {
+        int64_t row = k, column = k;
+        real largest = 0;
+        for (int64_t i = k; i < n; i++) {
+            for (int64_t j = k; j < n; j++) {
+                if (fabs(a[i * n + j]) > largest) largest = fabs(a[i * n + j]), row = i, column = j;
+            }
+        }
+        swaps += (row != k) + (column != k);
+        swap_lines(a + k * n, a + row * n, n, 1);
+        swap_lines(left + k * n, left + row * n, n, 1);
+        swap_lines(a + k, a + column, n, n);
+        swap_lines(right + k * n, right + column * n, n, 1);
+        d[k] = a[k * n + k];
+        for (int64_t i = k + 1; i < n && d[k] != 0; i++) {
+            subtract_multiple(left + i * n, left + k * n, a[i * n + k] / d[k], n);
+            subtract_multiple(right + i * n, right + k * n, a[k * n + i] / d[k], n);
+            subtract_multiple(a + i * n + k + 1, a + k * n + k + 1, a[i * n + k] / d[k], n - k - 1);
+        }
     }
-    int halvings = norm > REACH ? ceil(log2(norm / REACH)) : 0;
-    real scale = ldexp(1, -halvings);
-    for (int64_t i = 0; i < area; i++) a[i] = p->arrays[0][i] * scale;
-    for (int k = 1; k <= DEGREE; k++) c[k] = c[k - 1] * (DEGREE - k + 1) / (k * (2 * DEGREE - k + 1));
-
-    multiply(n, a, a, 0, powers);
-    multiply(n, powers, powers, 0, powers + area);
-    multiply(n, powers, powers + area, 0, powers + 2 * area);
-    even_polynomial(n, c, powers, spare, even);
-    even_polynomial(n, c + 1, powers, spare, x);
-    real *odd = spare;
-    multiply(n, a, x, 0, odd);
-    for (int64_t i = 0; i < area; i++) {
-        x[i] = even[i] + odd[i];
-        even[i] -= odd[i];
-    }
-    /* The two commute, so the quotient is the same when they are read by columns. */
-    if (lapack.gesv_work(BY_COLUMNS, n, n, even, n, pivots_of(p), x, n)) return UNDEFINED;
-    while (halvings--) {
-        multiply(n, x, x, 0, spare);
-        memcpy(x, spare, area * sizeof(real));
+    if (swaps % 2) {
+        d[0] = -d[0];
+        for (int64_t j = 0; j < n; j++) left[j] = -left[j];
     }
     return GC_OK;
 }
 
-/* arrays: a, its exponential. */
-int gc_lapack_expm_float64(void *const *arrays, const int64_t *parameters) {
-    return for_matrices(exponentiate, arrays, parameters, 6 * lu_scratch(parameters));
+/* arrays: a, the pivots, left, right. */
+int gc_lapack_diagonalize_float64(void *const *arrays, const int64_t *parameters) {
+    return for_matrices(diagonalize, arrays, parameters, parameters[ROWS] * parameters[ROWS]);
 }
 
 #endif

@@ -1,0 +1,84 @@
+"""Which elements of a factor a cost uses, as far as the graph of its gradient tells.
+
+A gradient of 0 does not prove that an eigenvector is unused. That of `v * log(w) @ v.T` is 0 at `w = 1`, and
+yet the vectors count, since their derivative is infinite there. So a 0 is trusted only if it would last.
+"""
+
+import functools
+from collections.abc import Callable
+
+from graphc.graph.basic import Variable
+from graphc.graph.tensor import Tensor
+from graphc.graph.traversal import toposort
+from graphc.ops import math, reduce
+from graphc.ops.create import Alloc
+from graphc.ops.elemwise import Elemwise
+from graphc.ops.indexing import IncSubtensor, Subtensor
+from graphc.ops.join import Join
+from graphc.ops.linalg.base import NoDerivative
+from graphc.ops.products import Product
+from graphc.ops.shape import DimShuffle, Reshape, StaticShape
+
+#: How many nodes the search looks back through.
+_DEPTH = 12
+_MOVING = Alloc | DimShuffle | IncSubtensor | Join | NoDerivative | Reshape | StaticShape | Subtensor
+#: Where an element may be other than 0. None stands for everywhere.
+Support = Tensor | None
+
+
+def used_elements(g: Tensor, factorisations: tuple[type, ...]) -> Tensor:
+    """Where `g` is not 0, or would not be after a small change of the results of `factorisations`."""
+    moving: set[Variable] = set()
+    for node in toposort([g]):
+        if isinstance(node.op, factorisations) or not moving.isdisjoint(node.inputs):
+            moving.update(node.outputs)
+
+    @functools.cache
+    def support(x: Tensor, depth: int) -> Support:
+        if x not in moving:
+            return math.neq(x, 0)
+        op, operands = x.owner.op, x.owner.inputs
+        if depth == _DEPTH or not isinstance(op, Elemwise | Product | _MOVING):
+            return None
+        if isinstance(op, Elemwise):
+            return _of_elemwise(op, operands, lambda operand: support(operand, depth + 1))
+        data = operands[op.data_inputs]
+        parts = [support(operand, depth + 1) for operand in data]
+        if all(part is None for part in parts):
+            return None
+        if isinstance(op, Product):
+            return _of_product(x, *map(_spread, data, parts))
+        return math.cast(op(*map(_spread, data, parts), *operands[len(data) :]), "bool")
+
+    return _spread(g, support(g, 0))
+
+
+def _spread(x: Tensor, support: Support) -> Tensor:
+    return math.fill(x, True if support is None else support)
+
+
+def _of_elemwise(op: Elemwise, operands: list[Tensor], support: Callable[[Tensor], Support]) -> Support:
+    name, first, last = op.scalar_op.name, operands[0], operands[-1]
+    if name in ("neg", "true_div", "mask_nan", "sqr", "sqrt") or isinstance(op, math.Cast):
+        return support(first)
+    if name in ("second", "identity"):
+        return support(last)
+    if name == "mul":
+        known = [part for part in map(support, operands) if part is not None]
+        return math.and_(*known) if known else None
+    if name in ("add", "sub"):
+        parts = list(map(support, operands))
+        return None if any(part is None for part in parts) else math.or_(*parts)
+    if name == "relu":
+        return first >= 0
+    if name not in ("switch", "maximum"):
+        return None
+    a, b = (_spread(operand, support(operand)) for operand in operands[-2:])
+    return math.switch(first, a, b) if name == "switch" else (a & (first >= last)) | (b & (last >= first))
+
+
+def _of_product(product: Tensor, left: Tensor, right: Tensor) -> Support:
+    """A product is 0 in the rows in which its left factor is, and in the columns in which the right is."""
+    if not product.ndim == left.ndim == right.ndim >= 2:
+        return None
+    return reduce.any(left, -1, keepdims=True) & reduce.any(right, -2, keepdims=True)
