@@ -11,7 +11,7 @@ from graphc import ir
 from graphc.graph.gradient_types import grad_not_implemented, grad_undefined
 from graphc.ir import Expr
 from graphc.ops import typing_rules as rules
-from graphc.ops.elemwise import Partial, elemwise
+from graphc.ops.elemwise import SCALAR_OPS, Partial, elemwise
 from graphc.ops.math import cast, eq, exp, inv, like, log, log1p, lt, minimum, neq, sqr, switch
 
 #: The slope of erf at 0.
@@ -186,13 +186,13 @@ def _bessel(name: str, sign: int) -> Any:
         v, x = cast(v, "float64"), cast(x, "float64")
         # v - 1 would round away a small order, which dominates at a small x. See DLMF 10.6 and 10.29.
         is_small = lt(abs(v), 0.5) & neq(v, 0)
-        above, below = function(v + 1, x) * sign, function(switch(is_small, 0, v - 1), x)
+        row = SCALAR_OPS[name]
+        above, below = row(v + 1, x) * sign, row(switch(is_small, 0, v - 1), x)
         slope = switch(is_small, above + v * switch(eq(x, 0), math.inf, z / x), below / 2 + above / 2)
         return g * cast(slope, z.dtype)
 
     reference = functools.partial(_bessel_reference, name)
-    function: Any = _row(name, _not_implemented(name, 0), partial, reference=reference)
-    return function
+    return _row(name, _not_implemented(name, 0), partial, reference=reference)
 
 
 iv, jv = _bessel("iv", 1), _bessel("jv", -1)
