@@ -225,7 +225,7 @@ def test_gradients_at_kinks(T, v, at):
         T.cast(s, "int32") * 1.5,
     ]
     assert at(T.stack([T.grad(cost, s) for cost in costs]), s, 0) == [1, 1, 1, 0.5, 0, 0]
-    assert at(T.grad(v.d.max(), v.d), v.d, [2, 1, 2]) == [1, 0, 1]
+    assert at(T.grad(v.d.max(), v.d), v.d, [2, 1, 2]) == [0.5, 0, 0.5]
     assert T.grad((v.f * v.d).sum(), v.f).dtype == "float64"
 
 
