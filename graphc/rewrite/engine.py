@@ -64,11 +64,6 @@ def rule(
     return register
 
 
-def add_tag(name: str, tag: str) -> None:
-    """Lets `tag` choose the rule `name` too."""
-    RULES[name] = replace(RULES[name], tags=RULES[name].tags | {tag})
-
-
 @dataclass(frozen=True)
 class Query:
     """Chooses the rules that have a tag in `include` and none in `exclude`."""
