@@ -1,6 +1,7 @@
 """The checks pass a right Op, and catch each fault that is planted in it."""
 
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -27,8 +28,6 @@ class Cube(graphc.Op):
     def perform(self, node, inputs, output_storage):
         (x,) = inputs
         output_storage[0][0] = x[1:] ** 3 + (1e-7 if self.fault == "value" else 0)
-        if self.fault == "overwrite":
-            x[0] = 0
 
     def infer_shape(self, node, shapes):
         rows, columns = shapes[0]
@@ -54,6 +53,21 @@ def cubes(x):
     return x[1:] ** 3
 
 
+class Overwriting(graphc.TensorOp):
+    def lower(self, b, x):
+        return b.map(x.shape, x.dtype, lambda *i: x[i] * 2)
+
+    def compute(self, x):
+        x *= 2
+        return x
+
+
+def test_check_op_catches_a_changed_argument():
+    with pytest.raises(WrongValue, match="Argument 0 was overwritten"):
+        with mock.patch.object(Overwriting, "runs_users_code", False):
+            check_op(Overwriting(), [X], lambda x: x * 2, order=0)
+
+
 def test_check_op_passes_a_right_op():
     check_op(Cube(), [X], cubes, order=3, dtype="float64", also=[[X[:1]]])
 
@@ -62,7 +76,6 @@ def test_check_op_passes_a_right_op():
     ("fault", "options", "message"),
     [
         ("value", {}, "Result 0 .* is wrong in 8 of 8"),
-        ("overwrite", {}, "Argument 0 was overwritten"),
         ("infer_shape", {"order": 0}, r"infer_shape of Cube.* gives \(4, 2\), but the shape is \(2, 4\)"),
         ("grad", {}, "finite difference, Lop of order 1"),
         ("R_op", {}, "finite difference, Rop of order 1"),
