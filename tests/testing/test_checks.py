@@ -63,9 +63,9 @@ class Overwriting(graphc.TensorOp):
 
 
 def test_check_op_catches_a_changed_argument():
-    with pytest.raises(WrongValue, match="Argument 0 was overwritten"):
-        with mock.patch.object(Overwriting, "runs_users_code", False):
-            check_op(Overwriting(), [X], lambda x: x * 2, order=0)
+    as_built_in = mock.patch.object(Overwriting, "runs_users_code", False)
+    with as_built_in, pytest.raises(WrongValue, match="Argument 0 was overwritten"):
+        check_op(Overwriting(), [X], lambda x: x * 2, order=0)
 
 
 def test_check_op_passes_a_right_op():
