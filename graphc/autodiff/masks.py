@@ -15,12 +15,14 @@ from typing import Any
 import numpy as np
 
 from graphc.autodiff.paths import Step, is_float
+from graphc.config import config
 from graphc.graph.basic import Variable
 from graphc.graph.op import Op
 from graphc.graph.tensor import Tensor
 from graphc.ops import math, reduce
 from graphc.ops.broadcast import BroadcastTo
 from graphc.ops.checks import Check
+from graphc.ops.conditional import ifelse
 from graphc.ops.convert import constant
 from graphc.ops.create import Alloc, uniform_value
 from graphc.ops.cumulative import CumOp
@@ -235,9 +237,7 @@ def _masked(step: Step, gradients: list[Variable]) -> Sequence[Variable]:
     if isinstance(op, Product):
         return op.masked_gradients(g, outputs[0], *inputs)
     if isinstance(op, ConvolutionOp):
-        # An operand that is not finite spoils each window that holds it. If none of those counts, it is 0.
-        counts = reduce.any(math.neq(g, 0) & ~_is_finite(outputs[0]))
-        cleaned = [math.switch(counts | _is_finite(x), x, 0) for x in inputs[:2]]
+        cleaned = [_cleaned(x, g, outputs[0]) for x in inputs[:2]]
         return op.L_op([*cleaned, *inputs[2:]], outputs, gradients)
     if isinstance(op, CumOp) and op.mode == "mul":
         # The factors behind the last product that counts are taken for 1.
@@ -259,6 +259,14 @@ def _masked(step: Step, gradients: list[Variable]) -> Sequence[Variable]:
             _without_nan(term, [shape_padright(c, term.ndim - stack) for c in counts], ()) for term in terms
         ]
     return terms
+
+
+def _cleaned(x: Tensor, g: Tensor, output: Tensor) -> Tensor:
+    """An operand of a convolution, with 0 for what is not finite if no window that holds such is selected."""
+    is_selected = reduce.any(math.neq(g, 0) & ~_is_finite(output))
+    cleaned = math.switch(is_selected | _is_finite(x), x, 0)
+    # A GPU would rather do that work than wait for the answer.
+    return ifelse(reduce.all(_is_finite(x)), x, cleaned) if config.device == "cpu" else cleaned
 
 
 def _without_nan(term: Variable, gradients: Sequence[Variable], axes: Sequence[int]) -> Variable:

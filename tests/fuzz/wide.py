@@ -251,6 +251,8 @@ def _check_a_nan(program, plain, function, data, expected):
         outcome(program, plain, data),
     )
     for position, (found, written, clean, (*_, is_known)) in enumerate(zip(*results, expected, strict=True)):
+        if written.shape != clean.shape:  # The NaN has changed a length that depends on the data.
+            continue
         is_judged = is_known & np.isfinite(clean)
         assert not (np.isnan(written) & ~np.isnan(found))[is_judged].any(), f"Output {position} hides a NaN."
         is_untouched = is_judged & (written == clean)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from graphc.ops import math
 from graphc.ops.agreement import agreeing
 from graphc.ops.convert import as_tensor_variable
@@ -40,9 +42,14 @@ def lrn(
         raise TypeError(f"lrn needs an axis of channels, but {x} has only {x.ndim} dimensions.")
     trailing = 0 if channel_last else x.ndim - 2
     window, pad = [size] + [1] * trailing, [((size - 1) // 2, size // 2)] + [0] * trailing
-    squares = pool(x * x, window, 1, pad, "sum")
     alpha, beta, k = (number(value, x.dtype) for value in (alpha, beta, k))
-    return x * (k + alpha / math.cast(size, x.dtype) * squares) ** -beta
+    weight = alpha / math.cast(size, x.dtype)
+    # Where the squares overflow, all is measured in a larger unit.
+    unit = math.like(2.0 ** (np.finfo(x.dtype).maxexp * 5 // 8), x)
+    plain, scaled = (pool(y * y, window, 1, pad, "sum") for y in (x, x / unit))
+    fits = k + weight * plain < np.inf
+    base = math.switch(fits, k + weight * plain, k / unit / unit + weight * scaled)
+    return math.switch(fits, x, x / unit * unit ** (1 - 2 * beta)) * base**-beta
 
 
 def dropout(x: Any, rate: Any = 0.5, *, seed: Any = None, return_mask: bool = False) -> Any:

@@ -184,3 +184,10 @@ def test_dtypes_and_static_extents_are_kept():
 def test_impossible_arguments_are_refused_when_built(build, error, message):
     with pytest.raises(error, match=message):
         build(tensor(None, 3, 5))
+
+
+@pytest.mark.parametrize(("dtype", "large"), [("float32", 1e25), ("float64", 1e200)])
+def test_lrn_of_numbers_whose_squares_overflow(dtype, large, mode):
+    x = T.matrix(dtype=dtype)
+    found = graphc.function([x], nn.lrn(x, 1, alpha=1), mode)(np.array([[large, 1]], dtype))
+    np.testing.assert_allclose(found, [[large**-0.5, 2**-0.75]], 1e-5)
