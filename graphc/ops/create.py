@@ -159,6 +159,10 @@ class ARange(TensorOp):
         if all(bound.dtype in discrete_dtypes for bound in (start, stop, step)):
             first, last, stride = b.integer(start), b.integer(stop), b.integer(step)
             b.require(~ir.equal(stride, 0), ValueError, "The step of arange cannot be 0.")
+            if stride.value not in (1, -1):
+                # Rounding the length up adds a step to a bound.
+                has_room = ir.all_of(abs(n) <= 2**63 - 2 - abs(stride) for n in (first, last))
+                b.require(has_room, ValueError, "A bound of arange must not lie within one step of 2 ** 63.")
             return b.map([range_length(first, last, stride)], self.dtype, lambda i: first + i * stride)
         first, last, stride = (ir.cast(bound[()], "float64") for bound in (start, stop, step))
         steps = ir.primitive("ceil", (last - first) / stride)

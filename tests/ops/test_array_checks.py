@@ -95,3 +95,11 @@ def test_numpy_functions_reach_the_methods(mode):
     functions = [np.cumsum, np.cumprod, np.argsort, lambda m: np.repeat(m, 2, 1)]
     for found, function in zip(graphc.function([x], [f(x) for f in functions], mode)(MATRIX), functions):
         np.testing.assert_array_equal(found, function(MATRIX), strict=True)
+
+
+def test_an_arange_at_the_end_of_int64_is_right_or_refused(mode):
+    start, stop = T.lscalars(2)
+    f = graphc.function([start, stop], T.arange(start, stop, 4), mode)
+    assert f(2**63 - 15, 2**63 - 6).tolist() == list(range(2**63 - 15, 2**63 - 6, 4))
+    with pytest.raises(ValueError, match="within one step"):
+        f(2**63 - 10, 2**63 - 1)

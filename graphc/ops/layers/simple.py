@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from graphc.ops import math
+from graphc.graph.tensor import Tensor
+from graphc.ops import math, reduce
 from graphc.ops.agreement import agreeing
+from graphc.ops.conditional import ifelse
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.float16 import rounded_once
 from graphc.ops.layers.options import as_floating, number, parameter_for, streams_of
@@ -44,12 +46,16 @@ def lrn(
     window, pad = [size] + [1] * trailing, [((size - 1) // 2, size // 2)] + [0] * trailing
     alpha, beta, k = (number(value, x.dtype) for value in (alpha, beta, k))
     weight = alpha / math.cast(size, x.dtype)
-    # Where the squares overflow, all is measured in a larger unit.
-    unit = math.like(2.0 ** (np.finfo(x.dtype).maxexp * 5 // 8), x)
-    plain, scaled = (pool(y * y, window, 1, pad, "sum") for y in (x, x / unit))
-    fits = k + weight * plain < np.inf
-    base = math.switch(fits, k + weight * plain, k / unit / unit + weight * scaled)
-    return math.switch(fits, x, x / unit * unit ** (1 - 2 * beta)) * base**-beta
+
+    def base(y: Tensor, offset: Tensor) -> Tensor:
+        return offset + weight * pool(y * y, window, 1, pad, "sum")
+
+    # Where the squares overflow, all is measured in a larger unit. That is rare, and costs a second pooling.
+    exponent, plain = np.finfo(x.dtype).maxexp, base(x, k)
+    unit, fits = math.like(2.0 ** (exponent * 5 // 8), x), plain < np.inf
+    scaled = math.switch(fits, plain, base(x / unit, k / unit / unit))
+    careful = math.switch(fits, x, x / unit * unit ** (1 - 2 * beta)) * scaled**-beta
+    return ifelse(reduce.any(abs(x) > 2.0 ** (exponent * 3 // 8)), careful, x * base(x, k) ** -beta)
 
 
 def dropout(x: Any, rate: Any = 0.5, *, seed: Any = None, return_mask: bool = False) -> Any:
