@@ -1,5 +1,5 @@
 """A lazy choice."""
 
-from graphc.ops.conditional import IfElse, ifelse
+from graphc.ops.control.conditional import IfElse, ifelse
 
 __all__ = ["IfElse", "ifelse"]

@@ -2,7 +2,7 @@
 
 from graphc.graph.drawing import pydotprint
 from graphc.graph.text import debugprint, pprint
-from graphc.ops.print import Print
+from graphc.ops.control.print import Print
 
 pp = pprint
 

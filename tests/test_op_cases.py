@@ -8,8 +8,8 @@ import pytest
 import graphc
 from graphc.backends.cuda.placement import place_on_gpu
 from graphc.graph.traversal import graph_inputs, toposort
-from graphc.ops.elemwise import SCALAR_OPS, Elemwise, Variadic
-from graphc.ops.math import true_div
+from graphc.ops.elemwise.math import true_div
+from graphc.ops.elemwise.op import SCALAR_OPS, Elemwise, Variadic
 from graphc.testing import available_backends
 from tests.cases import all_cases
 

@@ -16,9 +16,9 @@ from graphc.graph.origin import extend_message, inherit_origin
 from graphc.graph.tensor import Tensor
 from graphc.graph.test_values import builds_inner_graphs
 from graphc.graph.traversal import ancestors
-from graphc.ops import math
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
+from graphc.ops.elemwise import math
 
 #: The tangent of what moves only through an Op whose `R_op` gave None, which is to say "not differentiable".
 _CUT = disconnected_type()

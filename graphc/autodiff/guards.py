@@ -4,11 +4,11 @@ import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from graphc.ops import math
-from graphc.ops.conditional import guarded, ifelse, unguarded
+from graphc.ops.control.conditional import guarded, ifelse, unguarded
 from graphc.ops.convert import constant
-from graphc.ops.create import uniform_value
+from graphc.ops.elemwise import math
 from graphc.ops.matching import operands_of
+from graphc.ops.shapes.create import uniform_value
 
 
 class Guard:

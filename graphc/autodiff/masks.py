@@ -19,29 +19,29 @@ from graphc.config import config
 from graphc.graph.basic import Variable
 from graphc.graph.op import Op
 from graphc.graph.tensor import Tensor
-from graphc.ops import math, reduce
-from graphc.ops.broadcast import BroadcastTo
-from graphc.ops.checks import Check
-from graphc.ops.conditional import ifelse
+from graphc.ops.control.checks import Check
+from graphc.ops.control.conditional import ifelse
+from graphc.ops.control.gradient_control import ViewOp
 from graphc.ops.convert import constant
-from graphc.ops.create import Alloc, uniform_value
-from graphc.ops.cumulative import CumOp
-from graphc.ops.elemwise import Elemwise, sum_broadcast
-from graphc.ops.gradient_control import ViewOp
-from graphc.ops.indexing import IncSubtensor, Subtensor
-from graphc.ops.join import Join, MakeVector, Split
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.masking import mask_nan
+from graphc.ops.elemwise.op import Elemwise, sum_broadcast
+from graphc.ops.indexing.subtensor import IncSubtensor, Subtensor
 from graphc.ops.layers.moments import Moments
 from graphc.ops.linalg.base import MatrixOp
 from graphc.ops.linalg.norms import Norm
-from graphc.ops.masking import mask_nan
+from graphc.ops.linalg.products import MaskedProduct, Product
 from graphc.ops.matching import operands_of
-from graphc.ops.products import MaskedProduct, Product
-from graphc.ops.shape import DimShuffle, Reshape, SpecifyShape, StaticShape, shape_padright
-from graphc.ops.softmax import Normalization
-from graphc.ops.sorting import TopK
-from graphc.ops.user_scalar import PythonElemwise
-from graphc.ops.windows.conv import ConvolutionOp
-from graphc.ops.windows.pool import Pool
+from graphc.ops.reductions import reduce
+from graphc.ops.reductions.cumulative import CumOp
+from graphc.ops.reductions.softmax import Normalization
+from graphc.ops.reductions.sorting import TopK
+from graphc.ops.shapes.broadcast import BroadcastTo
+from graphc.ops.shapes.create import Alloc, uniform_value
+from graphc.ops.shapes.join import Join, MakeVector, Split
+from graphc.ops.shapes.shape import DimShuffle, Reshape, SpecifyShape, StaticShape, shape_padright
+from graphc.ops.windows.convolution.ops import ConvolutionOp
+from graphc.ops.windows.pooling.ops import Pool
 
 
 class Zeros(enum.Enum):
@@ -244,7 +244,7 @@ def _masked(step: Step, gradients: list[Variable]) -> Sequence[Variable]:
         counts = CumOp(op.axis, "add", not op.reverse)(math.neq(g, 0)) > 0
         factors = math.switch(counts | _is_finite(outputs[0]), inputs[0], 1)
         return op.L_op([factors], [op(factors)], gradients)
-    if isinstance(op, PythonElemwise):
+    if op.is_elementwise:
         terms = op.L_op([math.fill(outputs[0], x) for x in inputs], outputs, gradients)
         return [sum_broadcast(_without_nan(term, gradients, ()), x) for term, x in zip(terms, inputs)]
     terms = op.L_op(inputs, outputs, gradients)

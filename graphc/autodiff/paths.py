@@ -11,11 +11,11 @@ from graphc.graph.origin import Origin, blame, inherit_origin
 from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import toposort
 from graphc.ops.base import zero_gradient
-from graphc.ops.create import uniform_value
-from graphc.ops.gradient_control import view_op
-from graphc.ops.math import cast
-from graphc.ops.shape import patternbroadcast
-from graphc.ops.stable import stable_form
+from graphc.ops.control.gradient_control import view_op
+from graphc.ops.elemwise.math import cast
+from graphc.ops.elemwise.stable import stable_form
+from graphc.ops.shapes.create import uniform_value
+from graphc.ops.shapes.shape import patternbroadcast
 
 
 @dataclass

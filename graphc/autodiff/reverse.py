@@ -15,11 +15,11 @@ from graphc.graph.op import MethodNotDefined
 from graphc.graph.origin import extend_message, inherit_origin
 from graphc.graph.tensor import Tensor
 from graphc.graph.test_values import builds_inner_graphs
-from graphc.ops import math
 from graphc.ops.base import zero_gradient
-from graphc.ops.conditional import IfElse, unguarded
+from graphc.ops.control.conditional import IfElse, unguarded
 from graphc.ops.convert import as_tensor_variable
-from graphc.ops.create import ones_like
+from graphc.ops.elemwise import math
+from graphc.ops.shapes.create import ones_like
 
 
 class _Gradients:

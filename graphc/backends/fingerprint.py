@@ -17,10 +17,10 @@ from graphc.graph.tensor_type import TensorType
 from graphc.graph.traversal import toposort
 from graphc.loops.body import Body
 from graphc.ops.base import TensorOp
-from graphc.ops.elemwise import SCALAR_OPS, ScalarOp
+from graphc.ops.elemwise.op import SCALAR_OPS, ScalarOp
 
 #: A program holds its constants, so one with more than this is not worth a file.
-MOST_CONSTANT_BYTES = 1 << 20
+MAX_CONSTANT_BYTES = 1 << 20
 
 
 class _Unnamable(Exception):
@@ -60,7 +60,7 @@ def _lines(inputs: Sequence[Any], outputs: Sequence[Any]) -> Iterator[str]:
     def name(variable: Any) -> Any:
         if not isinstance(variable, Constant):
             return numbers[variable]
-        if not isinstance(variable, TensorConstant) or variable.data.nbytes > MOST_CONSTANT_BYTES:
+        if not isinstance(variable, TensorConstant) or variable.data.nbytes > MAX_CONSTANT_BYTES:
             raise _Unnamable
         return _describe(variable.signature())
 

@@ -8,8 +8,8 @@ from typing import NamedTuple, TextIO
 
 import numpy as np
 
-from graphc.backends.work import Source
 from graphc.graph.origin import Origin
+from graphc.planner.work import Source
 
 
 class StepTime(NamedTuple):

@@ -2,7 +2,7 @@
 
 import argparse
 
-from graphc.backends.c import cache
+from graphc.backends.c.toolchain import cache
 from graphc.config import config
 
 

@@ -13,9 +13,9 @@ import numpy as np
 
 import graphc
 import graphc.tensor as T
-from graphc.backends.c import cache, lapack
-from graphc.backends.c.cores import core_count, thread_count
-from graphc.backends.c.toolchain import current_toolchain
+from graphc.backends.c.toolchain import cache, lapack
+from graphc.backends.c.toolchain.compiler import current_toolchain
+from graphc.backends.c.toolchain.cores import core_count, thread_count
 from graphc.cli.cache import describe
 from graphc.config import config
 
@@ -65,7 +65,9 @@ def _cache() -> str:
 
 
 def _gpu() -> str:
-    importlib.import_module("graphc.backends.cuda.devices").current_device()
+    from graphc.backends.cuda.devices import current_device  # noqa: PLC0415  (slow to import)
+
+    current_device()
     _try_function(lambda x: (x @ x).sum(), 8, _HOST.including("gpuarray"))
     return "emulated" if config.cuda.emulate else "works. Set GRAPHC_FLAGS=device=cuda to use it"
 

@@ -1,7 +1,6 @@
 """`theano.config`, and the reading of `THEANO_FLAGS` and `.theanorc`."""
 
 import difflib
-import importlib
 import os
 import re
 import warnings
@@ -69,7 +68,9 @@ def flag_names() -> list[str]:
 
 def has_gpu() -> bool:
     """Whether `device=cuda` can run here."""
-    return importlib.import_module("graphc.backends.cuda").is_available()
+    from graphc.backends.cuda import is_available  # noqa: PLC0415  (slow to import)
+
+    return is_available()
 
 
 def _set_device(device: Any) -> None:

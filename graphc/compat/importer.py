@@ -5,9 +5,9 @@ import importlib
 import importlib.abc
 import importlib.machinery
 import types
-from collections.abc import Iterator
 from typing import Any
 
+from graphc._aliases import names_in
 from graphc.compat import flags, modes
 from graphc.compat.modules import MODULES
 from graphc.compat.ordered import ORDERED
@@ -15,14 +15,10 @@ from graphc.compat.pickles import lookup
 from graphc.graph.late import late
 
 
-def _names_of(path: str) -> Iterator[tuple[str, Any]]:
-    for source in MODULES.get(path, ()):
-        name, _, chosen = source.partition(":")
-        module = importlib.import_module(name)
-        for name in chosen.split(",") if chosen else module.__all__:
-            # A submodule is reached under its alias instead.
-            if not isinstance(value := getattr(module, name), types.ModuleType):
-                yield name, ORDERED.get(name, value)
+def _names_of(path: str) -> dict[str, object]:
+    found = names_in(MODULES.get(path, ""))
+    # A submodule is reached under its alias instead.
+    return {n: ORDERED.get(n, value) for n, value in found.items() if not isinstance(value, types.ModuleType)}
 
 
 def _children(path: str) -> list[str]:
@@ -33,7 +29,7 @@ def _nearest(path: str, name: str) -> str:
     """The end of an error message: the name that is most like `path.name`."""
     # A name that several modules have is offered from `path`, or else from the shortest path.
     paths = [*sorted(MODULES, key=len, reverse=True), path]
-    known = {n: other for other in paths for n in [*dict(_names_of(other)), *_children(other)]}
+    known = {n: other for other in paths for n in [*_names_of(other), *_children(other)]}
     own = [n for n, other in known.items() if other == path]
     close = [name] if name in known else difflib.get_close_matches(name, own, 1, cutoff=0.75)
     close = close or difflib.get_close_matches(name, known, 1, cutoff=0)
@@ -96,7 +92,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         if path == "theano":
             flags.read_environment()
             late.theano_function = modes.function
-        names = dict(_names_of(path))
+        names = _names_of(path)
         children = [child for child in _children(path) if child != "type"]
         public = [name for name in [*names, *children] if not name.startswith("_")]
         vars(module).update(names, __all__=[*dict.fromkeys(public), "theano"], __file__=__file__)

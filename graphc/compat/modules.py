@@ -1,5 +1,7 @@
 """The one table from Theano's module paths, of 0.7 to 1.0, to the modules that hold their names."""
 
+import re
+
 _SAME = """compile compile.builders compile.ops compile.sharedvalue configparser gof gof.fg gof.graph gof.op
     gof.opt gradient ifelse printing sandbox.rng_mrg scalar scalar.basic scalar.basic_scipy scan_module
     scan_module.scan_utils sparse sparse.basic tensor tensor.elemwise tensor.extra_ops tensor.fft
@@ -8,8 +10,8 @@ _SAME = """compile compile.builders compile.ops compile.sharedvalue configparser
     tensor.signal.downsample tensor.signal.pool tensor.slinalg tensor.sort tensor.subtensor tensor.type
     tensor.var tensor.xlogx"""
 
-#: For each path under `theano`, its sources beyond graphc's module of that path. A source is a module under
-#: `graphc`, or with `old.` one under `graphc.compat`. It gives its `__all__`, or the names after a colon.
+#: For each path under `theano`, its sources beyond graphc's module of that path. They are written as in
+#: `graphc._aliases`. `old.` is short for `compat.old.`.
 _MORE = {
     "": "old.root",
     "version": "old.root:version,full_version,short_version,release",
@@ -81,11 +83,9 @@ for _backend in ("gpuarray", "sandbox.gpuarray", "sandbox.cuda"):
     _MORE |= {_backend: "old.gpu", f"{_backend}.dnn": "old.gpu:dnn_available,dnn_present"}
 
 
-def _sources(path: str) -> list[str]:
-    listed = [path] * (path in _SAME.split()) + _MORE.get(path, "").split()
-    return [
-        f"graphc.compat.{source}" if source.startswith("old.") else f"graphc.{source}" for source in listed
-    ]
+def _sources(path: str) -> str:
+    more = re.sub(r"\bold\.", "compat.old.", _MORE.get(path, ""))
+    return f"{path} {more}" if path in _SAME.split() else more
 
 
 #: For each full path, such as "theano.tensor", its sources in full.

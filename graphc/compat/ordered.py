@@ -8,7 +8,8 @@ from typing import Any
 
 from graphc import tensor as T
 from graphc.graph.operand_order import found_in_order
-from graphc.ops.random import mrg, streams
+from graphc.legacy import mrg
+from graphc.ops.random import streams
 from graphc.tensor import extra_ops, nnet, slinalg
 from graphc.tensor.nnet import abstract_conv, bn
 

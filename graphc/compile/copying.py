@@ -107,9 +107,11 @@ def _check_swap(old: Any, new: Any, shared: list[SharedVariable]) -> None:
 
 
 def _compile(recipe: dict[str, Any], profile: Any = None, by_alias: bool = False) -> Any:
-    function = late.theano_function if by_alias else late.function
+    from graphc.compile.function import function  # noqa: PLC0415  (`Function` builds on this module)
+
+    compile = late.theano_function if by_alias else function
     # The recipe's updates hold the default ones of the time when the function was first made.
-    return function(**recipe, no_default_updates=True, on_unused_input="ignore", profile=profile)
+    return compile(**recipe, no_default_updates=True, on_unused_input="ignore", profile=profile)
 
 
 _waking = threading.RLock()

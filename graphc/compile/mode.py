@@ -2,12 +2,11 @@
 
 import copy
 import functools
-import importlib
 import warnings
 from typing import Any, Self
 
 from graphc.backends.c.function import NativeFunction
-from graphc.backends.c.toolchain import NoCompilerError, find_compiler
+from graphc.backends.c.toolchain.compiler import NoCompilerError, find_compiler
 from graphc.backends.python import NumPyFunction
 from graphc.backends.request import Request
 from graphc.config import config
@@ -66,7 +65,9 @@ class Mode:
     def link(self, request: Request) -> Any:
         """The function of this mode's backend."""
         if self.uses_gpu():
-            return importlib.import_module("graphc.backends.cuda.function").GpuFunction(request)
+            from graphc.backends.cuda.function import GpuFunction  # noqa: PLC0415  (slow to import)
+
+            return GpuFunction(request)
         return (
             NativeFunction(request)
             if self.linker == "c" and _has_compiler(config.cc)

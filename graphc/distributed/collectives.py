@@ -17,7 +17,7 @@ from graphc.graph.op import Op
 from graphc.graph.tensor_type import TensorType
 from graphc.ops.base import zero_gradient
 from graphc.ops.convert import as_tensor_variable
-from graphc.ops.math import cast, eq
+from graphc.ops.elemwise.math import cast, eq
 
 #: For each node, the memory of its last result once all have dropped that.
 _idle: weakref.WeakKeyDictionary[Apply, list[bytearray]] = weakref.WeakKeyDictionary()

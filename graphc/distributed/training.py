@@ -11,8 +11,8 @@ from graphc.distributed.world import MPI, agree, communicator, rank, size
 from graphc.graph.basic import as_list
 from graphc.graph.shared import SharedVariable
 from graphc.graph.tensor import Tensor
-from graphc.ops.join import concatenate
-from graphc.ops.shape import extents, with_static_shape
+from graphc.ops.shapes.join import concatenate
+from graphc.ops.shapes.shape import extents, with_static_shape
 
 BUCKET_BYTES = 32 << 20
 

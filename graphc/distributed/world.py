@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from graphc.backends.c.cores import core_count
+from graphc.backends.c.toolchain.cores import core_count
 from graphc.config import config
 
 #: The variables in which MPICH and its kin, Open MPI, MVAPICH and Slurm give the number of ranks.

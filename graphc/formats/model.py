@@ -1,6 +1,5 @@
 """A `Model`, and the functions that write and read it in every format."""
 
-import importlib
 import os
 from collections.abc import Sequence
 from types import ModuleType
@@ -63,8 +62,14 @@ class Model:
 
 def _format(path: str | os.PathLike[str]) -> ModuleType:
     """The module that has `read` and `write` for such a file."""
-    is_onnx = os.fsdecode(path).lower().endswith(".onnx")
-    return importlib.import_module("graphc.formats.onnx" if is_onnx else "graphc.formats.native")
+    # Each format builds on this module, and ONNX needs an optional package.
+    if os.fsdecode(path).lower().endswith(".onnx"):
+        from graphc.formats import onnx  # noqa: PLC0415
+
+        return onnx
+    from graphc.formats import native  # noqa: PLC0415
+
+    return native
 
 
 def save(path: str | os.PathLike[str], inputs: Sequence[Any], outputs: Any, updates: Any = None) -> None:
@@ -92,6 +97,6 @@ def export_c(
 
     `NAME.h` documents the entry point, `NAME_run`. The shared variables start from their present values.
     """
-    importlib.import_module("graphc.formats.standalone").write(
-        directory, Model(inputs, outputs, updates), name
-    )
+    from graphc.formats import standalone  # noqa: PLC0415  (it builds on this module)
+
+    standalone.write(directory, Model(inputs, outputs, updates), name)

@@ -8,8 +8,8 @@ from typing import Any
 from graphc.formats.model import Model
 from graphc.graph.traversal import toposort
 from graphc.loops.body import GraphOp
-from graphc.ops.composite import Composite
-from graphc.ops.elemwise import Elemwise
+from graphc.ops.elemwise.composite import Composite
+from graphc.ops.elemwise.op import Elemwise
 
 
 def printable(text: str) -> str:

@@ -6,8 +6,9 @@ import copy
 import itertools
 import sys
 import types
+import typing
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -19,8 +20,17 @@ from graphc.graph.origin import Origin, current_origin
 from graphc.graph.pickling import Linked
 
 if TYPE_CHECKING:
-    from graphc.graph.op import Op
+    import typing_extensions
 
+    from graphc.graph.op import Op
+    from graphc.graph.tensor import Tensor
+
+    # A bare `Apply` is one of any Op. Python's own TypeVar has no default before 3.13.
+    _Op = typing_extensions.TypeVar("_Op", bound=Op, default=Op, covariant=True)
+else:
+    _Op = TypeVar("_Op")
+
+_Item = TypeVar("_Item")
 
 #: Numbers variables as they are made, so that a loop can tell what its step function has built.
 next_serial = itertools.count().__next__
@@ -33,11 +43,11 @@ class Tag(types.SimpleNamespace):
 class Type:
     """The set of values that a variable can take."""
 
-    def filter(self, value: Any, strict: bool = False, allow_downcast: bool | None = None) -> Any:
+    def filter(self, value: object, strict: bool = False, allow_downcast: bool | None = None) -> Any:
         """Returns `value` in this type's own form, or raises TypeError."""
         raise NotImplementedError(f"{type(self).__name__} must define filter().")
 
-    def is_valid_value(self, value: Any) -> bool:
+    def is_valid_value(self, value: object) -> bool:
         """Whether `value` is of this type as it stands."""
         try:
             self.filter(value, strict=True)
@@ -45,7 +55,7 @@ class Type:
             return False
         return True
 
-    def filter_variable(self, other: Any, allow_convert: bool = True) -> Any:
+    def filter_variable(self, other: object, allow_convert: bool = True) -> Variable:
         """Returns a variable of this type that equals `other`, or raises TypeError."""
         if not isinstance(other, Variable):
             return self.make_constant(other)
@@ -53,30 +63,30 @@ class Type:
             raise TypeError(f"{other} has the type {other.type}, where {self} is needed.")
         return other
 
-    def make_variable(self, name: str | None = None) -> Any:
+    def make_variable(self, name: str | None = None) -> Variable:
         """A new variable of this type."""
         return Variable(self, name=name)
 
-    def make_constant(self, value: Any, name: str | None = None) -> Any:
+    def make_constant(self, value: object, name: str | None = None) -> Constant:
         """A new constant of this type."""
         return Constant(self, value, name)
 
-    def values_eq(self, a: Any, b: Any) -> bool:
+    def values_eq(self, a: object, b: object) -> bool:
         """Whether two values of this type are the same."""
         return a == b
 
-    def values_eq_approx(self, a: Any, b: Any) -> bool:
+    def values_eq_approx(self, a: object, b: object) -> bool:
         """Whether two values of this type are the same up to rounding."""
         return self.values_eq(a, b)
 
-    def __call__(self, name: str | None = None) -> Any:
+    def __call__(self, name: str | None = None) -> Variable:
         return self.make_variable(name)
 
 
 class Generic(Type):
     """Any Python object."""
 
-    def filter(self, value: Any, strict: bool = False, allow_downcast: bool | None = None) -> Any:
+    def filter(self, value: object, strict: bool = False, allow_downcast: bool | None = None) -> object:
         return value
 
     def __eq__(self, other: object) -> bool:
@@ -99,13 +109,14 @@ class Variable(Linked):
     weak: tuple[int | float, ...] | None = None
 
     def __init__(
-        self, type: Any, owner: Apply | None = None, index: int | None = None, name: str | None = None
+        self, type: Type, owner: Apply | None = None, index: int | None = None, name: str | None = None
     ) -> None:
         if name is not None and not isinstance(name, str):
             raise TypeError(f"A variable's name is a string, not {name!r}.")
-        self.type: Any = type
-        self.owner: Any = owner
-        self.index: Any = index
+        self.type = type
+        # Both are None for an input. `| Any` is typeshed's way to say so without forcing a check at each use.
+        self.owner: Apply | Any = owner
+        self.index: int | Any = index
         self.name = name
         self.tag = Tag()
         self.origin = current_origin()
@@ -118,7 +129,7 @@ class Variable(Linked):
         twin.serial = next_serial()
         return twin
 
-    def eval(self, inputs_to_values: Mapping[Any, Any] | None = None) -> Any:
+    def eval(self, inputs_to_values: Mapping[Any, object] | None = None) -> Any:
         """Computes this variable from the given values. The compiled function is kept for the next time."""
         values = dict(inputs_to_values or {})
         functions = vars(self).setdefault("_functions", {})
@@ -145,16 +156,11 @@ class Variable(Linked):
             return self.name
         return f"<{self.type}>" if self.owner is None else f"{self.owner.op}.{self.index}"
 
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
-        def __setattr__(self, name: str, value: Any) -> None: ...
-
 
 class Constant(Variable):
     """A variable whose value, `data`, is known when the graph is built."""
 
-    def __init__(self, type: Any, data: Any, name: str | None = None) -> None:
+    def __init__(self, type: Type, data: object, name: str | None = None) -> None:
         super().__init__(type, name=name)
         self.data = type.filter(data)
 
@@ -174,13 +180,14 @@ class Constant(Variable):
         return f"{type(self).__name__}{{{text if len(text) <= 24 else text[:11] + '..' + text[-11:]}}}"
 
 
-class Apply(Linked):
-    """One use of an Op: it computes `outputs` from `inputs`."""
+class Apply(Linked, typing.Generic[_Op]):
+    """One use of an Op: it computes `outputs` from `inputs`. `Apply[Dot]` annotates a node of a `Dot`."""
 
-    def __init__(self, op: Op, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-        self.op: Any = op
-        self.inputs: list[Any] = list(inputs)
-        self.outputs: list[Any] = list(outputs)
+    def __init__(self, op: _Op, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
+        self.op = op
+        # Typed as the tensors that nearly all are. Code that can meet another kind asks with `isinstance`.
+        self.inputs = cast("list[Tensor]", list(inputs))
+        self.outputs = cast("list[Tensor]", list(outputs))
         self.tag = Tag()
         for variable in self.inputs + self.outputs:
             if not isinstance(variable, Variable):
@@ -196,7 +203,7 @@ class Apply(Linked):
         return self.outputs[0].origin if self.outputs else None
 
     @property
-    def out(self) -> Any:
+    def out(self) -> Tensor:
         """The Op's default output, or the only one."""
         if self.op.default_output is None and len(self.outputs) != 1:
             raise AttributeError(f"{self.op} has {len(self.outputs)} outputs and no default_output.")
@@ -212,11 +219,11 @@ class Apply(Linked):
         """The number of outputs."""
         return len(self.outputs)
 
-    def default_output(self) -> Any:
+    def default_output(self) -> Tensor:
         """The same as `out`."""
         return self.out
 
-    def get_parents(self) -> list[Any]:
+    def get_parents(self) -> list[Tensor]:
         """The inputs, in a new list."""
         return list(self.inputs)
 
@@ -224,7 +231,7 @@ class Apply(Linked):
         """This node with new outputs."""
         return self.clone_with_new_inputs(self.inputs)
 
-    def clone_with_new_inputs(self, inputs: Sequence[Any], strict: bool = True) -> Apply:
+    def clone_with_new_inputs(self, inputs: Sequence[Variable], strict: bool = True) -> Apply:
         """This node on other inputs. They are converted to the old types, or without `strict` retype it."""
         inputs = list(inputs)
         if any(old.type != new.type for old, new in zip(self.inputs, inputs, strict=True)):
@@ -239,14 +246,14 @@ class Apply(Linked):
         return f"{self.op}({', '.join(map(str, self.inputs))})"
 
 
-def as_list(items: Any) -> list[Any]:
+def as_list(items: Sequence[_Item] | _Item | None) -> list[_Item]:
     """A list or tuple as a list, None as an empty one, and anything else as a list of one."""
     if items is None:
         return []
-    return list(items) if isinstance(items, list | tuple) else [items]
+    return list(items) if isinstance(items, list | tuple) else [cast("_Item", items)]
 
 
-def shaped_like(template: Any, items: Sequence[Any]) -> Any:
+def shaped_like(template: object, items: Sequence[object]) -> Any:
     """Undoes `as_list`: `items` as the same kind of thing as `template`."""
     if isinstance(template, list | tuple):
         return tuple(items) if isinstance(template, tuple) else list(items)

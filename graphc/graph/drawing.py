@@ -11,7 +11,7 @@ from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.traversal import toposort
 
 #: A notebook shows a larger graph as text, since Graphviz would take long and nobody could read the result.
-MOST_NOTEBOOK_NODES = 150
+MAX_NOTEBOOK_NODES = 150
 _INPUT, _SHARED, _OUTPUT = "#b7e4c7", "#a9def9", "#ffd6a5"
 
 
@@ -116,6 +116,6 @@ def pydotprint(
 
 def notebook_picture(item: Any) -> str | None:
     """The SVG that a notebook shows for `item`. None, for text, if it is large or Graphviz is missing."""
-    if not 0 < len(toposort(_roots(item))) <= MOST_NOTEBOOK_NODES or shutil.which("dot") is None:
+    if not 0 < len(toposort(_roots(item))) <= MAX_NOTEBOOK_NODES or shutil.which("dot") is None:
         return None
     return (pydotprint(item, format="svg", var_with_name_simple=True, return_image=True) or b"").decode()

@@ -4,10 +4,14 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
-from graphc.graph.basic import Apply, Variable
+from graphc.graph.basic import Apply, Type, Variable
 from graphc.graph.late import late
 from graphc.graph.origin import current_origin, inherit_origin
+from graphc.graph.tensor import Tensor
 from graphc.graph.test_values import attach_test_values, wants_test_values
+
+#: Where `perform` puts its results: a list of one element for each output.
+Storage = list[list[object]]
 
 
 class MethodNotDefined(NotImplementedError):
@@ -23,13 +27,15 @@ class Op:
     """
 
     __props__: tuple[str, ...]
-    itypes: Sequence[Any] | None = None
-    otypes: Sequence[Any] | None = None
+    itypes: Sequence[Type] | None = None
+    otypes: Sequence[Type] | None = None
     default_output: int | None = None
     #: Whether running the Op does more than compute its outputs. Such nodes keep their order.
     has_effects = False
     #: Whether zero gradients of the outputs are sure to give zero gradients of the inputs.
     passes_zero_gradients = False
+    #: Whether a Python Op computes each element of its outputs from that of its broadcast inputs alone.
+    is_elementwise = False
 
     @property
     def runs_users_code(self) -> bool:
@@ -45,7 +51,7 @@ class Op:
         converted = [type.filter_variable(value) for type, value in zip(self.itypes, inputs)]
         return Apply(self, converted, [type() for type in self.otypes])
 
-    def __call__(self, *inputs: Any, return_list: bool = False, **options: Any) -> Any:
+    def __call__(self, *inputs: object, return_list: bool = False, **options: object) -> Any:
         # The line that counts is the one that applies the Op, even if make_node is the user's code too.
         with inherit_origin(current_origin()):
             outputs = self.make_node(*inputs, **options).outputs
@@ -55,7 +61,7 @@ class Op:
             outputs = [outputs[self.default_output]]
         return outputs[0] if len(outputs) == 1 and not return_list else list(outputs)
 
-    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
+    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Storage) -> None:
         """Computes the outputs in Python, and puts output `i` into `output_storage[i][0]`."""
         if hasattr(self, "make_thunk"):
             return _run_thunk(node, inputs, output_storage)
@@ -66,17 +72,21 @@ class Op:
         """The outputs' extents from the inputs', given `(node, shapes)` or `(fgraph, node, shapes)`."""
         raise MethodNotDefined(f"{self} does not define infer_shape.")
 
-    def grad(self, inputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
+    def grad(self, inputs: Sequence[Tensor], output_grads: Sequence[Tensor]) -> Sequence[Variable]:
         """The gradient of a cost with respect to each input, given that with respect to each output."""
         if type(self).L_op is Op.L_op:
             raise MethodNotDefined(f"{self} cannot be differentiated: it must define grad or L_op.")
         return self.L_op(inputs, self.make_node(*inputs).outputs, output_grads)
 
-    def L_op(self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
+    def L_op(
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], output_grads: Sequence[Tensor]
+    ) -> Sequence[Variable]:
         """The same as `grad`, for a rule that also uses the outputs."""
         return self.grad(inputs, output_grads)
 
-    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+    def R_op(
+        self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]
+    ) -> Sequence[Variable | None]:
         """How each output changes when the inputs change by `eval_points`. None stands for no change."""
         return late.transpose_gradient(self, inputs, eval_points)
 
@@ -88,16 +98,16 @@ class Op:
         """Whether a node with constant inputs may be computed when compiling."""
         return not self.has_effects
 
-    def _props(self) -> tuple[Any, ...]:
+    def _props(self) -> tuple[object, ...]:
         return tuple([getattr(self, name) for name in self.__props__])
 
-    def _props_dict(self) -> dict[str, Any]:
+    def _props_dict(self) -> dict[str, object]:
         return dict(zip(self.__props__, self._props()))
 
-    def __eq__(self, other: Any) -> bool:
+    def __eq__(self, other: object) -> bool:
         if self is other:
             return True
-        return type(self) is type(other) and hasattr(self, "__props__") and self._props() == other._props()
+        return type(other) is type(self) and hasattr(self, "__props__") and self._props() == other._props()
 
     def __hash__(self) -> int:
         return hash((type(self), self._props())) if hasattr(self, "__props__") else object.__hash__(self)
@@ -110,17 +120,17 @@ class Op:
         return str(self)
 
 
-def _run_thunk(node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
+def _run_thunk(node: Apply, inputs: Sequence[object], output_storage: Storage) -> None:
     """Runs an Op whose `make_thunk` gives a function that reads and writes cells."""
     cells = {x: [value] for x, value in zip(node.inputs, inputs)} | dict(zip(node.outputs, output_storage))
     computed = {x: [x not in node.outputs] for x in cells}
-    thunk = node.op.make_thunk(node, cells, computed, [])
+    thunk = node.op.make_thunk(node, cells, computed, [])  # type: ignore[attr-defined]
     # A lazy thunk first names the inputs that it needs. All of them are there.
     while thunk() and getattr(thunk, "lazy", False):
         pass
 
 
-def call_infer_shape(node: Apply, shapes: Sequence[Sequence[Variable] | None], fgraph: Any = None) -> Any:
+def call_infer_shape(node: Apply, shapes: Sequence[Sequence[Variable] | None], fgraph: object = None) -> Any:
     """Calls the `infer_shape` of the node's Op in whichever of its two forms that has."""
     try:
         inspect.signature(node.op.infer_shape).bind(node, shapes)

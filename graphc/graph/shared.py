@@ -127,7 +127,7 @@ def _own_copy(value: Any) -> Any:
     if isinstance(value, Variable):
         raise TypeError(f"A shared variable holds a value, not the symbolic variable {value}.")
     if is_device_array(value):
-        return late.on_device(value)._copy()
+        return late.on_device(value, None)._copy()
     return value.copy(order="C") if isinstance(value, np.ndarray) else copy.deepcopy(value)
 
 
@@ -155,7 +155,7 @@ def shared(
         if variable := constructor(value, name, strict, allow_downcast):
             return variable
     if is_device_array(value):
-        array = late.on_device(value)
+        array = late.on_device(value, None)
     elif isinstance(value, np.ndarray | np.generic | int | float | complex):
         array = np.asanyarray(value)
     else:

@@ -5,20 +5,19 @@ from __future__ import annotations
 import operator
 import warnings
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from graphc.config import config
 from graphc.graph.basic import Type, Variable
 from graphc.graph.conversions import plain_array
 from graphc.graph.dtypes import CLOSENESS, dtype_name, float_dtypes, holds, upcast
-from graphc.graph.late import late
 from graphc.graph.origin import current_origin
 from graphc.graph.suspension import are_checks_suspended
-from graphc.graph.tensor import TensorConstant, TensorVariable
+from graphc.graph.tensor import Tensor, TensorConstant, TensorVariable
 
-MOST_AXES = 64
+MAX_AXES = 64
 _NAMES = {(): "scalar", (None,): "vector", (None, None): "matrix", (1, None): "row", (None, 1): "col"}
 
 
@@ -31,8 +30,8 @@ class TensorType(Type):
 
     def __init__(
         self,
-        dtype: Any,
-        broadcastable: Iterable[Any] | None = None,
+        dtype: DTypeLike | None,
+        broadcastable: Iterable[int | None] | None = None,
         name: str | None = None,
         *,
         shape: Iterable[int | None] | None = None,
@@ -45,8 +44,8 @@ class TensorType(Type):
         self.shape = tuple([_static_extent(extent) for extent in shape])
         self.broadcastable = tuple([extent == 1 for extent in self.shape])
         self.ndim = len(self.shape)
-        if self.ndim > MOST_AXES:
-            raise ValueError(f"A tensor has at most {MOST_AXES} axes, as in NumPy, not {self.ndim}.")
+        if self.ndim > MAX_AXES:
+            raise ValueError(f"A tensor has at most {MAX_AXES} axes, as in NumPy, not {self.ndim}.")
         self.name = name
 
     @property
@@ -54,7 +53,13 @@ class TensorType(Type):
         """The dtype as NumPy's object."""
         return np.dtype(self.dtype)
 
-    def clone(self, dtype: Any = None, broadcastable: Any = None, *, shape: Any = None) -> TensorType:
+    def clone(
+        self,
+        dtype: DTypeLike | None = None,
+        broadcastable: Iterable[int | None] | None = None,
+        *,
+        shape: Iterable[int | None] | None = None,
+    ) -> TensorType:
         """This type with another dtype or other extents."""
         if broadcastable is None and shape is None:
             shape = self.shape
@@ -70,10 +75,13 @@ class TensorType(Type):
             warnings.warn(message, stacklevel=2)
         return TensorVariable(self, name=name)
 
-    def make_constant(self, value: Any, name: str | None = None) -> TensorConstant:
+    def __call__(self, name: str | None = None) -> TensorVariable:
+        return self.make_variable(name)
+
+    def make_constant(self, value: object, name: str | None = None) -> TensorConstant:
         return TensorConstant(self, value, name)
 
-    def filter(self, value: Any, strict: bool = False, allow_downcast: bool | None = None) -> np.ndarray:
+    def filter(self, value: object, strict: bool = False, allow_downcast: bool | None = None) -> np.ndarray:
         """An array may widen but not narrow. A list or a number passes if the conversion is exact."""
         if isinstance(value, Variable):
             raise TypeError(f"Expected an array, not the symbolic variable {value}. Use givens for that.")
@@ -88,7 +96,7 @@ class TensorType(Type):
             raise TypeError(f"Expected the shape {self.shape}, where None is free, but got {array.shape}.")
         return array
 
-    def _convert(self, value: Any, array: np.ndarray, allow_downcast: bool | None) -> np.ndarray:
+    def _convert(self, value: object, array: np.ndarray, allow_downcast: bool | None) -> np.ndarray:
         if array.dtype.kind not in "biuf":
             raise TypeError(f"Expected real numbers of dtype {self.dtype}, got the dtype {array.dtype}.")
         with np.errstate(all="ignore"):
@@ -114,20 +122,19 @@ class TensorType(Type):
             mine is None or theirs is None or mine == theirs for mine, theirs in zip(self.shape, shape)
         )
 
-    def filter_variable(self, other: Any, allow_convert: bool = True) -> Any:
+    def filter_variable(self, other: object, allow_convert: bool = True) -> Tensor:
         """Static extents may differ where they do not conflict: those that `other` lacks get checked."""
         if not isinstance(other, Variable):
             return self.make_constant(other)
-        if allow_convert and self._takes_weak(other):
-            other = late.cast(other, self.dtype)
-        if other.type == self:
-            return other
-        is_alike = isinstance(other.type, TensorType) and other.type.dtype == self.dtype
-        if not (allow_convert and is_alike and self.admits(other.type.shape)):
-            raise TypeError(f"{other} has the type {other.type}, where {self} is needed. Cast or reshape it.")
-        return late.with_static_shape(other, self.shape)
+        if isinstance(other, Tensor):
+            tensor = other.astype(self.dtype) if allow_convert and self._takes_weak(other) else other
+            if tensor.type == self:
+                return tensor
+            if allow_convert and tensor.dtype == self.dtype and self.admits(tensor.type.shape):
+                return tensor.with_static_shape(self.shape)
+        raise TypeError(f"{other} has the type {other.type}, where {self} is needed. Cast or reshape it.")
 
-    def _takes_weak(self, x: Any) -> bool:
+    def _takes_weak(self, x: Tensor) -> bool:
         if x.weak is None or x.dtype == self.dtype:
             return False
         if self.dtype in float_dtypes:
@@ -135,12 +142,14 @@ class TensorType(Type):
         return self.dtype != "bool" and x.dtype not in float_dtypes and holds(self.dtype, x.weak)
 
     @staticmethod
-    def values_eq(a: Any, b: Any) -> bool:
+    def values_eq(a: ArrayLike, b: ArrayLike) -> bool:  # type: ignore[override]
         """Whether two values have one shape and the same elements. A NaN equals a NaN."""
         return np.array_equal(a, b, equal_nan=True)
 
     @staticmethod
-    def values_eq_approx(a: Any, b: Any, rtol: float | None = None, atol: float | None = None) -> bool:
+    def values_eq_approx(  # type: ignore[override]
+        a: ArrayLike, b: ArrayLike, rtol: float | None = None, atol: float | None = None
+    ) -> bool:
         """Whether two values have one shape and are equal up to rounding."""
         dtype = np.asarray(a).dtype.name
         if np.shape(a) != np.shape(b) or dtype not in float_dtypes:
@@ -149,7 +158,7 @@ class TensorType(Type):
         atol = CLOSENESS[dtype][1] if atol is None else atol
         return np.allclose(a, b, rtol=rtol, atol=atol, equal_nan=True)
 
-    def __eq__(self, other: Any) -> bool:
+    def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self.dtype == other.dtype and self.shape == other.shape
 
     def __hash__(self) -> int:
@@ -161,14 +170,14 @@ class TensorType(Type):
         return self.name or f"TensorType({self.dtype}, {form})"
 
 
-def _shape_of_pattern(pattern: list[Any]) -> list[int | None]:
+def _shape_of_pattern(pattern: list[int | None]) -> list[int | None]:
     # Old programs write a pattern with 0 and 1. Any other number, or None, makes it a shape.
     if all(flag in (0, 1) for flag in pattern):
         return [1 if flag else None for flag in pattern]
     return [None if extent is False else extent for extent in pattern]
 
 
-def _static_extent(extent: Any) -> int | None:
+def _static_extent(extent: int | None) -> int | None:
     if extent is None:
         return None
     if operator.index(extent) < 0:

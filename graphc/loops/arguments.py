@@ -9,7 +9,7 @@ from graphc.graph.basic import Variable, as_list
 from graphc.graph.shared import SharedVariable
 from graphc.graph.traversal import as_pairs
 from graphc.ops.convert import as_tensor_variable
-from graphc.ops.math import cast
+from graphc.ops.elemwise.math import cast
 
 
 class OrderedUpdates(OrderedDict[Any, Any]):

@@ -7,7 +7,7 @@ import numpy as np
 from graphc.graph.basic import Apply
 from graphc.ir import Array, Builder
 from graphc.loops.body import Body, GraphOp
-from graphc.ops.conditional import choose
+from graphc.ops.control.conditional import choose
 
 
 class Branch(GraphOp):

@@ -9,11 +9,11 @@ from graphc.graph.test_values import builds_inner_graphs
 from graphc.loops.arguments import OrderedUpdates, parse_output, parse_sequence
 from graphc.loops.loop import make_loop, row_variable
 from graphc.loops.scan import scan
-from graphc.ops import math
-from graphc.ops.checks import checked
+from graphc.ops.control.checks import checked
 from graphc.ops.convert import as_integer
-from graphc.ops.create import arange
-from graphc.ops.shape import extent
+from graphc.ops.elemwise import math
+from graphc.ops.shapes.create import arange
+from graphc.ops.shapes.shape import extent
 
 Step = Callable[..., Any]
 

@@ -8,7 +8,7 @@ from graphc.autodiff.paths import is_float, zeros_for
 from graphc.graph.gradient_types import is_disconnected, is_null
 from graphc.graph.tensor_type import TensorType
 from graphc.loops.loop import Loop, make_loop, row_variable
-from graphc.ops.math import cast, switch
+from graphc.ops.elemwise.math import cast, switch
 
 
 def loop_tangents(op: Loop, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:

@@ -6,8 +6,8 @@ from graphc.autodiff.reverse import grad
 from graphc.graph.basic import as_list, shaped_like
 from graphc.graph.tensor import Tensor
 from graphc.loops.scan import scan
-from graphc.ops.create import arange
-from graphc.ops.shape import extent
+from graphc.ops.shapes.create import arange
+from graphc.ops.shapes.shape import extent
 
 
 def jacobian(

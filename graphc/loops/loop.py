@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphc.graph.basic import Apply
-from graphc.graph.late import late
 from graphc.graph.tensor import Tensor
 from graphc.graph.tensor_type import TensorType
 from graphc.ir import Array, Builder, Expr
@@ -186,10 +185,14 @@ class Loop(GraphOp):
         return [[position in sources for sources in reached] for position in range(-1, len(self.body.inputs))]
 
     def L_op(self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
-        return late.loop_gradients(self, inputs, outputs, output_grads)
+        from graphc.loops.reverse import loop_gradients  # noqa: PLC0415  (it builds another Loop)
+
+        return loop_gradients(self, inputs, outputs, output_grads)
 
     def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
-        return late.loop_tangents(self, inputs, eval_points)
+        from graphc.loops.forward import loop_tangents  # noqa: PLC0415
+
+        return loop_tangents(self, inputs, eval_points)
 
     def __str__(self) -> str:
         details = [

@@ -16,12 +16,12 @@ from graphc.loops.body import depending_on
 from graphc.loops.loop import Loop, make_loop, row_variable
 from graphc.loops.saving import values_to_save, with_fixed_shapes
 from graphc.loops.totals import Later, Totals
-from graphc.ops import math
-from graphc.ops.create import zeros
-from graphc.ops.indexing import set_subtensor
+from graphc.ops.elemwise import math
+from graphc.ops.indexing.subtensor import set_subtensor
+from graphc.ops.linalg.products import Dot
 from graphc.ops.matching import operands_of
-from graphc.ops.products import Dot
-from graphc.ops.shape import DimShuffle, extents
+from graphc.ops.shapes.create import zeros
+from graphc.ops.shapes.shape import DimShuffle, extents
 
 
 def loop_gradients(

@@ -10,13 +10,13 @@ from graphc.ir.expr import walk
 from graphc.loops.body import GraphOp, depending_on
 from graphc.loops.loop import Inputs
 from graphc.ops.base import Inference
-from graphc.ops.conditional import certain_nodes
-from graphc.ops.create import Alloc
-from graphc.ops.elemwise import Elemwise
-from graphc.ops.gradient_control import ViewOp
-from graphc.ops.indexing import Subtensor
-from graphc.ops.print import Print
-from graphc.ops.shape import DimShuffle, Reshape, Shape, StaticShape
+from graphc.ops.control.conditional import certain_nodes
+from graphc.ops.control.gradient_control import ViewOp
+from graphc.ops.control.print import Print
+from graphc.ops.elemwise.op import Elemwise
+from graphc.ops.indexing.subtensor import Subtensor
+from graphc.ops.shapes.create import Alloc
+from graphc.ops.shapes.shape import DimShuffle, Reshape, Shape, StaticShape
 
 _VIEWS = (Alloc, DimShuffle, Reshape, Shape, StaticShape, Subtensor, ViewOp)
 _QUICK = {"add", "sub", "mul", "neg", "sqr", "abs", "switch", "maximum", "minimum", "second", "identity"}

@@ -18,10 +18,11 @@ from graphc.loops.arguments import OrderedUpdates, Tapped, parse_output, parse_r
 from graphc.loops.body import captured, depending_on
 from graphc.loops.loop import make_loop, row_variable
 from graphc.loops.scan_order import theanos_orders
-from graphc.ops import math, weak
+from graphc.ops import weak
 from graphc.ops.convert import as_integer, as_tensor_variable
-from graphc.ops.create import uniform_value
-from graphc.ops.shape import extent
+from graphc.ops.elemwise import math
+from graphc.ops.shapes.create import uniform_value
+from graphc.ops.shapes.shape import extent
 
 
 def scan(

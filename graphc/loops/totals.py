@@ -12,20 +12,20 @@ from graphc.graph.basic import next_serial
 from graphc.graph.traversal import rebuild, toposort
 from graphc.loops.body import captured
 from graphc.loops.loop import make_loop
-from graphc.ops import math
-from graphc.ops.create import uniform_value
-from graphc.ops.indexing import IncSubtensor, Subtensor
-from graphc.ops.masking import mask_nan
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.masking import mask_nan
+from graphc.ops.indexing.selection import INTEGER
+from graphc.ops.indexing.subtensor import IncSubtensor, Subtensor
+from graphc.ops.linalg.products import Dot, MaskedDot
 from graphc.ops.matching import operands_of
-from graphc.ops.products import Dot, MaskedDot
-from graphc.ops.reduce import Sum
-from graphc.ops.selection import INTEGER
-from graphc.ops.shape import DimShuffle, StaticShape, extents, patternbroadcast
+from graphc.ops.reductions.reduce import Sum
+from graphc.ops.shapes.create import uniform_value
+from graphc.ops.shapes.shape import DimShuffle, StaticShape, extents, patternbroadcast
 
 #: Builds a variable outside the loop, once the loop's outputs exist.
 Later = Callable[[], Any]
 #: A sum is taken apart to this depth, which bounds the recursion.
-MOST_LEVELS = 100
+MAX_LEVELS = 100
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Totals:
         """The sum of `term` over `count` steps. It has the shape of `model`."""
         nodes = toposort([term])
         for node in nodes:
-            if 0 < (levels := self._count_levels(node.outputs[0])) <= MOST_LEVELS:
+            if 0 < (levels := self._count_levels(node.outputs[0])) <= MAX_LEVELS:
                 self._levels[node.outputs[0]] = levels
         total = self._total(term, model)
         deferred = [node.op for node in nodes if node.outputs[0] in self._levels]

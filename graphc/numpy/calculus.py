@@ -17,16 +17,17 @@ from graphc.numpy.table import (
     promoted,
 )
 from graphc.numpy.ufuncs import isfinite
-from graphc.ops import cumulative, math, reduce
-from graphc.ops.along import key_along, lying_along
-from graphc.ops.checks import checked
+from graphc.ops.control.checks import checked
 from graphc.ops.convert import normalize_axis
-from graphc.ops.create import alloc, arange
-from graphc.ops.indexing import inc_subtensor
-from graphc.ops.join import join
-from graphc.ops.math import eq, like, switch
-from graphc.ops.shape import extent, extents, flatten, specify_shape
-from graphc.ops.sorting import searchsorted
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.math import eq, like, switch
+from graphc.ops.indexing.subtensor import inc_subtensor
+from graphc.ops.reductions import cumulative, reduce
+from graphc.ops.reductions.sorting import searchsorted
+from graphc.ops.shapes.along import key_along, lying_along
+from graphc.ops.shapes.create import alloc, arange
+from graphc.ops.shapes.join import join
+from graphc.ops.shapes.shape import extent, extents, flatten, specify_shape
 
 
 def _part(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:

@@ -25,13 +25,14 @@ from graphc.numpy.table import (
     one_of,
     promoted,
 )
-from graphc.ops import create, diagonals, grids, math
-from graphc.ops.along import lying_along
-from graphc.ops.broadcast import broadcast_to
-from graphc.ops.checks import checked
+from graphc.ops.control.checks import checked
 from graphc.ops.convert import constant
-from graphc.ops.elemwise import pad_rank
-from graphc.ops.shape import expand_dims, extent, extents, flatten, shape_padright
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.op import pad_rank
+from graphc.ops.shapes import create, diagonals, grids
+from graphc.ops.shapes.along import lying_along
+from graphc.ops.shapes.broadcast import broadcast_to
+from graphc.ops.shapes.shape import expand_dims, extent, extents, flatten, shape_padright
 
 
 @in_numpy

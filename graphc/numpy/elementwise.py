@@ -15,11 +15,12 @@ from graphc.numpy.table import (
     promoted,
 )
 from graphc.numpy.ufuncs import isfinite
-from graphc.ops import math, reduce, special
 from graphc.ops.convert import constant
-from graphc.ops.create import ones_like, zeros_like
-from graphc.ops.math import eq, like, switch
-from graphc.ops.shape import extents
+from graphc.ops.elemwise import math, special
+from graphc.ops.elemwise.math import eq, like, switch
+from graphc.ops.reductions import reduce
+from graphc.ops.shapes.create import ones_like, zeros_like
+from graphc.ops.shapes.shape import extents
 
 
 def _ufunc(ufunc: np.ufunc, *operands: ArrayLike) -> Tensor:

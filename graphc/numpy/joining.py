@@ -20,19 +20,19 @@ from graphc.numpy.table import (
     promoted,
     static_length,
 )
-from graphc.ops import math
-from graphc.ops.along import key_along, with_axis
-from graphc.ops.broadcast import broadcast_to
-from graphc.ops.checks import checked
+from graphc.ops.control.checks import checked
 from graphc.ops.convert import normalize_axis
-from graphc.ops.create import arange, ones
-from graphc.ops.cumulative import cumsum
-from graphc.ops.elemwise import pad_rank
-from graphc.ops.indexing import set_subtensor
-from graphc.ops.join import join
-from graphc.ops.nonzero import compress
-from graphc.ops.shape import expand_dims, extent, extents, flatten
-from graphc.ops.sorting import argsort
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.op import pad_rank
+from graphc.ops.indexing.nonzero import compress
+from graphc.ops.indexing.subtensor import set_subtensor
+from graphc.ops.reductions.cumulative import cumsum
+from graphc.ops.reductions.sorting import argsort
+from graphc.ops.shapes.along import key_along, with_axis
+from graphc.ops.shapes.broadcast import broadcast_to
+from graphc.ops.shapes.create import arange, ones
+from graphc.ops.shapes.join import join
+from graphc.ops.shapes.shape import expand_dims, extent, extents, flatten
 
 Arrays = Sequence[ArrayLike] | Tensor
 Cuts = int | Sequence[int | Tensor] | Tensor

@@ -23,13 +23,15 @@ from graphc.numpy.table import (
     one_of,
     provide,
 )
-from graphc.ops import diagonals, math, reduce
-from graphc.ops.conditional import ifelse
+from graphc.ops.control.conditional import ifelse
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.math import like, switch
 from graphc.ops.linalg import composed, determinants, orthogonal, systems
 from graphc.ops.linalg.base import flipped
-from graphc.ops.math import like, switch
-from graphc.ops.products import matmul as matrix_product
-from graphc.ops.shape import expand_dims, extent
+from graphc.ops.linalg.products import matmul as matrix_product
+from graphc.ops.reductions import reduce
+from graphc.ops.shapes import diagonals
+from graphc.ops.shapes.shape import expand_dims, extent
 
 Order = float | str | None
 

@@ -16,12 +16,15 @@ from graphc.numpy.table import (
     one_of,
     promoted,
 )
-from graphc.ops import diagonals, gather, indexing, math
-from graphc.ops import nonzero as masks
-from graphc.ops.along import lying_along
-from graphc.ops.create import arange, zeros_like
-from graphc.ops.join import stack
-from graphc.ops.shape import extent, extents, flatten, reshape, specify_shape
+from graphc.ops.elemwise import math
+from graphc.ops.indexing import gather
+from graphc.ops.indexing import nonzero as masks
+from graphc.ops.indexing import subtensor as indexing
+from graphc.ops.shapes import diagonals
+from graphc.ops.shapes.along import lying_along
+from graphc.ops.shapes.create import arange, zeros_like
+from graphc.ops.shapes.join import stack
+from graphc.ops.shapes.shape import extent, extents, flatten, reshape, specify_shape
 
 
 @in_numpy

@@ -8,12 +8,12 @@ from graphc.numpy.creation import vander
 from graphc.numpy.linalg import lstsq, norm
 from graphc.numpy.shapes import at_least
 from graphc.numpy.table import Operand, Unsupported, in_numpy, one_of, promoted
-from graphc.ops import math
-from graphc.ops.along import lying_along
-from graphc.ops.create import arange, zeros, zeros_like
-from graphc.ops.join import join
-from graphc.ops.rearrange import pad
-from graphc.ops.shape import extent
+from graphc.ops.elemwise import math
+from graphc.ops.shapes.along import lying_along
+from graphc.ops.shapes.create import arange, zeros, zeros_like
+from graphc.ops.shapes.join import join
+from graphc.ops.shapes.rearrange import pad
+from graphc.ops.shapes.shape import extent
 
 
 @in_numpy

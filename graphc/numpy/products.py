@@ -17,11 +17,11 @@ from graphc.numpy.table import (
     converted,
     in_numpy,
 )
-from graphc.ops import diagonals, products
-from graphc.ops import einsum as summation
-from graphc.ops.join import stack
-from graphc.ops.linalg import composed
-from graphc.ops.shape import flatten, specify_shape
+from graphc.ops.linalg import composed, products
+from graphc.ops.linalg import einsum as summation
+from graphc.ops.shapes import diagonals
+from graphc.ops.shapes.join import stack
+from graphc.ops.shapes.shape import flatten, specify_shape
 
 
 @in_numpy

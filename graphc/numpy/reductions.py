@@ -19,14 +19,15 @@ from graphc.numpy.table import (
     floating,
     in_numpy,
 )
-from graphc.ops import cumulative, math, reduce
-from graphc.ops.along import with_axis
-from graphc.ops.checks import checked
+from graphc.ops.control.checks import checked
 from graphc.ops.convert import normalize_axes
-from graphc.ops.create import alloc
-from graphc.ops.join import join
-from graphc.ops.rearrange import pad
-from graphc.ops.shape import dimshuffle, expand_dims, extent, product_of, reshape
+from graphc.ops.elemwise import math
+from graphc.ops.reductions import cumulative, reduce
+from graphc.ops.shapes.along import with_axis
+from graphc.ops.shapes.create import alloc
+from graphc.ops.shapes.join import join
+from graphc.ops.shapes.rearrange import pad
+from graphc.ops.shapes.shape import dimshuffle, expand_dims, extent, product_of, reshape
 
 
 def as_rows(x: Tensor, axis: Axes, initial: ArrayLike | None = None) -> Tensor:

@@ -9,15 +9,16 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from graphc.graph.dialect import is_theano_code
 from graphc.graph.tensor import Tensor
 from graphc.numpy.table import ArrayLike, Axes, Integer, Operand, Shape, in_numpy, one_of, provide
-from graphc.ops import broadcast, math, rearrange
-from graphc.ops import shape as ops
-from graphc.ops.along import key_along, moved
-from graphc.ops.checks import checked
+from graphc.ops.control.checks import checked
 from graphc.ops.convert import as_extents, normalize_axes, normalize_axis
-from graphc.ops.create import arange, zeros
-from graphc.ops.elemwise import pad_rank
-from graphc.ops.join import join
-from graphc.ops.shape import extent, extents
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.op import pad_rank
+from graphc.ops.shapes import broadcast, rearrange
+from graphc.ops.shapes import shape as ops
+from graphc.ops.shapes.along import key_along, moved
+from graphc.ops.shapes.create import arange, zeros
+from graphc.ops.shapes.join import join
+from graphc.ops.shapes.shape import extent, extents
 
 
 @in_numpy

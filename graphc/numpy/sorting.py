@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from graphc.graph.tensor import Tensor
 from graphc.numpy.table import ArrayLike, Operand, Unsupported, as_operands, in_numpy
-from graphc.ops import counting, math, sorting
-from graphc.ops.gather import take_along_axis
-from graphc.ops.join import join
-from graphc.ops.shape import extents, flatten, reshape
+from graphc.ops.elemwise import math
+from graphc.ops.indexing.gather import take_along_axis
+from graphc.ops.reductions import counting, sorting
+from graphc.ops.shapes.join import join
+from graphc.ops.shapes.shape import extents, flatten, reshape
 
 
 class UniqueAllResult(NamedTuple):

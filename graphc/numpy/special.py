@@ -7,10 +7,10 @@ import numpy as np
 
 from graphc.graph.tensor import Tensor
 from graphc.numpy.ufuncs import Formula, cbrt
-from graphc.ops import math, special
-from graphc.ops.activations import xlogx, xlogy0
-from graphc.ops.math import eq, like, switch
-from graphc.ops.stable import log_erfc
+from graphc.ops.elemwise import math, special
+from graphc.ops.elemwise.math import eq, like, switch
+from graphc.ops.elemwise.stable import log_erfc
+from graphc.ops.layers.activations import xlogx, xlogy0
 
 
 def _log_ndtr(x: Tensor) -> Tensor:

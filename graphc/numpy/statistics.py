@@ -24,17 +24,18 @@ from graphc.numpy.table import (
     one_of,
 )
 from graphc.numpy.ufuncs import isfinite
-from graphc.ops import counting, math, reduce
-from graphc.ops.checks import checked
+from graphc.ops.control.checks import checked
 from graphc.ops.convert import normalize_axes
-from graphc.ops.cumulative import diff
-from graphc.ops.diagonals import diagonal
-from graphc.ops.gather import take_along_axis
-from graphc.ops.grids import linspace
-from graphc.ops.join import join
-from graphc.ops.math import like, switch
-from graphc.ops.shape import expand_dims, extent, extents, flatten, reshape, shape_padright, squeeze
-from graphc.ops.sorting import searchsorted, sort
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.math import like, switch
+from graphc.ops.indexing.gather import take_along_axis
+from graphc.ops.reductions import counting, reduce
+from graphc.ops.reductions.cumulative import diff
+from graphc.ops.reductions.sorting import searchsorted, sort
+from graphc.ops.shapes.diagonals import diagonal
+from graphc.ops.shapes.grids import linspace
+from graphc.ops.shapes.join import join
+from graphc.ops.shapes.shape import expand_dims, extent, extents, flatten, reshape, shape_padright, squeeze
 
 
 @in_numpy

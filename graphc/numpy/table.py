@@ -12,9 +12,10 @@ from graphc.graph.basic import Variable
 from graphc.graph.conversions import plain_array
 from graphc.graph.dtypes import float_dtypes
 from graphc.graph.tensor import Tensor
-from graphc.ops import math, weak
+from graphc.ops import weak
 from graphc.ops.convert import as_tensor_variable, constant, holds_variables
-from graphc.ops.join import stack
+from graphc.ops.elemwise import math
+from graphc.ops.shapes.join import stack
 
 ArrayLike = Tensor | np.ndarray | np.generic | float | Sequence["ArrayLike"]
 Integer = int | Tensor

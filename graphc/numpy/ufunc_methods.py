@@ -20,11 +20,11 @@ from graphc.numpy.table import (
     weak_operands,
 )
 from graphc.numpy.ufuncs import Formula
-from graphc.ops import math
 from graphc.ops.convert import normalize_axes
-from graphc.ops.join import join
-from graphc.ops.shape import expand_dims, shape_padright
-from graphc.ops.softmax import logsumexp
+from graphc.ops.elemwise import math
+from graphc.ops.reductions.softmax import logsumexp
+from graphc.ops.shapes.join import join
+from graphc.ops.shapes.shape import expand_dims, shape_padright
 
 Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 _COMPARISONS = np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal

@@ -8,11 +8,11 @@ from numpy._core.umath import clip  # type: ignore[attr-defined]
 
 from graphc.graph.dtypes import float_dtypes
 from graphc.graph.tensor import Tensor
-from graphc.ops import math, stable
-from graphc.ops.math import cast, eq, like, switch
-from graphc.ops.products import matmul
-from graphc.ops.scaling import ldexp
-from graphc.ops.shape import expand_dims
+from graphc.ops.elemwise import math, stable
+from graphc.ops.elemwise.math import cast, eq, like, switch
+from graphc.ops.elemwise.scaling import ldexp
+from graphc.ops.linalg.products import matmul
+from graphc.ops.shapes.shape import expand_dims
 
 #: It gives a tuple if the ufunc has several results.
 Formula = Callable[..., Tensor | tuple[Tensor, ...]]

@@ -1,16 +1,17 @@
 """The base of the built-in Ops."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from graphc.graph.basic import Apply, as_list
+from graphc.graph.annotations import TensorLike
+from graphc.graph.basic import Apply, Variable, as_list
 from graphc.graph.dtypes import Numbers, float_dtypes, gradient_dtype, upcast, widened
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.gradient_types import disconnected_type
-from graphc.graph.late import late
-from graphc.graph.op import MethodNotDefined, Op
+from graphc.graph.op import MethodNotDefined, Op, Storage
 from graphc.graph.origin import blame, current_origin, extend_message
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.graph.tensor_type import TensorType
@@ -42,15 +43,15 @@ class TensorOp(Op):
     #: sees them only to find its types: it runs on float32, and its results are rounded once.
     keeps_float16 = False
 
-    def lower(self, b: Builder, *inputs: Any) -> Any:
+    def lower(self, b: Builder, *inputs: Any) -> Array | Sequence[Array]:
         """The result, or a list of them, as arrays made through `b`. It must not read `config`."""
         raise NotImplementedError
 
-    def compute(self, *inputs: Any) -> Any:
+    def compute(self, *inputs: Any) -> ArrayLike | Sequence[ArrayLike]:
         """The result, or a list of them, from NumPy arrays. It may be a view of an input."""
         raise NotImplementedError
 
-    def gradients(self, g: Any, output: Any, *inputs: Any) -> Sequence[Any]:
+    def gradients(self, g: Any, output: Any, *inputs: Any) -> Sequence[Variable]:
         """The gradient for each data input, given `g` for `output`. Both are lists if there are several."""
         raise MethodNotDefined(f"{self} cannot be differentiated.")
 
@@ -65,7 +66,16 @@ class TensorOp(Op):
         types = [TensorType(array.dtype, shape=[n.value for n in array.shape]) for array in results]
         return Apply(self, variables, [type() for type in types])
 
-    def __call__(self, *inputs: Any, return_list: bool = False, **options: Any) -> Any:
+    @overload  # type: ignore[override]
+    def __call__(self, *inputs: object, return_list: Literal[True], **options: object) -> list[Tensor]: ...
+    @overload
+    def __call__(self, *inputs: object, return_list: Literal[False] = False, **options: object) -> Tensor: ...
+    @overload
+    def __call__(self, *inputs: object, return_list: bool, **options: object) -> Tensor | list[Tensor]: ...
+    def __call__(
+        self, *inputs: object, return_list: bool = False, **options: object
+    ) -> Tensor | list[Tensor]:
+        """The result. An Op with several gives a list, which a type checker knows from `return_list`."""
         outputs = super().__call__(*inputs, return_list=return_list, **options)
         is_new = isinstance(outputs, Tensor) and outputs.owner.op == self
         if is_new and any(x.weak is not None for x in outputs.owner.inputs):
@@ -81,7 +91,7 @@ class TensorOp(Op):
             weak.joined_numbers(operands) if self.keeps_float16 or dtype in float_dtypes else weak.UNBOUNDED
         )
 
-    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
+    def perform(self, node: Apply, inputs: Sequence[np.ndarray], output_storage: Storage) -> None:
         # Lowering with every extent known makes the checks, with the messages of the other backends.
         b = Builder()
         b.broadcastable = [variable.broadcastable for variable in node.inputs]
@@ -92,20 +102,25 @@ class TensorOp(Op):
                 cell[0] = np.asarray(value, output.dtype)
 
     def infer_shape(self, *arguments: Any) -> Any:
-        node, shapes = arguments[-2:]
-        return late.infer_shape(node, shapes)
+        from graphc.ops.infer_shape import infer_shape  # noqa: PLC0415  (it is written with Ops)
+
+        return infer_shape(*arguments[-2:])
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         positions = range(len(node.inputs))
         return [[position in positions[self.data_inputs]] * len(node.outputs) for position in positions]
 
-    def L_op(self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
+    def L_op(
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], output_grads: Sequence[Tensor]
+    ) -> Sequence[Variable]:
         g, output = (output_grads[0], outputs[0]) if len(outputs) == 1 else (output_grads, outputs)
         found = [disconnected_type() for _ in inputs]
         found[self.data_inputs] = self.gradients(g, output, *inputs)
         return found
 
-    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+    def R_op(
+        self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]
+    ) -> Sequence[Variable | None]:
         if not self.is_linear:
             return super().R_op(inputs, eval_points)
         moved = list(inputs)
@@ -119,9 +134,9 @@ def _each(results: Any, node: Apply) -> Sequence[Any]:
     return [results] if len(node.outputs) == 1 else results
 
 
-def zero_gradient(x: Tensor) -> Any:
+def zero_gradient(x: Tensor) -> Tensor:
     """Zeros shaped like `x`, in the dtype of its gradient. Differentiation keeps them symbolic."""
-    return late.zeros_like(x, gradient_dtype(x.dtype))
+    return x.zeros_like(gradient_dtype(x.dtype))
 
 
 def lower_node(b: Builder, op: TensorOp, inputs: Sequence[Tensor], arrays: Sequence[Array]) -> list[Array]:
@@ -146,7 +161,7 @@ class Inference(Builder):
         """The results of `op` on these variables."""
         return lower_node(self, op, inputs, [self.describe(variable, depth) for variable in inputs])
 
-    def require(self, condition: Expr, error: type[Exception], message: str, *details: Any) -> None:
+    def require(self, condition: Expr, error: type[Exception], message: str, *details: object) -> None:
         if self.checks:
             super().require(condition, error, message, *details)
 
@@ -155,7 +170,7 @@ class Inference(Builder):
         self.follow(fgraph.toposort(), arrays)
         return [arrays.get(output) or self.declare(output) for output in fgraph.outputs]
 
-    def follow(self, nodes: Sequence[Apply], arrays: dict[Any, Array]) -> None:
+    def follow(self, nodes: Sequence[Apply], arrays: dict[Tensor, Array]) -> None:
         """Adds to `arrays`, which has those of the inputs, the arrays of all that `nodes` compute."""
         for node in nodes:
             if isinstance(node.op, TensorOp):
@@ -179,7 +194,7 @@ class Inference(Builder):
         return self.arrays[variable]
 
 
-def may_be_shape(variable: Any) -> bool:
+def may_be_shape(variable: Variable) -> bool:
     """Whether a variable is a few integers, as an extent or a shape is."""
     if not isinstance(variable, Tensor):
         return False
@@ -187,7 +202,7 @@ def may_be_shape(variable: Any) -> bool:
     return is_small and variable.dtype not in float_dtypes
 
 
-def static_elements(variable: Any) -> list[Any] | None:
+def static_elements(variable: TensorLike) -> list[int | None] | None:
     """The elements of a small integer tensor, with None for those that are not known yet."""
     elements = Inference().describe(as_tensor_variable(variable)).elements
     return None if elements is None else [element.value for element in elements]

@@ -1,14 +1,18 @@
 """Turns what users pass, such as numbers, arrays and lists, into variables and axes."""
 
+from __future__ import annotations
+
 import operator
-from typing import Any
+from collections.abc import Iterable
+from typing import TypeGuard
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from graphc.graph.annotations import Axes, IntLike, ShapeLike
 from graphc.graph.basic import Apply, Constant, Variable
 from graphc.graph.conversions import plain_array
 from graphc.graph.dtypes import discrete_dtypes, dtype_name, number_dtype
-from graphc.graph.late import late
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.graph.tensor_type import TensorType
 
@@ -17,12 +21,15 @@ class AsTensorError(TypeError):
     """A value cannot become a tensor."""
 
 
-def constant(x: Any, name: str | None = None, ndim: int | None = None, dtype: Any = None) -> TensorConstant:
+def constant(
+    x: object, name: str | None = None, ndim: int | None = None, dtype: DTypeLike | None = None
+) -> TensorConstant:
     """A constant tensor. Without `dtype`, a Python number is weak: see the tutorial on dtypes."""
     if isinstance(x, TensorConstant):
         x = x.data
-    is_weak = dtype is None and isinstance(x, int | float) and not isinstance(x, bool | np.generic)
-    dtype = number_dtype(x) if is_weak else dtype
+    weak = None
+    if dtype is None and isinstance(x, int | float) and not isinstance(x, bool | np.generic):
+        weak, dtype = (x,), number_dtype(x)
     try:
         with np.errstate(over="ignore"):
             data = plain_array(x) if dtype is None else plain_array(x).astype(dtype_name(dtype))
@@ -38,39 +45,44 @@ def constant(x: Any, name: str | None = None, ndim: int | None = None, dtype: An
             raise ValueError(f"A constant of shape {data.shape} cannot have {ndim} dimensions.")
         data = data.reshape((1,) * -surplus + data.shape[max(surplus, 0) :])
     result = TensorConstant(TensorType(data.dtype, shape=data.shape), data, name)
-    if is_weak:
-        result.weak = (x,)
+    if weak is not None:
+        result.weak = weak
     return result
 
 
-def as_tensor_variable(x: Any, name: str | None = None, ndim: int | None = None) -> Any:
+def as_tensor_variable(x: object, name: str | None = None, ndim: int | None = None) -> Tensor:
     """`x` as a tensor: itself if it is one, a stack if it is a list that holds some, else a constant."""
-    if not isinstance(x, Tensor):
-        if hasattr(x, "_as_TensorVariable"):
-            x = x._as_TensorVariable()
-        elif isinstance(x, Apply):
-            x = x.out
-        elif isinstance(x, Variable):
-            raise AsTensorError(f"{x} has the type {x.type}, and is no tensor.")
-        elif holds_variables(x):
-            x = late.stack(list(x))
-        else:
-            return constant(x, name, ndim)
+    if isinstance(x, Tensor):
+        return _with_rank(x, ndim)
+    if hasattr(x, "_as_TensorVariable"):
+        return _with_rank(x._as_TensorVariable(), ndim)
+    if isinstance(x, Apply):
+        return _with_rank(x.out, ndim)
+    if isinstance(x, Variable):
+        raise AsTensorError(f"{x} has the type {x.type}, and is no tensor.")
+    if holds_variables(x):
+        from graphc.ops.shapes.join import stack  # noqa: PLC0415  (every Op builds on this module)
+
+        return _with_rank(stack(list(x)), ndim)
+    return constant(x, name, ndim)
+
+
+def _with_rank(x: Tensor, ndim: int | None) -> Tensor:
     if ndim is None or ndim == x.ndim:
         return x
     if not all(x.broadcastable[: max(x.ndim - ndim, 0)]):
         raise ValueError(f"{x} cannot have {ndim} dimensions: its leading axes are not broadcastable.")
-    return x.dimshuffle(["x"] * (ndim - x.ndim) + list(range(max(x.ndim - ndim, 0), x.ndim)))
+    return x.dimshuffle(*["x"] * (ndim - x.ndim), *range(max(x.ndim - ndim, 0), x.ndim))
 
 
-def holds_variables(x: Any) -> bool:
+def holds_variables(x: object) -> TypeGuard[Iterable[object]]:
     """Whether `x` is a list, a tuple or an array of objects with a variable at some depth."""
     if isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.dtype == object and x.ndim):
         return any(isinstance(item, Variable) or holds_variables(item) for item in x)
     return False
 
 
-def as_integer(x: Any, what: str) -> Any:
+def as_integer(x: object, what: str) -> Tensor:
     """`x` as an integer scalar; a Python integer becomes an int64. An error calls it `what`."""
     if isinstance(x, int | np.integer):
         return constant(x, dtype="int64")
@@ -80,19 +92,19 @@ def as_integer(x: Any, what: str) -> Any:
     return x
 
 
-def as_extents(shape: Any, ndim: int | None = None) -> list[Any]:
+def as_extents(shape: ShapeLike, ndim: int | None = None) -> list[Tensor]:
     """A shape (an integer, a sequence, or a vector of known length) as a list of integer scalars."""
     if isinstance(shape, Tensor) and shape.ndim == 1:
         length = shape.type.shape[0] if ndim is None else ndim
         if length is None:
             raise ValueError(f"The length of the shape {shape} is not known. Give ndim, or pass a tuple.")
-        shape = list(late.with_static_shape(shape, (length,)))
+        shape = list(shape.with_static_shape((length,)))
     elif isinstance(shape, Tensor) or not np.iterable(shape):
         shape = [shape]
     return [as_integer(extent, "An extent") for extent in shape]
 
 
-def normalize_axis(axis: Any, ndim: int) -> int:
+def normalize_axis(axis: IntLike, ndim: int) -> int:
     """An axis, which may be negative or a constant, as a number from 0 to `ndim` - 1."""
     if isinstance(axis, Variable) and not isinstance(axis, TensorConstant):
         raise TypeError(f"An axis must be known when the graph is built, but {axis} is symbolic.")
@@ -102,10 +114,11 @@ def normalize_axis(axis: Any, ndim: int) -> int:
     return axis % ndim
 
 
-def normalize_axes(axes: Any, ndim: int) -> tuple[int, ...]:
+def normalize_axes(axes: Axes, ndim: int) -> tuple[int, ...]:
     """One axis, several, or None for all, as a sorted tuple."""
     axes = axes.data if isinstance(axes, Constant) else axes
     if axes is None:
         return tuple(range(ndim))
-    several = not isinstance(axes, Variable) and np.iterable(axes)
-    return tuple(sorted({normalize_axis(axis, ndim) for axis in (axes if several else [axes])}))
+    if isinstance(axes, Variable) or not np.iterable(axes):
+        return (normalize_axis(axes, ndim),)
+    return tuple(sorted({normalize_axis(axis, ndim) for axis in axes}))

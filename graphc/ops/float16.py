@@ -6,7 +6,7 @@ from typing import Any
 
 from graphc.graph.dtypes import arithmetic_dtype, float_dtypes
 from graphc.graph.tensor import Tensor
-from graphc.ops.math import cast
+from graphc.ops.elemwise.math import cast
 
 
 def rounded_once(function: Callable[..., Any]) -> Callable[..., Any]:

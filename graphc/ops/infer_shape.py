@@ -7,10 +7,10 @@ from typing import Any
 from graphc.graph.basic import Apply
 from graphc.ir import Expr
 from graphc.ir.expr import walk
-from graphc.ops import math
 from graphc.ops.base import Inference
 from graphc.ops.convert import as_integer, constant
-from graphc.ops.shape import extent
+from graphc.ops.elemwise import math
+from graphc.ops.shapes.shape import extent
 
 _OPS = {"floordiv": math.int_div, "min": math.minimum, "max": math.maximum, "select": math.switch}
 _OPS |= {"and": math.and_, "or": math.or_, "not": math.invert}

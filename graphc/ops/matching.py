@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from graphc.ops.elemwise import Elemwise
-from graphc.ops.indexing import Subtensor
-from graphc.ops.math import neg
-from graphc.ops.selection import NEW_AXIS, WHOLE
-from graphc.ops.shape import DimShuffle
+from graphc.ops.elemwise.math import neg
+from graphc.ops.elemwise.op import Elemwise
+from graphc.ops.indexing.selection import NEW_AXIS, WHOLE
+from graphc.ops.indexing.subtensor import Subtensor
+from graphc.ops.shapes.shape import DimShuffle
 
 
 def operands_of(variable: Any, op: Any) -> list[Any]:

@@ -13,7 +13,6 @@ import numpy as np
 
 from graphc.graph.dialect import is_theano_code
 from graphc.graph.dtypes import Numbers, float_dtypes, holds, int_dtypes, upcast
-from graphc.graph.late import late
 from graphc.graph.tensor import Tensor
 
 #: Stands for integers of unknown size. Every float dtype holds it, and no integer dtype does.
@@ -41,7 +40,7 @@ def _adapted(x: Tensor, asked: str) -> Tensor:
     dtype = _dtype_beside(x.dtype, x.weak, asked)
     # Every Op widens an integer to float64 by itself.
     is_implied = dtype == "float64" and x.dtype not in float_dtypes
-    return x if dtype == x.dtype or is_implied else late.cast(x, dtype)
+    return x if dtype == x.dtype or is_implied else x.astype(dtype)
 
 
 def _dtype_beside(own: str, numbers: Numbers, asked: str) -> str:
@@ -62,7 +61,7 @@ def as_float(x: Tensor, dtype: str | None = None) -> Tensor:
     """The weak `x` as a weak float, by default of floatX."""
     if dtype is None and x.dtype in float_dtypes:
         return x
-    converted = late.cast(x, dtype)
+    converted = x.astype(dtype)
     converted.weak = x.weak
     return converted
 

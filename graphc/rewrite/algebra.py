@@ -9,9 +9,9 @@ from graphc.graph.dtypes import float_dtypes, integer_dtypes
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.tensor import TensorConstant
 from graphc.ops.convert import constant
-from graphc.ops.create import uniform_value
+from graphc.ops.elemwise.math import add, cast, divide, fill, inv, mul, neg, pow, sqr, sub, switch
 from graphc.ops.matching import operands_of
-from graphc.ops.math import add, cast, divide, fill, inv, mul, neg, pow, sqr, sub, switch
+from graphc.ops.shapes.create import uniform_value
 from graphc.rewrite.engine import rule
 from graphc.rewrite.facts import constant_value, is_read_once
 

@@ -5,11 +5,11 @@ from typing import Any
 from graphc.graph.basic import Apply
 from graphc.graph.fgraph import FunctionGraph
 from graphc.ops.convert import constant
-from graphc.ops.create import Alloc, alloc
-from graphc.ops.elemwise import Elemwise
+from graphc.ops.elemwise.math import fill
+from graphc.ops.elemwise.op import Elemwise
 from graphc.ops.matching import broadcasts, operands_of
-from graphc.ops.math import fill
-from graphc.ops.shape import DimShuffle, dimshuffle, extent
+from graphc.ops.shapes.create import Alloc, alloc
+from graphc.ops.shapes.shape import DimShuffle, dimshuffle, extent
 from graphc.rewrite.engine import rule
 from graphc.rewrite.facts import has_extent
 

@@ -11,8 +11,8 @@ from graphc.graph.basic import Apply
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.origin import inherit_origin
 from graphc.graph.traversal import toposort
-from graphc.ops.windows.conv import ConvolutionOp
-from graphc.ops.windows.pool import DownsampleFactorMaxGradGrad, MaxPoolGrad
+from graphc.ops.windows.convolution.ops import ConvolutionOp
+from graphc.ops.windows.pooling.ops import DownsampleFactorMaxGradGrad, MaxPoolGrad
 from graphc.rewrite.engine import rule
 
 

@@ -11,8 +11,8 @@ from graphc.graph.origin import blame, extend_message, inherit_origin, is_confli
 from graphc.graph.suspension import checks_suspended
 from graphc.graph.tensor import Tensor
 from graphc.loops.body import Body, GraphOp
-from graphc.ops.elemwise import Elemwise
-from graphc.ops.shape import with_static_shape
+from graphc.ops.elemwise.op import Elemwise
+from graphc.ops.shapes.shape import with_static_shape
 from graphc.rewrite.laziness import make_branches_lazy
 from graphc.rewrite.structure import inline_graphs
 

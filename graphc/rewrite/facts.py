@@ -9,14 +9,14 @@ from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.tensor import TensorConstant
 from graphc.ir import Expr
 from graphc.ops.base import Inference
-from graphc.ops.create import Alloc, uniform_value
-from graphc.ops.elemwise import Elemwise
-from graphc.ops.indexing import IncSubtensor
+from graphc.ops.elemwise.op import Elemwise
+from graphc.ops.indexing.sparse_update import SparseUpdate
+from graphc.ops.indexing.subtensor import IncSubtensor
 from graphc.ops.matching import operands_of
-from graphc.ops.reduce import Reduction
-from graphc.ops.shape import DimShuffle, Shape, Shape_i, StaticShape
-from graphc.ops.softmax import LogSoftmax, Softmax, SoftmaxAndLog
-from graphc.ops.sparse_update import SparseUpdate
+from graphc.ops.reductions.reduce import Reduction
+from graphc.ops.reductions.softmax import LogSoftmax, Softmax, SoftmaxAndLog
+from graphc.ops.shapes.create import Alloc, uniform_value
+from graphc.ops.shapes.shape import DimShuffle, Shape, Shape_i, StaticShape
 
 #: One axis of a tensor, or with None the value of an integer scalar.
 Extent = tuple[Any, int | None]

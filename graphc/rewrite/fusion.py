@@ -6,8 +6,8 @@ from graphc.graph.basic import Apply
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.origin import Origin, inherit_origin
 from graphc.graph.traversal import toposort
-from graphc.ops.composite import Composite
-from graphc.ops.elemwise import Elemwise, ScalarOp
+from graphc.ops.elemwise.composite import Composite
+from graphc.ops.elemwise.op import Elemwise, ScalarOp
 from graphc.rewrite.engine import rule
 
 #: The most operations in one `Composite`.

@@ -6,15 +6,15 @@ from graphc.graph.basic import Apply
 from graphc.graph.dtypes import float_dtypes
 from graphc.graph.fgraph import FunctionGraph
 from graphc.ops.convert import constant
-from graphc.ops.create import ARange, alloc, arange, uniform_value
-from graphc.ops.indexing import IncSubtensor, Subtensor, inc_subtensor
-from graphc.ops.join import join
+from graphc.ops.elemwise.math import add, cast, divide, fill, mul, neg, sub
+from graphc.ops.indexing.nonzero import FlatNonzero
+from graphc.ops.indexing.selection import ARRAY, NEW_AXIS, WHOLE
+from graphc.ops.indexing.sparse_update import SparseUpdate
+from graphc.ops.indexing.subtensor import IncSubtensor, Subtensor, inc_subtensor
 from graphc.ops.matching import axis_order, broadcasts, operands_of
-from graphc.ops.math import add, cast, divide, fill, mul, neg, sub
-from graphc.ops.nonzero import FlatNonzero
-from graphc.ops.selection import ARRAY, NEW_AXIS, WHOLE
-from graphc.ops.shape import DimShuffle, StaticShape, extents, flatten, reshape, size
-from graphc.ops.sparse_update import SparseUpdate
+from graphc.ops.shapes.create import ARange, alloc, arange, uniform_value
+from graphc.ops.shapes.join import join
+from graphc.ops.shapes.shape import DimShuffle, StaticShape, extents, flatten, reshape, size
 from graphc.rewrite.engine import rule
 from graphc.rewrite.facts import constant_value, is_read_once
 

@@ -17,11 +17,11 @@ from graphc.graph.traversal import toposort
 from graphc.loops.body import Body, captured
 from graphc.loops.branch import Branch
 from graphc.ops.base import TensorOp
-from graphc.ops.conditional import IfElse, certain_nodes, ifelse, sides_of
+from graphc.ops.control.conditional import IfElse, certain_nodes, ifelse, sides_of
 
 #: Work that would be copied more often than this, or nested deeper, gets a choice of its own.
-MOST_COPIES = 4
-MOST_NESTED = 8
+MAX_COPIES = 4
+MAX_NESTED = 8
 
 
 def make_branches_lazy(fgraph: FunctionGraph) -> None:
@@ -123,12 +123,12 @@ def _compute_shared_work_first(fgraph: FunctionGraph) -> list[Any]:
 
 def _joined(uses: Sequence[_Use]) -> _Use:
     bodies = list(dict.fromkeys(path for use in uses for path in use.bodies))
-    return _Use(union(use.guard for use in uses), bodies[: MOST_COPIES + 1])
+    return _Use(union(use.guard for use in uses), bodies[: MAX_COPIES + 1])
 
 
 def _is_worth_moving(node: Apply, use: _Use) -> bool:
-    most_copies = 1 if node.op.has_effects or not isinstance(node.op, TensorOp) else MOST_COPIES
-    is_costly = len(use.bodies) > most_copies or max(map(len, use.bodies)) > MOST_NESTED
+    most_copies = 1 if node.op.has_effects or not isinstance(node.op, TensorOp) else MAX_COPIES
+    is_costly = len(use.bodies) > most_copies or max(map(len, use.bodies)) > MAX_NESTED
     return is_costly and all(isinstance(y, Tensor) for y in node.outputs)
 
 

@@ -10,16 +10,16 @@ from graphc.graph.traversal import ancestors
 from graphc.loops.body import Body
 from graphc.loops.loop import Loop, make_loop
 from graphc.ops.base import static_elements
-from graphc.ops.create import alloc, zeros
-from graphc.ops.indexing import Subtensor
-from graphc.ops.selection import INTEGER
-from graphc.ops.shape import extents, shape_padleft
+from graphc.ops.indexing.selection import INTEGER
+from graphc.ops.indexing.subtensor import Subtensor
+from graphc.ops.shapes.create import alloc, zeros
+from graphc.ops.shapes.shape import extents, shape_padleft
 from graphc.rewrite.engine import rule
 from graphc.rewrite.facts import reads_only_shape
 
 _TAGS = ("fast_run", "fast_compile", "scan")
 #: A stack that is read only this near its end is not stored.
-MOST_LAST_ROWS = 8
+MAX_LAST_ROWS = 8
 _FROM_START = (True, False, False)
 
 
@@ -78,7 +78,7 @@ def _distance_from_end(reader: Any, position: int) -> int | None:
     if (kind := reader.op.pattern[0]) not in (INTEGER, _FROM_START):
         return None
     (index,) = static_elements(reader.inputs[1]) or [None]
-    most = MOST_LAST_ROWS if kind == INTEGER else 1
+    most = MAX_LAST_ROWS if kind == INTEGER else 1
     return -index if index is not None and -most <= index < 0 else None
 
 

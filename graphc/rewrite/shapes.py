@@ -10,12 +10,12 @@ from graphc.graph.origin import blame
 from graphc.graph.tensor import Tensor
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_integer, constant
-from graphc.ops.indexing import Subtensor
-from graphc.ops.join import MakeVector
+from graphc.ops.elemwise.math import cast
+from graphc.ops.indexing.selection import ARRAY, NEW_AXIS, numpy_key
+from graphc.ops.indexing.subtensor import Subtensor
 from graphc.ops.matching import operands_of
-from graphc.ops.math import cast
-from graphc.ops.selection import ARRAY, NEW_AXIS, numpy_key
-from graphc.ops.shape import Shape, Shape_i, extents
+from graphc.ops.shapes.join import MakeVector
+from graphc.ops.shapes.shape import Shape, Shape_i, extents
 from graphc.rewrite.engine import rule
 from graphc.rewrite.facts import constant_value, reads_only_shape
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from graphc.graph.basic import Apply
 from graphc.graph.fgraph import FunctionGraph
+from graphc.ops.elemwise.math import cast
 from graphc.ops.matching import operands_of
-from graphc.ops.math import cast
 from graphc.ops.sparse.full_gradient import FullGradient
 from graphc.ops.sparse.parts import CSM, CSMProperties, Parts
 from graphc.rewrite.engine import rule

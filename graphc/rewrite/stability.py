@@ -4,13 +4,13 @@ from typing import Any
 
 from graphc.graph.basic import Apply
 from graphc.graph.fgraph import FunctionGraph
-from graphc.ops.elemwise import Elemwise
+from graphc.ops.elemwise.math import cast, divide, eq, sigmoid, sub, switch
+from graphc.ops.elemwise.op import Elemwise
+from graphc.ops.elemwise.stable import Reader, stable_form
 from graphc.ops.matching import negated, operands_of
-from graphc.ops.math import cast, divide, eq, sigmoid, sub, switch
-from graphc.ops.reduce import Sum
-from graphc.ops.shape import dimshuffle, extent, product_of
-from graphc.ops.softmax import LogSoftmax, Softmax, SoftmaxAndLog
-from graphc.ops.stable import Reader, stable_form
+from graphc.ops.reductions.reduce import Sum
+from graphc.ops.reductions.softmax import LogSoftmax, Softmax, SoftmaxAndLog
+from graphc.ops.shapes.shape import dimshuffle, extent, product_of
 from graphc.rewrite.engine import rule
 from graphc.rewrite.facts import is_read_once
 

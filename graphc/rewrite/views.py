@@ -6,16 +6,16 @@ from graphc.graph.basic import Apply
 from graphc.graph.dtypes import float_dtypes, upcast
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.tensor import TensorConstant
+from graphc.ops.control.gradient_control import ViewOp
 from graphc.ops.convert import constant
-from graphc.ops.gradient_control import ViewOp
-from graphc.ops.indexing import Subtensor
-from graphc.ops.join import MakeVector
+from graphc.ops.elemwise.math import Cast, cast, identity
+from graphc.ops.indexing.selection import NEW_AXIS, WHOLE, numpy_key
+from graphc.ops.indexing.subtensor import Subtensor
+from graphc.ops.linalg.products import BatchedDot, Dot
 from graphc.ops.matching import axis_order, operands_of
-from graphc.ops.math import Cast, cast, identity
-from graphc.ops.products import BatchedDot, Dot
-from graphc.ops.reduce import Max, Min, Prod, Sum
-from graphc.ops.selection import NEW_AXIS, WHOLE, numpy_key
-from graphc.ops.shape import DimShuffle, Reshape, StaticShape, dimshuffle
+from graphc.ops.reductions.reduce import Max, Min, Prod, Sum
+from graphc.ops.shapes.join import MakeVector
+from graphc.ops.shapes.shape import DimShuffle, Reshape, StaticShape, dimshuffle
 from graphc.rewrite.engine import conformed_shape, rule
 from graphc.rewrite.facts import cannot_fail, constant_value, has_extent
 

@@ -3,10 +3,11 @@
 from typing import Any
 
 from graphc.graph.dtypes import integer_dtypes
-from graphc.graph.habits import with_numpys_arguments
-from graphc.ops import math, reduce
+from graphc.methods.habits import with_numpys_arguments
+from graphc.ops.elemwise import math
+from graphc.ops.reductions import reduce
 from graphc.ops.convert import as_tensor_variable
-from graphc.ops.elemwise import Elemwise
+from graphc.ops.elemwise.op import Elemwise
 
 var, std, round = map(with_numpys_arguments, (reduce.var, reduce.std, math.round))
 # Pickles find a function by its module.

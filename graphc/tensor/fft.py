@@ -1,5 +1,5 @@
 """Fourier transforms of real data."""
 
-from graphc.ops.fourier import irfft, rfft
+from graphc.ops.linalg.fourier import irfft, rfft
 
 __all__ = ["irfft", "rfft"]

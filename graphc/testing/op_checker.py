@@ -1,6 +1,5 @@
 """The one checker of Ops: values, shapes and derivatives, on each backend."""
 
-import importlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,8 +15,8 @@ from graphc.graph.basic import as_list
 from graphc.graph.dtypes import float_dtypes
 from graphc.graph.tensor_type import TensorType
 from graphc.graph.traversal import toposort
-from graphc.ops.conditional import certain_nodes
-from graphc.ops.elemwise import Elemwise
+from graphc.ops.control.conditional import certain_nodes
+from graphc.ops.elemwise.op import Elemwise
 from graphc.testing.compare import WrongValue, assert_allclose
 from graphc.testing.seeds import fetch_seed
 from graphc.testing.shapes import check_infer_shape
@@ -37,8 +36,10 @@ BACKENDS: dict[str, tuple[Mode, ...]] = {
 
 def available_backends() -> list[str]:
     """The names of `BACKENDS`, without "cuda" where there is no GPU."""
+    from graphc.backends.cuda import is_available  # noqa: PLC0415  (slow to import)
+
     with change_flags({"cuda.emulate": False}):
-        has_gpu = importlib.import_module("graphc.backends.cuda").is_available()
+        has_gpu = is_available()
     return [name for name in BACKENDS if has_gpu or name != "cuda"]
 
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from graphc.compile.builders import OpFromGraph
 from graphc.compile.function import function
 from graphc.compile.mode import Mode, get_mode
 from graphc.graph.basic import Apply
 from graphc.graph.op import MethodNotDefined, call_infer_shape
 from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import toposort
+from graphc.loops.from_graph import OpFromGraph
 from graphc.ops.convert import as_tensor_variable
-from graphc.ops.shape import extents
+from graphc.ops.shapes.shape import extents
 from graphc.testing.compare import WrongValue
 from graphc.testing.seeds import seed_rng
 

@@ -6,11 +6,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import graphc
 import graphc.tensor as T
-from graphc.backends.planning import plan
-from graphc.backends.program import Allocate, Launch
 from graphc.compile import FAST_RUN, Mode
 from graphc.ifelse import ifelse
 from graphc.ir.polynomial import ZERO
+from graphc.planner.pipeline import plan
+from graphc.planner.program import Allocate, Launch
 from graphc.tensor.signal.pool import pool_2d
 
 

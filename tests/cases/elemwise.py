@@ -1,7 +1,7 @@
 import numpy as np
 
 import graphc.tensor as T
-from graphc.ops.math import hypot, sigmoid, softplus, weighted
+from graphc.ops.elemwise.math import hypot, sigmoid, softplus, weighted
 from tests.cases import Case, floats, integers
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 import graphc.tensor as T
-from graphc.ops.sparse_update import SparseUpdate
+from graphc.ops.indexing.sparse_update import SparseUpdate
 from tests.cases import Case, floats, integers
 
 

@@ -1,11 +1,11 @@
 """Loops, branches and graphs as Ops, against plain Python loops."""
 
 import numpy as np
+from graphc.scan_module import until
 
 import graphc
 import graphc.tensor as T
 from graphc.ifelse import ifelse
-from graphc.scan_module import until
 from tests.cases import Case, floats, integers
 
 

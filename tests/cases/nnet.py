@@ -1,11 +1,11 @@
 import numpy as np
+from graphc.tensor.xlogx import xlogx, xlogy0
 from scipy import special
 
 import graphc.tensor as T
-from graphc.ops.softmax import LogSoftmax, Softmax, SoftmaxAndLog
-from graphc.ops.stable import log1mexp, log_erfc, logaddexp
+from graphc.ops.elemwise.stable import log1mexp, log_erfc, logaddexp
+from graphc.ops.reductions.softmax import LogSoftmax, Softmax, SoftmaxAndLog
 from graphc.tensor import nnet
-from graphc.tensor.xlogx import xlogx, xlogy0
 from tests.cases import Case, floats, integers
 
 INF = np.inf

@@ -1,7 +1,7 @@
 import numpy as np
 
 import graphc.tensor as T
-from graphc.ops.products import MaskedBatchedDot, MaskedDot
+from graphc.ops.linalg.products import MaskedBatchedDot, MaskedDot
 from tests.cases import Case, floats, integers
 
 

@@ -1,9 +1,9 @@
 import numpy as np
+from graphc.compile.ops import view_op
 
 import graphc
 import graphc.tensor as T
 from graphc import scalar
-from graphc.compile.ops import view_op
 from graphc.gradient import disconnected_grad, grad_clip, grad_scale, undefined_grad, zero_grad
 from tests.cases import Case, floats, integers
 

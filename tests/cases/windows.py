@@ -1,9 +1,9 @@
 import numpy as np
+from graphc.tensor.nnet.abstract_conv import bilinear_upsampling
+from graphc.tensor.nnet.neighbours import images2neibs
 
 import graphc.tensor as T
 from graphc import nn
-from graphc.tensor.nnet.abstract_conv import bilinear_upsampling
-from graphc.tensor.nnet.neighbours import images2neibs
 from graphc.tensor.signal import pool as theano_pool
 from tests.cases import Case, floats, integers
 from tests.ops.windows import naive

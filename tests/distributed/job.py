@@ -8,7 +8,7 @@ import numpy as np
 import graphc
 import graphc.tensor as T
 from graphc import distributed
-from graphc.backends.c.cores import core_count, thread_count
+from graphc.backends.c.toolchain.cores import core_count, thread_count
 from graphc.distributed import all_gather, all_reduce, broadcast, training
 
 RANK, SIZE = distributed.rank(), distributed.size()

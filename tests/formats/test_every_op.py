@@ -13,11 +13,11 @@ import graphc
 from graphc.formats.model import load, save
 from graphc.formats.native.operators import NAMES, ROWS
 from graphc.graph.traversal import toposort
+from graphc.legacy.user_scalar import PythonElemwise
 from graphc.loops.body import GraphOp
-from graphc.ops.elemwise import Variadic
-from graphc.ops.from_function import FromFunctionOp
-from graphc.ops.math import true_div
-from graphc.ops.user_scalar import PythonElemwise
+from graphc.ops.control.from_function import FromFunctionOp
+from graphc.ops.elemwise.math import true_div
+from graphc.ops.elemwise.op import Variadic
 from tests.cases import all_cases
 
 CASES = all_cases()

@@ -18,7 +18,7 @@ import graphc
 import graphc.tensor as T
 from graphc import ModelFileError, load, save, sparse
 from graphc.graph.traversal import toposort
-from graphc.ops.agreement import agreeing
+from graphc.ops.control.agreement import agreeing
 from graphc.printing import Print
 
 NUMPY = "FAST_COMPILE"

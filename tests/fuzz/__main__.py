@@ -10,7 +10,7 @@ import traceback
 import warnings
 
 import graphc
-from graphc.backends.c.cores import core_count
+from graphc.backends.c.toolchain.cores import core_count
 from tests.fuzz.checks import check, shrink
 from tests.fuzz.programs import Program
 from tests.fuzz.wide import WideProgram, check_wide

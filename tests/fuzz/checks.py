@@ -4,8 +4,8 @@ import numpy as np
 
 import graphc
 from graphc.compile import Mode
-from graphc.graph.traversal import toposort
-from graphc.ops.conditional import certain_nodes
+from graphc.graph.traversal import ancestors, toposort
+from graphc.ops.control.conditional import certain_nodes
 from graphc.testing.shapes import check_infer_shape
 from tests.fuzz.programs import REFUSALS, Program, dtypes_behind
 from tests.fuzz.steps import is_float
@@ -17,7 +17,7 @@ MODES = {
     "emulated": Mode().including("gpuarray"),
 }
 #: The emulator runs thread by thread.
-MOST_EMULATED = 20_000
+MAX_EMULATED = 20_000
 
 
 def outcome(program, function, data):
@@ -49,10 +49,11 @@ def assert_agree(found, expected, has_float32, is_rewritten, label):
 
 def is_too_large(program, data, limit):
     """The probes can miss how a size grows. Asking for the sizes computes little."""
-    sizes = [value.variable.size for value in program.values]
+    variables = ancestors([value.variable for value in program.values])
+    sizes = [x.size for x in variables if isinstance(x, graphc.Tensor) and x.ndim]
     function = graphc.function(program.inputs, sizes, Mode("py", "fast_run"), on_unused_input="ignore")
     found = outcome(program, function, data)
-    return isinstance(found, list) and max(found[: len(sizes)]) > limit
+    return isinstance(found, list) and max(found[: len(sizes)], default=0) > limit
 
 
 def check_values(program, names, large):
@@ -72,7 +73,7 @@ def check_values(program, names, large):
         before = {x: value.copy() for x, value in data.items()}
         expected = outcome(program, reference, data)
         for name, function in functions.items():
-            if name == "emulated" and program.largest(extents) > MOST_EMULATED:
+            if name == "emulated" and program.largest(extents) > MAX_EMULATED:
                 continue
             found, label = outcome(program, function, data), f"{name}, run {run}, {extents}"
             # Rewriting may drop what fails.

@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
+from graphc.tensor.nnet.neighbours import images2neibs
+
 import graphc
 import graphc.tensor as T
 from graphc import nn, scalar, sparse
 from graphc.ifelse import ifelse
-from graphc.ops.checks import Assert
-from graphc.tensor.nnet.neighbours import images2neibs
+from graphc.ops.control.checks import Assert
 from graphc.tensor.signal.pool import pool_2d
 
 FLOATS = ["float32", "float64"]

@@ -12,11 +12,11 @@ from graphc import nn
 from graphc.compile import Mode
 from graphc.graph.evaluate import Evaluator
 from graphc.loops.body import Body, GraphOp
-from graphc.ops.conditional import IfElse
-from graphc.ops.elemwise import Elemwise
-from graphc.ops.math import Cast
-from graphc.ops.reduce import Argmax, Max, Min
-from graphc.ops.windows.pool import MaxPoolGrad, Pool
+from graphc.ops.control.conditional import IfElse
+from graphc.ops.elemwise.math import Cast
+from graphc.ops.elemwise.op import Elemwise
+from graphc.ops.reductions.reduce import Argmax, Max, Min
+from graphc.ops.windows.pooling.ops import MaxPoolGrad, Pool
 from tests.fuzz import steps
 from tests.fuzz.checks import REFERENCE, is_too_large, outcome
 from tests.fuzz.programs import Program
@@ -151,27 +151,22 @@ class _Float64(Evaluator):
             return self._twin(node).compute(*operands)
         if isinstance(op, IfElse):
             return operands[1 : 1 + op.n_outs] if operands[0] else operands[1 + op.n_outs :]
-        dtype = node.outputs[0].dtype
-        is_noisy = self.rng is not None and dtype in FLOATS and _rounds(op)
-        if is_noisy:
-            operands = [self._rounded(x, dtype, 0) if x.dtype.kind == "f" else x for x in operands]
-        found = operands[0] if isinstance(op, Cast) and dtype in FLOATS else op.compute(*operands)
-        results = [
-            np.asarray(value, "float64" if y.dtype in FLOATS else y.dtype)
-            for y, value in zip(node.outputs, found if len(node.outputs) > 1 else [found])
-        ]
-        return (
-            [self._rounded(y, dtype, np.finfo(dtype).smallest_subnormal) for y in results]
-            if is_noisy
-            else results
-        )
+        dtype, plain = node.outputs[0].dtype, _computed(node, operands)
+        if self.rng is None or dtype not in FLOATS or not _rounds(op):
+            return plain
+        moved = _computed(node, [self._rounded(x, dtype, 0) if x.dtype.kind == "f" else x for x in operands])
+        if self.rng.random() < 0.5:
+            # A sum that cancels may well come to exactly 0, which random errors never give.
+            moved = [np.where(abs(y - exact) > abs(exact), 0.0, y) for y, exact in zip(moved, plain)]
+        return [self._rounded(y, dtype, np.finfo(dtype).smallest_subnormal) for y in moved]
 
     def _rounded(self, x, dtype, floor):
         # The reference has errors of its own, above all in long sums, so float64 is judged to fewer digits.
         relative = max(np.finfo(dtype).eps, 1e-13)
         moved = x + self.rng.uniform(-1, 1, x.shape) * (abs(x) * relative + floor * (x != 0))
-        # Near an overflow, nothing can be said.
-        return np.where(np.isfinite(x), np.where(abs(x) < np.finfo(dtype).max / 1e3, moved, np.nan), x)
+        # A rule may give the true value where the written form overflows, or loses digits to an underflow.
+        is_subnormal = (x != 0) & (abs(x) < np.finfo("float64").smallest_normal)
+        return np.where((abs(x) < np.finfo(dtype).max / 1e3) & ~is_subnormal, moved, np.nan)
 
     def _twin(self, node):
         if node not in self.twins:
@@ -180,6 +175,15 @@ class _Float64(Evaluator):
                 body.evaluate = _Float64(body.inputs, body.outputs, self.rng)
             self.twins[node] = node.op.with_bodies(*bodies)
         return self.twins[node]
+
+
+def _computed(node, operands):
+    is_float_cast = isinstance(node.op, Cast) and node.outputs[0].dtype in FLOATS
+    found = operands[0] if is_float_cast else node.op.compute(*operands)
+    return [
+        np.asarray(value, "float64" if y.dtype in FLOATS else y.dtype)
+        for y, value in zip(node.outputs, found if len(node.outputs) > 1 else [found])
+    ]
 
 
 def _rounds(op):
@@ -197,8 +201,12 @@ def reference(program, data):
         return _Float64(list(data), results, rng)(list(data.values()))
 
     noisy = [run(np.random.default_rng([program.seed, turn])) for turn in range(NOISY_RUNS)]
-    for value, *others in zip(run(None), *noisy):
+    for result, value, *others in zip(results, run(None), *noisy):
         deviation = np.max([abs(other.astype("float64") - value) for other in others], axis=0)
+        if result.dtype in FLOATS:
+            # Among many elements, some draw far less than one rounding error in every run.
+            least = abs(value) * np.finfo(result.dtype).eps
+            deviation = np.where(deviation > 0, np.maximum(deviation, least), deviation)
         yield value, SLACK * deviation, np.isfinite(deviation)
 
 

@@ -6,12 +6,12 @@ import pickle
 
 import numpy as np
 import pytest
+from graphc.tensor.var import TensorVariable
 from numpy.testing import assert_array_equal
 
 import graphc
 import graphc.tensor as T
 from graphc import clone, shared
-from graphc.tensor.var import TensorVariable
 
 f, d, i, m, s = T.fvector("f"), T.dvector("d"), T.ivector("i"), T.dmatrix("m"), T.dscalar("s")
 

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from graphc import ir
-from graphc.backends.equalities import Equalities
 from graphc.ir import polynomial
 from graphc.ir.array import flat_offset
 from graphc.ir.polynomial import FALSE, TRUE, ZERO
 from graphc.ir.scalar import substitute
+from graphc.planner.equalities import Equalities
 
 N, M, SHIFT = polynomial.symbol(0), polynomial.symbol(1), polynomial.symbol(2, signed=True)
 ROW, COLUMN, TAP = polynomial.axis(0, N), polynomial.axis(1, M + 1), polynomial.axis(2, ir.index(4))

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from graphc.scan_module import until
 
 import graphc
 import graphc.tensor as T
 from graphc import Rop, function, grad, scan
 from graphc.gradient import DisconnectedInputError, NullTypeGradError, disconnected_grad, hessian, jacobian
-from graphc.scan_module import until
 from graphc.tensor.signal.pool import pool_2d
 
 x, m, w = T.dvector("x"), T.dmatrix("m"), T.dmatrix("w")

@@ -4,11 +4,11 @@ import pickle
 
 import numpy as np
 import pytest
+from graphc.compile.builders import OpFromGraph
 
 import graphc
 import graphc.tensor as T
 from graphc import Rop, function, grad, scan, shared
-from graphc.compile.builders import OpFromGraph
 from graphc.gradient import DisconnectedInputError, DisconnectedType, NullType, NullTypeGradError
 from graphc.ifelse import ifelse
 

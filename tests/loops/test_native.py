@@ -5,17 +5,17 @@ import sys
 
 import numpy as np
 import pytest
+from graphc.scan_module import until
 
 import graphc
 import graphc.tensor as T
 from graphc import function, grad, scan
-from graphc.backends.planning import plan
-from graphc.backends.program import Choose, Launch, Repeat
-from graphc.backends.sequential import STEPS_AT_A_TIME
-from graphc.backends.work import Call
 from graphc.ifelse import ifelse
 from graphc.loops.loop import Loop
-from graphc.scan_module import until
+from graphc.planner.passes.sequential import STEPS_AT_A_TIME
+from graphc.planner.pipeline import plan
+from graphc.planner.program import Choose, Launch, Repeat
+from graphc.planner.work import Call
 
 x, n = T.dvector("x"), T.lscalar("n")
 rows, h, w, u = T.dtensor3("rows"), T.dmatrix("h"), T.dmatrix("w"), T.dmatrix("u")

@@ -5,8 +5,8 @@ import pytest
 
 import graphc
 import graphc.tensor as T
-from graphc.backends.c.planner import plan_for_c
-from graphc.backends.program import Choose, Repeat
+from graphc.backends.c.planning.planner import plan_for_c
+from graphc.planner.program import Choose, Repeat
 
 rows, first, w, v = T.dtensor3("rows"), T.dmatrix("first"), T.dmatrix("w"), T.dvector("v")
 

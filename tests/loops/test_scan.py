@@ -4,16 +4,16 @@ import pickle
 
 import numpy as np
 import pytest
+from graphc.gof.graph import is_same_graph
+from graphc.scan_module import until
+from graphc.scan_module.scan_utils import equal_computations
+from graphc.tensor.opt import assert_op
 
 import graphc
 import graphc.tensor as T
 from graphc import function, grad, scan, shared
-from graphc.gof.graph import is_same_graph
 from graphc.ifelse import ifelse
 from graphc.printing import Print, debugprint
-from graphc.scan_module import until
-from graphc.scan_module.scan_utils import equal_computations
-from graphc.tensor.opt import assert_op
 from graphc.tensor.shared_randomstreams import RandomStreams
 
 x, a, n = T.dvector("x"), T.dscalar("a"), T.lscalar("n")

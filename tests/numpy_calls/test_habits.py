@@ -243,6 +243,7 @@ outputs += [m.shape + (1, 1), np.squeeze(m[:1]), m * M.view(np.matrix), (x > 1).
 found = [value.tolist() for value in theano.function([x, m, s], outputs)([1, 2], M, 3)]
 assert found == [[2, 3], 9, [3, 6], 4, [3, 3], [[1, 2]], [[1, 4], [9, 16]], [2], [5, 11]], found
 assert np.atleast_1d(x)[0] is x and (np.atleast_1d(m.shape) == 1).tolist() == [False]
+assert [y is x for y in np.repeat([x, m], [2, 1])] == [True, True, False]
 assert np.asarray(0.5 * np.ones_like(x)) == 0.5 and np.ones_like(x).sum().eval({x: [5, 7]}) == 2
 try:
     M.dot(x)

@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from graphc.sandbox.rng_mrg import MRG_RandomStreams
 from scipy import stats
 
 import graphc
@@ -14,7 +15,6 @@ import graphc.tensor as T
 from graphc import ir
 from graphc.gradient import NullTypeGradError
 from graphc.ir.elementary import EXPANSIONS
-from graphc.sandbox.rng_mrg import MRG_RandomStreams
 from graphc.tensor.shared_randomstreams import RandomStreams
 from tests.cases.random import philox
 

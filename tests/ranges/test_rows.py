@@ -10,7 +10,7 @@ import pytest
 
 import graphc
 import graphc.tensor as T
-from graphc.ops.elemwise import SCALAR_OPS, Elemwise, unconnected
+from graphc.ops.elemwise.op import SCALAR_OPS, Elemwise, unconnected
 from graphc.testing import fetch_seed
 
 #: Random points for each row and dtype. Raise it for a thorough sweep.

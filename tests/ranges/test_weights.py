@@ -1,13 +1,13 @@
 """A weight of exactly 0 in a loss or an interpolation masks its term, in the value and in the derivatives."""
 
 import numpy as np
+from graphc.tensor.nnet.abstract_conv import bilinear_upsampling
 from numpy.testing import assert_allclose, assert_array_equal
 
 import graphc
 import graphc.tensor as T
 from graphc import nn
 from graphc.tensor import nnet
-from graphc.tensor.nnet.abstract_conv import bilinear_upsampling
 
 INF, NAN, LOG2 = np.inf, np.nan, np.log(2)
 

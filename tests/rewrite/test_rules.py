@@ -6,7 +6,7 @@ import pytest
 import graphc
 import graphc.tensor as T
 from graphc.compile import Mode
-from graphc.ops.sparse_update import SparseUpdate
+from graphc.ops.indexing.sparse_update import SparseUpdate
 from graphc.rewrite.engine import RULES
 from graphc.tensor import nnet
 

@@ -3,18 +3,17 @@
 import array
 import contextlib
 import functools
-import importlib
 import pickle
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
-from graphc.backends.c import cache
-from graphc.backends.c.encoded import Encoded, Register, Source, translation_unit
-from graphc.backends.c.library import kernel_name, load_kernels, load_routine, load_runtime
-from graphc.backends.c.toolchain import Toolchain, current_toolchain
-from graphc.backends.fingerprint import MOST_CONSTANT_BYTES, fingerprint
+from graphc.backends.c.bytecode.encoded import Encoded, Register, Source, translation_unit
+from graphc.backends.c.toolchain import cache
+from graphc.backends.c.toolchain.compiler import Toolchain, current_toolchain
+from graphc.backends.c.toolchain.library import kernel_name, load_kernels, load_routine, load_runtime
+from graphc.backends.fingerprint import MAX_CONSTANT_BYTES, fingerprint
 from graphc.backends.request import Request
 from graphc.graph.basic import Apply
 from graphc.graph.evaluate import perform
@@ -68,7 +67,9 @@ def _encoded(request: Request, toolchain: Toolchain) -> Encoded:
         if name is not None and (stored := cache.read(path)) is not None:
             return pickle.loads(stored)
     # These are most of the backend, and a cached program starts sooner without them.
-    planner, encoding = (importlib.import_module(f"graphc.backends.c.{m}") for m in ("planner", "encoding"))
+    from graphc.backends.c.bytecode import encoding  # noqa: PLC0415
+    from graphc.backends.c.planning import planner  # noqa: PLC0415
+
     with request.profile.stage("rewrite"):
         fgraph = request.rewritten()
     with request.profile.stage("plan"):
@@ -77,7 +78,7 @@ def _encoded(request: Request, toolchain: Toolchain) -> Encoded:
         encoded = encoding.encode(
             program, request.argument_count, request.updated, request.single, toolchain.vector_bytes
         )
-    if name is not None and sum(data.nbytes for data in encoded.constants) <= MOST_CONSTANT_BYTES:
+    if name is not None and sum(data.nbytes for data in encoded.constants) <= MAX_CONSTANT_BYTES:
         with contextlib.suppress(OSError):
             cache.publish(path, pickle.dumps(encoded))
     return encoded

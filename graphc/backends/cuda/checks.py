@@ -16,12 +16,12 @@ from graphc.backends.cuda.devices.base import Device
 from graphc.backends.cuda.kernels.building import GridStore, named_run
 from graphc.backends.cuda.planning import all_steps, replace_steps
 from graphc.backends.cuda.routines import ROUTINES
-from graphc.backends.program import Alias, Program
-from graphc.backends.work import Call, Callback, Check, Read
 from graphc.ir import Array, Expr
 from graphc.ir.expr import node, walk
 from graphc.ir.polynomial import ZERO
 from graphc.ir.scalar import substitute
+from graphc.planner.program import Alias, Program
+from graphc.planner.work import Call, Callback, Check, Read
 
 #: In a program, these stand for the two words of the `Alarm`.
 FLAG, BELL = Array((), "int32"), Array((), "int32")

@@ -18,14 +18,14 @@ from graphc.backends.cuda.planning import all_steps, plan_for_gpu
 from graphc.backends.cuda.replay import Planned, Recent, Recording, Replay
 from graphc.backends.cuda.walk import Prepared, Storage, Walk
 from graphc.backends.request import Request
-from graphc.backends.work import Call, Callback, Read
 from graphc.graph.origin import extend_message
 from graphc.graph.shared import Container, is_device_array
 from graphc.ir.array import OBJECT
 from graphc.ir.builder import FOLLOWED_SIZE
+from graphc.planner.work import Call, Callback, Read
 
 #: A function remembers so many sets of shapes. A call of more launches than these is not recorded.
-MOST_SHAPES, MOST_LAUNCHES = 128, 20_000
+MAX_SHAPES, MAX_LAUNCHES = 128, 20_000
 
 _alarm_of = functools.cache(Alarm)
 
@@ -92,7 +92,7 @@ class GpuFunction:
             array: Storage(getattr(data, "nbytes", 0), host=data, holders=1, is_fixed=True)
             for array, data in program.constants.items()
         }
-        self._calls: Recent[_Seen | _Recorded] = Recent(MOST_SHAPES)
+        self._calls: Recent[_Seen | _Recorded] = Recent(MAX_SHAPES)
         #: For an update, by its position among the outputs: the size and the block of the value before last.
         self._spares: dict[int, tuple[int, Block]] = {}
         self._timer = self._timers() if request.is_timed else None
@@ -209,7 +209,7 @@ class GpuFunction:
             else:
                 value = walk.on_host(array, storage, shape)
                 outputs.append(value if storage.host is None else value.copy())
-        return outputs, not walk.depends_on_data and walk.launch_count <= MOST_LAUNCHES
+        return outputs, not walk.depends_on_data and walk.launch_count <= MAX_LAUNCHES
 
     def _record(self, inputs: list[Any]) -> _Recorded:
         recording = Recording()

@@ -7,16 +7,16 @@ from graphc.graph.basic import Apply
 from graphc.ir import Builder
 from graphc.loops.loop import Loop
 from graphc.ops.base import TensorOp
-from graphc.ops.elemwise import Elemwise
-from graphc.ops.gradient_control import ViewOp
-from graphc.ops.indexing import IncSubtensor, Subtensor
-from graphc.ops.products import BatchedDot, Dot
+from graphc.ops.control.gradient_control import ViewOp
+from graphc.ops.elemwise.op import Elemwise
+from graphc.ops.indexing.sparse_update import SparseUpdate
+from graphc.ops.indexing.subtensor import IncSubtensor, Subtensor
+from graphc.ops.linalg.products import BatchedDot, Dot
 from graphc.ops.random.draw import Draw
-from graphc.ops.reduce import Reduction
-from graphc.ops.softmax import LogSoftmax, Softmax, SoftmaxAndLog
-from graphc.ops.sparse_update import SparseUpdate
-from graphc.ops.windows.conv import ConvolutionOp
-from graphc.ops.windows.pool import AveragePoolGrad, DownsampleFactorMaxGradGrad, MaxPoolGrad, Pool
+from graphc.ops.reductions.reduce import Reduction
+from graphc.ops.reductions.softmax import LogSoftmax, Softmax, SoftmaxAndLog
+from graphc.ops.windows.convolution.ops import ConvolutionOp
+from graphc.ops.windows.pooling.ops import AveragePoolGrad, DownsampleFactorMaxGradGrad, MaxPoolGrad, Pool
 
 
 class GpuFromHost(ViewOp):

@@ -13,7 +13,7 @@ from graphc.graph.origin import blame, inherit_origin
 from graphc.graph.tensor import Tensor
 from graphc.loops.body import GraphOp
 from graphc.ops.base import Inference, TensorOp, may_be_shape
-from graphc.ops.shape import Shape
+from graphc.ops.shapes.shape import Shape
 
 
 def is_asked_on_device(result: Any) -> bool:

@@ -11,13 +11,13 @@ from graphc.backends.cuda.kernels.building import GridStore, Run, run_of
 from graphc.backends.cuda.kernels.fusion import Fused, fuse_stages
 from graphc.backends.cuda.kernels.scatter import order_stores
 from graphc.backends.cuda.kernels.teams import reductions_to_folds, unnest
-from graphc.backends.inlining import inline_single_use
-from graphc.backends.planning import Planner, plan
-from graphc.backends.program import Allocate, Choose, Launch, Program, Repeat
-from graphc.backends.work import Block, Stage
 from graphc.graph.fgraph import FunctionGraph
 from graphc.ir import Array, Expr
 from graphc.ir.polynomial import TRUE
+from graphc.planner.passes.inlining import inline_single_use
+from graphc.planner.pipeline import Planner, plan
+from graphc.planner.program import Allocate, Choose, Launch, Program, Repeat
+from graphc.planner.work import Block, Stage
 
 #: One team for each row would leave the GPU idle if there are fewer rows than these, and longer ones.
 FEW_ROWS, LONG_ROW = 256, 1 << 15

@@ -16,7 +16,7 @@ from graphc.backends.cuda.devices.base import Block, Device, Dimensions, Gemm, S
 
 #: So many graphs are captured at once. For more, the addresses must have come before.
 EAGER_GRAPHS = 4
-MOST_GRAPHS = 16
+MAX_GRAPHS = 16
 _ALIGNMENT = 256
 #: A recorded address is the number of its block times this, plus an offset. Real ones count as block 0.
 _SPACING = 2**64
@@ -107,7 +107,7 @@ class Replay:
         for number in [0, *[block.number for block in external]]:
             lives.pop(number, None)
         self._offsets, self._size = _arrange({recording.blocks[n]: life for n, life in lives.items()})
-        self._graphs: Recent[Callable[[], None] | None] = Recent(MOST_GRAPHS)
+        self._graphs: Recent[Callable[[], None] | None] = Recent(MAX_GRAPHS)
         self._captures = 0
         self._workspace = 0
 

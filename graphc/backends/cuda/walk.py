@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from graphc.backends.c.library import load_routine
-from graphc.backends.c.toolchain import current_toolchain
+from graphc.backends.c.toolchain.compiler import current_toolchain
+from graphc.backends.c.toolchain.library import load_routine
 from graphc.backends.cuda.devices.base import Block, Device, Queue
 from graphc.backends.cuda.extents import Evaluator, evaluator
 from graphc.backends.cuda.kernels.building import Run
 from graphc.backends.cuda.kernels.launching import Launcher, launcher_of
 from graphc.backends.cuda.planning import all_steps
 from graphc.backends.cuda.routines import ROUTINES
-from graphc.backends.program import Alias, Allocate, Assign, Choose, Program, Release, Repeat
-from graphc.backends.work import Call, Callback, Check, Read
 from graphc.graph.evaluate import perform
 from graphc.graph.origin import blame
 from graphc.ir import Array, Expr
 from graphc.ir.array import OBJECT
+from graphc.planner.program import Alias, Allocate, Assign, Choose, Program, Release, Repeat
+from graphc.planner.work import Call, Callback, Check, Read
 
 _HostRoutine = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
 

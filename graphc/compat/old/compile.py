@@ -8,8 +8,8 @@ from graphc.compat.modes import function
 from graphc.compile import In, MonitorMode, Out
 from graphc.graph.shared import shared_constructors
 from graphc.loops.loop import Loop as Scan
-from graphc.ops.gradient_control import ViewOp, view_op
-from graphc.ops.shape import extent, patternbroadcast
+from graphc.ops.control.gradient_control import ViewOp, view_op
+from graphc.ops.shapes.shape import extent, patternbroadcast
 
 __all__ = [
     "DeepCopyOp", "MonitorMode", "Param", "ProfileStats", "Rebroadcast", "Scan", "SymbolicInput",

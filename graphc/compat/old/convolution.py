@@ -5,7 +5,7 @@ from typing import Any
 
 from graphc import tensor as T
 from graphc.compat.ordered import AbstractConv2d_gradInputs
-from graphc.ops.windows.abstract_conv import BaseAbstractConv  # noqa: F401
+from graphc.legacy.abstract_conv import BaseAbstractConv  # noqa: F401
 from graphc.tensor.nnet import abstract_conv
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from graphc.autodiff.reverse import grad
 from graphc.compat.old.gof import null_type
 from graphc.graph.basic import as_list
-from graphc.ops.gradient_control import DisconnectedGrad, GradClip, GradScale, UndefinedGrad, ZeroGrad
+from graphc.ops.control.gradient_control import DisconnectedGrad, GradClip, GradScale, UndefinedGrad, ZeroGrad
 
 __all__ = [
     "ConsiderConstant", "DisconnectedGrad", "GradClip", "GradScale", "UndefinedGrad", "ZeroGrad",

@@ -3,9 +3,8 @@
 from typing import Any
 
 from graphc import tensor as T
+from graphc.legacy.conv import abstract_conv2d, conv2d_grad_wrt_inputs
 from graphc.tensor.nnet import sigmoid, softmax, softplus
-from graphc.tensor.nnet.abstract_conv import conv2d as abstract_conv2d
-from graphc.tensor.nnet.abstract_conv import conv2d_grad_wrt_inputs
 
 __all__ = [
     "abstract_conv2d", "confusion_matrix", "conv2d_grad_wrt_inputs", "crossentropy_softmax_1hot",

@@ -40,7 +40,7 @@ from graphc.compat.old.compile import Param, ProfileStats, SymbolicInput, Symbol
 from graphc.compat.old.gof import OpenMPOp, generic
 from graphc.compat.old.gradient import subgraph_grad
 from graphc.compile import FunctionMaker
-from graphc.gof import Container
+from graphc.graph.shared import Container
 from graphc.tensor import get_scalar_constant_value
 
 #: The release whose behaviour the alias follows. Clients choose their code by it.

@@ -15,9 +15,9 @@ from graphc.graph.shared import TensorSharedVariable, shared
 from graphc.graph.tensor import Tensor
 from graphc.graph.text import pprint
 from graphc.ops.convert import normalize_axes
-from graphc.ops.cumulative import CumOp  # noqa: F401
-from graphc.ops.join import MakeVector  # noqa: F401
 from graphc.ops.random.streams import RandomStreams
+from graphc.ops.reductions.cumulative import CumOp  # noqa: F401
+from graphc.ops.shapes.join import MakeVector  # noqa: F401
 
 __all__ = [
     "AllocDiag", "AllocEmpty", "DisconnectedType", "ExtractDiag", "Generic", "NoneConst", "Rebroadcast",

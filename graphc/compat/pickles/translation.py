@@ -14,7 +14,7 @@ from graphc.graph.op import MethodNotDefined, Op
 from graphc.graph.origin import inherit_origin
 from graphc.graph.suspension import checks_suspended
 from graphc.ifelse import ifelse
-from graphc.ops.gradient_control import view_op
+from graphc.ops.control.gradient_control import view_op
 from graphc.tensor import nnet
 from graphc.tensor.signal import pool
 

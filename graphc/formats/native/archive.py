@@ -17,7 +17,7 @@ from graphc.graph.dtypes import all_dtypes
 DESCRIPTION = "graph.json"
 #: Members are written as they are. A file that was zipped anew may expand to this many bytes, plus this many
 #: times its own size.
-SPARE_BYTES, MOST_EXPANSION = 16 << 20, 20
+SPARE_BYTES, MAX_EXPANSION = 16 << 20, 20
 _CHUNK_BYTES = 1 << 20
 _NPY_HEADERS = {(1, 0): np.lib.format.read_array_header_1_0, (2, 0): np.lib.format.read_array_header_2_0}
 
@@ -63,7 +63,7 @@ class Archive:
         held = sum(m.compress_size if m.compress_type else max(m.compress_size, m.file_size) for m in members)
         if held > size:
             raise ModelFileError(f"it declares {held:,} bytes of data, but holds only {size:,}.")
-        if (expanded := sum(member.file_size for member in members)) > SPARE_BYTES + MOST_EXPANSION * size:
+        if (expanded := sum(member.file_size for member in members)) > SPARE_BYTES + MAX_EXPANSION * size:
             raise ModelFileError(
                 f"it declares {expanded:,} bytes of data, compressed to {size:,}. "
                 "If you trust it, zip its members anew without compression."

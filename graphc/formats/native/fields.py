@@ -13,7 +13,7 @@ from graphc.ops.sparse.types import SparseType
 
 VERSION = 1
 #: NumPy's limit, and the runtime's.
-MOST_AXES = 64
+MAX_AXES = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,7 +133,7 @@ FLAG = plain("true or false", lambda data: type(data) is bool, bool)
 TEXT = plain("a string", lambda data: isinstance(data, str), str)
 COUNT = integer(0, 2**31 - 1)
 POSITIVE = integer(1, 2**31 - 1)
-AXIS = integer(0, MOST_AXES - 1)
+AXIS = integer(0, MAX_AXES - 1)
 DTYPE = choice(*all_dtypes)
 #: JSON has no infinity and no NaN, so those are strings.
 NUMBER = Kind(
@@ -146,7 +146,7 @@ NUMBER = Kind(
 
 def per_axis(kind: Kind) -> Kind:
     """A value of `kind` for each of some axes."""
-    return several(kind, range(MOST_AXES + 1))
+    return several(kind, range(MAX_AXES + 1))
 
 
 SHAPE = per_axis(optional(integer(0, 2**63 - 1)))

@@ -11,8 +11,8 @@ from graphc.graph.dtypes import discrete_dtypes, float_dtypes
 from graphc.graph.tensor import Tensor
 from graphc.loops.branch import Branch
 from graphc.loops.loop import Loop
+from graphc.ops.indexing.selection import ARRAY, INTEGER, Pattern
 from graphc.ops.random.draw import Draw
-from graphc.ops.selection import ARRAY, INTEGER, Pattern
 
 
 def _tensor(dtypes: Sequence[str] | None = None, ndim: int | None = None) -> Callable[[Any], bool]:

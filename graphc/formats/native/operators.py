@@ -15,7 +15,7 @@ from graphc.formats.native.fields import (
     COUNT,
     DTYPE,
     FLAG,
-    MOST_AXES,
+    MAX_AXES,
     NUMBER,
     POSITIVE,
     SHAPE,
@@ -47,43 +47,34 @@ from graphc.loops.body import Body
 from graphc.loops.branch import Branch
 from graphc.loops.from_graph import OpFromGraph
 from graphc.loops.loop import Loop
-from graphc.ops import (
-    agreement,
-    broadcast,
-    checks,
-    conditional,
-    create,
-    cumulative,
-    fourier,
-    gradient_control,
-    indexing,
-    join,
-    math,
-    nonzero,
-    products,
-    reduce,
-    resize,
-    selection,
-    shape,
-    softmax,
-    sorting,
-)
+from graphc.nn import deformable
 from graphc.ops.base import TensorOp
-from graphc.ops.composite import Composite
-from graphc.ops.elemwise import SCALAR_OPS, Elemwise
+from graphc.ops.control import agreement, checks, conditional, gradient_control
+from graphc.ops.control.print import Print
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.composite import Composite
+from graphc.ops.elemwise.op import SCALAR_OPS, Elemwise
+from graphc.ops.indexing import nonzero, selection
+from graphc.ops.indexing import subtensor as indexing
+from graphc.ops.indexing.sparse_update import SparseUpdate
+from graphc.ops.layers import resize
 from graphc.ops.layers.moments import Moments
-from graphc.ops.linalg import determinants, exponential, norms, orthogonal, systems
+from graphc.ops.linalg import determinants, exponential, fourier, norms, orthogonal, products, systems
 from graphc.ops.linalg.base import NoDerivative
-from graphc.ops.print import Print
 from graphc.ops.random.categories import Apportion
 from graphc.ops.random.draw import DISTRIBUTIONS, Draw
+from graphc.ops.reductions import cumulative, reduce, softmax, sorting
+from graphc.ops.shapes import broadcast, create, join, shape
 from graphc.ops.sparse import arithmetic, kernels, parts, structure
 from graphc.ops.sparse import products as sparse_products
 from graphc.ops.sparse.full_gradient import FullGradient
-from graphc.ops.sparse_update import SparseUpdate
-from graphc.ops.windows import conv, deformable, fractional, neighbours, pool, sequences
+from graphc.ops.windows import neighbours
+from graphc.ops.windows.convolution import ops as conv
 from graphc.ops.windows.geometry import BORDER_PADS, SAME_PADS, Sliding
-from graphc.ops.windows.pool_settings import MODES, Pooling
+from graphc.ops.windows.pooling import fractional, sequences
+from graphc.ops.windows.pooling import ops as pool
+from graphc.ops.windows.pooling.base import PoolingOp
+from graphc.ops.windows.pooling.settings import MODES, Pooling
 
 
 class Row:
@@ -204,7 +195,7 @@ def _option(name: str, kind: Kind) -> Kind:
 
 
 _AXES = per_axis(AXIS)
-_REDUCED_AXES = optional(per_axis(integer(-MOST_AXES, MOST_AXES - 1))).of("axis")
+_REDUCED_AXES = optional(per_axis(integer(-MAX_AXES, MAX_AXES - 1))).of("axis")
 _FORMAT = choice("csr", "csc")
 _FUNCTION = named(SCALAR_OPS, "elementwise function")
 _STEP = record(
@@ -257,9 +248,9 @@ def _conv(cls: type) -> Row:
     return Row(cls, "float float integer*", _fit_convolution, _convolution(cls), **_CONVOLUTION)
 
 
-def _pool(cls: type, array_count: int) -> Row:
+def _pool(cls: type[PoolingOp], array_count: int) -> Row:
     signature = "tensor " * array_count + "integers integers integers"
-    return Row(cls, signature, build=lambda *fields: cls(pooling=Pooling(*fields)), **_POOLING)
+    return Row(cls, signature, build=lambda *fields: cls.of(Pooling(*fields)), **_POOLING)
 
 
 ROWS: dict[str, Row] = {
@@ -288,7 +279,7 @@ ROWS: dict[str, Row] = {
         shape.Reshape,
         "tensor integers",
         lambda op, x, extents: extents.type.shape == (op.ndim,),
-        rank=integer(0, MOST_AXES).of("ndim"),
+        rank=integer(0, MAX_AXES).of("ndim"),
     ),
     "StaticShape": Row(shape.StaticShape, "tensor", shape=SHAPE),
     "SpecifyShape": Row(
@@ -297,7 +288,7 @@ ROWS: dict[str, Row] = {
         lambda op, x, *extents: are_axes(op.axes, x) and len(extents) == len(op.axes),
         axes=_AXES,
     ),
-    "Alloc": Row(create.Alloc, "tensor integer*", lambda op, x, *extents: len(extents) <= MOST_AXES),
+    "Alloc": Row(create.Alloc, "tensor integer*", lambda op, x, *extents: len(extents) <= MAX_AXES),
     "ARange": Row(create.ARange, "scalar scalar scalar", dtype=DTYPE),
     "BroadcastTo": Row(broadcast.BroadcastTo, "tensor integer*", _has_each_extent),
     "SumTo": Row(broadcast.SumTo, "tensor integer*", _has_each_extent),

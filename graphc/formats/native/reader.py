@@ -10,7 +10,7 @@ from graphc.formats.native.archive import reading
 from graphc.formats.native.fields import (
     COUNT,
     FLAG,
-    MOST_AXES,
+    MAX_AXES,
     TEXT,
     TYPE,
     VERSION,
@@ -26,7 +26,7 @@ from graphc.ops.sparse import storage
 from graphc.ops.sparse.types import SparseTensorSharedVariable, SparseType
 
 #: Compiling recurses into loops and branches.
-MOST_NESTING = 32
+MAX_NESTING = 32
 _BODY_KEYS = ("inputs", "constants", "nodes", "outputs")
 _MODEL_KEYS = ("format", "version", "ops", "shared", "updates", "default_updates", *_BODY_KEYS)
 
@@ -94,8 +94,8 @@ class _Reader:
         if isinstance(op, GraphOp):
             inner = [self._nestings.get(id(node.op), 0) for body in op.bodies for node in body.nodes]
             self._nestings[id(op)] = 1 + max(inner, default=0)
-            if self._nestings[id(op)] > MOST_NESTING:
-                raise ValueError(f"graphs lie more than {MOST_NESTING} deep within each other.")
+            if self._nestings[id(op)] > MAX_NESTING:
+                raise ValueError(f"graphs lie more than {MAX_NESTING} deep within each other.")
 
     @staticmethod
     def _picked(variables: list[Any], numbers: Any) -> list[Any]:
@@ -160,7 +160,7 @@ class _Reader:
         outputs = []
         for output, entry in zip(made, data["outputs"]):
             declared, name = _declared(entry)
-            expect(output.ndim <= MOST_AXES, f"at most {MOST_AXES} axes", output.ndim)
+            expect(output.ndim <= MAX_AXES, f"at most {MAX_AXES} axes", output.ndim)
             # Replacing a part of a graph keeps its types, so they may know other extents than the Op infers
             # now. What the file claims beyond those is checked when the graph runs.
             outputs.append(declared.filter_variable(output))

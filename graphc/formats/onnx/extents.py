@@ -16,14 +16,14 @@ from graphc.ir import Array, Expr
 from graphc.ir.builder import is_extent
 from graphc.ir.expr import walk
 from graphc.ir.scalar import substitute
-from graphc.ops import math
 from graphc.ops.base import Inference, lower_node
-from graphc.ops.broadcast import broadcast_to
 from graphc.ops.convert import as_tensor_variable, constant
-from graphc.ops.elemwise import pad_rank
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.op import pad_rank
 from graphc.ops.infer_shape import operation_of
-from graphc.ops.join import stack
-from graphc.ops.shape import extent, with_static_shape
+from graphc.ops.shapes.broadcast import broadcast_to
+from graphc.ops.shapes.join import stack
+from graphc.ops.shapes.shape import extent, with_static_shape
 
 
 class Extents(Inference):

@@ -10,9 +10,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from graphc.backends.c.encoding import encode
-from graphc.backends.c.planner import plan_for_c
-from graphc.backends.work import Source
+from graphc.backends.c.bytecode.encoding import encode
+from graphc.backends.c.planning.planner import plan_for_c
 from graphc.compile.interface import In, close_graph
 from graphc.compile.mode import FAST_RUN
 from graphc.formats.atomic import replacing
@@ -21,6 +20,7 @@ from graphc.formats.standalone import interface, program
 from graphc.formats.standalone.sources import Sources, banner
 from graphc.graph.origin import blame
 from graphc.graph.tensor import Tensor
+from graphc.planner.work import Source
 from graphc.rewrite import optimize
 
 

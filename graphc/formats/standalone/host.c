@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define MOST_THREADS 1024
+#define MAX_THREADS 1024
 
 static _Thread_local char message[512];
 
@@ -38,8 +38,8 @@ static int fix_threads(int count) {
 }
 
 int gc_choose_threads(int count) {
-    if (count < 1 || count > MOST_THREADS)
-        return gc_report(GC_HOST_BAD_ARGUMENT, "There can be 1 to %d threads, not %d.", MOST_THREADS, count);
+    if (count < 1 || count > MAX_THREADS)
+        return gc_report(GC_HOST_BAD_ARGUMENT, "There can be 1 to %d threads, not %d.", MAX_THREADS, count);
     if (!fix_threads(count))
         return gc_report(GC_HOST_BAD_ARGUMENT, "The number of threads is fixed at %d already.", gc_threads());
     return GC_HOST_OK;
@@ -49,7 +49,7 @@ static int default_threads(void) {
     const char *asked = getenv("OMP_NUM_THREADS");
     long count = asked ? strtol(asked, NULL, 10) : 0;
     if (count < 1) count = sysconf(_SC_NPROCESSORS_ONLN);
-    return count < 1 ? 1 : count > MOST_THREADS ? MOST_THREADS : (int)count;
+    return count < 1 ? 1 : count > MAX_THREADS ? MAX_THREADS : (int)count;
 }
 
 /* Points the record's slot at `value`, and sets the registers of its free extents. */

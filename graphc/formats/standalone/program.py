@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from graphc.backends.c.encoded import Encoded, Register, Source, translation_unit
-from graphc.backends.c.toolchain import FOLDER
+from graphc.backends.c.bytecode.encoded import Encoded, Register, Source, translation_unit
+from graphc.backends.c.toolchain.compiler import FOLDER
 from graphc.formats.standalone.sources import Sources
 
 #: A kernel is printed for one size of vectors, so there is a set for each, of which the compiler takes one.

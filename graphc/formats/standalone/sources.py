@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from graphc.backends.c.library import routine_units
-from graphc.backends.c.toolchain import FOLDER
+from graphc.backends.c.toolchain.compiler import FOLDER
+from graphc.backends.c.toolchain.library import routine_units
 
 _HERE = Path(__file__).parent
 _RUNTIME = FOLDER / "runtime"

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from graphc.graph.dtypes import arithmetic_dtype
-from graphc.ops import math
-from graphc.ops.checks import checked
+from graphc.ops.control.checks import checked
 from graphc.ops.convert import normalize_axis
+from graphc.ops.elemwise import math
 from graphc.ops.float16 import rounded_once
 from graphc.ops.layers.moments import Moments, centred_product
 from graphc.ops.layers.options import as_floating, number, parameter_for

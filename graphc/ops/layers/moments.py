@@ -8,12 +8,12 @@ from graphc import ir
 from graphc.graph.gradient_types import is_disconnected
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
-from graphc.ops import math
-from graphc.ops import typing_rules as rules
 from graphc.ops.base import TensorOp, zero_gradient
-from graphc.ops.create import uniform_value
-from graphc.ops.elemwise import elemwise
-from graphc.ops.shape import extent, product_of
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise import typing_rules as rules
+from graphc.ops.elemwise.op import elemwise
+from graphc.ops.shapes.create import uniform_value
+from graphc.ops.shapes.shape import extent, product_of
 
 
 def _centred_product(x: Any, mean: Any, factor: Any) -> Any:

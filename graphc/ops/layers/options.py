@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphc.graph.dtypes import discrete_dtypes, upcast_to_float
-from graphc.ops import math
-from graphc.ops.agreement import agreeing
-from graphc.ops.checks import checked
+from graphc.ops.control.agreement import agreeing
+from graphc.ops.control.checks import checked
 from graphc.ops.convert import as_tensor_variable, constant
+from graphc.ops.elemwise import math
 from graphc.ops.random.streams import RandomStreams
-from graphc.ops.shape import extent, extents, with_static_shape
+from graphc.ops.shapes.shape import extent, extents, with_static_shape
 
 
 def as_floating(x: Any) -> Any:

@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 
 from graphc.graph.tensor import Tensor
-from graphc.ops import math, reduce
-from graphc.ops.agreement import agreeing
-from graphc.ops.conditional import ifelse
+from graphc.ops.control.agreement import agreeing
+from graphc.ops.control.conditional import ifelse
 from graphc.ops.convert import as_tensor_variable
+from graphc.ops.elemwise import math
 from graphc.ops.float16 import rounded_once
 from graphc.ops.layers.options import as_floating, number, parameter_for, streams_of
-from graphc.ops.products import contract
-from graphc.ops.shape import extents
+from graphc.ops.linalg.products import contract
+from graphc.ops.reductions import reduce
+from graphc.ops.shapes.shape import extents
 from graphc.ops.windows.options import whole_number
-from graphc.ops.windows.pooling import pool
+from graphc.ops.windows.pooling.functions import pool
 
 
 @rounded_once

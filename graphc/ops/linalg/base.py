@@ -12,14 +12,15 @@ from graphc.graph.dtypes import arithmetic_dtype, upcast_to_float
 from graphc.graph.gradient_types import is_disconnected
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
-from graphc.ops import math, reduce
-from graphc.ops.along import converted, positions
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
-from graphc.ops.create import uniform_value
-from graphc.ops.diagonals import tril
-from graphc.ops.scaling import exponent_of
-from graphc.ops.shape import swapaxes
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.scaling import exponent_of
+from graphc.ops.reductions import reduce
+from graphc.ops.shapes.along import converted, positions
+from graphc.ops.shapes.create import uniform_value
+from graphc.ops.shapes.diagonals import tril
+from graphc.ops.shapes.shape import swapaxes
 
 
 class MatrixOp(TensorOp):

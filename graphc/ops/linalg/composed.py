@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 from graphc.graph.tensor import Tensor
-from graphc.ops import math, reduce
 from graphc.ops.convert import as_tensor_variable, normalize_axes, normalize_axis
-from graphc.ops.elemwise import pad_rank
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.op import pad_rank
 from graphc.ops.float16 import rounded_once
 from graphc.ops.linalg.base import on_diagonal
 from graphc.ops.linalg.norms import Norm
 from graphc.ops.linalg.orthogonal import svd
+from graphc.ops.linalg.products import dot
 from graphc.ops.linalg.systems import matrix_inverse, solve
-from graphc.ops.products import dot
-from graphc.ops.shape import (
+from graphc.ops.reductions import reduce
+from graphc.ops.reductions.softmax import as_float
+from graphc.ops.shapes.shape import (
     dimshuffle,
     expand_dims,
     extent,
@@ -27,7 +29,6 @@ from graphc.ops.shape import (
     specify_shape,
     squeeze,
 )
-from graphc.ops.softmax import as_float
 
 
 def matrix_dot(*args: Any) -> Any:

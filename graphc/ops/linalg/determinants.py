@@ -8,13 +8,14 @@ import numpy as np
 
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
-from graphc.ops import math, reduce
-from graphc.ops.along import converted, positions
 from graphc.ops.base import zero_gradient
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.scaling import exponent_of, ldexp
 from graphc.ops.linalg.base import MatrixOp, equilibrated, flipped, flows, noise, on_diagonal
 from graphc.ops.linalg.systems import matrix_inverse
-from graphc.ops.scaling import exponent_of, ldexp
-from graphc.ops.shape import dimshuffle, shape_padright
+from graphc.ops.reductions import reduce
+from graphc.ops.shapes.along import converted, positions
+from graphc.ops.shapes.shape import dimshuffle, shape_padright
 
 
 class Det(MatrixOp):

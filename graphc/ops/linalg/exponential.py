@@ -8,11 +8,11 @@ import numpy as np
 
 from graphc.graph.dtypes import upcast_to_float
 from graphc.ir import Array, Builder
-from graphc.ops.along import converted
-from graphc.ops.create import zeros_like
-from graphc.ops.join import join
 from graphc.ops.linalg.base import MatrixOp, flipped, scale_of
-from graphc.ops.shape import extent
+from graphc.ops.shapes.along import converted
+from graphc.ops.shapes.create import zeros_like
+from graphc.ops.shapes.join import join
+from graphc.ops.shapes.shape import extent
 
 
 class Expm(MatrixOp):

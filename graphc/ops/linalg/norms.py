@@ -7,11 +7,12 @@ import numpy as np
 from graphc import ir
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
-from graphc.ops import math, reduce
-from graphc.ops.activations import xlogx
 from graphc.ops.base import TensorOp
-from graphc.ops.create import uniform_value
-from graphc.ops.scaling import is_ordinary
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.scaling import is_ordinary
+from graphc.ops.layers.activations import xlogx
+from graphc.ops.reductions import reduce
+from graphc.ops.shapes.create import uniform_value
 
 
 class Norm(TensorOp):

@@ -8,10 +8,8 @@ import numpy as np
 from graphc import ir
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
-from graphc.ops import math, reduce
 from graphc.ops.base import zero_gradient
-from graphc.ops.diagonals import tril, triu
-from graphc.ops.join import join
+from graphc.ops.elemwise import math
 from graphc.ops.linalg.base import (
     MatrixOp,
     NoDerivative,
@@ -27,7 +25,10 @@ from graphc.ops.linalg.base import (
 from graphc.ops.linalg.norms import Norm
 from graphc.ops.linalg.systems import Cholesky, solve_lower_triangular, solve_upper_triangular
 from graphc.ops.linalg.usage import used_elements
-from graphc.ops.shape import expand_dims, extent, patternbroadcast
+from graphc.ops.reductions import reduce
+from graphc.ops.shapes.diagonals import tril, triu
+from graphc.ops.shapes.join import join
+from graphc.ops.shapes.shape import expand_dims, extent, patternbroadcast
 
 #: How many vectors a factorisation gives, as the routines number it.
 _NO_VECTORS, _REDUCED, _COMPLETE = range(3)

@@ -9,12 +9,10 @@ from graphc import ir
 from graphc.graph.basic import Apply
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
-from graphc.ops import math, reduce
 from graphc.ops.base import zero_gradient
 from graphc.ops.convert import as_tensor_variable
-from graphc.ops.create import alloc
-from graphc.ops.diagonals import tril, triu
-from graphc.ops.elemwise import pad_rank
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.op import pad_rank
 from graphc.ops.linalg.base import (
     MatrixOp,
     epsilon,
@@ -25,8 +23,11 @@ from graphc.ops.linalg.base import (
     scale_of,
     triangle_gradient,
 )
-from graphc.ops.products import outer
-from graphc.ops.shape import expand_dims, extent, extents
+from graphc.ops.linalg.products import outer
+from graphc.ops.reductions import reduce
+from graphc.ops.shapes.create import alloc
+from graphc.ops.shapes.diagonals import tril, triu
+from graphc.ops.shapes.shape import expand_dims, extent, extents
 
 _TRIANGLES = {"lower_triangular": "upper_triangular", "upper_triangular": "lower_triangular"}
 _STRUCTURES = ("general", "symmetric", "hermitian", "banded", "diagonal", "toeplitz", *_TRIANGLES)

@@ -10,14 +10,15 @@ from collections.abc import Callable
 from graphc.graph.basic import Variable
 from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import toposort
-from graphc.ops import math, reduce
-from graphc.ops.create import Alloc
-from graphc.ops.elemwise import Elemwise
-from graphc.ops.indexing import IncSubtensor, Subtensor
-from graphc.ops.join import Join
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.op import Elemwise
+from graphc.ops.indexing.subtensor import IncSubtensor, Subtensor
 from graphc.ops.linalg.base import NoDerivative
-from graphc.ops.products import Product
-from graphc.ops.shape import DimShuffle, Reshape, StaticShape
+from graphc.ops.linalg.products import Product
+from graphc.ops.reductions import reduce
+from graphc.ops.shapes.create import Alloc
+from graphc.ops.shapes.join import Join
+from graphc.ops.shapes.shape import DimShuffle, Reshape, StaticShape
 
 #: How many nodes the search looks back through.
 _DEPTH = 12

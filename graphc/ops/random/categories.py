@@ -9,13 +9,13 @@ import numpy as np
 
 from graphc import ir
 from graphc.ir import Array, Builder
-from graphc.ops import math
 from graphc.ops.base import TensorOp
-from graphc.ops.checks import checked
-from graphc.ops.cumulative import CumOp, cumsum
-from graphc.ops.gradient_control import UndefinedGrad
+from graphc.ops.control.checks import checked
+from graphc.ops.control.gradient_control import UndefinedGrad
+from graphc.ops.elemwise import math
 from graphc.ops.random.sources import binomial_quantile
-from graphc.ops.sorting import argsort, searchsorted
+from graphc.ops.reductions.cumulative import CumOp, cumsum
+from graphc.ops.reductions.sorting import argsort, searchsorted
 
 
 class Apportion(TensorOp):

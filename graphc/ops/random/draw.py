@@ -13,7 +13,7 @@ from graphc.ir import Array, Builder, Expr
 from graphc.ir.array import flat_offset
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
-from graphc.ops.elemwise import BROADCAST_ERROR, pad_rank
+from graphc.ops.elemwise.op import BROADCAST_ERROR, pad_rank
 from graphc.ops.random.sources import LARGEST_DRAW, KernelSource, NumpySource, Source
 
 #: A truncated normal draw lies within this many deviations of its mean.

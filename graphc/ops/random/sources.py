@@ -15,7 +15,7 @@ from graphc import ir
 from graphc.ir.elementary.formats import FORMATS
 from graphc.ir.elementary.philox import philox
 from graphc.ir.scalar import PRIMITIVES, bitcast
-from graphc.ops.special import scipy_function
+from graphc.ops.elemwise.special import scipy_function
 
 #: The offset of an element is one word of the counter.
 LARGEST_DRAW = 2**32

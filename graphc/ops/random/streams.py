@@ -17,16 +17,16 @@ from graphc.graph.dtypes import (
     upcast_to_float,
 )
 from graphc.graph.shared import shared
-from graphc.ops import math
-from graphc.ops.along import positions
-from graphc.ops.checks import checked
+from graphc.ops.control.checks import checked
 from graphc.ops.convert import as_extents, as_integer, as_tensor_variable, constant
-from graphc.ops.create import ones, uniform_value
-from graphc.ops.indexing import set_subtensor
+from graphc.ops.elemwise import math
+from graphc.ops.indexing.subtensor import set_subtensor
 from graphc.ops.random import categories
 from graphc.ops.random.draw import Draw
-from graphc.ops.shape import extent, extents
-from graphc.ops.sorting import argsort
+from graphc.ops.reductions.sorting import argsort
+from graphc.ops.shapes.along import positions
+from graphc.ops.shapes.create import ones, uniform_value
+from graphc.ops.shapes.shape import extent, extents
 
 #: The standard deviation of a standard normal variable that is cut at -2 and 2.
 TRUNCATED_DEVIATION = 0.8796256610342398

@@ -5,13 +5,14 @@ from typing import Any
 
 from graphc.graph.dtypes import discrete_dtypes, float_dtypes, upcast
 from graphc.graph.operand_order import note_order
-from graphc.ops import math, reduce
-from graphc.ops.agreement import agreeing
+from graphc.ops.control.agreement import agreeing
 from graphc.ops.convert import as_tensor_variable, constant, normalize_axis
-from graphc.ops.create import alloc, zeros
-from graphc.ops.indexing import inc_subtensor
-from graphc.ops.join import join
-from graphc.ops.shape import expand_dims, extent
+from graphc.ops.elemwise import math
+from graphc.ops.indexing.subtensor import inc_subtensor
+from graphc.ops.reductions import reduce
+from graphc.ops.shapes.create import alloc, zeros
+from graphc.ops.shapes.join import join
+from graphc.ops.shapes.shape import expand_dims, extent
 from graphc.ops.sparse.full_gradient import FullGradient
 from graphc.ops.sparse.parts import DIFFERENT_SHAPES, Parts
 from graphc.ops.sparse.structure import as_dense

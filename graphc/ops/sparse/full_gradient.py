@@ -7,7 +7,6 @@ from typing import Any
 
 from graphc.graph.basic import Apply
 from graphc.graph.gradient_types import disconnected_type
-from graphc.graph.late import late
 from graphc.graph.op import Op
 from graphc.ops.sparse.types import is_sparse
 
@@ -48,9 +47,11 @@ class FullGradient(Op):
         return [disconnected_type(), *self.transpose(output_grads[0], *inputs[1:], **dict(self.options))]
 
     def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+        from graphc.ops.sparse.structure import csr_from_dense  # noqa: PLC0415  (it builds on this module)
+
         operands, function = inputs[1:], functools.partial(self.function, **dict(self.options))
         points = [
-            late.sparse.csr_from_dense(point) if point and is_sparse(x) and not is_sparse(point) else point
+            csr_from_dense(point) if point and is_sparse(x) and not is_sparse(point) else point
             for x, point in zip(operands, eval_points[1:])
         ]
         if self.is_sum:

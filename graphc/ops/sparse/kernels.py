@@ -10,10 +10,10 @@ import numpy as np
 
 from graphc.graph.dtypes import upcast_to_float
 from graphc.ir import Array, Builder
-from graphc.ops import math
-from graphc.ops.along import converted
 from graphc.ops.base import TensorOp
-from graphc.ops.shape import extent
+from graphc.ops.elemwise import math
+from graphc.ops.shapes.along import converted
+from graphc.ops.shapes.shape import extent
 from graphc.ops.sparse.storage import BAD_INDICES, BAD_INDPTR, BAD_LENGTHS, validate
 
 _FAILURES = {1: (ValueError, BAD_INDPTR), 2: (ValueError, BAD_INDICES)}

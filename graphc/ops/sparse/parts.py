@@ -11,23 +11,23 @@ import numpy as np
 from graphc.graph.basic import Apply
 from graphc.graph.dtypes import integer_dtypes
 from graphc.graph.gradient_types import disconnected_type
-from graphc.graph.late import late
 from graphc.graph.op import Op
 from graphc.graph.tensor_type import TensorType
-from graphc.ops import math, reduce
-from graphc.ops.agreement import agreeing
-from graphc.ops.checks import checked
+from graphc.ops.control.agreement import agreeing
+from graphc.ops.control.checks import checked
 from graphc.ops.convert import as_tensor_variable
-from graphc.ops.create import arange, zeros
-from graphc.ops.cumulative import cumsum, diff
-from graphc.ops.indexing import inc_subtensor
-from graphc.ops.join import join, stack
+from graphc.ops.elemwise import math
+from graphc.ops.indexing.nonzero import flatnonzero
+from graphc.ops.indexing.subtensor import inc_subtensor
+from graphc.ops.linalg.products import Dot
 from graphc.ops.matching import operands_of
-from graphc.ops.nonzero import flatnonzero
-from graphc.ops.products import Dot
-from graphc.ops.rearrange import repeat
-from graphc.ops.shape import DimShuffle, extents, with_static_shape
-from graphc.ops.sorting import argsort, searchsorted
+from graphc.ops.reductions import reduce
+from graphc.ops.reductions.cumulative import cumsum, diff
+from graphc.ops.reductions.sorting import argsort, searchsorted
+from graphc.ops.shapes.create import arange, zeros
+from graphc.ops.shapes.join import join, stack
+from graphc.ops.shapes.rearrange import repeat
+from graphc.ops.shapes.shape import DimShuffle, extents, with_static_shape
 from graphc.ops.sparse import storage
 from graphc.ops.sparse.full_gradient import FullGradient
 from graphc.ops.sparse.kernels import SampledProduct
@@ -231,11 +231,13 @@ class CSMProperties(Op):
 
 def _data_of(derivative: Any, x: Any, canonical: bool) -> Any:
     """The elements of a sparse or dense `derivative`, in the order of the data of `x`."""
+    from graphc.ops.sparse.arithmetic import add  # noqa: PLC0415  (it builds on this module)
+
     found, pending = [], [derivative]
     # Most derivatives are sums of terms that have the pattern of `x`, and need no sorting or searching.
     while pending:
         term = pending.pop()
-        if operands_of(term, FullGradient) and term.owner.op.function is late.sparse.add:
+        if operands_of(term, FullGradient) and term.owner.op.function is add:
             pending += term.owner.inputs[1:]
         elif _shares_pattern(term, x, canonical):
             found.append(term.owner.inputs[0])

@@ -4,14 +4,15 @@ from typing import Any
 
 from graphc.graph.dtypes import float_dtypes, upcast
 from graphc.graph.operand_order import found_in_order
-from graphc.ops import math, products
-from graphc.ops.agreement import agreeing
+from graphc.ops.control.agreement import agreeing
 from graphc.ops.convert import as_tensor_variable
-from graphc.ops.create import arange, ones, zeros
-from graphc.ops.cumulative import cumsum, diff
-from graphc.ops.indexing import inc_subtensor
-from graphc.ops.rearrange import repeat
-from graphc.ops.shape import extent
+from graphc.ops.elemwise import math
+from graphc.ops.indexing.subtensor import inc_subtensor
+from graphc.ops.linalg import products
+from graphc.ops.reductions.cumulative import cumsum, diff
+from graphc.ops.shapes.create import arange, ones, zeros
+from graphc.ops.shapes.rearrange import repeat
+from graphc.ops.shapes.shape import extent
 from graphc.ops.sparse.arithmetic import mul, operands, sp_sum
 from graphc.ops.sparse.full_gradient import FullGradient
 from graphc.ops.sparse.kernels import MISMATCH, SparseProduct

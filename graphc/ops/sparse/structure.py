@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from graphc.graph.dtypes import dtype_name, float_dtypes, upcast
-from graphc.ops import math
-from graphc.ops.agreement import agreeing
-from graphc.ops.along import key_along
+from graphc.ops.control.agreement import agreeing
 from graphc.ops.convert import as_tensor_variable
-from graphc.ops.create import ones_like, zeros
-from graphc.ops.indexing import set_subtensor
-from graphc.ops.join import join
-from graphc.ops.nonzero import flatnonzero
-from graphc.ops.shape import extents, flatten
+from graphc.ops.elemwise import math
+from graphc.ops.indexing.nonzero import flatnonzero
+from graphc.ops.indexing.subtensor import set_subtensor
+from graphc.ops.shapes.along import key_along
+from graphc.ops.shapes.create import ones_like, zeros
+from graphc.ops.shapes.join import join
+from graphc.ops.shapes.shape import extents, flatten
 from graphc.ops.sparse.full_gradient import FullGradient
 from graphc.ops.sparse.parts import Parts
 from graphc.ops.sparse.storage import LINE_AXIS, checked_format

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphc.graph.basic import Apply, Constant, Type, Variable
 from graphc.graph.dtypes import dtype_name
-from graphc.graph.late import late
 from graphc.graph.shared import SharedVariable, shared_constructors
 from graphc.graph.shared import shared as any_shared
 from graphc.graph.tensor_type import TensorType
@@ -57,52 +55,12 @@ class SparseType(Type):
         return f"Sparse[{self.dtype}, {self.format}]"
 
 
-def _method(name: str, reflected: bool = False) -> Callable[..., Any]:
-    def method(*arguments: Any, **options: Any) -> Any:
-        return getattr(late.sparse, name)(*(arguments[::-1] if reflected else arguments), **options)
+if TYPE_CHECKING:
+    from graphc.methods.sparse import Sparse as Sparse
+else:
 
-    method.__name__, method.__doc__ = name, f"The same as `sparse.{name}` of this variable."
-    return method
-
-
-class Sparse(Variable):
-    """What every sparse variable can do, be it an input, a result, a constant or shared."""
-
-    ndim, broadcastable = 2, (False, False)
-    # NumPy then leaves `array * x` to the reflected operators.
-    __array_ufunc__ = None
-
-    __add__, __radd__ = _method("add"), _method("add", reflected=True)
-    __sub__, __rsub__ = _method("sub"), _method("sub", reflected=True)
-    __mul__, __rmul__ = _method("mul"), _method("mul", reflected=True)
-    __matmul__, __rmatmul__ = _method("dot"), _method("dot", reflected=True)
-    __truediv__, __neg__, __getitem__ = _method("true_div"), _method("neg"), _method("get_item")
-    dot, sum, transpose, astype = _method("dot"), _method("sp_sum"), _method("transpose"), _method("cast")
-    toarray, zeros_like = _method("dense_from_sparse"), _method("sp_zeros_like")
-    T = property(transpose)
-
-    @property
-    def dtype(self) -> str:
-        """The name of the elements' type."""
-        return self.type.dtype
-
-    @property
-    def format(self) -> str:
-        """Either "csr" or "csc"."""
-        return self.type.format
-
-    @property
-    def shape(self) -> Any:
-        """The extents, as a symbolic int64 vector."""
-        return late.sparse.csm_shape(self).astype("int64")
-
-    @property
-    def size(self) -> Any:
-        """The number of stored elements, as a symbolic int64."""
-        return late.sparse.csm_data(self).size
-
-    def __iter__(self) -> Any:
-        raise TypeError(f"The length of {self} is not known before the call. Index it.")
+    class Sparse(Variable):
+        """Its methods need the Ops, which need this class. So `graphc.methods.sparse` adds them."""
 
 
 class SparseVariable(Sparse):

@@ -10,7 +10,7 @@ from graphc.graph.basic import Apply
 from graphc.ir import Array, Builder, Expr, Shape
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
-from graphc.ops.shape import shape as shape_of
+from graphc.ops.shapes.shape import shape as shape_of
 from graphc.ops.windows.geometry import Sliding
 from graphc.ops.windows.layout import Windows, require_shape, widest_dtype
 from graphc.ops.windows.options import integer_vector, read_vector

@@ -11,17 +11,8 @@ from graphc.graph.dtypes import integer_dtypes
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ir import Array, Builder, Shape, index
 from graphc.ops.convert import as_integer, as_tensor_variable
-from graphc.ops.shape import with_static_shape
+from graphc.ops.shapes.shape import with_static_shape
 from graphc.ops.windows.geometry import SAME_PADS, Pad, Sliding
-
-
-def newer_spelling(name: str, value: Any, old_name: str, old_value: Any, default: Any = None) -> Any:
-    """The value of an argument that has two names."""
-    if old_value is None:
-        return value
-    if value is not None and value is not default:
-        raise ValueError(f"{old_name} is another name for {name}. Give only one of them.")
-    return old_value
 
 
 def is_sequence(value: Any) -> bool:

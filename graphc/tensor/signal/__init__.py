@@ -1,5 +1,10 @@
 """Signal processing: pooling."""
 
-from graphc.tensor.signal import downsample, pool
+from types import ModuleType
+
+from graphc.tensor.signal import pool
+
+# `graphc._aliases` makes it.
+downsample: ModuleType
 
 __all__ = ["downsample", "pool"]

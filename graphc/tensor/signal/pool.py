@@ -1,7 +1,13 @@
 """Pooling, with Theano's conventions. `graphc.nn.pool` has those of other frameworks too."""
 
-from graphc.ops.windows.pool import AveragePoolGrad, DownsampleFactorMaxGradGrad, MaxPoolGrad, Pool, PoolGrad
-from graphc.ops.windows.theano_pool import max_pool_2d_same_size, pool_2d, pool_3d
+from graphc.ops.windows.pooling.ops import (
+    AveragePoolGrad,
+    DownsampleFactorMaxGradGrad,
+    MaxPoolGrad,
+    Pool,
+    PoolGrad,
+)
+from graphc.legacy.pool import max_pool_2d_same_size, pool_2d, pool_3d
 
 __all__ = [
     "AveragePoolGrad",

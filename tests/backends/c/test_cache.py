@@ -12,8 +12,9 @@ import pytest
 import graphc
 import graphc.tensor as T
 from graphc import cli
-from graphc.backends.c import cache, toolchain
-from graphc.backends.c.library import load_runtime
+from graphc.backends.c.toolchain import cache
+from graphc.backends.c.toolchain import compiler as toolchain
+from graphc.backends.c.toolchain.library import load_runtime
 from graphc.compile import FAST_RUN
 
 PROGRAM = (

@@ -6,12 +6,12 @@ import weakref
 
 import numpy as np
 import pytest
+from graphc.compile.ops import as_op
 from numpy.testing import assert_array_equal
 
 import graphc
 import graphc.tensor as T
 from graphc.compile import FAST_RUN, Mode
-from graphc.compile.ops import as_op
 
 #: A small result is copied into NumPy's memory, and a large one is lent by the runtime.
 SIZES = [3, 50_000]

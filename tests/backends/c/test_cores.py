@@ -5,7 +5,7 @@ import os
 import pytest
 
 import graphc
-from graphc.backends.c import cores
+from graphc.backends.c.toolchain import cores
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from graphc.backends.c import lapack
+from graphc.backends.c.toolchain import lapack
 
 LOADING = """
 import ctypes, sys

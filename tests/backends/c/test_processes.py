@@ -11,8 +11,8 @@ import pytest
 
 import graphc
 import graphc.tensor as T
-from graphc.backends.c.library import load_runtime
-from graphc.backends.c.toolchain import CompileError, Toolchain, current_toolchain
+from graphc.backends.c.toolchain.compiler import CompileError, Toolchain, current_toolchain
+from graphc.backends.c.toolchain.library import load_runtime
 from graphc.compile import FAST_RUN
 from graphc.config import change_flags, config
 
@@ -59,7 +59,9 @@ def test_results_do_not_depend_on_the_thread_count(threads, expected):
 
 
 def test_a_second_process_starts_no_compiler(expected):
-    code = "from graphc.backends.c.toolchain import Toolchain\ndel Toolchain.run\nprint(digest(build()))"
+    code = (
+        "from graphc.backends.c.toolchain import compiler\ndel compiler.Toolchain.run\nprint(digest(build()))"
+    )
     assert run(code, PYTHONHASHSEED="12345") == expected
 
 

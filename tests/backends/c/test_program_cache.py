@@ -4,8 +4,8 @@ import pytest
 import graphc
 import graphc.tensor as T
 from graphc.backends.c import function as native
-from graphc.backends.c import planner
-from graphc.backends.c.toolchain import current_toolchain
+from graphc.backends.c.planning import planner
+from graphc.backends.c.toolchain.compiler import current_toolchain
 from graphc.tensor.signal.pool import pool_2d
 
 VALUES = np.arange(12.0).reshape(3, 4)

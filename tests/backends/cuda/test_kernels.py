@@ -44,7 +44,7 @@ def test_products_of_any_strides(gpu, rng):
 
 
 def test_a_convolution_unfolds_a_few_images_at_a_time(gpu, rng, monkeypatch):
-    monkeypatch.setattr(convolution, "MOST_COLUMN_BYTES", 8000)
+    monkeypatch.setattr(convolution, "MAX_COLUMN_BYTES", 8000)
     x, w = T.dtensor4(), T.dtensor4()
     y = nn.conv(x, w, stride=(2, 1), pad=1, groups=2)
     outputs = [y, *graphc.grad((y**2).sum(), [x, w])]

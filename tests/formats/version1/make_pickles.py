@@ -5,11 +5,11 @@ import pickle
 import sys
 
 import numpy as np
+from graphc.sandbox.rng_mrg import MRG_RandomStreams
 
 import graphc
 import graphc.tensor as T
 from graphc.graph.traversal import graph_inputs
-from graphc.sandbox.rng_mrg import MRG_RandomStreams
 from tests.cases import all_cases
 
 PLAIN = graphc.Mode("py", None)

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+from graphc.sandbox.rng_mrg import MRG_RandomStreams
 from numpy.testing import assert_allclose
 
 import graphc
 import graphc.tensor as T
 from graphc import nn
-from graphc.sandbox.rng_mrg import MRG_RandomStreams
 from graphc.tensor.nnet import bn
 from tests.ops.layers import naive
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from graphc.tensor.nnet.neighbours import images2neibs
 
 import graphc
 import graphc.tensor as T
@@ -11,7 +12,6 @@ from graphc import nn
 from graphc.compile import FAST_COMPILE, FAST_RUN
 from graphc.config import change_flags, config
 from graphc.onnx import to_onnx
-from graphc.tensor.nnet.neighbours import images2neibs
 from tests.formats.onnx.test_export import session
 from tests.ops.windows import naive
 

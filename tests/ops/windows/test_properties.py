@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from graphc.tensor.nnet.neighbours import images2neibs
 from numpy.testing import assert_allclose
 
 import graphc
 import graphc.tensor as T
 from graphc import nn
-from graphc.tensor.nnet.neighbours import images2neibs
 from tests.ops.windows import naive
 
 MODES = ["max", "max", "sum", "average_inc_pad", "average_exc_pad", "average_full"]

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from graphc.tensor.nnet.neighbours import images2neibs, neibs2images
 
 import graphc
 import graphc.tensor as T
 from graphc import nn
-from graphc.tensor.nnet.neighbours import images2neibs, neibs2images
 
 
 def typed(*shape, dtype="float32"):

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from graphc.tensor.nnet.neighbours import images2neibs, neibs2images
 from numpy.testing import assert_allclose, assert_array_equal
 
 import graphc
 import graphc.tensor as T
 from graphc.tensor.nnet import abstract_conv, conv2d, conv2d_transpose, conv3d, separable_conv2d
-from graphc.tensor.nnet.neighbours import images2neibs, neibs2images
 from tests.ops.windows import naive
 
 

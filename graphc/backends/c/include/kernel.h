@@ -23,10 +23,10 @@ typedef GC_KERNEL((*gc_kernel));
 
 /* Whether `count` elements of an input, from `offset` on, may be read. */
 #define GC_READABLE(name, offset, count)                                                                      \
-    ((uint64_t)((offset) - name##_low) < (uint64_t)GC_AT_LEAST_0(name##_count - (int64_t)(count) + 1))
+    ((uint64_t)((offset) - name##_low) < (uint64_t)GC_AT_MIN_0(name##_count - (int64_t)(count) + 1))
 #define GC_SPANS(name, first, end) ((first) >= name##_low && (end) <= name##_low + name##_count)
 /* The compiler would turn a comparison into a branch of the hot path. */
-#define GC_AT_LEAST_0(n) ((n) & ~((n) >> 63))
+#define GC_AT_MIN_0(n) ((n) & ~((n) >> 63))
 #define GC_LESSER(a, b) ((a) < (b) ? (a) : (b))
 
 #define GC_INLINE static inline __attribute__((always_inline, unused))

@@ -12,7 +12,7 @@
 #define SEGMENT_BYTES ((size_t)1 << 30)
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)
 /* A smaller rest stays with the block. */
-#define LEAST_GAP_BYTES 4096
+#define MIN_GAP_BYTES 4096
 
 /* It takes the first GC_SLACK bytes of its chunk. */
 typedef struct chunk {
@@ -55,7 +55,7 @@ void *gc_arena_take(size_t bytes) {
     for (chunk *at = ends.after; at != &ends; at = at->after)
         if (at->is_free && at->bytes >= bytes && (!found || at->bytes < found->bytes)) found = at;
     if (!found && !(found = add_segment(bytes))) return NULL;
-    if (found->bytes >= bytes + LEAST_GAP_BYTES) {
+    if (found->bytes >= bytes + MIN_GAP_BYTES) {
         insert_after(found, (char *)found + bytes, found->bytes - bytes, false);
         found->bytes = bytes;
     }

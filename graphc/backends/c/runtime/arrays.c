@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* A smaller result is copied into NumPy's own memory. */
-#define LEAST_LENT_BYTES 8192
+#define MIN_LENT_BYTES 8192
 
 /* A vector may reach beyond a user's array as far as its pages go, which spares a short row a copy. That is
  * not so where memory is tagged or watched. */
@@ -80,10 +80,10 @@ static PyObject *lend(const gc_record *record, const intptr_t *extents, void *bl
 PyObject *gc_export(gc_frame *frame, const gc_record *record, int may_give_block) {
     const gc_slot *slot = &frame->slots[record->slot];
     if (!record->dtype) return Py_IncRef(slot->object), slot->object;
-    intptr_t extents[NPY_MOST_AXES];
+    intptr_t extents[NPY_MAX_AXES];
     uint64_t bytes = record->item_size;
     for (int axis = 0; axis < record->rank; axis++) bytes *= extents[axis] = frame->registers[record->extents[axis]];
-    if (bytes < LEAST_LENT_BYTES) {
+    if (bytes < MIN_LENT_BYTES) {
         PyObject *array = new_array(record, extents, NULL);
         if (array && bytes) memcpy(((ndarray *)array)->data, slot->data, bytes);
         return array;

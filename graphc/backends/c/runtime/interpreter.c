@@ -5,7 +5,7 @@
 
 /* A routine whose arrays hold this many bytes lets other Python threads run. */
 #define LONG_CALL_BYTES 32768
-#define MOST_CALL_OPERANDS 256
+#define MAX_CALL_OPERANDS 256
 
 /* A dropped block up to this size is kept at hand. AddressSanitizer must see each one go. */
 #ifdef __SANITIZE_ADDRESS__
@@ -13,7 +13,7 @@
 #else
 #define LARGEST_SPARE_BYTES (256 << 10)
 #endif
-#define MOST_SPARES 16
+#define MAX_SPARES 16
 
 static void release_spares(gc_frame *frame) {
     while (frame->spare_count > 0) gc_release(frame->spares[--frame->spare_count].block);
@@ -26,7 +26,7 @@ void gc_clear_slot(gc_frame *frame, gc_slot *slot) {
         uintptr_t span = slot->high - slot->low;
         frame->held_bytes -= span;
         if (frame->spares && span <= LARGEST_SPARE_BYTES) {
-            if (frame->spare_count == MOST_SPARES) release_spares(frame);
+            if (frame->spare_count == MAX_SPARES) release_spares(frame);
             frame->spares[frame->spare_count++] = (gc_spare){slot->block, span};
         } else {
             gc_release(slot->block);
@@ -94,8 +94,8 @@ static int64_t read_integer(const char *data, int64_t offset, int64_t size) {
 }
 
 static int call(gc_frame *frame, const int64_t *words, const int64_t *end) {
-    void *arrays[MOST_CALL_OPERANDS];
-    int64_t parameters[MOST_CALL_OPERANDS];
+    void *arrays[MAX_CALL_OPERANDS];
+    int64_t parameters[MAX_CALL_OPERANDS];
     const int64_t *word = words + 3;
     size_t bytes = 0;
     for (int64_t i = 0; i < words[2]; i++, word += 2) {
@@ -168,7 +168,7 @@ static int interpret(gc_frame *frame, const int64_t *w) {
 }
 
 int gc_run(gc_frame *frame, const int64_t *code) {
-    gc_spare spares[MOST_SPARES];
+    gc_spare spares[MAX_SPARES];
     frame->spares = spares;
     int status = interpret(frame, code);
     release_spares(frame);

@@ -44,7 +44,7 @@ typedef struct {
     int flags;
 } ndarray;
 enum { NPY_CONTIGUOUS = 0x1, NPY_OWNS_DATA = 0x4, NPY_ALIGNED = 0x100, NPY_WRITEABLE = 0x400 };
-enum { NPY_MOST_AXES = 64 };
+enum { NPY_MAX_AXES = 64 };
 
 /* Positions in NumPy's table of functions, which never change. */
 enum { NPY_ARRAY_TYPE = 2, NPY_NEW_FROM_DESCR = 94, NPY_SET_BASE_OBJECT = 282 };

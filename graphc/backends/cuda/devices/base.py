@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from graphc.backends.c import toolchain
+from graphc.backends.c.toolchain import compiler as toolchain
 
 #: Kernels build on the scalar arithmetic and the special functions of the C backend.
 INCLUDES = Path(__file__).parents[1] / "include", toolchain.FOLDER / "include"

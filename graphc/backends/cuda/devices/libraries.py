@@ -14,9 +14,9 @@ from ctypes import POINTER, byref, c_char_p, c_int, c_longlong, c_size_t, c_void
 from pathlib import Path
 from typing import Any
 
-from graphc.backends.c import cache
-from graphc.backends.c.cores import core_count
-from graphc.backends.c.toolchain import CompileError, digest
+from graphc.backends.c.toolchain import cache
+from graphc.backends.c.toolchain.compiler import CompileError, digest
+from graphc.backends.c.toolchain.cores import core_count
 from graphc.backends.cuda.devices.base import INCLUDES, Gemm, GpuError, Source
 
 INSTALL = 'Install the extra "cuda" for CUDA 12, or "cuda13".'

@@ -4,11 +4,11 @@
 
 #include "kernel.h"
 
-enum { GC_WARP = 32, GC_MOST_THREADS = 512 };
+enum { GC_WARP = 32, GC_MAX_THREADS = 512 };
 #define GC_ALL_LANES 0xFFFFFFFFu
 
 #ifdef __CUDACC__
-#define GC_GLOBAL(name) extern "C" __global__ void __launch_bounds__(GC_MOST_THREADS) name
+#define GC_GLOBAL(name) extern "C" __global__ void __launch_bounds__(GC_MAX_THREADS) name
 #define GC_UNROLL _Pragma("unroll")
 
 template <typename To, typename From> inline To gc_bitcast(From value) {

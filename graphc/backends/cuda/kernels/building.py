@@ -10,17 +10,17 @@ from graphc import ir
 from graphc.backends.cuda.kernels.fusion import Fused
 from graphc.backends.cuda.kernels.scatter import contested_axes
 from graphc.backends.cuda.kernels.teams import is_team_fold
-from graphc.backends.inlining import offset_of, operations
-from graphc.backends.kernel import Kernel, Names, Store, collapse
-from graphc.backends.work import Block, Source, sources_of
 from graphc.ir import INDEX, Array, Expr, polynomial
 from graphc.ir.array import flat_offset
 from graphc.ir.expr import node, walk
 from graphc.ir.polynomial import TRUE
 from graphc.ir.scalar import rewrite, speculative
+from graphc.planner.kernel import Kernel, Names, Store, collapse
+from graphc.planner.passes.inlining import offset_of, operations
+from graphc.planner.work import Block, Source, sources_of
 
 #: Bounds on the cell of positions that one thread runs where a loop is split by phase.
-MOST_PHASES, MOST_CELL, MOST_CELL_OPERATIONS = 4, 9, 1000
+MAX_PHASES, MAX_CELL, MAX_CELL_OPERATIONS = 4, 9, 1000
 
 
 @dataclass(frozen=True)
@@ -93,11 +93,11 @@ def _split_by_phase(axes: list[Expr], stores: list[GridStore]) -> tuple[list[Exp
     """
     roots, cell = roots_of(stores), 1
     strides: dict[Expr, int] = {}
-    most = min(MOST_CELL, MOST_CELL_OPERATIONS // max(len(operations(*roots)), 1))
+    most = min(MAX_CELL, MAX_CELL_OPERATIONS // max(len(operations(*roots)), 1))
     divisions = [part for part in walk(roots) if part.op == "floordiv" and part.dtype == INDEX]
     for axis in reversed(axes):
         found = {d.args[1].value for d in divisions if d.axes == {axis} and not d.has_loads}
-        if len(found) == 1 and (stride := found.pop()) in range(2, MOST_PHASES + 1) and cell * stride <= most:
+        if len(found) == 1 and (stride := found.pop()) in range(2, MAX_PHASES + 1) and cell * stride <= most:
             strides, cell = {axis: stride} | strides, cell * stride
     if not strides:
         return axes, stores

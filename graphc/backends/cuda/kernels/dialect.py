@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphc.backends.cuda.kernels.building import GridStore
-from graphc.backends.kernel import Operand
-from graphc.backends.printer import Printer, Scope, c_type
+from graphc.backends.printing.printer import Printer, Scope, c_type
 from graphc.ir import INDEX, Expr
 from graphc.ir.builder import is_extent
 from graphc.ir.expr import walk
 from graphc.ir.polynomial import TRUE
+from graphc.planner.kernel import Operand
 
 _BOUNDED = {"const", "symbol", "axis", "sum", "product", "floordiv", "min", "max", "select"}
 #: The dtypes that `atomicAdd` takes, and the one in which it takes each.

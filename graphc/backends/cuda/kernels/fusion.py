@@ -9,13 +9,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from graphc.backends.cuda.kernels.teams import ALONG, direction_of, has_nested_folds, team_folds
-from graphc.backends.grouping import dependencies
-from graphc.backends.inlining import operations
-from graphc.backends.launches import MOST_ARRAYS, MOST_OPERATIONS
-from graphc.backends.work import Stage
 from graphc.ir import Array, Expr
 from graphc.ir.polynomial import ZERO
 from graphc.ir.scalar import rewrite, substitute
+from graphc.planner.passes.grouping import dependencies
+from graphc.planner.passes.inlining import operations
+from graphc.planner.passes.launches import MAX_ARRAYS, MAX_OPERATIONS
+from graphc.planner.work import Stage
 
 #: A kernel is closed once so many stages in a row did not fit, which keeps fusion linear in time.
 PATIENCE = 16
@@ -67,7 +67,7 @@ class Fused:
         if self.members:
             arrays = {array for member in members for array in [member.target, *member.reads()]}
             directions = set(map(direction_of, folds))
-            if len(operations(*values)) > MOST_OPERATIONS or len(arrays) > MOST_ARRAYS or len(directions) > 1:
+            if len(operations(*values)) > MAX_OPERATIONS or len(arrays) > MAX_ARRAYS or len(directions) > 1:
                 return False
             if (
                 folds

@@ -8,17 +8,17 @@ from graphc.backends.cuda.devices.base import Dimensions, Queue, Source
 from graphc.backends.cuda.extents import evaluator
 from graphc.backends.cuda.kernels.source import TILE, TILE_LINES, Printed, transposed_loads
 from graphc.backends.cuda.kernels.teams import ACROSS, direction_of
-from graphc.backends.kernel import Kernel
+from graphc.planner.kernel import Kernel
 
-WARP, THREADS, MOST_THREADS = 32, 256, 512
+WARP, THREADS, MAX_THREADS = 32, 256, 512
 #: About as many threads as a large GPU holds at a time. Until they are all busy, each gets a single element.
 RESIDENT_THREADS = 1 << 18
 #: With no more blocks than these, a counter that strides by the grid stays within 32 bits.
-MOST_BLOCKS = 1 << 20
+MAX_BLOCKS = 1 << 20
 #: An index of 32 bits leaves room for a block beyond the end.
 NARROW_LIMIT = 2**31 - 2**16
 #: A row is shared among blocks only if each thread still gets so many of its elements.
-LEAST_SHARE = 32
+MIN_SHARE = 32
 
 
 class _Setup(NamedTuple):
@@ -78,7 +78,7 @@ class Launcher:
         if printed.kernel.is_sequential or not (printed.kernel.axes or inner) or not rows:
             grid = block = 1, 1, 1
         elif printed is self._tiled:
-            grid, block = (min(rows, MOST_BLOCKS), 1, 1), (TILE, TILE_LINES, 1)
+            grid, block = (min(rows, MAX_BLOCKS), 1, 1), (TILE, TILE_LINES, 1)
         elif inner:
             is_across = any(direction_of(fold) == ACROSS for fold in printed.folds)
             grid, block = _teams(rows, max(*inner, 1), is_across, printed.splits)
@@ -99,7 +99,7 @@ def ceiling(a: int, b: int) -> int:
 def flat(threads: int) -> tuple[Dimensions, Dimensions]:
     """The grid and the block for so many threads, in whole warps."""
     width = min(THREADS, ceiling(threads, WARP) * WARP)
-    return (min(ceiling(threads, width), MOST_BLOCKS), 1, 1), (width, 1, 1)
+    return (min(ceiling(threads, width), MAX_BLOCKS), 1, 1), (width, 1, 1)
 
 
 def _power_of_two(least: int) -> int:
@@ -113,13 +113,11 @@ def _teams(rows: int, length: int, is_across: bool, splits: bool) -> tuple[Dimen
     if is_across:
         team = min(filling, THREADS // min(_power_of_two(rows), WARP))
     else:
-        team = min(
-            max(filling, _power_of_two(ceiling(length, 8))), MOST_THREADS if length > 4096 else THREADS
-        )
+        team = min(max(filling, _power_of_two(ceiling(length, 8))), MAX_THREADS if length > 4096 else THREADS)
     teams = max(min(_power_of_two(rows), THREADS // team), WARP // team, 1)
     down = 1 if is_across else min(teams, 64)
-    blocks = min(ceiling(rows, teams), MOST_BLOCKS)
-    pieces = min(RESIDENT_THREADS // (blocks * teams * team), length // (team * LEAST_SHARE)) if splits else 1
+    blocks = min(ceiling(rows, teams), MAX_BLOCKS)
+    pieces = min(RESIDENT_THREADS // (blocks * teams * team), length // (team * MIN_SHARE)) if splits else 1
     return (blocks, max(pieces, 1), 1), (teams // down, team, down)
 
 

@@ -3,12 +3,12 @@
 from collections import defaultdict
 
 from graphc import ir
-from graphc.backends.inlining import reorder
-from graphc.backends.work import Block, Stage, Work
 from graphc.ir import Array, Expr, polynomial
 from graphc.ir.array import flat_offset
 from graphc.ir.polynomial import ZERO
 from graphc.ir.scalar import substitute
+from graphc.planner.passes.inlining import reorder
+from graphc.planner.work import Block, Stage, Work
 
 
 def contested_axes(stage: Stage) -> list[Expr]:

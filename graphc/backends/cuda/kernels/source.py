@@ -11,17 +11,17 @@ from graphc.backends.cuda.extents import evaluator, magnitudes
 from graphc.backends.cuda.kernels.building import GridStore, roots_of, with_roots
 from graphc.backends.cuda.kernels.dialect import CudaPrinter
 from graphc.backends.cuda.kernels.teams import combiner_of, has_nested_folds, is_team_fold, team_folds, unnest
-from graphc.backends.expansion import expand
-from graphc.backends.kernel import Kernel
-from graphc.backends.printer import Scope, c_type, literal
+from graphc.backends.printing.expansion import expand
+from graphc.backends.printing.printer import Scope, c_type, literal
 from graphc.ir import Expr, polynomial
 from graphc.ir.expr import loads_in, walk
+from graphc.planner.kernel import Kernel
 
 #: A tile of a transposed operand has this side, and a block runs it in turns of so many lines.
 TILE, TILE_LINES = 32, 8
-MOST_TILES = 4
+MAX_TILES = 4
 #: A loop with more operations or loads than these keeps the memory busy without being unrolled.
-MOST_UNROLLED_OPERATIONS, MOST_UNROLLED_LOADS = 150, 6
+MAX_UNROLLED_OPERATIONS, MAX_UNROLLED_LOADS = 150, 6
 
 
 class Printed:
@@ -133,7 +133,7 @@ class Printed:
             lines.close(f"GC_UNROLL for (unsigned turn = 0; turn < {TILE // TILE_LINES}; turn++)")
 
         reading, writing = tile.inner(tiled, last), tile.inner(tiled, last)
-        for number, load in enumerate(transposed_loads(self.kernel)[tiled][:MOST_TILES]):
+        for number, load in enumerate(transposed_loads(self.kernel)[tiled][:MAX_TILES]):
             # The spare column puts the elements of a column into different banks.
             top.lines.append(f"__shared__ {c_type(load.dtype)} tile{number}[{TILE}][{TILE + 1}];")
             reading.lines.append(f"tile{number}[line][threadIdx.x] = {printer.scalar(reading, load)};")
@@ -149,7 +149,7 @@ class Printed:
     def _print_rows(self) -> None:
         """A team for each row. One beyond the last row repeats that, since barriers need all threads."""
         printer, top, axes = self._printer, self._top, self.kernel.axes
-        top.lines.append("__shared__ uint64_t team_memory[GC_MOST_THREADS];")
+        top.lines.append("__shared__ uint64_t team_memory[GC_MAX_THREADS];")
         top.lines.append(f"const index_t rows = {printer.extent(top, _count(axes))};")
         top.lines.append("const count_t teams = blockDim.x * blockDim.z;")
         # It has no parent, so that no fold is lifted out of it.
@@ -225,7 +225,7 @@ def _is_light(roots: Sequence[Expr]) -> bool:
     is_straight = not any(
         part.op in ("fold", "call", "rarely") and "float16" not in part.attr for part in parts
     )
-    return is_straight and 0 < loads <= MOST_UNROLLED_LOADS and len(parts) <= MOST_UNROLLED_OPERATIONS
+    return is_straight and 0 < loads <= MAX_UNROLLED_LOADS and len(parts) <= MAX_UNROLLED_OPERATIONS
 
 
 def _close(body: Scope, header: str, is_unrolled: bool = False) -> None:

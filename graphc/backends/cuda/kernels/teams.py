@@ -2,12 +2,12 @@
 
 import itertools
 
-from graphc.backends.inlining import reorder
-from graphc.backends.reductions import follow_memory
-from graphc.backends.work import Block, Stage
 from graphc.ir import Expr, polynomial
 from graphc.ir.expr import node, walk
 from graphc.ir.scalar import substitute
+from graphc.planner.passes.inlining import reorder
+from graphc.planner.passes.reductions import follow_memory
+from graphc.planner.work import Block, Stage
 
 #: Neighbouring threads must read neighbouring elements. Those lie along the fold, or across its results.
 ALONG, ACROSS = "along", "across"

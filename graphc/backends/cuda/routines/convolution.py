@@ -19,7 +19,7 @@ from graphc.ir import Expr, polynomial
 from graphc.ir.array import flat_offset
 
 #: The columns of the images that are unfolded at once take up to this much, unless one image needs more.
-MOST_COLUMN_BYTES = 256 << 20
+MAX_COLUMN_BYTES = 256 << 20
 #: cuBLAS may add terms one by one, and then loses small ones. A long sum gets to it in slices of this length.
 TERMS_PER_SLICE = 4096
 
@@ -54,7 +54,7 @@ class _Convolution:
         """For each few images: their count, their addresses in x and y, and room for their columns and y."""
         column_bytes = self.groups * self.terms * self.positions * self.itemsize
         y_bytes = self.outputs * self.positions * self.itemsize
-        most = min(max(MOST_COLUMN_BYTES // max(column_bytes, y_bytes), 1), self.batch)
+        most = min(max(MAX_COLUMN_BYTES // max(column_bytes, y_bytes), 1), self.batch)
         columns, planes = self.queue.allocate(most * column_bytes), self.queue.allocate(most * y_bytes)
         for first in range(0, self.batch, most):
             count = min(most, self.batch - first)

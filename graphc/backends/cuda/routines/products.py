@@ -9,7 +9,7 @@ import numpy as np
 from graphc.backends.cuda.devices.base import Gemm, GpuError, Matrix, Queue, Source
 from graphc.backends.cuda.kernels.launching import flat
 from graphc.backends.cuda.routines.generated import copy_strided, fill_zeros
-from graphc.backends.printer import c_type
+from graphc.backends.printing.printer import c_type
 
 #: cuBLAS takes extents of 32 bits.
 LIMIT = 2**31

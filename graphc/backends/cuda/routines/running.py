@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from graphc.backends.cuda.devices.base import Queue, Source
-from graphc.backends.cuda.kernels.launching import MOST_BLOCKS, THREADS, WARP, ceiling, flat
+from graphc.backends.cuda.kernels.launching import MAX_BLOCKS, THREADS, WARP, ceiling, flat
 
 #: The types of an element and of its total. Unsigned arithmetic wraps as signed arithmetic should.
 _TYPES = {"float32": ("float", "double"), "float64": ("double", "double"), "int64": ("uint64_t", "uint64_t")}
@@ -28,7 +28,7 @@ def cumulative(
     grid, block = flat(columns)
     # Products keep their order: in another, a part may overflow where no running product does.
     if kind == _SUM and inner < WARP <= length:
-        grid, block = (min(ceiling(columns, THREADS // WARP), MOST_BLOCKS), 1, 1), (WARP, THREADS // WARP, 1)
+        grid, block = (min(ceiling(columns, THREADS // WARP), MAX_BLOCKS), 1, 1), (WARP, THREADS // WARP, 1)
     # The kernel does not touch the arrays that its kind lacks.
     arrays = addresses[0], addresses[1], addresses[2 if kind >= _RECURRENCE else 1], addresses[-1]
     queue.launch(arrays, _source(dtype), grid, block, columns, length, inner, kind, is_reversed)

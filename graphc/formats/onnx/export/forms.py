@@ -11,22 +11,22 @@ from graphc.formats.onnx.export.nodes import Value
 from graphc.graph.dtypes import arithmetic_dtype, float_dtypes, upcast
 from graphc.ir import Array, Expr
 from graphc.ir.builder import Iteration
-from graphc.ops.along import converted, moved
-from graphc.ops.broadcast import BroadcastTo
-from graphc.ops.cumulative import CumOp, Recurrence, ScaledRecurrence
-from graphc.ops.elemwise import Elemwise
-from graphc.ops.fourier import Fourier
-from graphc.ops.join import Join, MakeVector
+from graphc.ops.elemwise.math import pow
+from graphc.ops.elemwise.op import Elemwise
+from graphc.ops.indexing.nonzero import FlatNonzero
 from graphc.ops.layers.moments import Moments
+from graphc.ops.linalg.fourier import Fourier
 from graphc.ops.linalg.norms import Norm
-from graphc.ops.math import pow
-from graphc.ops.nonzero import FlatNonzero
-from graphc.ops.products import BatchedDot, Dot, MaskedBatchedDot, MaskedDot
+from graphc.ops.linalg.products import BatchedDot, Dot, MaskedBatchedDot, MaskedDot
 from graphc.ops.random.draw import Draw
-from graphc.ops.reduce import Argmax, Argmin, Mean, Prod, Sum
-from graphc.ops.shape import Reshape
-from graphc.ops.softmax import LogSoftmax, Softmax, SoftmaxAndLog
-from graphc.ops.sorting import RowOrder, SearchSorted, Sort, TopK
+from graphc.ops.reductions.cumulative import CumOp, Recurrence, ScaledRecurrence
+from graphc.ops.reductions.reduce import Argmax, Argmin, Mean, Prod, Sum
+from graphc.ops.reductions.softmax import LogSoftmax, Softmax, SoftmaxAndLog
+from graphc.ops.reductions.sorting import RowOrder, SearchSorted, Sort, TopK
+from graphc.ops.shapes.along import converted, moved
+from graphc.ops.shapes.broadcast import BroadcastTo
+from graphc.ops.shapes.join import Join, MakeVector
+from graphc.ops.shapes.shape import Reshape
 
 #: Rows of the elementwise table that are one operator, in these dtypes.
 _ACTIVATIONS = {

@@ -7,10 +7,10 @@ from graphc.formats.onnx.export.builder import OnnxBuilder, form
 from graphc.graph.dtypes import arithmetic_dtype
 from graphc.ir import Array, Expr
 from graphc.ir.builder import Iteration
-from graphc.ops.along import converted
 from graphc.ops.linalg.determinants import Det, SLogDet
 from graphc.ops.linalg.systems import Cholesky, MatrixInverse, Solve
-from graphc.ops.reduce import Argmax
+from graphc.ops.reductions.reduce import Argmax
+from graphc.ops.shapes.along import converted
 
 
 def _eliminated(b: OnnxBuilder, a: Array, rhs: Array, pivots: bool = True) -> tuple[Array, Array]:

@@ -12,11 +12,11 @@ from graphc.formats.onnx.export.builder import OnnxBuilder, form
 from graphc.formats.onnx.export.nodes import Value
 from graphc.graph.dtypes import arithmetic_dtype
 from graphc.ir import Array, Expr
-from graphc.ops.along import moved
-from graphc.ops.windows.conv import Conv, ConvFilterGrad, ConvInputGrad, ConvolutionOp
+from graphc.ops.shapes.along import moved
+from graphc.ops.windows.convolution.ops import Conv, ConvFilterGrad, ConvInputGrad, ConvolutionOp
 from graphc.ops.windows.geometry import Axis, Sliding
 from graphc.ops.windows.options import read_vector
-from graphc.ops.windows.pool import Pool
+from graphc.ops.windows.pooling.ops import Pool
 
 _AUTO_PADS = {"same_upper": "SAME_UPPER", "same_lower": "SAME_LOWER"}
 

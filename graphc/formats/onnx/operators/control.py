@@ -12,14 +12,14 @@ from graphc.graph.shared import SharedVariable
 from graphc.graph.tensor import Tensor
 from graphc.loops.body import captured
 from graphc.loops.loop import Outputs, make_loop
-from graphc.ops import math
-from graphc.ops.along import moved
-from graphc.ops.conditional import ifelse
+from graphc.ops.control.conditional import ifelse
 from graphc.ops.convert import constant, normalize_axis
-from graphc.ops.shape import dimshuffle
+from graphc.ops.elemwise import math
+from graphc.ops.shapes.along import moved
+from graphc.ops.shapes.shape import dimshuffle
 
 #: A loop that may stop early has room for this many steps at most. With more, its steps are counted first.
-_MOST_STEPS = 2**16
+_MAX_STEPS = 2**16
 _FOREVER = 2**62
 
 #: From the states and a row of each sequence: the next states, the rows to stack, and any stop flag.
@@ -71,7 +71,7 @@ def _loop(node: Node, count: Any = None, condition: Any = None, *initial: Any, b
     if count is None and condition is None:
         raise UnsupportedError("A loop without a count and a condition never ends.")
     steps = constant(_FOREVER, dtype="int64") if count is None else math.clip(scalar(count), 0, _FOREVER)
-    is_long = (node.value(steps) or 0) > _MOST_STEPS
+    is_long = (node.value(steps) or 0) > _MAX_STEPS
     if condition is not None:
         steps = math.switch(scalar(condition), steps, 0)
     if is_long:

@@ -10,9 +10,10 @@ from graphc.formats.onnx.operators.table import OPERATORS, Node, Row, chosen, op
 from graphc.formats.onnx.tensors import dtype_of
 from graphc.graph.dtypes import discrete_dtypes, float_dtypes, integer_dtypes
 from graphc.graph.tensor import Tensor
-from graphc.ops import activations, math, special
+from graphc.ops.elemwise import math, special
+from graphc.ops.elemwise.math import cast, like, switch
 from graphc.ops.float16 import rounded_once
-from graphc.ops.math import cast, like, switch
+from graphc.ops.layers import activations
 
 
 def _rounds_down(x: Any, y: Any) -> Any:

@@ -6,15 +6,17 @@ from graphc.formats.onnx.errors import UnsupportedError
 from graphc.formats.onnx.operators.table import Node, chosen, operator, scalar
 from graphc.graph.dtypes import float_dtypes
 from graphc.loops.loop import make_loop, row_variable
-from graphc.ops import counting, math, nonzero, sorting
-from graphc.ops.along import lying_along, positions
-from graphc.ops.checks import checked
+from graphc.ops.control.checks import checked
 from graphc.ops.convert import normalize_axis
-from graphc.ops.create import arange, zeros
-from graphc.ops.gather import inverse_permutation
-from graphc.ops.indexing import inc_subtensor, set_subtensor, take
-from graphc.ops.math import cast, switch
-from graphc.ops.shape import expand_dims, extent, extents, flatten, reshape, size
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.math import cast, switch
+from graphc.ops.indexing import nonzero
+from graphc.ops.indexing.gather import inverse_permutation
+from graphc.ops.indexing.subtensor import inc_subtensor, set_subtensor, take
+from graphc.ops.reductions import counting, sorting
+from graphc.ops.shapes.along import lying_along, positions
+from graphc.ops.shapes.create import arange, zeros
+from graphc.ops.shapes.shape import expand_dims, extent, extents, flatten, reshape, size
 
 #: Exporters write a bound of at least this size for "to the end".
 _FAR = 2**31 - 1

@@ -9,16 +9,18 @@ from graphc.formats.onnx.operators.table import Node, operator
 from graphc.formats.onnx.tensors import dtype_of
 from graphc.graph.dtypes import arithmetic_dtype, float_dtypes, upcast
 from graphc.graph.shared import SharedVariable
-from graphc.ops import math, products, reduce
 from graphc.ops.convert import constant, normalize_axis
-from graphc.ops.einsum import einsum
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.math import cast, like
 from graphc.ops.float16 import rounded_once
 from graphc.ops.layers.batch_norm import batch_norm, batch_norm_train, inverse_deviation, normalized
 from graphc.ops.layers.moments import Moments
 from graphc.ops.layers.simple import lrn
+from graphc.ops.linalg import products
 from graphc.ops.linalg.determinants import Det
-from graphc.ops.math import cast, like
-from graphc.ops.shape import shape_padright, swapaxes
+from graphc.ops.linalg.einsum import einsum
+from graphc.ops.reductions import reduce
+from graphc.ops.shapes.shape import shape_padright, swapaxes
 
 
 @operator("MatMul")

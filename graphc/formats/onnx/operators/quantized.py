@@ -9,12 +9,12 @@ from graphc.formats.onnx.operators.table import Node, operator, scalar
 from graphc.formats.onnx.operators.windows import convolve
 from graphc.formats.onnx.tensors import dtype_of
 from graphc.graph.dtypes import arithmetic_dtype
-from graphc.ops import math
-from graphc.ops.along import lying_along
 from graphc.ops.convert import constant
-from graphc.ops.create import arange
-from graphc.ops.indexing import take
-from graphc.ops.math import cast
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.math import cast
+from graphc.ops.indexing.subtensor import take
+from graphc.ops.shapes.along import lying_along
+from graphc.ops.shapes.create import arange
 
 
 def _spread(value: Any, x: Any, axis: int, block_size: int = 0) -> Any:

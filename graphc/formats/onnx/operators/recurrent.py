@@ -8,12 +8,12 @@ from typing import Any
 from graphc.formats.onnx.operators.control import loop
 from graphc.formats.onnx.operators.indexing import checked_lengths
 from graphc.formats.onnx.operators.table import OPERATORS, Node, chosen, operator
-from graphc.ops import math
-from graphc.ops.create import arange, zeros
-from graphc.ops.join import split, stack
-from graphc.ops.math import like
-from graphc.ops.products import dot
-from graphc.ops.shape import dimshuffle, shape_padright, swapaxes
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.math import like
+from graphc.ops.linalg.products import dot
+from graphc.ops.shapes.create import arange, zeros
+from graphc.ops.shapes.join import split, stack
+from graphc.ops.shapes.shape import dimshuffle, shape_padright, swapaxes
 
 _ACTIVATIONS = (
     "Relu",

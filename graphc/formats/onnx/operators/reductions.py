@@ -6,17 +6,18 @@ from typing import Any
 from graphc import ir
 from graphc.formats.onnx.operators.table import OPERATORS, Node, Row
 from graphc.graph.dtypes import float_dtypes
-from graphc.ops import math, reduce
-from graphc.ops.along import positions
-from graphc.ops.conditional import ifelse
+from graphc.ops.control.conditional import ifelse
 from graphc.ops.convert import constant, normalize_axis
-from graphc.ops.create import full
-from graphc.ops.cumulative import CumOp
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.math import cast
 from graphc.ops.float16 import rounded_once
-from graphc.ops.math import cast
-from graphc.ops.rearrange import flip
-from graphc.ops.shape import expand_dims, reshape
-from graphc.ops.softmax import LogSoftmax, Softmax, logsumexp
+from graphc.ops.reductions import reduce
+from graphc.ops.reductions.cumulative import CumOp
+from graphc.ops.reductions.softmax import LogSoftmax, Softmax, logsumexp
+from graphc.ops.shapes.along import positions
+from graphc.ops.shapes.create import full
+from graphc.ops.shapes.rearrange import flip
+from graphc.ops.shapes.shape import expand_dims, reshape
 
 
 def _real(x: Any) -> Any:

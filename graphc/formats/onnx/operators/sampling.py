@@ -11,15 +11,16 @@ from graphc.formats.onnx.errors import UnsupportedError
 from graphc.formats.onnx.operators.table import Node, chosen, operator
 from graphc.graph.dtypes import arithmetic_dtype, float_dtypes
 from graphc.graph.tensor import Tensor
-from graphc.ops import math, reduce
-from graphc.ops.along import lying_along
-from graphc.ops.checks import checked
+from graphc.ops.control.checks import checked
 from graphc.ops.convert import constant
-from graphc.ops.create import arange
-from graphc.ops.indexing import take
-from graphc.ops.join import join
-from graphc.ops.math import cast, like, switch
-from graphc.ops.shape import dimshuffle, shape_padright
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.math import cast, like, switch
+from graphc.ops.indexing.subtensor import take
+from graphc.ops.reductions import reduce
+from graphc.ops.shapes.along import lying_along
+from graphc.ops.shapes.create import arange
+from graphc.ops.shapes.join import join
+from graphc.ops.shapes.shape import dimshuffle, shape_padright
 
 
 def _real(x: Any) -> Any:

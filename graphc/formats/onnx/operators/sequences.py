@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphc.formats.onnx.operators.table import Node, operator
-from graphc.ops import join
 from graphc.ops.convert import constant
-from graphc.ops.shape import squeeze
+from graphc.ops.shapes import join
+from graphc.ops.shapes.shape import squeeze
 
 
 @dataclass(frozen=True)

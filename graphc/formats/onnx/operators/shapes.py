@@ -11,11 +11,12 @@ from graphc.formats.onnx.extents import vector_of
 from graphc.formats.onnx.operators.table import Node, chosen, operator, scalar
 from graphc.formats.onnx.tensors import dtype_of
 from graphc.graph.tensor import Tensor
-from graphc.ops import diagonals, join, math, rearrange
-from graphc.ops.along import key_along
 from graphc.ops.convert import as_integer, constant
-from graphc.ops.create import arange, full, zeros
-from graphc.ops.shape import expand_dims, reshape, squeeze, transpose
+from graphc.ops.elemwise import math
+from graphc.ops.shapes import diagonals, join, rearrange
+from graphc.ops.shapes.along import key_along
+from graphc.ops.shapes.create import arange, full, zeros
+from graphc.ops.shapes.shape import expand_dims, reshape, squeeze, transpose
 
 
 def at_least_zero(n: Any) -> Any:

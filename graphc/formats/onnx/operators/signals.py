@@ -6,12 +6,12 @@ import numpy as np
 
 from graphc.formats.onnx.operators.shapes import padded
 from graphc.formats.onnx.operators.table import Node, operator, scalar
-from graphc.ops import math
-from graphc.ops.along import key_along
-from graphc.ops.create import arange
-from graphc.ops.fourier import Fourier
-from graphc.ops.join import join
-from graphc.ops.shape import shape_padright
+from graphc.ops.elemwise import math
+from graphc.ops.linalg.fourier import Fourier
+from graphc.ops.shapes.along import key_along
+from graphc.ops.shapes.create import arange
+from graphc.ops.shapes.join import join
+from graphc.ops.shapes.shape import shape_padright
 
 
 def _fitted(node: Node, x: Any, axis: int, length: Any) -> Any:

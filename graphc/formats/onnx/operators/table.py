@@ -16,8 +16,8 @@ from graphc.graph.shared import SharedVariable
 from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import graph_inputs
 from graphc.ops.convert import normalize_axis
-from graphc.ops.math import cast
-from graphc.ops.shape import flatten
+from graphc.ops.elemwise.math import cast
+from graphc.ops.shapes.shape import flatten
 
 Choice = TypeVar("Choice")
 Row = Callable[..., Any]

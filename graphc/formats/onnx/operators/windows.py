@@ -8,18 +8,18 @@ import numpy as np
 from graphc.formats.onnx.errors import UnsupportedError
 from graphc.formats.onnx.operators.shapes import at_least_zero, padded
 from graphc.formats.onnx.operators.table import Node, chosen, operator
-from graphc.ops import reduce
-from graphc.ops.along import positions
-from graphc.ops.checks import checked
-from graphc.ops.create import zeros
+from graphc.nn.deformable import deformable_conv
+from graphc.ops.control.checks import checked
+from graphc.ops.elemwise.math import cast, like
 from graphc.ops.float16 import rounded_once
-from graphc.ops.indexing import inc_subtensor, set_subtensor
-from graphc.ops.math import cast, like
-from graphc.ops.shape import flatten, reshape
-from graphc.ops.windows.convolution import conv, conv_transpose, with_bias
-from graphc.ops.windows.deformable import deformable_conv
-from graphc.ops.windows.pool import DownsampleFactorMaxGradGrad
-from graphc.ops.windows.pooling import pool
+from graphc.ops.indexing.subtensor import inc_subtensor, set_subtensor
+from graphc.ops.reductions import reduce
+from graphc.ops.shapes.along import positions
+from graphc.ops.shapes.create import zeros
+from graphc.ops.shapes.shape import flatten, reshape
+from graphc.ops.windows.convolution.functions import conv, conv_transpose, with_bias
+from graphc.ops.windows.pooling.functions import pool
+from graphc.ops.windows.pooling.ops import DownsampleFactorMaxGradGrad
 
 _AUTO_PADS = {"NOTSET": None, "VALID": 0, "SAME_UPPER": "same_upper", "SAME_LOWER": "same_lower"}
 
@@ -144,7 +144,7 @@ def _max_pool(
         return y
     # The transposed gradient picks, for each window, what stands at the place of its maximum.
     offsets = _offsets(node, x, [0, 1, *range(2, x.ndim)[:: -1 if storage_order else 1]])
-    pick = DownsampleFactorMaxGradGrad(pooling=y.owner.op.pooling)
+    pick = DownsampleFactorMaxGradGrad.of(y.owner.op.pooling)
     return [y, cast(pick(*[cast(a, "float64") for a in (x, y, offsets)], *y.owner.inputs[1:]), "int64")]
 
 

@@ -12,7 +12,7 @@
 #pragma GCC visibility push(hidden)
 
 /* Axis 0 of the results is `row` and axis 0 of the terms is `term`. The spatial axes follow. */
-#define MOST_AXES 9
+#define MAX_AXES 9
 
 /* A convolution as its caller states it: see conv.c. */
 typedef struct {
@@ -26,7 +26,7 @@ typedef struct {
     /* Elements in one channel, in one group of an image, and in the filter of one output channel. */
     int64_t x_plane, w_plane, y_plane, x_group, y_group, filter;
     /* From index 1, like the axes of a correlation. */
-    window windows[MOST_AXES];
+    window windows[MAX_AXES];
 } geometry;
 
 /* position(p, t) = (offset + p * result_step + t * term_step) / divisor, where that is a whole number. */
@@ -43,8 +43,8 @@ typedef struct {
 typedef struct {
     int axes;
     int64_t groups, columns;
-    int64_t results[MOST_AXES], terms[MOST_AXES];
-    axis_map maps[MOST_AXES];
+    int64_t results[MAX_AXES], terms[MAX_AXES];
+    axis_map maps[MAX_AXES];
     operand a, b, c;
     /* Whether a has zeros around it. They make a NaN of each element of b that is not finite. */
     bool is_padded;
@@ -76,17 +76,17 @@ INLINE bool is_finite(const real *data, int64_t count) {
 
 /* So few columns would leave half of a vector idle, or more. */
 #define FEW_COLUMNS (LANES / 2)
-#define MOST_PIECE_COLUMNS 64
+#define MAX_PIECE_COLUMNS 64
 /* A long sum would grow until it swallows small terms. So after this many boxes it moves to a double. */
 #define BOXES_PER_SUBTOTAL 32
 
 /* Equal boxes that cover some extents. Along the spatial axes each is contiguous in row-major order. */
 typedef struct {
-    int64_t size[MOST_AXES], volume, count;
+    int64_t size[MAX_AXES], volume, count;
 } grid;
 
 typedef struct {
-    int64_t start[MOST_AXES], size[MOST_AXES];
+    int64_t start[MAX_AXES], size[MAX_AXES];
 } box;
 
 /* Boxes of at most `most` elements that leave room for `least_outer` indices on axis 0. */
@@ -135,7 +135,7 @@ typedef struct {
 
 /* Where the positions of a are: `origin` is at offset 0. */
 typedef struct {
-    int64_t origin[MOST_AXES], stride[MOST_AXES], row_stride, term_stride;
+    int64_t origin[MAX_AXES], stride[MAX_AXES], row_stride, term_stride;
 } layout;
 
 /* Scratch memory: a run and a row for each result (and a run for each axis), a place for each term. */
@@ -159,7 +159,7 @@ void multiply_lines(const block *, const progression *line, int64_t columns);
 
 /* Sliding tiles (conv_sliding.c) */
 
-#define LEAST_SLIDING_LINE 8
+#define MIN_SLIDING_LINE 8
 
 /* Like multiply_block, where each of the rows stands for a `line` of them and each of the terms for at least
  * two `taps`. Both are adjacent in a. Returns how many rows of each line it has done: the first ones. */

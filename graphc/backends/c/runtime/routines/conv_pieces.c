@@ -65,7 +65,7 @@ static layout pack_a(const correlation_plan *p, const box *results, const box *t
                      int64_t column, int64_t columns, real *to) {
     const correlation *of = p->of;
     layout source = unpacked_layout(of), packed;
-    int64_t size[MOST_AXES], positions = 1, length = 1;
+    int64_t size[MAX_AXES], positions = 1, length = 1;
     /* Axes from this one on make contiguous lines. */
     int line_axis = of->axes;
     for (int axis = of->axes - 1; axis > 0; axis--) {
@@ -127,7 +127,7 @@ static size_t workspace_bytes(const correlation_plan *p) {
     int64_t results = p->results.volume;
     return (results * p->pitch + p->packed_a_size + p->pitch / LANES * p->b_vector_stride) * sizeof(real) +
            totals_size(p) * sizeof(double) + (results + p->terms.volume) * sizeof(place) +
-           (results + MOST_AXES) * sizeof(run);
+           (results + MAX_AXES) * sizeof(run);
 }
 
 static workspace lay_out_workspace(const correlation_plan *p, void *scratch) {
@@ -156,7 +156,7 @@ static void correlate_piece(const void *context, int64_t piece, int64_t slice, r
     int64_t column = set * p->set_columns + within_set;
     int64_t columns = smaller(p->piece_columns, p->set_columns - within_set);
     box results = box_at(&p->results, of->results, of->axes, piece / p->column_pieces / p->sets);
-    column_vector vectors[MOST_PIECE_COLUMNS / LANES];
+    column_vector vectors[MAX_PIECE_COLUMNS / LANES];
     for (int64_t v = 0; v * LANES < columns; v++)
         vectors[v] = (column_vector){v * p->b_vector_stride, v * LANES};
     layout a = unpacked_layout(of);

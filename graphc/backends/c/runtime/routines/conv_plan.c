@@ -4,21 +4,21 @@
 /* The sums of a piece and one packed box of b share the second-level cache with a. */
 #define SUMS_BYTES (160 << 10)
 #define PACKED_B_BYTES (80 << 10)
-#define MOST_TERMS 512
+#define MAX_TERMS 512
 /* Planes of a that lie this far apart take a page each, and only so many pages are quick to reach. */
 #define DISTANT_BYTES 2048
-#define MOST_DISTANT_PLANES 64
+#define MAX_DISTANT_PLANES 64
 /* A smaller box would spend too much of its time on packing. */
-#define LEAST_VOLUME 96
+#define MIN_VOLUME 96
 /* Shorter lines are slow to transpose. */
-#define LEAST_LINE 32
+#define MIN_LINE 32
 #define BORDER_ROWS 24
 /* Moving an element takes about as long as this many multiplications in a full tile. */
 #define MOVE_COST 8
 
 grid cover(const int64_t *extents, int axes, int64_t most, int64_t least_outer) {
     grid boxes = {.volume = 1, .count = 1};
-    int64_t most_inner = smaller(most, larger(most / smaller(least_outer, extents[0]), LEAST_LINE));
+    int64_t most_inner = smaller(most, larger(most / smaller(least_outer, extents[0]), MIN_LINE));
     for (int axis = axes - 1; axis >= 0; axis--) {
         int64_t room = axis == 0 ? most / boxes.volume : boxes.count > 1 ? 1 : most_inner / boxes.volume;
         boxes.size[axis] = even_part(extents[axis], larger(1, room), 1);
@@ -69,13 +69,13 @@ static int64_t packed_a_size(const correlation_plan *p) {
 static void fit_cache(correlation_plan *p) {
     const correlation *of = p->of;
     int64_t pitch_bytes = p->pitch * sizeof(real);
-    int64_t most_terms = smaller(MOST_TERMS, PACKED_B_BYTES / pitch_bytes);
+    int64_t most_terms = smaller(MAX_TERMS, PACKED_B_BYTES / pitch_bytes);
     if (of->a.term * sizeof(real) >= DISTANT_BYTES)
-        most_terms = smaller(most_terms, MOST_DISTANT_PLANES * volume(of->terms, 1, of->axes));
+        most_terms = smaller(most_terms, MAX_DISTANT_PLANES * volume(of->terms, 1, of->axes));
     p->terms = cover(of->terms, of->axes, most_terms, 1);
     p->results = cover_results(of, SUMS_BYTES / pitch_bytes);
     while (packed_a_size(p) * sizeof(real) > SUMS_BYTES) {
-        if (larger(p->results.volume, p->terms.volume) <= LEAST_VOLUME) break;
+        if (larger(p->results.volume, p->terms.volume) <= MIN_VOLUME) break;
         if (p->results.volume > p->terms.volume)
             p->results = cover_results(of, p->results.volume / 2);
         else
@@ -89,7 +89,7 @@ static void share_out(correlation_plan *p, int64_t wanted) {
         int64_t slice_boxes = p->terms.count / p->slices;
         if (slice_boxes >= 2 && slice_boxes * p->terms.volume >= 4 * p->results.volume)
             p->slices *= 2;
-        else if (p->results.volume >= 2 * LEAST_VOLUME)
+        else if (p->results.volume >= 2 * MIN_VOLUME)
             p->results = cover_results(p->of, divide_up(p->results.volume, 2));
         else
             break;
@@ -108,7 +108,7 @@ correlation_plan plan_correlation(const correlation *of) {
     p.sets = p.lanewise ? 1 : of->groups;
     p.set_columns = of->groups / p.sets * of->columns;
     /* Lanewise tiles share nothing, so nothing is gained by a piece that is wider than one of them. */
-    p.piece_columns = even_part(p.set_columns, p.lanewise ? 4 * LANES : MOST_PIECE_COLUMNS, LANES);
+    p.piece_columns = even_part(p.set_columns, p.lanewise ? 4 * LANES : MAX_PIECE_COLUMNS, LANES);
     p.column_pieces = divide_up(p.set_columns, p.piece_columns);
     p.pitch = round_up(p.piece_columns, LANES);
     fit_cache(&p);

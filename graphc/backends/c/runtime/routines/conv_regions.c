@@ -107,7 +107,7 @@ static place exchanged(place at) { return (place){at.other, at.a}; }
 
 static void multiply_region(const correlation *of, run *const *runs, const tables *scratch, block work) {
     int last = of->axes - 1;
-    progression rows[MOST_AXES], terms[MOST_AXES];
+    progression rows[MAX_AXES], terms[MAX_AXES];
     for (int axis = 0; axis <= last; axis++) {
         rows[axis] = runs[axis]->results;
         terms[axis] = runs[axis]->terms;
@@ -127,7 +127,7 @@ static void multiply_region(const correlation *of, run *const *runs, const table
         multiply_lines(&work, line, of->columns);
         return;
     }
-    if (is_adjacent && taps->step.a == 1 && taps->count >= 2 && line->count >= LEAST_SLIDING_LINE) {
+    if (is_adjacent && taps->step.a == 1 && taps->count >= 2 && line->count >= MIN_SLIDING_LINE) {
         work.row_count = combine(scratch->rows, rows, last);
         work.term_count = combine(scratch->terms, terms, last);
         int64_t done = multiply_sliding(&work, line, taps);
@@ -143,7 +143,7 @@ static void multiply_region(const correlation *of, run *const *runs, const table
 
 void multiply_regions(const correlation *of, const box *results, const box *terms, const layout *a,
                       int64_t c_pitch, const tables *scratch, block work) {
-    run *first[MOST_AXES], *end[MOST_AXES], *chosen[MOST_AXES], *next = scratch->runs;
+    run *first[MAX_AXES], *end[MAX_AXES], *chosen[MAX_AXES], *next = scratch->runs;
     int64_t c_stride = c_pitch, b_stride = LANES;
     for (int axis = of->axes - 1; axis > 0; axis--) {
         chosen[axis] = first[axis] = next;

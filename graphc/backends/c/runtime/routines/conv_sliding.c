@@ -7,19 +7,19 @@
 /* A tile needs registers for its sums, for three rows of b and for elements of a. */
 #if GC_VECTOR_REGISTERS == 32
 #define TALL 12
-#define MOST_WIDTH 2
+#define MAX_WIDTH 2
 #define EACH_TILE(X) X(SHORT, 1) X(TALL, 1) X(SHORT, 2) X(TALL, 2)
 #else
 #define TALL 10
-#define MOST_WIDTH 1
+#define MAX_WIDTH 1
 #define EACH_TILE(X) X(SHORT, 1) X(TALL, 1)
 #endif
-#define SHORT LEAST_SLIDING_LINE
+#define SHORT MIN_SLIDING_LINE
 
 /* Adds the products of `count` adjacent taps. */
-INLINE void add_taps(vector sums[][MOST_WIDTH], const real *a, const real *const *b, int64_t in_b,
+INLINE void add_taps(vector sums[][MAX_WIDTH], const real *a, const real *const *b, int64_t in_b,
                      int64_t b_step, const int height, const int width, const int count) {
-    vector factors[3][MOST_WIDTH];
+    vector factors[3][MAX_WIDTH];
     UNROLLED for (int tap = 0; tap < count; tap++)
         UNROLLED for (int v = 0; v < width; v++) factors[tap][v] = load(b[v] + in_b + tap * b_step);
     UNROLLED for (int i = 0; i < height + count - 1; i++) {
@@ -32,8 +32,8 @@ INLINE void add_taps(vector sums[][MOST_WIDTH], const real *a, const real *const
 
 INLINE void slide_tile(const block *work, const progression *taps, place row, int64_t c_step,
                        const column_vector *vectors, const int height, const int width) {
-    const real *a = work->a + row.a + taps->first.a, *b[MOST_WIDTH];
-    vector sums[TALL][MOST_WIDTH];
+    const real *a = work->a + row.a + taps->first.a, *b[MAX_WIDTH];
+    vector sums[TALL][MAX_WIDTH];
     UNROLLED for (int v = 0; v < width; v++) {
         b[v] = work->b + vectors[v].b + taps->first.other;
         UNROLLED for (int r = 0; r < height; r++) sums[r][v] = (vector){0};
@@ -77,7 +77,7 @@ typedef void (*sliding_kernel)(const block *, const progression *taps, place row
 
 EACH_TILE(DEFINE_TILE)
 
-static const sliding_kernel kernels[MOST_WIDTH + 1][TALL + 1] = {EACH_TILE(LIST_TILE)};
+static const sliding_kernel kernels[MAX_WIDTH + 1][TALL + 1] = {EACH_TILE(LIST_TILE)};
 
 /* The number of short tiles with which tall ones leave the least of a line over. */
 static int64_t short_tiles(int64_t length) {
@@ -90,8 +90,8 @@ static int64_t short_tiles(int64_t length) {
 int64_t multiply_sliding(const block *work, const progression *line, const progression *taps) {
     int64_t in_short = short_tiles(line->count) * SHORT;
     int64_t covered = line->count - (line->count - in_short) % TALL, c_step = line->step.other;
-    for (int64_t v = 0; v < work->vector_count; v += MOST_WIDTH) {
-        int64_t width = smaller(MOST_WIDTH, work->vector_count - v);
+    for (int64_t v = 0; v < work->vector_count; v += MAX_WIDTH) {
+        int64_t width = smaller(MAX_WIDTH, work->vector_count - v);
         for (const place *row = work->rows; row < work->rows + work->row_count; row++) {
             for (int64_t i = 0, height; i < covered; i += height) {
                 place first = {row->a + line->first.a + i, row->other + line->first.other + i * c_step};

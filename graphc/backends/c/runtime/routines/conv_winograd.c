@@ -8,15 +8,15 @@
 
 #define ALL_POINTS (POINTS * POINTS)
 /* The sides of a block. Its rows, where they are tiles, are fewer: that makes more pieces. */
-#define MOST_SIDE 64
-#define MOST_ROW_TILES 48
+#define MAX_SIDE 64
+#define MAX_ROW_TILES 48
 /* An operand that several pieces read is transformed once for all, if it takes no more than this. */
 #define SHARED_BYTES (12 << 20)
-#define MOST_SLICES 16
+#define MAX_SLICES 16
 /* Transforming a vector of tiles takes about as long as this many multiplications of vectors. */
 #define TRANSFORM_COST 300
 /* Less work than this gains nothing that would be worth another rounding. */
-#define LEAST_MULTIPLICATIONS (1 << 22)
+#define MIN_MULTIPLICATIONS (1 << 22)
 
 /* The rows, terms or columns of the products: (images, rows of tiles, columns of tiles) or (channels, 1, 1). */
 typedef struct {
@@ -41,7 +41,7 @@ typedef struct {
 } plan;
 
 static side channel_side(int64_t count) {
-    int64_t size = even_part(count, MOST_SIDE, LANES);
+    int64_t size = even_part(count, MAX_SIDE, LANES);
     return (side){{count, 1, 1}, {{size, 1, 1}, size, divide_up(count, size)}};
 }
 
@@ -112,8 +112,8 @@ static void multiply_piece(const void *context, int64_t piece, int64_t slice, re
     int64_t row = piece % p->rows.blocks.count;
     int64_t column = piece / p->rows.blocks.count % p->columns.blocks.count;
     patch part = patch_of(&p->c, piece);
-    place rows[MOST_SIDE], terms[MOST_SIDE];
-    column_vector vectors[MOST_SIDE / LANES];
+    place rows[MAX_SIDE], terms[MAX_SIDE];
+    column_vector vectors[MAX_SIDE / LANES];
     block work = {.rows = rows, .terms = terms, .vectors = vectors};
     work.row_count = length_of(&p->rows, row);
     work.vector_count = divide_up(part.channels, LANES);
@@ -227,7 +227,7 @@ static bool can_overlap(const side *tiles, const tiling *x) {
 bool winograd(const geometry *g, unknown result, void *const *arrays) {
     if (g->rank != 2 || !suits(g->windows[1]) || !suits(g->windows[2])) return false;
     double pairs = (double)g->groups * g->batch * pairs_along(g->windows[1]) * pairs_along(g->windows[2]);
-    if (pairs * g->inputs * g->outputs < LEAST_MULTIPLICATIONS) return false;
+    if (pairs * g->inputs * g->outputs < MIN_MULTIPLICATIONS) return false;
     tiling x = {arrays[result == RESULT_X ? 2 : 0]}, w = {arrays[result == RESULT_W ? 2 : 1]};
     tiling y = {arrays[result == RESULT_Y ? 2 : result == RESULT_W]};
     describe(g, &x, &w, &y);
@@ -237,14 +237,14 @@ bool winograd(const geometry *g, unknown result, void *const *arrays) {
     p.columns = channel_side(columns);
     if (result == RESULT_W) {
         p.rows = channel_side(others);
-        p.terms = tile_side(g->batch, &y, MOST_SIDE);
+        p.terms = tile_side(g->batch, &y, MAX_SIDE);
         p.a = factor_of(x, &p.terms, &p.rows);
     } else {
-        p.rows = tile_side(g->batch, &y, MOST_ROW_TILES);
+        p.rows = tile_side(g->batch, &y, MAX_ROW_TILES);
         p.terms = channel_side(others);
         if (result == RESULT_X && !can_overlap(&p.rows, &x)) {
             reverse(&x, &w, &y);
-            p.rows = tile_side(g->batch, &x, MOST_ROW_TILES);
+            p.rows = tile_side(g->batch, &x, MAX_ROW_TILES);
         }
         if (result == RESULT_X) w.image_stride = g->filter, w.channel_stride = g->w_plane;
         p.a = factor_of(result == RESULT_X ? y : x, &p.rows, &p.terms);
@@ -252,7 +252,7 @@ bool winograd(const geometry *g, unknown result, void *const *arrays) {
     p.b = factor_of(result == RESULT_W ? y : w, &p.terms, &p.columns);
     p.c = factor_of(result == RESULT_X ? x : result == RESULT_W ? w : y, &p.rows, &p.columns);
     if (result == RESULT_W)
-        p.slices = larger(1, smaller(MOST_SLICES / block_count(&p, &p.c), p.terms.blocks.count / 2));
+        p.slices = larger(1, smaller(MAX_SLICES / block_count(&p, &p.c), p.terms.blocks.count / 2));
     double direct = pairs * others * divide_up(columns, LANES);
     return cost_of(&p) < direct && run_plan(&p, g->groups * g->outputs * g->filter);
 }

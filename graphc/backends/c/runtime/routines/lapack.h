@@ -38,12 +38,12 @@ extern lapack_functions lapack;
 /* A task that returns UNDEFINED has all its results filled with NaN, and does not fail the call. */
 enum { FAILED = 1, UNDEFINED };
 
-enum { MOST_ARRAYS = 4 };
+enum { MAX_ARRAYS = 4 };
 
 /* One matrix of a stack, of `m` rows and `n` columns, with its part of each array. */
 typedef struct {
     int64_t m, n, option;
-    real *arrays[MOST_ARRAYS], *scratch;
+    real *arrays[MAX_ARRAYS], *scratch;
 } problem;
 
 typedef int (*matrix_task)(const problem *);

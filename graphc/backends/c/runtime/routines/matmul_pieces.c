@@ -5,14 +5,14 @@
 #include "matmul.h"
 
 /* A few microseconds of work: handing out less costs more than it saves. */
-#define LEAST_MULTIPLICATIONS (32768.0 * LANES)
-#define MOST_PIECES 64
+#define MIN_MULTIPLICATIONS (32768.0 * LANES)
+#define MAX_PIECES 64
 #define SUMMED_AT_ONCE 4096
 
 int64_t pieces_worth(double multiplications) {
     /* Pieces grow in size as well as in number, since small ones repeat more packing. */
     int64_t pieces = 1;
-    for (double needed = LEAST_MULTIPLICATIONS; multiplications >= needed && pieces < MOST_PIECES;
+    for (double needed = MIN_MULTIPLICATIONS; multiplications >= needed && pieces < MAX_PIECES;
          needed *= 8)
         pieces *= 2;
     return pieces;

@@ -2,9 +2,9 @@
 #include "matmul.h"
 
 /* Each row takes a general register, too. */
-#define MOST_ROWS (GC_VECTOR_REGISTERS == 32 ? 8 : 6)
-#define MOST_VECTORS 4
-#define MOST_LANEWISE_ROWS 3
+#define MAX_ROWS (GC_VECTOR_REGISTERS == 32 ? 8 : 6)
+#define MAX_VECTORS 4
+#define MAX_LANEWISE_ROWS 3
 /* A tile needs registers for its sums, for one row of b and for one element of a. */
 #define ROWS_THAT_FIT(vectors) ((GC_VECTOR_REGISTERS - 1 - (vectors)) / (vectors))
 /* So many rows meet all the columns before the next rows do, while their part of a is in the cache. */
@@ -16,9 +16,9 @@ typedef void (*tile_kernel)(const block *, const place *rows, int64_t first_vect
 /* How a tile finds its terms. */
 enum { LISTED, LANEWISE, EVEN, KINDS };
 
-INLINE void add_term(vector sums[][MOST_VECTORS], const real **a, const real **b, place term, const int height,
+INLINE void add_term(vector sums[][MAX_VECTORS], const real **a, const real **b, place term, const int height,
                      const int width, const bool lanewise) {
-    vector factors[MOST_VECTORS];
+    vector factors[MAX_VECTORS];
     UNROLLED for (int v = 0; v < width; v++) factors[v] = load(b[v] + term.other);
     UNROLLED for (int r = 0; r < height; r++) {
         UNROLLED for (int v = 0; v < width; v++) {
@@ -32,8 +32,8 @@ INLINE void multiply_tile(const block *work, const place *rows, int64_t first_ve
                           const int width, const int kind) {
     const bool lanewise = kind == LANEWISE;
     const column_vector *vectors = work->vectors + first_vector;
-    const real *a[MOST_ROWS], *b[MOST_VECTORS];
-    vector sums[MOST_ROWS][MOST_VECTORS];
+    const real *a[MAX_ROWS], *b[MAX_VECTORS];
+    vector sums[MAX_ROWS][MAX_VECTORS];
     UNROLLED for (int v = 0; v < width; v++) {
         b[v] = work->b + vectors[v].b;
         PIN(b[v]);
@@ -65,7 +65,7 @@ INLINE void multiply_tile(const block *work, const place *rows, int64_t first_ve
     }
 
     /* A row is read whole before it is written, so overlapping vectors agree on what they share. */
-    real *c[MOST_VECTORS];
+    real *c[MAX_VECTORS];
     bool accumulate = work->accumulate;
     UNROLLED for (int v = 0; v < width; v++) c[v] = work->c + vectors[v].c;
     UNROLLED for (int r = 0; r < height; r++) {
@@ -103,7 +103,7 @@ INLINE void multiply_tile(const block *work, const place *rows, int64_t first_ve
 
 EACH_TILE(DEFINE_TILE)
 
-static const tile_kernel kernels[KINDS][MOST_VECTORS][MOST_ROWS] = {EACH_TILE(LIST_TILE)};
+static const tile_kernel kernels[KINDS][MAX_VECTORS][MAX_ROWS] = {EACH_TILE(LIST_TILE)};
 
 /* Takes `usual` of what is left, but shares the last two parts evenly: a thin tile waits on its own sums. */
 INLINE int64_t next_part(int64_t left, int64_t usual) {
@@ -113,10 +113,10 @@ INLINE int64_t next_part(int64_t left, int64_t usual) {
 static void multiply_band(const block *work, const place *rows, int64_t row_count) {
     static const int rows_that_fit[] = {ROWS_THAT_FIT(1), ROWS_THAT_FIT(2), ROWS_THAT_FIT(3),
                                         ROWS_THAT_FIT(4)};
-    int64_t most_rows = work->lanewise ? MOST_LANEWISE_ROWS : MOST_ROWS;
+    int64_t most_rows = work->lanewise ? MAX_LANEWISE_ROWS : MAX_ROWS;
     /* Few rows leave registers for more vectors. */
-    int64_t usual_width = work->lanewise ? MOST_VECTORS : USUAL_VECTORS;
-    while (usual_width < MOST_VECTORS && row_count <= rows_that_fit[usual_width]) usual_width++;
+    int64_t usual_width = work->lanewise ? MAX_VECTORS : USUAL_VECTORS;
+    while (usual_width < MAX_VECTORS && row_count <= rows_that_fit[usual_width]) usual_width++;
     for (int64_t v = 0, width; v < work->vector_count; v += width) {
         /* No last vector is left alone: it would be slow, and apart from the one that it may overlap. */
         int64_t left = work->vector_count - v;

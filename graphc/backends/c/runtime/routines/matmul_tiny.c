@@ -1,10 +1,10 @@
 /* Products of tiny matrices, such as rotations: planning and packing would cost more than they do. */
 #include "matmul.h"
 
-#define MOST_MULTIPLICATIONS 128
+#define MAX_MULTIPLICATIONS 128
 #define PIECE_ITEMS 512
 
-bool is_tiny(const product *of) { return (double)of->m * of->n * of->k <= MOST_MULTIPLICATIONS && of->n < LANES; }
+bool is_tiny(const product *of) { return (double)of->m * of->n * of->k <= MAX_MULTIPLICATIONS && of->n < LANES; }
 
 INLINE void multiply_items(const product *of, int64_t first, int64_t last, const int64_t terms) {
     const matrix a = of->a, b = of->b;

@@ -9,7 +9,7 @@ typedef struct {
     int64_t key, position;
 } item;
 
-enum { FEW = 24, MOST_BITS = 11 };
+enum { FEW = 24, MAX_BITS = 11 };
 
 static void sort_by_insertion(item *items, int64_t count) {
     for (int64_t next = 1; next < count; next++) {
@@ -37,7 +37,7 @@ static void sort_items(item *items, item *spare, int64_t count, int64_t wanted) 
     if (low == high) return;
 
     uint64_t base = low, range = high - base;
-    int bits = bit_length(count) < MOST_BITS ? bit_length(count) : MOST_BITS;
+    int bits = bit_length(count) < MAX_BITS ? bit_length(count) : MAX_BITS;
     int shift = bit_length(range) > bits ? bit_length(range) - bits : 0;
     int64_t buckets = (range >> shift) + 1, places[buckets + 1];
     memset(places, 0, sizeof places);

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from graphc.backends.c import cache
-from graphc.backends.c.toolchain import LINK_FLAGS, current_toolchain, digest
+from graphc.backends.c.toolchain import cache
+from graphc.backends.c.toolchain.compiler import LINK_FLAGS, current_toolchain, digest
 from graphc.backends.cuda.devices.base import (
     INCLUDES,
     Block,
@@ -35,7 +35,7 @@ _FAULTS = {
     1: "touched memory outside its arrays",
     2: "has a barrier or a shuffle that some of its threads do not reach",
 }
-_MOST_GRID, _MOST_BLOCK, _MOST_THREADS, _MOST_PARAMETERS = (
+_MAX_GRID, _MAX_BLOCK, _MAX_THREADS, _MAX_PARAMETERS = (
     (2**31 - 1, 65535, 65535),
     (1024, 1024, 64),
     1024,
@@ -158,11 +158,11 @@ class Emulator(Device):
         self, addresses: Sequence[int], source: Source, grid: Dimensions, block: Dimensions, *numbers: int
     ) -> None:
         words = [*addresses, *numbers]
-        fits = all(0 < n <= most for n, most in zip(grid + block, _MOST_GRID + _MOST_BLOCK, strict=True))
-        if not fits or math.prod(block) > _MOST_THREADS:
+        fits = all(0 < n <= most for n, most in zip(grid + block, _MAX_GRID + _MAX_BLOCK, strict=True))
+        if not fits or math.prod(block) > _MAX_THREADS:
             raise GpuError(f"CUDA cannot launch the grid {grid} of blocks {block}.")
         is_word = [type(word) is int and -(2**63) <= word < 2**63 for word in words]
-        if not (all(is_word) and len(words) == source.parameter_count <= _MOST_PARAMETERS):
+        if not (all(is_word) and len(words) == source.parameter_count <= _MAX_PARAMETERS):
             raise GpuError(f"{source.name} takes {source.parameter_count} integers, not {words}.")
         self._queue(self._run, source, addresses, (ctypes.c_int64 * (6 + len(words)))(*grid, *block, *words))
 

@@ -55,7 +55,7 @@ int gc_is_intact(char *start, size_t size) {
 
 /* Threads. Those that cooperate are fibers, each with a stack of its own. */
 
-enum { MOST_THREADS = 1024, WARP = 32, STACK = 1 << 18 };
+enum { MAX_THREADS = 1024, WARP = 32, STACK = 1 << 18 };
 enum { FINE, STRAY_ACCESS, DIVERGENCE };
 typedef enum { AT_SHUFFLE, AT_BARRIER, DONE } state;
 
@@ -67,7 +67,7 @@ static struct {
     state state;
     uint64_t passed, received;
     unsigned source;
-} fibers[MOST_THREADS];
+} fibers[MAX_THREADS];
 static unsigned fiber_count, current;
 static jmp_buf scheduler, failure;
 static const gc_entry *entry;
@@ -99,7 +99,7 @@ static void serve(void) {
 
 /* A context starts each fiber. Later switches are jumps, which need no system call. */
 static void add_fiber(void) {
-    static char *stacks[MOST_THREADS];
+    static char *stacks[MAX_THREADS];
     ucontext_t context;
     current = fiber_count++;
     if (!stacks[current]) stacks[current] = gc_map(STACK);

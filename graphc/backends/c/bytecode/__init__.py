@@ -1,0 +1,1 @@
+"""Encodes a program as the instructions that the runtime interprets."""

@@ -1,0 +1,233 @@
+"""Writes a `Program` as the words that the runtime interprets: see runtime/program.h."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from graphc.backends.c.bytecode.assembler import Assembler, Op
+from graphc.backends.c.bytecode.encoded import Encoded, Failure, Register
+from graphc.backends.c.codegen.source import kernel_source
+from graphc.ir import Array, Expr
+from graphc.ir.array import OBJECT
+from graphc.ir.builder import Failures
+from graphc.ir.polynomial import ZERO
+from graphc.planner.program import (
+    Alias,
+    Allocate,
+    Assign,
+    Choose,
+    Cut,
+    Fill,
+    Launch,
+    Program,
+    Release,
+    Repeat,
+    View,
+)
+from graphc.planner.work import Call, Callback, Check, Read
+from graphc.planner.work import Source as Blamed
+
+
+def encode(
+    program: Program, argument_count: int, updated: Sequence[int], single: bool, vector_bytes: int
+) -> Encoded:
+    """The encoded program. Its cells are the shared variables, then the constants."""
+    encoder = _Encoder(program.threads, vector_bytes)
+    encoder.result.constants = list(program.constants.values())
+    inputs = [*program.inputs, *program.constants]
+    incoming = [word for array in inputs for word in [int(array in program.donated), *encoder.record(array)]]
+    encoder.steps(program.steps)
+    cells = [-1] * (len(program.outputs) - len(updated)) + list(updated)
+    changing = set(program.patched)
+    outgoing = [
+        word
+        for cell, (array, shape) in zip(cells, program.outputs)
+        for word in [cell, int(array in changing), *encoder.record(array, shape)]
+    ]
+    steps = encoder.finish()
+    encoder.steps(program.last_steps)
+    sections = [encoder.first_values, incoming, outgoing, steps, encoder.finish()]
+    header = [len(encoder.first_values), len(encoder.slots), argument_count, len(inputs) - argument_count]
+    header += [len(cells) - len(updated), len(updated), int(single)]
+    starts = np.cumsum([len(header) + len(sections), *map(len, sections[:-1])]).tolist()
+    flat = [word for section in [header, starts, *sections] for word in section]
+    encoder.result.words = [word if isinstance(word, str) else int(word) for word in flat]
+    return encoder.result
+
+
+def _assigned(steps: Sequence[Any]) -> Iterator[Expr]:
+    for step in steps:
+        match step:
+            case Assign() | Read():
+                yield step.symbol
+            case Cut():
+                yield from (step.pieces, step.piece_rows, step.tile_rows)
+            case Callback():
+                yield from (extent for array in step.results for extent in array.shape)
+            case Repeat():
+                yield from (step.counter, *_assigned(step.body))
+            case Choose():
+                yield from _assigned(step.if_true + step.if_false)
+
+
+class _Encoder(Assembler):
+    def __init__(self, threads: Expr, vector_bytes: int) -> None:
+        super().__init__(threads)
+        self.result, self.vector_bytes = Encoded(), vector_bytes
+        self.slots: dict[Array, int] = {}
+        self.functions: dict[Any, int] = {}
+
+    def emit_sized(self, op: int, words: Sequence[Any]) -> None:
+        self.emit(op, len(words) + 2, *words)
+
+    def slot(self, array: Array) -> int:
+        return self.slots.setdefault(array, len(self.slots))
+
+    def function(self, key: Any) -> int:
+        if key not in self.functions:
+            self.functions[key] = len(self.functions)
+            self.result.functions.append(key)
+        return self.functions[key]
+
+    def apart(self, steps: Sequence[Any], *also_assigned: Expr) -> list[Any]:
+        with self.nested({*also_assigned, *_assigned(steps)}) as words:
+            self.steps(steps)
+        return words
+
+    def byte_count(self, array: Array, elements: Expr) -> int:
+        return self.register(elements * np.dtype(array.dtype).itemsize)
+
+    def record(self, array: Array, shape: Sequence[Expr] | None = None) -> list[Any]:
+        """An outgoing array of `shape`, or without that an incoming one."""
+        if array.dtype == OBJECT:
+            return [self.slot(array), 0, 0, 0]
+        if shape is None:
+            extents = [~n.value if n.op == "const" else self.register(n) for n in array.shape]
+        else:
+            extents = list(map(self.register, shape))
+        return [self.slot(array), array.dtype, np.dtype(array.dtype).itemsize, len(extents), *extents]
+
+    def failure(self, errors: Failures, details: tuple[Any, ...], source: Blamed) -> int:
+        def detail(item: Any) -> Any:
+            if isinstance(item, tuple):
+                return tuple(map(detail, item))
+            return Register(self.register(item)) if isinstance(item, Expr) else item
+
+        self.result.failures.append(Failure(errors, detail(details), source))
+        return len(self.result.failures) - 1
+
+    def steps(self, steps: Sequence[Any]) -> None:
+        for step in steps:
+            if isinstance(step, Assign | Read | Callback):
+                self.forget(set(_assigned([step])))
+            self.step(step)
+
+    def step(self, step: Any) -> None:
+        match step:
+            case Assign():
+                self.emit(Op.MOVE, self.register(step.symbol), self.register(step.value))
+            case Check():
+                self.check(step)
+            case Read():
+                dtype = np.dtype(step.array.dtype)
+                size = -dtype.itemsize if dtype.kind == "i" else dtype.itemsize
+                self.emit(Op.READ, self.register(step.symbol), self.slot(step.array), step.offset, size)
+            case Allocate(original=None):
+                self.emit(Op.ALLOCATE, self.slot(step.array), self.byte_count(step.array, step.size))
+            case Allocate(original=Array() as original):
+                size = self.byte_count(step.array, step.size)
+                self.emit(Op.TAKE, self.slot(step.array), size, self.slot(original))
+            case Alias():
+                self.emit(Op.ALIAS, self.slot(step.array), self.slot(step.original), int(step.is_last_use))
+            case Release() if step.array in self.slots:
+                self.emit(Op.RELEASE, self.slot(step.array))
+            case Cut():
+                results = step.pieces, step.piece_rows, step.tile_rows
+                operands = step.rows, step.row_cost, step.most_pieces, step.widest
+                self.emit(Op.CUT, *map(self.register, results + operands), step.multiple)
+            case Launch():
+                self.launch(step)
+            case Call():
+                self.call(step)
+            case Callback():
+                self.callback(step)
+            case Repeat(is_parallel=True):
+                counter, count = self.register(step.counter), self.register(step.count)
+                self.emit_sized(Op.SHARE, [counter, count, *self.apart(step.body, step.counter), Op.END])
+            case Repeat():
+                self.repeat(step)
+            case Choose():
+                condition = self.register(step.condition)
+                if_true, if_false = self.apart(step.if_true), self.apart(step.if_false)
+                if_true += [Op.JUMP, self.register(ZERO), len(if_false)] if if_false else []
+                self.emit(Op.JUMP, condition, len(if_true), *if_true, *if_false)
+
+    def repeat(self, loop: Repeat) -> None:
+        counter, count, runs = map(self.register, (loop.counter, loop.count, loop.count > 0))
+        body = self.apart(loop.body, loop.counter)
+        self.emit(Op.MOVE, counter, self.register(ZERO), Op.JUMP, runs, len(body) + 4)
+        self.emit(*body, Op.NEXT, counter, count, -len(body) - 4)
+
+    def callback(self, step: Callback) -> None:
+        words = [
+            self.timer(None, step.sources),
+            len(self.result.callbacks),
+            len(step.operands),
+            len(step.results),
+        ]
+        for record in [*map(self.record, step.operands, step.shapes), *map(self.record, step.results)]:
+            words += record
+        self.result.callbacks.append(step.node)
+        self.emit_sized(Op.CALLBACK, words)
+
+    def check(self, step: Check) -> None:
+        failure = self.failure({0: (step.error, step.message)}, step.details, step.source)
+        self.emit(Op.CHECK, self.register(step.condition), failure)
+
+    def view(self, view: View) -> list[int]:
+        shifts = view.per_worker, view.per_piece, view.per_row
+        return [self.slot(view.array), *[self.byte_count(view.array, shift) for shift in shifts]]
+
+    def fill(self, fill: Fill) -> list[int]:
+        value = np.asarray(fill.value.value, fill.value.dtype)
+        bits = value.view(f"int{8 * value.itemsize}").item()
+        return [
+            *self.view(fill.view),
+            self.register(fill.count),
+            value.itemsize,
+            bits,
+            int(fill.is_per_piece),
+        ]
+
+    def timer(self, function: int | None, sources: Collection[Blamed]) -> int:
+        self.result.timed.append((function, sources))
+        return len(self.result.timed) - 1
+
+    def launch(self, launch: Launch) -> None:
+        words = [*map(self.register, (launch.rows, launch.piece_rows, launch.tile_rows))]
+        words += [len(launch.fills), len(launch.kernels)]
+        words += [word for fill in launch.fills for word in self.fill(fill)]
+        for use in launch.kernels:
+            function = self.function(kernel_source(use.kernel, self.vector_bytes))
+            words += [function, self.register(use.row_size), len(use.views), len(use.parameters)]
+            words += [
+                self.timer(function, use.sources),
+                *[word for view in use.views for word in self.view(view)],
+            ]
+            words += map(self.register, use.parameters)
+        self.emit_sized(Op.LAUNCH, words)
+
+    def call(self, call: Call) -> None:
+        arrays = [*call.operands, *call.results]
+        offsets = [*call.offsets, *[ZERO] * len(call.results)]
+        function = self.function((call.routine, arrays[0].dtype))
+        words = [
+            self.timer(function, [call.source]),
+            function,
+            self.failure(call.failures, (), call.source),
+            len(arrays),
+        ]
+        for array, offset in zip(arrays, offsets):
+            words += [self.slot(array), self.byte_count(array, offset)]
+        self.emit_sized(Op.CALL, [*words, *map(self.register, call.parameters)])

@@ -1,0 +1,1 @@
+"""The planner's passes that only the C runtime can use."""

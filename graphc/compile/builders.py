@@ -1,5 +1,0 @@
-"""Ops that are made of graphs."""
-
-from graphc.loops.from_graph import OpFromGraph
-
-__all__ = ["OpFromGraph"]

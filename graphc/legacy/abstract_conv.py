@@ -1,0 +1,151 @@
+"""Theano's convolution classes. Each is called like an Op, and builds its result from those of `conv`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphc.graph.basic import Variable
+from graphc.graph.dtypes import float_dtypes
+from graphc.ops.base import NotScalarConstantError
+from graphc.ops.convert import as_tensor_variable
+from graphc.ops.elemwise.math import cast
+from graphc.ops.shapes.create import get_scalar_constant_value
+from graphc.ops.shapes.shape import with_static_shape
+from graphc.ops.windows.convolution.functions import result_dtype, working_dtype
+from graphc.ops.windows.convolution.ops import Conv, ConvFilterGrad, ConvInputGrad, ConvolutionOp
+from graphc.ops.windows.geometry import BORDER_PADS, Sliding
+from graphc.ops.windows.options import parse_pad, per_axis, whole_number, whole_numbers
+
+
+def border_sliding(ndim: int, border_mode: Any, dilation: Any) -> Sliding:
+    """The conventions that Theano's `border_mode` and `filter_dilation` name."""
+    pads = tuple(parse_pad(entry, BORDER_PADS) for entry in per_axis(border_mode, ndim, "border_mode"))
+    return Sliding(
+        pads, whole_numbers(1 if dilation is None else dilation, ndim, "filter_dilation"), fewest=0
+    )
+
+
+def _static_extent(extent: Any) -> int | None:
+    if isinstance(extent, Variable):
+        try:
+            extent = get_scalar_constant_value(extent)
+        except NotScalarConstantError:
+            return None
+    return None if extent is None else whole_number(extent, "A declared extent", 0)
+
+
+def _declared_shape(shape: Any, rank: int, what: str) -> tuple[int | None, ...]:
+    declared = (None,) * rank if shape is None else tuple(map(_static_extent, shape))
+    if len(declared) != rank:
+        raise ValueError(f"{what} must have {rank} extents, but it is {shape}.")
+    return declared
+
+
+def _checked(x: Any, declared: Sequence[int | None], what: str) -> Any:
+    """`x`, which must have the declared extents. As in Theano, they do not make an axis broadcast."""
+    if x.ndim != len(declared):
+        raise TypeError(f"{what} must have {len(declared)} axes, not {x.ndim}.")
+    known = with_static_shape(x, [own if n is None else n for own, n in zip(x.type.shape, declared)])
+    return with_static_shape(known, [own if n == 1 else n for own, n in zip(x.type.shape, known.type.shape)])
+
+
+class BaseAbstractConv:
+    """The settings of a convolution in `convdim` spatial axes: see `conv2d`.
+
+    `imshp` and `kshp` declare the shapes of the image and of the filters. Their extents may be None.
+    """
+
+    def __init__(
+        self,
+        convdim: int,
+        imshp: Any = None,
+        kshp: Any = None,
+        border_mode: Any = "valid",
+        subsample: Any = None,
+        filter_flip: bool = True,
+        filter_dilation: Any = None,
+        num_groups: int = 1,
+        unshared: bool = False,
+    ) -> None:
+        if unshared:
+            raise NotImplementedError("Unshared filters are not supported. Use images2neibs and batched_dot.")
+        self.convdim, self.border_mode, self.filter_flip = convdim, border_mode, bool(filter_flip)
+        self.imshp = _declared_shape(imshp, convdim + 2, "The shape of the input")
+        self.kshp = _declared_shape(kshp, convdim + 2, "The shape of the filters")
+        self.sliding = border_sliding(convdim, border_mode, filter_dilation)
+        self.filter_dilation = self.sliding.dilation
+        self.subsample = whole_numbers(1 if subsample is None else subsample, convdim, "subsample")
+        self.num_groups = whole_number(num_groups, "num_groups", 1)
+
+    def _flipped(self, w: Any) -> Any:
+        return w[(..., *[slice(None, None, -1)] * self.convdim)] if self.filter_flip else w
+
+    def _apply(self, kind: type[ConvolutionOp], operands: Sequence[Any], lead: Any, shape: Any = None) -> Any:
+        """`kind` of `operands`. As in Theano, the result has the float dtype of `lead`."""
+        declared = {"x": self.imshp, "w": self.kshp, "y": (None,) * len(self.imshp)}
+        names = {"x": "The input", "w": "The filters", "y": "The gradient"}
+
+        def convert(role: str, value: Any, dtype: str) -> Any:
+            value = _checked(cast(value, dtype), declared[role], names[role])
+            return self._flipped(value) if role == "w" else value
+
+        operands, lead = [as_tensor_variable(operand) for operand in operands], as_tensor_variable(lead)
+        converted = [convert(role, a, working_dtype(*operands)) for role, a in zip(kind.roles, operands)]
+        spatial = [] if shape is None else per_axis(shape, self.convdim, "The shape")
+        result = kind(self.sliding, self.subsample, self.num_groups)(*converted, *spatial)
+        dtype = lead.dtype if lead.dtype in float_dtypes else result_dtype(*operands)
+        return convert(kind.roles[2], result, dtype)
+
+
+class AbstractConv(BaseAbstractConv):
+    """The convolution of `(img, kern)`."""
+
+    def __call__(self, img: Any, kern: Any) -> Any:
+        return self._apply(Conv, (img, kern), img)
+
+
+class AbstractConv_gradInputs(BaseAbstractConv):
+    """The gradient for an image of the spatial extents `shape`, from `(kern, topgrad, shape)`."""
+
+    def __call__(self, kern: Any, topgrad: Any, shape: Any, add_assert_shape: bool = True) -> Any:
+        return self._apply(ConvInputGrad, (topgrad, kern), kern, shape)
+
+
+class AbstractConv_gradWeights(BaseAbstractConv):
+    """The gradient for filters of the spatial extents `shape`, from `(img, topgrad, shape)`."""
+
+    def __call__(self, img: Any, topgrad: Any, shape: Any, add_assert_shape: bool = True) -> Any:
+        return self._apply(ConvFilterGrad, (img, topgrad), img, shape)
+
+
+class _In2d(BaseAbstractConv):
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(2, *arguments, **keywords)
+
+
+class _In3d(BaseAbstractConv):
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(3, *arguments, **keywords)
+
+
+class AbstractConv2d(_In2d, AbstractConv):
+    """`AbstractConv` in two spatial axes."""
+
+
+class AbstractConv3d(_In3d, AbstractConv):
+    """`AbstractConv` in three spatial axes."""
+
+
+class AbstractConv2d_gradInputs(_In2d, AbstractConv_gradInputs):
+    """`AbstractConv_gradInputs` in two spatial axes."""
+
+
+class AbstractConv3d_gradInputs(_In3d, AbstractConv_gradInputs):
+    """`AbstractConv_gradInputs` in three spatial axes."""
+
+
+class AbstractConv2d_gradWeights(_In2d, AbstractConv_gradWeights):
+    """`AbstractConv_gradWeights` in two spatial axes."""
+
+
+class AbstractConv3d_gradWeights(_In3d, AbstractConv_gradWeights):
+    """`AbstractConv_gradWeights` in three spatial axes."""

@@ -1,0 +1,198 @@
+"""Theano's convolution functions."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from graphc.legacy.abstract_conv import (
+    AbstractConv,
+    AbstractConv_gradInputs,
+    AbstractConv_gradWeights,
+    border_sliding,
+)
+from graphc.legacy.pool_spellings import newer_spelling
+from graphc.ops.windows.geometry import BORDER_PADS
+
+#: Hints for Theano's older implementation. They never changed a result.
+_TUNING = {"unroll_batch", "unroll_kern", "unroll_patch", "verbose", "version", "direction_hint", "openmp"}
+
+
+def conv2d(
+    input: Any,
+    filters: Any,
+    input_shape: Any = None,
+    filter_shape: Any = None,
+    border_mode: Any = "valid",
+    subsample: Any = (1, 1),
+    filter_flip: bool = True,
+    image_shape: Any = None,
+    filter_dilation: Any = (1, 1),
+    num_groups: int = 1,
+    unshared: bool = False,
+    **tuning: Any,
+) -> Any:
+    """Convolves `input`, (batch, C, rows, columns), with `filters`, (O, C / num_groups, rows, columns).
+
+    `border_mode` is "valid", "half", "full" or the zero padding: a number, or for each axis a number or a
+    (low, high) pair. `subsample` is the stride. Without `filter_flip` it is a cross-correlation. The extents
+    of `input_shape` (or `image_shape`) and `filter_shape` that are not None are checked.
+    """
+    if unknown := sorted(set(tuning) - _TUNING):
+        raise TypeError(f"conv2d does not support the argument {unknown[0]}.")
+    shapes = newer_spelling("input_shape", input_shape, "image_shape", image_shape), filter_shape
+    op = AbstractConv(2, *shapes, border_mode, subsample, filter_flip, filter_dilation, num_groups, unshared)
+    return op(input, filters)
+
+
+def conv3d(
+    input: Any,
+    filters: Any,
+    input_shape: Any = None,
+    filter_shape: Any = None,
+    border_mode: Any = "valid",
+    subsample: Any = (1, 1, 1),
+    filter_flip: bool = True,
+    filter_dilation: Any = (1, 1, 1),
+    num_groups: int = 1,
+) -> Any:
+    """The same as `conv2d`, in three spatial axes."""
+    op = AbstractConv(
+        3, input_shape, filter_shape, border_mode, subsample, filter_flip, filter_dilation, num_groups
+    )
+    return op(input, filters)
+
+
+def abstract_conv2d(
+    input: Any,
+    filters: Any,
+    input_shape: Any = None,
+    filter_shape: Any = None,
+    *options: Any,
+    **keywords: Any,
+) -> Any:
+    """`conv2d` without `image_shape`. The options are those of `AbstractConv2d`, from `border_mode` on."""
+    return AbstractConv(2, input_shape, filter_shape, *options, **keywords)(input, filters)
+
+
+def old_conv2d(
+    input: Any,
+    filters: Any,
+    image_shape: Any = None,
+    filter_shape: Any = None,
+    border_mode: Any = "valid",
+    subsample: Any = (1, 1),
+    **tuning: Any,
+) -> Any:
+    """`conv2d` as it was before Theano 0.8, when filters were always flipped."""
+    return conv2d(input, filters, image_shape, filter_shape, border_mode, subsample, **tuning)
+
+
+def _grad_wrt_inputs(
+    ndim: int,
+    output_grad: Any,
+    filters: Any,
+    input_shape: Any,
+    filter_shape: Any = None,
+    *options: Any,
+    **keywords: Any,
+) -> Any:
+    """The gradient of a convolution for an input of `input_shape`, given that for its output.
+
+    The spatial extents of `input_shape` may be symbolic, and its first two may be None. The options are
+    those of `conv2d`, from `border_mode` on.
+    """
+    op = AbstractConv_gradInputs(ndim, input_shape, filter_shape, *options, **keywords)
+    return op(filters, output_grad, list(input_shape)[2:])
+
+
+def _grad_wrt_weights(
+    ndim: int,
+    input: Any,
+    output_grad: Any,
+    filter_shape: Any,
+    input_shape: Any = None,
+    *options: Any,
+    **keywords: Any,
+) -> Any:
+    """The gradient of a convolution for filters of `filter_shape`, given that for its output.
+
+    The spatial extents of `filter_shape` may be symbolic, and its first two may be None. The options are
+    those of `conv2d`, from `border_mode` on.
+    """
+    op = AbstractConv_gradWeights(ndim, input_shape, filter_shape, *options, **keywords)
+    return op(input, output_grad, list(filter_shape)[2:])
+
+
+def _separable_conv(
+    ndim: int,
+    input: Any,
+    depthwise_filters: Any,
+    pointwise_filters: Any,
+    num_channels: int,
+    input_shape: Any = None,
+    depthwise_filter_shape: Any = None,
+    pointwise_filter_shape: Any = None,
+    border_mode: Any = "valid",
+    subsample: Any = None,
+    filter_flip: bool = True,
+    filter_dilation: Any = None,
+) -> Any:
+    """Convolves each of the `num_channels` channels with filters of its own, and then mixes the results.
+
+    `depthwise_filters` is (num_channels * multiplier, 1, *k), and the options are for it.
+    `pointwise_filters` is (O, num_channels * multiplier, 1, ...).
+    """
+    options = border_mode, subsample, filter_flip, filter_dilation, num_channels
+    depthwise = AbstractConv(ndim, input_shape, depthwise_filter_shape, *options)
+    pointwise = AbstractConv(ndim, kshp=pointwise_filter_shape, filter_flip=filter_flip)
+    return pointwise(depthwise(input, depthwise_filters), pointwise_filters)
+
+
+def _in_2d_and_3d(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
+    for ndim in (2, 3):
+        fixed = functools.partial(function, ndim)
+        fixed.__doc__ = function.__doc__
+        yield fixed
+
+
+conv2d_grad_wrt_inputs, conv3d_grad_wrt_inputs = _in_2d_and_3d(_grad_wrt_inputs)
+conv2d_grad_wrt_weights, conv3d_grad_wrt_weights = _in_2d_and_3d(_grad_wrt_weights)
+separable_conv2d, separable_conv3d = _in_2d_and_3d(_separable_conv)
+
+
+def conv2d_transpose(
+    input: Any,
+    filters: Any,
+    output_shape: Any,
+    filter_shape: Any = None,
+    border_mode: Any = "valid",
+    input_dilation: Any = (1, 1),
+    filter_flip: bool = True,
+    filter_dilation: Any = (1, 1),
+    num_groups: int = 1,
+    unshared: bool = False,
+) -> Any:
+    """The transpose of the `conv2d` that takes `output_shape` to the shape of `input`.
+
+    `input_dilation` is that convolution's `subsample`.
+    """
+    options = border_mode, input_dilation, filter_flip, filter_dilation, num_groups, unshared
+    return conv2d_grad_wrt_inputs(input, filters, output_shape, filter_shape, *options)
+
+
+def get_conv_output_shape(
+    image_shape: Any, kernel_shape: Any, border_mode: Any, subsample: Any, filter_dilation: Any = None
+) -> tuple[Any, ...]:
+    """The shape of a convolution's result. Extents are integers, symbolic, or None where unknown."""
+    (batch, _, *extents), (outputs, _, *window) = image_shape, kernel_shape
+    sliding = border_sliding(len(extents), border_mode, filter_dilation)
+
+    def count(extent: Any, taps: Any, stride: int, dilation: int, pad: Any) -> Any:
+        if extent is None or taps is None:
+            return None
+        span = (taps - 1) * dilation + 1
+        return (
+            extent + (2 * BORDER_PADS[pad](span) if isinstance(pad, str) else sum(pad)) - span
+        ) // stride + 1
+
+    return batch, outputs, *map(count, extents, window, subsample, sliding.dilation, sliding.pads)

@@ -1,0 +1,130 @@
+"""`MRG_RandomStreams`: the generator of `RandomStreams` behind the arguments of Theano's other class."""
+
+from typing import Any
+
+from graphc.ops.control.gradient_control import UndefinedGrad
+from graphc.ops.convert import as_integer
+from graphc.ops.random import categories
+from graphc.ops.random.streams import (
+    RandomStreams,
+    as_floats,
+    as_probabilities,
+    float_dtype_of,
+    is_one,
+    shape_of,
+)
+from graphc.ops.shapes.shape import extents
+
+
+class MRG_RandomStreams(RandomStreams):
+    """A `RandomStreams` whose default seed is fixed. `nstreams` has no effect.
+
+    A normal draw, or a binomial one of a single trial, is arithmetic on a standard draw of `size`: its
+    parameters are not checked, and may broadcast the result beyond `size`.
+    """
+
+    def __init__(self, seed: Any = 12345) -> None:
+        super().__init__(seed)
+
+    def _bell(self, distribution: str, size: Any, avg: Any, std: Any, ndim: int | None, dtype: Any) -> Any:
+        avg, std = map(UndefinedGrad(), as_floats(dtype, avg, std))
+        standard = super()._bell(distribution, shape_of(size, ndim, [avg, std]), 0, 1, None, avg.dtype)
+        return self._result(avg + std * standard, dtype)
+
+    def uniform(
+        self,
+        size: Any = None,
+        low: Any = 0.0,
+        high: Any = 1.0,
+        ndim: int | None = None,
+        dtype: Any = None,
+        nstreams: int | None = None,
+    ) -> Any:
+        """Values between `low` and `high`, by default of floatX. Between 0 and 1, neither end occurs."""
+        return super().uniform(size, low, high, ndim, dtype)
+
+    def normal(
+        self,
+        size: Any = None,
+        avg: Any = 0.0,
+        std: Any = 1.0,
+        ndim: int | None = None,
+        dtype: Any = None,
+        nstreams: int | None = None,
+        truncate: bool = False,
+    ) -> Any:
+        """Normal values, by default of floatX. With `truncate`, all lie within `2 * std` of `avg`."""
+        return self._bell("truncated_normal" if truncate else "normal", size, avg, std, ndim, dtype)
+
+    def truncated_normal(
+        self,
+        size: Any = None,
+        avg: Any = 0.0,
+        std: Any = 1.0,
+        ndim: int | None = None,
+        dtype: Any = None,
+        nstreams: int | None = None,
+    ) -> Any:
+        """Normal values cut at 2 deviations, then widened so that their standard deviation is `std`."""
+        return super().truncated_normal(size, avg, std, ndim, dtype)
+
+    def binomial(
+        self,
+        size: Any = None,
+        n: Any = 1,
+        p: Any = 0.5,
+        ndim: int | None = None,
+        dtype: Any = "int64",
+        nstreams: int | None = None,
+    ) -> Any:
+        """The number of successes in `n` trials of probability `p`."""
+        if not is_one(n):
+            return super().binomial(size, n, p, ndim, dtype)
+        (p,) = as_floats(float_dtype_of(p), p)
+        return self._result(self._unit(shape_of(size, ndim, [p]), p.dtype) < UndefinedGrad()(p), dtype)
+
+    def multinomial(
+        self,
+        size: Any = None,
+        n: Any = 1,
+        pvals: Any = None,
+        ndim: int | None = None,
+        dtype: Any = "int64",
+        nstreams: int | None = None,
+    ) -> Any:
+        """For each row of `pvals`, how often each category comes up in `n` trials. Each row is normalised."""
+        return self._multinomial(size, n, as_probabilities(pvals), ndim, dtype)
+
+    def choice(
+        self,
+        size: Any = 1,
+        a: Any = None,
+        replace: bool = True,
+        p: Any = None,
+        ndim: int | None = None,
+        dtype: Any = "int64",
+        nstreams: int | None = None,
+    ) -> Any:
+        """For each row of `p`, the positions of `size` picks. With `a`, it is `RandomStreams.choice`."""
+        if a is not None:
+            return super().choice(size, a, replace, p, ndim, dtype)
+        weights, count = categories.as_weights(as_probabilities(p)), as_integer(size, "size")
+        if replace:
+            picks = categories.picks_of(self._unit([*extents(weights)[:-1], count]), weights)
+        else:
+            picks = categories.distinct_picks_of(self._unit(extents(weights)), weights, count)
+        return self._result(picks, dtype)
+
+    def multinomial_wo_replacement(
+        self,
+        size: Any = None,
+        n: Any = 1,
+        pvals: Any = None,
+        ndim: int | None = None,
+        dtype: Any = "int64",
+        nstreams: int | None = None,
+    ) -> Any:
+        """An older spelling of `choice(size=n, p=pvals, replace=False)`."""
+        if size is not None:
+            raise ValueError("The result has a row of n picks for each row of pvals, so size must be None.")
+        return self.choice(n, None, False, pvals, ndim, dtype)

@@ -1,0 +1,234 @@
+"""Theano's ways to write and register rewrites, on top of the rule engine."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+from graphc.graph.basic import Apply, Constant, Variable
+from graphc.graph.fgraph import FunctionGraph
+from graphc.graph.op import Op
+from graphc.ops.shapes.create import uniform_value
+from graphc.rewrite.engine import RULES, STAGES, Rule, apply_rules
+
+_rewritten: ContextVar[FunctionGraph | None] = ContextVar("rewritten_graph", default=None)
+
+
+@contextlib.contextmanager
+def _rewriting(fgraph: FunctionGraph) -> Iterator[None]:
+    token = _rewritten.set(fgraph)
+    try:
+        yield
+    finally:
+        _rewritten.reset(token)
+
+
+class WhileRewriting:
+    """An attribute that variables or nodes have inside a user's rewrite: `read(fgraph, item)`."""
+
+    def __init__(self, name: str, read: Callable[[FunctionGraph, Any], Any]) -> None:
+        self.name, self.read = name, read
+
+    def __get__(self, item: Any, owner: type) -> Any:
+        if item is None:
+            return self
+        if (fgraph := _rewritten.get()) is None:
+            raise AttributeError(f"{self.name} exists only inside a rewrite. Elsewhere, use fgraph.clients.")
+        return self.read(fgraph, item)
+
+
+class LocalOptimizer:
+    """A rewrite of one node. `transform(node)` gives its new outputs, a dict of replacements, or False.
+
+    `tracks()` lists the Ops, or their classes, that it is tried on. None means all.
+    """
+
+    def tracks(self) -> Sequence[Any] | None:
+        """The Ops that the rewrite is tried on."""
+        return None
+
+    def transform(self, node: Apply) -> Any:
+        """What replaces the node's outputs."""
+        raise NotImplementedError(f"{type(self).__name__} must define transform(node).")
+
+    def rules(self, name: str, stages: Sequence[str] = (), tags: Iterable[str] = ()) -> list[Rule]:
+        """This rewrite for the engine."""
+
+        def transform(fgraph: FunctionGraph, node: Apply) -> Any:
+            with _rewriting(fgraph):
+                return self.transform(node) or None
+
+        # A function that may meet a user's rule is not looked up in the cache, and the module tells which.
+        transform.__module__ = "user"
+        # Some of Theano's Ops are functions here. What they build cannot be told, so every node is offered.
+        matches = [m if isinstance(m, Op | type) else Op for m in self.tracks() or [Op]]
+        return [Rule(name, transform, tuple(matches), tuple(stages), frozenset([name, *tags]))]
+
+
+class _FromFunction(LocalOptimizer):
+    def __init__(self, function: Callable[[Apply], Any], tracked: Sequence[Any] | None) -> None:
+        self.function, self.tracked, self.__name__ = function, tracked, function.__name__
+
+    def tracks(self) -> Sequence[Any] | None:
+        return self.tracked
+
+    def transform(self, node: Apply) -> Any:
+        return self.function(node)
+
+
+def local_optimizer(
+    tracks: Sequence[Any] | None, inplace: bool = False, requirements: Any = ()
+) -> Callable[[Callable[[Apply], Any]], LocalOptimizer]:
+    """Turns a function of a node into a `LocalOptimizer`. `inplace` and `requirements` have no effect."""
+    return functools.partial(_FromFunction, tracked=tracks)
+
+
+class PatternSub(LocalOptimizer):
+    """Replaces what matches `in_pattern` by `out_pattern`.
+
+    A pattern is a tuple of an Op and patterns, a name that stands for any variable, a number, or a dict with
+    a "pattern" and a "constraint" on the variable. Inner variables must have one reader, unless
+    `allow_multiple_clients`.
+    """
+
+    def __init__(
+        self, in_pattern: Any, out_pattern: Any, allow_multiple_clients: bool = False, name: str | None = None
+    ) -> None:
+        self.in_pattern, self.out_pattern, self.shares = in_pattern, out_pattern, allow_multiple_clients
+        self.__name__ = name or f"{in_pattern} -> {out_pattern}"
+
+    def tracks(self) -> Sequence[Any] | None:
+        return [(self.in_pattern["pattern"] if isinstance(self.in_pattern, dict) else self.in_pattern)[0]]
+
+    def transform(self, node: Apply) -> Any:
+        named: dict[str, Any] = {}
+        if not self._matches(self.in_pattern, node.outputs[0], named, is_root=True):
+            return False
+        new = self._build(self.out_pattern, named)
+        old = node.outputs[0]
+        return (new.dtype, new.broadcastable) == (old.dtype, old.broadcastable) and [new]
+
+    def _matches(self, pattern: Any, x: Any, named: dict[str, Any], is_root: bool = False) -> bool:
+        if isinstance(pattern, dict):
+            is_allowed = pattern.get("constraint", lambda _: True)(x)
+            return is_allowed and self._matches(pattern["pattern"], x, named, is_root)
+        if isinstance(pattern, str):
+            return named.setdefault(pattern, x) is x
+        if not isinstance(pattern, tuple | list):
+            return bool(uniform_value(x) == (pattern.data if isinstance(pattern, Constant) else pattern))
+        if x.owner is None or x.owner.op != pattern[0] or x.owner.nin != len(pattern) - 1:
+            return False
+        is_free = is_root or self.shares or len(x.clients) == 1
+        return is_free and all(self._matches(p, y, named) for p, y in zip(pattern[1:], x.owner.inputs))
+
+    def _build(self, pattern: Any, named: dict[str, Any]) -> Any:
+        if isinstance(pattern, tuple | list):
+            return pattern[0](*[self._build(part, named) for part in pattern[1:]])
+        return named[pattern] if isinstance(pattern, str) else pattern
+
+
+def OpSub(op1: Op, op2: Op) -> LocalOptimizer:
+    """The rewrite that applies `op2` in the place of `op1`."""
+    return _FromFunction(lambda node: op2.make_node(*node.inputs).outputs, [op1])
+
+
+def OpRemove(op: Op) -> LocalOptimizer:
+    """The rewrite that puts the inputs of `op` in the place of its outputs."""
+    return _FromFunction(lambda node: node.inputs, [op])
+
+
+class Optimizer:
+    """A rewrite of a whole graph. `apply(fgraph)` changes it through `fgraph.replace`."""
+
+    def add_requirements(self, fgraph: FunctionGraph) -> None:
+        """Runs before `apply`."""
+
+    def apply(self, fgraph: FunctionGraph) -> Any:
+        """Changes the graph."""
+
+    def optimize(self, fgraph: FunctionGraph) -> Any:
+        """Runs this rewrite on `fgraph`."""
+        with _rewriting(fgraph):
+            self.add_requirements(fgraph)
+            return self.apply(fgraph)
+
+    __call__ = optimize
+
+    def rules(self, name: str, stages: Sequence[str] = (), tags: Iterable[str] = ()) -> list[Rule]:
+        """This rewrite for the engine."""
+        raise NotImplementedError(
+            f"{name} rewrites a whole graph, and only rewrites of a node can be registered. "
+            "Write it with local_optimizer, or call its optimize(fgraph) yourself."
+        )
+
+
+class MergeOptimizer(Optimizer):
+    """Makes one node of all that apply one Op to the same inputs."""
+
+    def apply(self, fgraph: FunctionGraph) -> None:
+        apply_rules(fgraph, [], merges=True)
+
+
+class TopoOptimizer(Optimizer):
+    """Applies one or several `LocalOptimizer`s to all nodes, until none fires. Options have no effect."""
+
+    def __init__(self, local_opt: Any, *unused: Any, **options: Any) -> None:
+        self.members = list(local_opt) if isinstance(local_opt, list | tuple) else [local_opt]
+
+    def apply(self, fgraph: FunctionGraph) -> None:
+        apply_rules(fgraph, self.rules(type(self).__name__), merges=False)
+
+    def rules(self, name: str, stages: Sequence[str] = (), tags: Iterable[str] = ()) -> list[Rule]:
+        numbered = enumerate(self.members)
+        return [r for i, m in numbered for r in m.rules(f"{name}.{i}" if i else name, stages, [name, *tags])]
+
+
+def in2out(*local_opts: LocalOptimizer, **options: Any) -> TopoOptimizer:
+    """The `TopoOptimizer` of these rewrites."""
+    return TopoOptimizer(local_opts)
+
+
+class Registry:
+    """Theano's `optdb`. `optdb["specialize"]` and the like stand for one stage."""
+
+    def __init__(self, stage: str | None = None) -> None:
+        self.stage = stage
+
+    def __getitem__(self, stage: str) -> "Registry":
+        stage = {"useless": "canonicalize", "uncanonicalize": "specialize"}.get(stage, stage)
+        if stage not in STAGES:
+            raise KeyError(f"There is no stage {stage!r}. The stages are {', '.join(STAGES)}.")
+        return Registry(stage)
+
+    def register(self, name: str, obj: Any, *tags: Any, **options: Any) -> None:
+        """Adds a rewrite under `name`. Outside a stage, a position comes before the tags."""
+        stage = self.stage
+        if stage is None:
+            position, *rest = tags
+            stage = "canonicalize" if position < 1.5 else "stabilize" if position < 2 else "specialize"
+            tags = tuple(rest)
+        RULES.update({rule.name: rule for rule in obj.rules(name, [stage], tags)})
+
+
+optdb = Registry()
+
+
+def _register(stage: str, lopt: Any, *tags: str, name: str | None = None, **options: Any) -> Any:
+    if isinstance(lopt, str):
+        return lambda rewrite: _register(stage, rewrite, lopt, *tags, name=name)
+    name = name or getattr(lopt, "__name__", type(lopt).__name__)
+    # One rewrite may be in several stages, and a user's may have the name of a built-in one.
+    optdb[stage].register(f"{name} ({stage})", lopt, name, "fast_run", *tags)
+    return lopt
+
+
+#: Each is a decorator that adds a `LocalOptimizer` to one stage of `FAST_RUN`. It may be given tags first.
+register_canonicalize = functools.partial(_register, "canonicalize")
+register_stabilize = functools.partial(_register, "stabilize")
+register_specialize = functools.partial(_register, "specialize")
+
+
+def copy_stack_trace(from_var: Variable, to_var: Any) -> Any:
+    """Returns `to_var`. What a rewrite builds already has the line of what it replaces."""
+    return to_var

@@ -1,0 +1,216 @@
+"""Scalar operations that users write in Python, and the Op that applies one to each element."""
+
+import functools
+import pkgutil
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from graphc.graph.basic import Apply, as_list
+from graphc.graph.dtypes import float_dtypes, upcast, upcast_to_float
+from graphc.graph.op import MethodNotDefined, Op
+from graphc.graph.tensor_type import TensorType
+from graphc.ir import Array, Builder
+from graphc.ops.base import zero_gradient
+from graphc.ops.convert import as_tensor_variable
+from graphc.ops.elemwise.math import fill
+from graphc.ops.elemwise.op import broadcast_shape, pad_rank, static_broadcast_shape, sum_broadcast
+
+
+def Scalar(dtype: Any) -> TensorType:
+    """The type of one number. graphc has no scalars but tensors of rank 0."""
+    return TensorType(dtype, ())
+
+
+# Each of these gives the types of an operation's results from those of its operands.
+
+
+def upcast_out(*types: Any) -> list[TensorType]:
+    """The smallest type that holds every operand."""
+    return [Scalar(upcast(*[type.dtype for type in types]))]
+
+
+def upgrade_to_float(*types: Any) -> list[TensorType]:
+    """The smallest floating type that holds every operand."""
+    return [Scalar(upcast_to_float(*[type.dtype for type in types]))]
+
+
+def same_out(type: Any) -> list[TensorType]:
+    """The type of the one operand."""
+    return [type]
+
+
+def float_out(*types: Any) -> list[TensorType]:
+    """Always float64."""
+    return [Scalar("float64")]
+
+
+def int_out(*types: Any) -> list[TensorType]:
+    """Always int64."""
+    return [Scalar("int64")]
+
+
+class specific_out:
+    """Always the given types."""
+
+    def __init__(self, *spec: Any) -> None:
+        self.spec = spec
+
+    def __call__(self, *types: Any) -> list[TensorType]:
+        return list(self.spec)
+
+
+class transfer_type(specific_out):
+    """For each result, the type of the operand at a given position. None is `upcast_out`."""
+
+    def __call__(self, *types: Any) -> list[TensorType]:
+        return [
+            upcast_out(*types)[0] if i is None else types[i] if isinstance(i, int) else i for i in self.spec
+        ]
+
+
+class ScalarOp:
+    """A function of `nin` numbers. `Elemwise` of it works on tensors, and so does calling it.
+
+    A subclass defines `impl`, which takes numbers, and may define `grad` or `L_op`. Those two get whole
+    tensors, and build their results from elementwise operations. `nfunc_spec = (name, nin, nout)` names a
+    function of whole arrays, such as "scipy.special.i0e", to run in the place of `impl`.
+    """
+
+    nin, nout = -1, 1
+    name: str | None = None
+    nfunc_spec: tuple[str, int, int] | None = None
+    output_types_preference: Any = None
+
+    def __init__(self, output_types_preference: Any = None, name: str | None = None) -> None:
+        self.name = name
+        if output_types_preference is not None:
+            self.output_types_preference = output_types_preference
+
+    def output_types(self, types: Sequence[Any]) -> list[Any]:
+        """The results' types, from the operands'."""
+        if self.output_types_preference is None:
+            raise MethodNotDefined(f"{self} needs an output_types_preference, such as upgrade_to_float.")
+        return list(self.output_types_preference(*types))
+
+    def impl(self, *inputs: Any) -> Any:
+        """The result for these numbers, or a tuple of `nout` results."""
+        hint = " graphc does not run an Op's own C code." if hasattr(self, "c_code") else ""
+        raise MethodNotDefined(f"{self} cannot run: it must define impl.{hint}")
+
+    def grad(self, inputs: Sequence[Any], output_gradients: Sequence[Any]) -> list[Any]:
+        """The gradient for each input."""
+        raise MethodNotDefined(f"{self} cannot be differentiated: it must define grad or L_op.")
+
+    def L_op(
+        self, inputs: Sequence[Any], outputs: Sequence[Any], output_gradients: Sequence[Any]
+    ) -> list[Any]:
+        """The same as `grad`, for a rule that also uses the outputs."""
+        return self.grad(inputs, output_gradients)
+
+    def elemwise(self, name: str | None = None, nfunc_spec: Any = None) -> Callable[..., Any]:
+        """What `Elemwise(self)` gives."""
+        return PythonElemwise(self, name, nfunc_spec)
+
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        return self.elemwise()(*inputs, **options)
+
+    def _key(self) -> Any:
+        if hasattr(self, "__props__"):
+            return tuple(getattr(self, name) for name in self.__props__)
+        # Instances whose attributes differ may compute different things, so they must not be merged.
+        return {name: id(value) for name, value in vars(self).items() if name != "name"}
+
+    def __eq__(self, other: Any) -> bool:
+        return type(self) is type(other) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def __repr__(self) -> str:
+        return self.name or type(self).__name__
+
+
+class UnaryScalarOp(ScalarOp):
+    """A function of one number."""
+
+    nin = 1
+
+
+class BinaryScalarOp(ScalarOp):
+    """A function of two numbers."""
+
+    nin = 2
+
+
+class PythonElemwise(Op):
+    """Calls a user's `ScalarOp` for each element of its broadcast inputs."""
+
+    __props__ = ("scalar_op",)
+    is_elementwise = True
+
+    def __init__(self, scalar_op: ScalarOp, name: str | None = None, nfunc_spec: Any = None) -> None:
+        self.scalar_op, self.name, self.nfunc_spec = scalar_op, name, nfunc_spec or scalar_op.nfunc_spec
+
+    def __hash__(self) -> int:
+        # A subclass that defines `__eq__` alone has no hash.
+        return hash(type(self.scalar_op))
+
+    def make_node(self, *inputs: Any) -> Apply:
+        if self.scalar_op.nin not in (-1, len(inputs)):
+            raise TypeError(f"{self} takes {self.scalar_op.nin} inputs, not {len(inputs)}.")
+        variables = list(map(as_tensor_variable, inputs))
+        variables = [pad_rank(x, max(x.ndim for x in variables)) for x in variables]
+        shape = static_broadcast_shape(self, variables)
+        return Apply(self, variables, [TensorType(dtype, shape=shape)() for dtype in self._dtypes(variables)])
+
+    def _dtypes(self, variables: Sequence[Any]) -> list[str]:
+        scalars = [Scalar(x.dtype) for x in variables]
+        if make_node := getattr(self.scalar_op, "make_node", None):
+            return [output.dtype for output in make_node(*[type() for type in scalars]).outputs]
+        return [type.dtype for type in self.scalar_op.output_types(scalars)]
+
+    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
+        shapes = [Array(x.shape, "").shape for x in inputs]
+        broadcast_shape(Builder(), shapes, [x.broadcastable for x in node.inputs])
+        with np.errstate(all="ignore"):
+            results = self._on_arrays(*inputs)
+        for cell, output, result in zip(output_storage, node.outputs, results, strict=True):
+            cell[0] = np.asarray(result).astype(output.dtype)
+
+    def _on_arrays(self, *arrays: np.ndarray) -> list[Any]:
+        if self.nfunc_spec is not None and self.nfunc_spec[1] == len(arrays):
+            name = self.nfunc_spec[0]
+            return as_list(pkgutil.resolve_name(name if "." in name else f"numpy.{name}")(*arrays))
+        # NumPy's scalars, unlike Python's, give inf for a division by 0, and have a dtype.
+        elements = np.broadcast(*arrays)
+        results = np.array([self.scalar_op.impl(*numbers) for numbers in elements], object)
+        columns = results.reshape(elements.size, self.scalar_op.nout).T
+        return [column.reshape(elements.shape) for column in columns]
+
+    def infer_shape(self, *arguments: Any) -> Any:
+        node, shapes = arguments[-2:]
+        extents = [
+            next((s[axis] for s, x in zip(shapes, node.inputs) if not x.broadcastable[axis]), shapes[0][axis])
+            for axis in range(node.inputs[0].ndim)
+        ]
+        return [tuple(extents)] * len(node.outputs)
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return getattr(self.scalar_op, "connection_pattern", super().connection_pattern)(node)
+
+    def L_op(self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
+        if not any(output.dtype in float_dtypes for output in outputs):
+            return list(map(zero_gradient, inputs))
+        terms = self.scalar_op.L_op(inputs, outputs, output_grads)
+        if not isinstance(terms, list | tuple) or len(terms) != len(inputs):
+            raise ValueError(f"grad of {self.scalar_op} must return a list of {len(inputs)} gradients.")
+        spread = functools.partial(fill, outputs[0])
+        return [
+            sum_broadcast(spread(term), x) if isinstance(term.type, TensorType) else term
+            for term, x in zip(terms, inputs)
+        ]
+
+    def __str__(self) -> str:
+        return self.name or f"Elemwise{{{self.scalar_op}}}"

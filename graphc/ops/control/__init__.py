@@ -1,0 +1,1 @@
+"""Ops that choose, check, print, or steer a gradient."""

@@ -1,0 +1,1 @@
+"""Operations on each element: the Op, the tables of functions, and their stable forms."""

@@ -1,0 +1,438 @@
+"""The table of elementwise operations.
+
+A row is: name, dtype rule, NumPy reference, expression (None calls the function of that name), and for
+each input `g` times the partial derivative, where `z` is the result. The same rule serves `grad` and `R_op`.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from graphc import ir
+from graphc.config import config
+from graphc.graph.basic import Apply
+from graphc.graph.dtypes import (
+    all_dtypes,
+    arithmetic_dtype,
+    discrete_dtypes,
+    dtype_name,
+    float_dtypes,
+    int_dtypes,
+)
+from graphc.graph.tensor import TensorConstant
+from graphc.ir import Array, Builder, Expr
+from graphc.ops.convert import as_tensor_variable, constant
+from graphc.ops.elemwise import typing_rules as rules
+from graphc.ops.elemwise.op import Elemwise, ScalarOp, Variadic, elemwise, unconnected
+
+
+def like(value: float, x: Any) -> Any:
+    """`value` as a constant of the dtype of `x`, which neither widens `x` nor loses digits."""
+    return constant(value, dtype=x.dtype)
+
+
+def _op(name: str) -> Callable[..., Expr]:
+    return functools.partial(ir.primitive, name)
+
+
+def _unchanged(g: Any, *_: Any) -> Any:
+    return g
+
+
+def _negated(g: Any, *_: Any) -> Any:
+    return -g
+
+
+# Conversions
+
+identity = elemwise("identity", rules.common, _unchanged, _unchanged, _unchanged)
+second = fill = elemwise("second", rules.last, lambda _, y: y, lambda _, y: y, unconnected, _unchanged)
+
+
+class Cast(Elemwise):
+    """Converts each element. A gradient is converted back."""
+
+    def adapted(self, variables: list[Any]) -> list[Any]:
+        return variables
+
+    def weak_numbers(self, node: Apply) -> None:
+        return None
+
+    def gradients(self, g: Any, output: Any, *inputs: Any) -> list[Any]:
+        (found,) = super().gradients(g, output, *inputs)
+        return [cast(found, inputs[0].dtype) if inputs[0].dtype in float_dtypes else found]
+
+
+CASTS = {
+    dtype: Cast(elemwise(f"cast_{dtype}", rules.into(dtype), _unchanged, _unchanged, _unchanged).scalar_op)
+    for dtype in all_dtypes
+}
+
+
+def cast(x: Any, dtype: Any) -> Any:
+    """`x` converted to `dtype`, or `x` itself if it has that dtype. Floats are cut towards zero."""
+    x, dtype = as_tensor_variable(x), dtype_name(dtype)
+    if x.weak is None:
+        return x if x.dtype == dtype else CASTS[dtype](x)
+    if isinstance(x, TensorConstant) and x.name is None:
+        # From the Python number, which may have more digits than floatX.
+        return constant(x.weak[0], ndim=x.ndim, dtype=dtype)
+    return CASTS[dtype](x)
+
+
+# Arithmetic
+
+add = Variadic(elemwise("add", rules.common, np.add, _op("add"), _unchanged, _unchanged).scalar_op)
+mul = Variadic(
+    elemwise(
+        "mul", rules.common, np.multiply, _op("mul"), lambda g, z, x, y: g * y, lambda g, z, x, y: g * x
+    ).scalar_op
+)
+sub = elemwise("sub", rules.numeric, np.subtract, _op("sub"), _unchanged, _negated)
+neg = elemwise("neg", rules.numeric, np.negative, _op("neg"), _negated)
+divide = elemwise(
+    "true_div", rules.floating, np.divide, _op("div"), lambda g, z, x, y: g / y, lambda g, z, x, y: -g * z / y
+)
+int_div = elemwise("int_div", rules.common, np.floor_divide, _op("floordiv"), None, None)
+mod = elemwise("mod", rules.common, np.mod, _op("mod"), _unchanged, lambda g, z, x, y: -g * (x // y))
+inv = elemwise("inv", rules.floating, np.reciprocal, lambda x: 1 / x, lambda g, z, x: -g * z * z)
+sqr = elemwise("sqr", rules.common, lambda x: x * x, lambda x: x * x, lambda g, z, x: g * x * 2)
+sqrt = elemwise("sqrt", rules.floating, np.sqrt, _op("sqrt"), lambda g, z, x: g / (z * 2))
+abs_ = elemwise("abs", rules.common, np.abs, _op("abs"), lambda g, z, x: g * sgn(x))
+
+
+def _sign(x: Expr) -> Expr:
+    below = ir.select(x < 0, ir.constant(-1, x.dtype), x)
+    return ir.select(x > 0, 1, below)
+
+
+sgn: Any = elemwise("sgn", rules.numeric, np.sign, _sign, None)
+
+
+class _Quotient(Elemwise):
+    """`x / y`. The quotient of two integers is a floatX. Its nodes are those of `divide`."""
+
+    def make_node(self, *inputs: Any) -> Apply:
+        x, y = map(as_tensor_variable, inputs)
+        if x.dtype in discrete_dtypes and y.dtype in discrete_dtypes:
+            dtype = arithmetic_dtype(config.floatX)
+            return cast(divide(cast(x, dtype), cast(y, dtype)), config.floatX).owner
+        return divide.make_node(x, y)
+
+
+true_div = _Quotient(divide.scalar_op)
+
+
+def _weighted_by_weight(g: Any, z: Any, weight: Any, x: Any) -> Any:
+    return g * switch(_is_masked(weight, x), 0, x)
+
+
+def _weighted_by_term(g: Any, z: Any, weight: Any, x: Any) -> Any:
+    return switch(_is_masked(weight, x), 0, weighted(weight, g))
+
+
+def _is_masked(weight: Any, x: Any) -> Any:
+    return eq(weight, 0) & ~lt(abs(x), math.inf)
+
+
+#: `weight * x`, but a weight of 0 masks an `x` that is NaN or infinite. That adds nothing to any derivative.
+weighted: Any = elemwise(
+    "weighted", rules.floating,
+    lambda weight, x: np.where(weight == 0, 0, weight * x),
+    lambda weight, x: ir.select(ir.equal(weight, 0), 0, weight * x),
+    _weighted_by_weight, _weighted_by_term,
+)  # fmt: skip
+
+
+def divmod(x: Any, y: Any) -> tuple[Any, Any]:
+    """`x // y` and `x % y`."""
+    return int_div(x, y), mod(x, y)
+
+
+def ceil_intdiv(a: Any, b: Any) -> Any:
+    """The quotient of two integers, rounded up."""
+    return int_div(a, b) + neq(mod(a, b), 0)
+
+
+class _Power(ScalarOp):
+    def check(self, b: Builder, *inputs: Array) -> None:
+        base, exponent = inputs
+        if self.typing(base.dtype, exponent.dtype)[1] in int_dtypes and exponent.dtype in int_dtypes:
+            least = b.reduce("min", exponent.shape, range(exponent.ndim), "int64", lambda *i: exponent[i])
+            b.require(
+                b.integer(least) >= 0, ValueError, "Integers to negative integer powers are not allowed."
+            )
+
+
+def _power(x: Expr, y: Expr) -> Expr:
+    if y.value == 0.5:
+        return ir.primitive("sqrt", x)
+    if y.value not in range(-2 if x.dtype in float_dtypes else 0, 17):
+        return ir.call("pow", x, y)
+    result = ir.constant(1, x.dtype)
+    for bit in f"{abs(int(y.value)):b}":
+        result = result * result * x if bit == "1" else result * result
+    return 1 / result if y.value < 0 else result
+
+
+def _power_by_base(g: Any, z: Any, x: Any, y: Any) -> Any:
+    # x ** 0 is constant: keep 0 * 0 ** -1 from making its derivative NaN.
+    if isinstance(y, TensorConstant):
+        exponent = y.data.astype(z.dtype)
+        return g * y * x ** constant(np.where(exponent == 0, 1, exponent - 1), dtype=z.dtype)
+    x, y = cast(x, z.dtype), cast(y, z.dtype)
+    # A small exponent may bring x ** (y - 1) back into range, so there the division by x comes last.
+    divides = lt(abs(y), 1) & lt(abs(x), 1) & neq(x, 0)
+    exponent = switch(divides | (eq(x, 0) & eq(y, 0)), y, y - 1)
+    return g * (y * x**exponent / switch(divides, x, 1))
+
+
+def _power_by_exponent(g: Any, z: Any, x: Any, y: Any) -> Any:
+    return g * z * log(switch(eq(z, 0) | eq(x, 0), 1, cast(x, z.dtype)))
+
+
+pow = elemwise("pow", rules.promoting, np.power, _power, _power_by_base, _power_by_exponent, row=_Power)
+
+# Comparisons and logic
+
+
+def _comparison(name: str, reference: Any, op: str, swapped: bool = False) -> Any:
+    def element(x: Expr, y: Expr) -> Expr:
+        x, y = (y, x) if swapped else (x, y)
+        if x.dtype == y.dtype:
+            return ir.primitive(op, x, y)
+        # An int64 and a uint64: a negative one is the lesser, and the others compare as uint64.
+        signed, if_negative = (x, (0, 1)) if x.dtype == "int64" else (y, (1, 0))
+        unsigned = ir.primitive(op, ir.cast(x, "uint64"), ir.cast(y, "uint64"))
+        return ir.select(signed < 0, ir.primitive(op, *if_negative), unsigned)
+
+    return elemwise(name, rules.predicate, reference, element, None, None)
+
+
+lt, gt = _comparison("lt", np.less, "lt"), _comparison("gt", np.greater, "lt", swapped=True)
+le, ge = _comparison("le", np.less_equal, "le"), _comparison("ge", np.greater_equal, "le", swapped=True)
+eq, neq = _comparison("eq", np.equal, "eq"), _comparison("neq", np.not_equal, "ne")
+
+
+def _is_infinite(x: Expr) -> Expr:
+    return ir.equal(abs(x), math.inf) if x.dtype in float_dtypes else ir.constant(False, "bool")
+
+
+isnan = elemwise("isnan", rules.predicate, np.isnan, lambda x: ir.primitive("ne", x, x), None)
+isinf = elemwise("isinf", rules.predicate, np.isinf, _is_infinite, None)
+and_ = Variadic(elemwise("and", rules.bitwise, np.bitwise_and, _op("and"), None, None).scalar_op)
+or_ = Variadic(elemwise("or", rules.bitwise, np.bitwise_or, _op("or"), None, None).scalar_op)
+xor = Variadic(elemwise("xor", rules.bitwise, np.bitwise_xor, _op("xor"), None, None).scalar_op)
+invert = elemwise("invert", rules.bitwise, np.invert, _op("not"), None)
+
+# Choices. At a tie, the first input gets the gradient.
+
+switch: Any = elemwise(
+    "switch", rules.choosing, np.where, ir.select,
+    None, lambda g, z, c, x, y: switch(c, g, 0), lambda g, z, c, x, y: switch(c, 0, g),
+)  # fmt: skip
+
+
+def nan_unless(condition: Any, x: Any) -> Any:
+    """`x` where `condition` holds. Elsewhere it is NaN, and so are its derivatives."""
+    return x * switch(condition, like(1, x), like(math.nan, x))
+
+
+maximum = elemwise(
+    "maximum", rules.common, np.maximum, ir.maximum,
+    lambda g, z, x, y: switch(lt(x, y), 0, nan_unless(ge(x, y), g)),
+    lambda g, z, x, y: switch(ge(x, y), 0, nan_unless(lt(x, y), g)),
+)  # fmt: skip
+minimum = elemwise(
+    "minimum", rules.common, np.minimum, ir.minimum,
+    lambda g, z, x, y: switch(gt(x, y), 0, nan_unless(le(x, y), g)),
+    lambda g, z, x, y: switch(le(x, y), 0, nan_unless(gt(x, y), g)),
+)  # fmt: skip
+
+
+def clip(x: Any, min: Any, max: Any) -> Any:
+    """`min` where `x` is below it, else `max` where `x` is above it, else `x`."""
+    return switch(lt(x, min), min, switch(gt(x, max), max, x))
+
+
+def largest(*values: Any) -> Any:
+    """The elementwise maximum of any number of tensors."""
+    return functools.reduce(maximum, map(as_tensor_variable, values))
+
+
+def smallest(*values: Any) -> Any:
+    """The elementwise minimum of any number of tensors."""
+    return functools.reduce(minimum, map(as_tensor_variable, values))
+
+
+def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Any:
+    """Where `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
+    a, b = cast(a, "float64"), cast(b, "float64")
+    close = eq(a, b) | (le(abs(a - b), like(atol, a) + like(rtol, a) * abs(b)) & ~isinf(b))
+    return close | (isnan(a) & isnan(b)) if equal_nan else close
+
+
+# Rounding
+
+
+def _away_from_zero(x: Any, trunc: Any, where: Any, sign: Any) -> Any:
+    whole = trunc(x)
+    return where(abs(x - whole) >= 0.5, whole + sign(x), whole)
+
+
+floor = elemwise("floor", rules.floating, np.floor, _op("floor"), None)
+ceil = elemwise("ceil", rules.floating, np.ceil, _op("ceil"), None)
+trunc = elemwise("trunc", rules.floating, np.trunc, _op("trunc"), None)
+round_half_to_even = elemwise("round_half_to_even", rules.floating, np.rint, _op("rint"), None)
+round_half_away_from_zero = elemwise(
+    "round_half_away_from_zero",
+    rules.floating,
+    lambda x: _away_from_zero(x, np.trunc, np.where, np.sign),
+    lambda x: _away_from_zero(x, _op("trunc"), ir.select, _sign),
+    None,
+)
+
+
+def round(a: Any, mode: str | None = None) -> Any:
+    """The nearest whole number. `mode` is "half_to_even", the default, or "half_away_from_zero"."""
+    if mode not in (None, "half_to_even", "half_away_from_zero"):
+        raise ValueError(f"The rounding mode is 'half_to_even' or 'half_away_from_zero', not {mode!r}.")
+    return round_half_away_from_zero(a) if mode == "half_away_from_zero" else round_half_to_even(a)
+
+
+def iround(a: Any, mode: str | None = None) -> Any:
+    """`round`, as an int64."""
+    return cast(round(a, mode), "int64")
+
+
+# Elementary functions
+
+
+def _function(name: str, reference: Any, partial: Any, c_name: str | None = None) -> Any:
+    """A row for a function of one float. Its rule sees an integer input as a float, so that nothing wraps."""
+    element = functools.partial(ir.call, c_name or name)
+    return elemwise(name, rules.floating, reference, element, lambda g, z, x: partial(g, z, cast(x, z.dtype)))
+
+
+def _scaling(name: str, reference: Any, factor: float) -> Any:
+    return elemwise(
+        name, rules.floating, reference, lambda x: x * factor, lambda g, z, x: g * like(factor, z)
+    )
+
+
+exp = _function("exp", np.exp, lambda g, z, x: g * z)
+exp2 = _function("exp2", np.exp2, lambda g, z, x: g * z * like(math.log(2), z))
+expm1 = _function("expm1", np.expm1, lambda g, z, x: g * exp(x))
+log = _function("log", np.log, lambda g, z, x: g / x)
+log2 = _function("log2", np.log2, lambda g, z, x: g * like(1 / math.log(2), z) / x)
+log10 = _function("log10", np.log10, lambda g, z, x: g * like(1 / math.log(10), z) / x)
+log1p = _function("log1p", np.log1p, lambda g, z, x: g / (1 + x))
+sin = _function("sin", np.sin, lambda g, z, x: g * cos(x))
+cos: Any = _function("cos", np.cos, lambda g, z, x: -g * sin(x))
+tan = _function("tan", np.tan, lambda g, z, x: g * (1 + sqr(z)))
+sinh = _function("sinh", np.sinh, lambda g, z, x: g * cosh(x))
+cosh: Any = _function("cosh", np.cosh, lambda g, z, x: g * sinh(x))
+tanh: Any = _function(
+    "tanh", np.tanh, lambda g, z, x: g * (tanh_slope(x) if z.dtype == "float64" else 1 - sqr(z))
+)
+arcsin = _function("arcsin", np.arcsin, lambda g, z, x: g / sqrt((1 - x) * (1 + x)), "asin")
+arccos = _function("arccos", np.arccos, lambda g, z, x: -g / sqrt((1 - x) * (1 + x)), "acos")
+arctan = _function("arctan", np.arctan, lambda g, z, x: g * arctan_slope(x), "atan")
+arcsinh = _function("arcsinh", np.arcsinh, lambda g, z, x: g / hypot(x, like(1, z)), "asinh")
+arccosh = _function("arccosh", np.arccosh, lambda g, z, x: g / (sqrt(x - 1) * sqrt(x + 1)), "acosh")
+arctanh = _function("arctanh", np.arctanh, lambda g, z, x: g / ((1 - x) * (1 + x)), "atanh")
+deg2rad = _scaling("deg2rad", np.deg2rad, math.pi / 180)
+rad2deg = _scaling("rad2deg", np.rad2deg, 180 / math.pi)
+
+
+def scale_for_squares(reach: Expr) -> Expr:
+    """A power of 2 that brings the squares of numbers up to `reach` into range. It is 1 if they are there."""
+    limit = np.finfo(reach.dtype).maxexp
+    step = ir.constant(2.0 ** (limit * 11 // 16), reach.dtype)
+    is_large, is_small = reach > 2.0 ** (limit * 3 // 8), reach < 2.0 ** -(limit * 3 // 8)
+    return ir.select(is_large, 1 / step, ir.select(is_small, step, 1))
+
+
+def _hypot(x: Expr, y: Expr) -> Expr:
+    scale = scale_for_squares(ir.maximum(abs(x), abs(y)))
+    root = ir.primitive("sqrt", (x * scale) * (x * scale) + (y * scale) * (y * scale))
+    return ir.select(_is_infinite(x) | _is_infinite(y), math.inf, root / scale)
+
+
+def _cosine(side: Any, radius: Any) -> Any:
+    """`side / radius`, which an infinite side takes to its limit."""
+    side = cast(side, radius.dtype)
+    return switch(isinf(side), sgn(side), side) / switch(isinf(side), 1, radius)
+
+
+def _hypot_by_side(g: Any, z: Any, side: Any) -> Any:
+    return g * _cosine(side, switch(eq(z, 0), 1, z))
+
+
+#: `sqrt(x * x + y * y)`, without overflow or underflow. Its gradient at the origin is 0.
+hypot: Any = elemwise(
+    "hypot", rules.floating, np.hypot, _hypot,
+    lambda g, z, x, y: _hypot_by_side(g, z, x), lambda g, z, x, y: _hypot_by_side(g, z, y),
+)  # fmt: skip
+arctan2 = elemwise(
+    "arctan2", rules.floating, np.arctan2, functools.partial(ir.call, "atan2"),
+    lambda g, z, y, x: g * (_cosine(x, hypot(x, y)) / hypot(x, y)),
+    lambda g, z, y, x: -g * (_cosine(y, hypot(x, y)) / hypot(x, y)),
+)  # fmt: skip
+
+
+def _arctan_slope(x: Any) -> Any:
+    return 1 / (1 + x * x)
+
+
+# As a row, its own slope need not go through `z * z`, which would underflow long before that does.
+arctan_slope: Any = elemwise(
+    "arctan_slope", rules.floating, _arctan_slope, _arctan_slope, lambda g, z, x: g * z * (z * x) * -2
+)
+
+
+def _bell(name: str, rate: int, log_slope: Callable[[Any], Any]) -> Any:
+    """A row for `rate ** 2 * e / (1 + e) ** 2`, where `e = exp(-rate * abs(x))`."""
+
+    def bell(x: Any, exp: Any) -> Any:
+        small = exp(-abs(x) * rate)
+        return small * rate**2 / ((1 + small) * (1 + small))
+
+    return elemwise(
+        name,
+        rules.floating,
+        lambda x: bell(x, np.exp),
+        lambda x: bell(x, functools.partial(ir.call, "exp")),
+        lambda g, z, x: g * z * log_slope(cast(x, z.dtype)),
+    )
+
+
+# `1 - z * z` and `1 - z` have no digits left where the result z is near 1, so float64 slopes come from x.
+# Narrower ones keep the short forms: storing x and a second exponential slow a network down by 6 to 10%.
+tanh_slope: Any = _bell("tanh_slope", 2, lambda x: tanh(x) * -2)
+sigmoid_slope = _bell("sigmoid_slope", 1, lambda x: -tanh(x / 2))
+
+
+def _sigmoid(x: Any, exp: Any, where: Any) -> Any:
+    small = exp(-abs(x))
+    return where(x < 0, small, 1) / (1 + small)
+
+
+def _softplus(x: Expr) -> Expr:
+    # The same exponential as in the sigmoid, so a kernel that holds both computes it once.
+    return ir.maximum(x, 0) + ir.call("log1p", ir.call("exp", -abs(x)))
+
+
+sigmoid = elemwise(
+    "sigmoid",
+    rules.floating,
+    lambda x: _sigmoid(x, np.exp, np.where),
+    lambda x: _sigmoid(x, functools.partial(ir.call, "exp"), ir.select),
+    lambda g, z, x: g * sigmoid_slope(cast(x, z.dtype)) if z.dtype == "float64" else g * z * (1 - z),
+)
+softplus = elemwise(
+    "softplus", rules.floating, lambda x: np.logaddexp(0, x), _softplus, lambda g, z, x: g * sigmoid(x)
+)

@@ -1,0 +1,236 @@
+"""Reads and writes the part of a tensor that a NumPy key picks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphc import ir
+from graphc.graph.basic import Apply
+from graphc.graph.dtypes import float_dtypes, integer_dtypes
+from graphc.graph.tensor import Tensor
+from graphc.ir import Array, Builder, Expr, Patch
+from graphc.ops.base import TensorOp, zero_gradient
+from graphc.ops.convert import as_integer, as_tensor_variable, normalize_axis
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.op import BROADCAST_ERROR, pad_rank, sum_broadcast
+from graphc.ops.indexing.nonzero import mask_indices
+from graphc.ops.indexing.selection import (
+    ARRAY,
+    GAP,
+    INTEGER,
+    NEW_AXIS,
+    WHOLE,
+    Pattern,
+    Selection,
+    describe,
+    numpy_key,
+)
+from graphc.ops.shapes.create import arange, zeros_like
+from graphc.ops.shapes.shape import Shape_i, extent, extents, flatten, shape, size
+
+
+def _key(pattern: Pattern, operands: Sequence[np.ndarray]) -> tuple[Any, ...]:
+    return numpy_key(
+        pattern, [operand.astype("int64") if operand.ndim else int(operand) for operand in operands]
+    )
+
+
+class Subtensor(TensorOp):
+    """`x[key]`, for the key that `pattern` and the inputs after `x` describe."""
+
+    __props__ = ("pattern",)
+    data_inputs = slice(1)
+    is_linear = True
+    keeps_float16 = True
+
+    def __init__(self, pattern: Pattern) -> None:
+        self.pattern = pattern
+
+    def lower(self, b: Builder, x: Array, *operands: Array) -> Array:
+        picked = Selection(b, x, self.pattern, operands)
+        return b.map(picked.shape, x.dtype, lambda *i: x[picked.source(*i)])
+
+    def compute(self, x: np.ndarray, *operands: np.ndarray) -> Any:
+        return x[_key(self.pattern, operands)]
+
+    def gradients(self, g: Any, output: Any, x: Any, *operands: Any) -> list[Any]:
+        return [IncSubtensor(self.pattern)(zeros_like(x, g.dtype), g, *operands)]
+
+    def __str__(self) -> str:
+        return f"Subtensor{{{describe(self.pattern)}}}"
+
+
+class IncSubtensor(TensorOp):
+    """A copy of `x` with `y` added to `x[key]`, or stored there.
+
+    Where the key repeats an element, all additions count, and the last store wins.
+    """
+
+    __props__ = ("pattern", "set_instead_of_inc")
+    data_inputs = slice(2)
+    is_linear = True
+
+    def __init__(self, pattern: Pattern, set_instead_of_inc: bool = False) -> None:
+        self.pattern, self.set_instead_of_inc = pattern, set_instead_of_inc
+        self.keeps_float16 = set_instead_of_inc
+
+    def make_node(self, x: Any, y: Any, *operands: Any) -> Apply:
+        y, ndim = as_tensor_variable(y), Subtensor(self.pattern)(x, *operands).ndim
+        if not all(y.broadcastable[: max(y.ndim - ndim, 0)]):
+            raise TypeError(f"Cannot put a value of {y.ndim} dimensions into a subtensor of {ndim}.")
+        # The result has the dtype of the whole, also where that is weak.
+        x = as_tensor_variable(x)
+        return super().make_node(math.cast(x, x.dtype), pad_rank(y, ndim), *operands)
+
+    def selection(self, b: Builder, x: Array, y: Array, operands: Sequence[Array]) -> Selection:
+        """The elements that change, to whose shape `y` must broadcast."""
+        picked = Selection(b, x, self.pattern, operands)
+        for axis, broadcasts in enumerate(b.broadcastable[1]):
+            if not broadcasts:
+                b.same(picked.shape[axis], y.shape[axis], BROADCAST_ERROR, tuple(picked.shape), y.shape, axis)
+        return picked
+
+    def lower(self, b: Builder, x: Array, y: Array, *operands: Array) -> Array:
+        picked = self.selection(b, x, y, operands)
+
+        def value(*position: Expr) -> Expr:
+            return ir.cast(y[position], x.dtype)
+
+        patch = Patch(tuple(picked.shape), picked.source, value, None if self.set_instead_of_inc else "add")
+        return b.assemble(x.shape, x.dtype, [patch], base=lambda *i: x[i])
+
+    def compute(self, x: np.ndarray, y: np.ndarray, *operands: np.ndarray) -> Any:
+        result, key, y = x.copy(), _key(self.pattern, operands), y.astype(x.dtype)
+        if self.set_instead_of_inc:
+            result[key] = y
+        elif ARRAY in self.pattern:
+            np.add.at(result, key, y)
+        else:
+            result[key] += y
+        return result
+
+    def gradients(self, g: Any, output: Any, x: Any, y: Any, *operands: Any) -> list[Any]:
+        if output.dtype not in float_dtypes:
+            return [zero_gradient(x), zero_gradient(y)]
+        pick = Subtensor(self.pattern)
+        picked = pick(g, *operands)
+        if not self.set_instead_of_inc:
+            return [g, sum_broadcast(picked, y)]
+        if ARRAY in self.pattern:
+            stores = arange(size(picked)).reshape(extents(picked))
+            winners = pick(self(zeros_like(x, "int64"), stores, *operands), *operands)
+            picked = math.switch(math.eq(winners, stores), picked, 0)
+        return [self(g, 0, *operands), sum_broadcast(picked, y)]
+
+    def __str__(self) -> str:
+        return f"{'Set' if self.set_instead_of_inc else 'Inc'}Subtensor{{{describe(self.pattern)}}}"
+
+
+def parse_key(x: Any, key: Any) -> tuple[Pattern, list[Any]]:
+    """A NumPy key as a pattern that covers all axes of `x`, and its operands."""
+    is_old_tuple = isinstance(key, list) and any(isinstance(e, slice) or e is None or e is ... for e in key)
+    pattern: list[Any] = []
+    operands: list[Any] = []
+    # For each mask: where its index vectors start among the operands, and the entries before it.
+    masks: list[tuple[int, list[Any]]] = []
+    for entry in key if isinstance(key, tuple) or is_old_tuple else [key]:
+        if entry is None or entry is ...:
+            pattern.append(NEW_AXIS if entry is None else GAP)
+        elif isinstance(entry, slice):
+            bounds = entry.start, entry.stop, entry.step
+            pattern.append(tuple(bound is not None for bound in bounds))
+            operands += [_as_bound(bound) for bound in bounds if bound is not None]
+        else:
+            index, count = _as_index(entry, may_be_mask=True), 1
+            if index.dtype == "bool":
+                masks.append((len(operands), pattern.copy()))
+                count = index.ndim
+            pattern += [ARRAY if index.ndim else INTEGER] * count
+            operands += [index] * count
+    missing = x.ndim - _axes_taken(pattern)
+    if missing < 0 or pattern.count(GAP) > 1:
+        raise IndexError(f"Too many indices, or more than one ellipsis, for a tensor of {x.ndim} dimensions.")
+    for start, before in masks:
+        mask, axis = operands[start], _axes_taken(before) + missing * (GAP in before)
+        operands[start : start + mask.ndim] = mask_indices(mask, x, axis)
+    at = pattern.index(GAP) if GAP in pattern else len(pattern)
+    # An ellipsis that stands for no axis still separates two index arrays.
+    separates = not missing and ARRAY in pattern and 0 < at < len(pattern) - 1
+    pattern[at : at + 1] = [GAP] if separates else [WHOLE] * missing
+    return tuple(pattern), operands
+
+
+def _axes_taken(pattern: Sequence[Any]) -> int:
+    return sum(kind not in (NEW_AXIS, GAP) for kind in pattern)
+
+
+def _as_bound(bound: Any) -> Any:
+    if isinstance(bound, int | np.integer):
+        # No extent is this large, and sums with a larger bound, such as sys.maxsize, could overflow.
+        bound = max(-(2**62), min(int(bound), 2**62))
+    return as_integer(bound, "A slice's bound")
+
+
+def _as_index(entry: Any, may_be_mask: bool = False) -> Any:
+    if isinstance(entry, int | np.integer) and not isinstance(entry, bool):
+        return as_integer(entry, "An index")
+    is_empty_list = isinstance(entry, list | tuple | range) and len(entry) == 0
+    variable = as_tensor_variable(np.zeros(0, "int64") if is_empty_list else entry)
+    is_mask = may_be_mask and variable.dtype == "bool" and variable.ndim > 0
+    if variable.dtype not in integer_dtypes and not is_mask:
+        raise TypeError(f"An index must be of an integer dtype, but {variable} is a {variable.type}.")
+    return variable
+
+
+def is_shape(x: object) -> bool:
+    """Whether `x` is the shape of a tensor, or a slice of that: a tuple, to a user of NumPy."""
+    node = x.owner if isinstance(x, Tensor) and x.ndim == 1 else None
+    if node is not None and isinstance(node.op, Subtensor) and ARRAY not in node.op.pattern:
+        return is_shape(node.inputs[0])
+    return node is not None and node.op == shape
+
+
+def getitem(x: Any, key: Any) -> Any:
+    """`x[key]`, by NumPy's rules."""
+    if x.owner is not None and x.owner.op == shape and type(key) is int:
+        return extent(x.owner.inputs[0], key)
+    pattern, operands = parse_key(x, key)
+    return Subtensor(pattern)(x, *operands)
+
+
+def inc_subtensor(
+    x: Any,
+    y: Any,
+    inplace: bool = False,
+    set_instead_of_inc: bool = False,
+    tolerate_inplace_aliasing: bool = False,
+) -> Any:
+    """For `x = whole[key]`: a copy of `whole` with `y` added to that part.
+
+    The compiler decides what is done in place, so `inplace` and `tolerate_inplace_aliasing` have no effect.
+    """
+    node = getattr(x, "owner", None)
+    if node is not None and isinstance(node.op, Shape_i):
+        node = Subtensor((INTEGER,)).make_node(shape(node.inputs[0]), node.op.i)
+    if node is None or not isinstance(node.op, Subtensor):
+        raise TypeError(f"The first argument must be the result of indexing, such as x[1:3], but it is {x}.")
+    return IncSubtensor(node.op.pattern, set_instead_of_inc)(node.inputs[0], y, *node.inputs[1:])
+
+
+def set_subtensor(x: Any, y: Any, inplace: bool = False, tolerate_inplace_aliasing: bool = False) -> Any:
+    """For `x = whole[key]`: a copy of `whole` with that part replaced by `y`."""
+    return inc_subtensor(x, y, set_instead_of_inc=True)
+
+
+def take(a: Any, indices: Any, axis: int | None = None, mode: str = "raise") -> Any:
+    """The elements at `indices` along `axis`, or of the flattened `a`. `mode` may be "wrap" or "clip"."""
+    a, indices = as_tensor_variable(a), _as_index(indices)
+    a, axis = (flatten(a), 0) if axis is None else (a, normalize_axis(axis, a.ndim))
+    if mode == "wrap":
+        indices = indices % extent(a, axis)
+    elif mode == "clip":
+        indices = math.clip(indices, 0, extent(a, axis) - 1)
+    elif mode != "raise":
+        raise ValueError(f"The mode of take is 'raise', 'wrap' or 'clip', not {mode!r}.")
+    return a[(slice(None),) * axis + (indices,)]

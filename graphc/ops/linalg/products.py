@@ -1,0 +1,266 @@
+"""Products of vectors, matrices and stacks of them."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from graphc import ir
+from graphc.graph.basic import Apply, Variable
+from graphc.graph.dtypes import float_dtypes, upcast
+from graphc.graph.tensor import Tensor
+from graphc.ir import Array, Builder, Expr
+from graphc.ops.base import TensorOp, zero_gradient
+from graphc.ops.convert import as_tensor_variable, normalize_axis
+from graphc.ops.elemwise.masking import mask_nan
+from graphc.ops.elemwise.op import pad_rank, tangent_of
+from graphc.ops.shapes.create import alloc
+from graphc.ops.shapes.shape import (
+    expand_dims,
+    extent,
+    extents,
+    flatten,
+    product_of,
+    reshape,
+    shape_padright,
+    specify_shape,
+    swapaxes,
+    transpose,
+)
+
+
+class Product(TensorOp):
+    """Behind `batch_ndim` common axes, multiplies a vector or a matrix by a vector or a matrix."""
+
+    batch_ndim: ClassVar[int]
+    #: The position of the operand whose zeros mask their terms, if there is one.
+    masking: int | None = None
+
+    def make_node(self, x: Any, y: Any) -> Apply:
+        x, y = as_tensor_variable(x), as_tensor_variable(y)
+        ranks = self.batch_ndim + 1, self.batch_ndim + 2
+        if x.ndim not in ranks or y.ndim not in ranks:
+            raise TypeError(f"{self} takes {ranks[0]} or {ranks[1]} dimensions, not {x.ndim} and {y.ndim}.")
+        return super().make_node(x, y)
+
+    def lower(self, b: Builder, x: Array, y: Array) -> Array:
+        lead = self.batch_ndim
+        message = "Shape mismatch: cannot multiply {} by {}, because their {} extents differ."
+        batch = [b.same(p, q, message, x.shape, y.shape, "first") for p, q in zip(x.shape[:lead], y.shape)]
+        inner = b.same(x.shape[-1], y.shape[lead], message, x.shape, y.shape, "inner")
+        rows, columns = x.shape[lead:-1], y.shape[lead + 1 :]
+        dtype = upcast(x.dtype, y.dtype)
+
+        if rows and columns and dtype in float_dtypes:
+
+            def stacked(operand: Array, *shape: Expr) -> Array:
+                return b.map([ir.product(batch), *shape], dtype, lambda *i: operand[i[1 - lead :]])
+
+            result = Array([*batch, *rows, *columns], dtype)
+            operands = [stacked(x, *rows, inner), stacked(y, inner, *columns)]
+            sizes = [ir.product(batch), *rows, *columns, inner]
+            masking = 0 if self.masking is None else 1 + self.masking
+            b.call("matmul", operands, [result], [*sizes, masking], strided=True)
+            return result
+
+        # A reduction in the operands' own axis order reads them in step, and fuses with its neighbours.
+        summed = x.ndim - 1
+
+        def term(*i: Expr) -> Expr:
+            factors = ir.cast(x[i[: x.ndim]], dtype), ir.cast(y[i[:lead] + i[summed:]], dtype)
+            product = factors[0] * factors[1]
+            return (
+                product if self.masking is None else ir.select(ir.equal(factors[self.masking], 0), 0, product)
+            )
+
+        return b.reduce("add", (*batch, *rows, inner, *columns), [summed], dtype, term)
+
+    def compute(self, x: np.ndarray, y: np.ndarray) -> Any:
+        if not self.batch_ndim:
+            return np.matmul(x, y)
+        product = np.matmul(x if x.ndim == 3 else x[:, None], y if y.ndim == 3 else y[..., None])
+        return product.reshape(x.shape[:-1] + y.shape[2:])
+
+    def gradients(self, g: Any, output: Any, x: Any, y: Any) -> list[Any]:
+        plain = BatchedDot() if self.batch_ndim else Dot()
+        return self._gradients(g, output, x, y, plain, plain, operator.mul)
+
+    def masked_gradients(self, g: Any, output: Any, x: Any, y: Any) -> list[Any]:
+        """The gradients, to which an element of `g` that is 0 adds nothing, whatever it multiplies."""
+        kind = MaskedBatchedDot if self.batch_ndim else MaskedDot
+        return self._gradients(g, output, x, y, kind(0), kind(1), lambda g, other: mask_nan(g * other, g))
+
+    def _gradients(
+        self, g: Any, output: Any, x: Any, y: Any, g_first: Any, g_second: Any, times: Any
+    ) -> list[Any]:
+        """The last three multiply: with `g` as the first operand, as the second, and without a sum."""
+        if output.dtype not in float_dtypes:
+            return [zero_gradient(x), zero_gradient(y)]
+        match x.ndim - self.batch_ndim, y.ndim - self.batch_ndim:
+            case 1, 1:
+                return [times(expand_dims(g, -1), y), times(expand_dims(g, -1), x)]
+            case 1, 2:
+                return [g_second(y, g), times(expand_dims(g, -2), expand_dims(x, -1))]
+            case 2, 1:
+                return [times(expand_dims(g, -1), expand_dims(y, -2)), g_first(g, x)]
+        return [g_first(g, swapaxes(y, -1, -2)), g_second(swapaxes(x, -1, -2), g)]
+
+    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+        (x, y), (dx, dy) = inputs, eval_points
+        terms = ([] if dx is None else [self(dx, y)]) + ([] if dy is None else [self(x, dy)])
+        output = self(x, y)
+        return [
+            tangent_of(output, terms) if terms and output.dtype in float_dtypes else zero_gradient(output)
+        ]
+
+
+class Dot(Product):
+    """The product of a vector or a matrix with a vector or a matrix."""
+
+    batch_ndim = 0
+
+
+class BatchedDot(Product):
+    """`Dot` of each pair along the first axis."""
+
+    batch_ndim = 1
+
+
+class MaskedProduct(Product):
+    """A product without the terms in which the operand at `masking` is 0, even if the other is not finite.
+
+    That operand is a gradient, which is 0 for what a `switch` or an index did not select.
+    """
+
+    __props__ = ("masking",)
+    masking: int
+
+    def __init__(self, masking: int) -> None:
+        self.masking = masking
+
+    def compute(self, x: np.ndarray, y: np.ndarray) -> Any:
+        product = super().compute
+        result = product(x, y)
+        if not np.isnan(result).any():
+            return result
+        # Multiply by the other operand's finite elements. Then find the sums in which the rest count.
+        masks, other = (x, y) if self.masking == 0 else (y, x)
+
+        def of(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            return product(first, second) if self.masking == 0 else product(second, first)
+
+        with_numbers = of(masks, np.where(np.isfinite(other), other, 0))
+        signs = masks > 0, masks < 0
+        rises, falls = (of(a, other == np.inf) | of(b, other == -np.inf) for a, b in (signs, signs[::-1]))
+        extremes = np.where(rises, np.inf, 0) + np.where(falls, -np.inf, 0)
+        mended = np.where(of(masks != 0, np.isnan(other)), np.nan, with_numbers + extremes)
+        return np.where(np.isnan(result), mended, result)
+
+
+class MaskedDot(MaskedProduct, Dot):
+    """`Dot` with masked terms."""
+
+
+class MaskedBatchedDot(MaskedProduct, BatchedDot):
+    """`BatchedDot` with masked terms."""
+
+
+def dot(a: Any, b: Any) -> Any:
+    """NumPy's `dot`: sums over the last axis of `a` and the last but one of `b`. A scalar scales."""
+    if any(isinstance(x, Variable) and not isinstance(x, Tensor) for x in (a, b)):
+        return a @ b  # A variable of another kind, such as a sparse one, has its own product.
+    a, b = as_tensor_variable(a), as_tensor_variable(b)
+    if a.ndim == 0 or b.ndim == 0:
+        return a * b
+    return contract(a, b, [a.ndim - 1], [max(b.ndim - 2, 0)])
+
+
+def batched_dot(a: Any, b: Any) -> Any:
+    """`dot(a[i], b[i])` for each `i`."""
+    a, b = _stacks(a, b)
+    if a.ndim == 1 or b.ndim == 1:
+        return shape_padright(a, b.ndim - 1) * shape_padright(b, a.ndim - 1)
+    return contract(a, b, [a.ndim - 1], [max(b.ndim - 2, 1)], batch_ndim=1)
+
+
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    """Sums products over the last `axes` axes of `a` and the first of `b`, or over two lists of axes."""
+    a, b = as_tensor_variable(a), as_tensor_variable(b)
+    return contract(a, b, *_summed_axes(a, b, axes, 0))
+
+
+def batched_tensordot(x: Any, y: Any, axes: Any = 2) -> Any:
+    """`tensordot` of each pair along the first axis. Listed axes count that one too."""
+    x, y = _stacks(x, y)
+    return contract(x, y, *_summed_axes(x, y, axes, 1), batch_ndim=1)
+
+
+def outer(x: Any, y: Any) -> Any:
+    """The matrix of the products of each element of `x` with each element of `y`."""
+    return expand_dims(flatten(x), 1) * expand_dims(flatten(y), 0)
+
+
+def matmul(x1: Any, x2: Any) -> Any:
+    """`x1 @ x2`: multiplies the matrices in the last two axes. The other axes broadcast."""
+    a, b = as_tensor_variable(x1), as_tensor_variable(x2)
+    if a.ndim == 0 or b.ndim == 0:
+        raise ValueError("matmul does not take a scalar. Use * to scale.")
+    if a.ndim == 1 or b.ndim <= 2:
+        return dot(a, b)
+    ndim = max(a.ndim, b.ndim)
+    a, b = pad_rank(a, ndim), pad_rank(b, ndim)
+    batch = [extent(b if a.broadcastable[axis] else a, axis) for axis in range(ndim - 2)]
+    a, b = (alloc(operand, *batch, *extents(operand)[-2:]) for operand in (a, b))
+    return contract(a, b, [ndim - 1], [ndim - 2], batch_ndim=ndim - 2)
+
+
+def _stacks(a: Any, b: Any) -> tuple[Any, Any]:
+    a, b = as_tensor_variable(a), as_tensor_variable(b)
+    if a.ndim == 0 or b.ndim == 0:
+        raise TypeError("A batched product needs a first axis in both operands, so it takes no scalar.")
+    return a, b
+
+
+def _summed_axes(a: Any, b: Any, axes: Any, batch_ndim: int) -> tuple[list[int], list[int]]:
+    if not np.iterable(axes):
+        count = int(axes)
+        if not 0 <= count <= min(a.ndim, b.ndim) - batch_ndim:
+            raise ValueError(f"Cannot sum over {count} axes of operands that have {a.ndim} and {b.ndim}.")
+        return list(range(a.ndim - count, a.ndim)), list(range(batch_ndim, batch_ndim + count))
+    if len(list(axes)) != 2:
+        raise ValueError(f"axes must be a number, or a pair of axes or of lists of axes, not {axes}.")
+    listed = [own if np.iterable(own) else [own] for own in axes]
+    of_a, of_b = ([normalize_axis(i, x.ndim) for i in own] for x, own in zip((a, b), listed))
+    if not len(set(of_a)) == len(of_a) == len(of_b) == len(set(of_b)):
+        raise ValueError(f"The axes {axes} must be as many for both operands, and each be named once.")
+    if any(axis < batch_ndim for axis in of_a + of_b):
+        raise ValueError(f"The axes {axes} must leave out the batch axis, 0.")
+    return of_a, of_b
+
+
+def contract(a: Any, b: Any, a_axes: Sequence[int], b_axes: Sequence[int], batch_ndim: int = 0) -> Any:
+    """Sums products over pairs of axes. The result has the batch axes, the rest of `a`, then of `b`."""
+    batch = list(range(batch_ndim))
+    rows = [axis for axis in range(batch_ndim, a.ndim) if axis not in a_axes]
+    columns = [axis for axis in range(batch_ndim, b.ndim) if axis not in b_axes]
+    of_a, of_b = extents(a), extents(b)
+    # Axes that are joined must agree one by one, and not just in their product.
+    for a_group, b_group in ((batch, batch), (a_axes, b_axes)):
+        if len(a_group) > 1:
+            wanted = dict(zip(b_group, a_group))
+            b = specify_shape(b, [of_a[wanted[i]] if i in wanted else None for i in range(b.ndim)])
+    left = _grouped(a, [group for group in (batch, rows) if group] + [a_axes])
+    right = _grouped(b, [batch] * bool(batch) + [b_axes] + [columns] * bool(columns))
+    result = (BatchedDot() if batch else Dot())(left, right)
+    shape = [of_a[axis] for axis in batch + rows] + [of_b[axis] for axis in columns]
+    return result if result.ndim == len(shape) else reshape(result, shape)
+
+
+def _grouped(x: Any, groups: Sequence[Sequence[int]]) -> Any:
+    """`x` with one axis for each group of its axes."""
+    order = [axis for group in groups for axis in group]
+    moved = x if order == sorted(order) else transpose(x, order)
+    if all(len(group) == 1 for group in groups):
+        return moved
+    return reshape(moved, [product_of([extent(x, axis) for axis in group]) for group in groups])

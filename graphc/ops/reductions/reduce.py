@@ -1,0 +1,384 @@
+"""Reductions over any set of axes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from graphc import ir
+from graphc.graph.dtypes import (
+    arithmetic_dtype,
+    discrete_dtypes,
+    dtype_name,
+    float_dtypes,
+    uint_dtypes,
+    upcast,
+)
+from graphc.graph.tensor import Tensor
+from graphc.ir import Array, Builder, Expr
+from graphc.ir.array import flat_offset
+from graphc.ops.base import TensorOp, zero_gradient
+from graphc.ops.convert import as_tensor_variable, normalize_axes
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.scaling import is_ordinary, running_product, split_float64, times_power_of_two
+from graphc.ops.float16 import rounded_once
+from graphc.ops.layers.moments import Moments
+from graphc.ops.reductions.cumulative import product_of_others
+from graphc.ops.shapes.shape import dimshuffle, expand_dims, extent, extents, product_of, reshape, squeeze
+
+
+class Reduction(TensorOp):
+    """Combines the elements along `axis`, a tuple of axes or None for all. Those axes are dropped."""
+
+    __props__: tuple[str, ...] = ("axis",)
+    combiner: ClassVar[str]
+
+    def __init__(self, axis: Any = None) -> None:
+        self.axis = None if axis is None else tuple(np.atleast_1d(axis).astype(int).tolist())
+
+    def axes(self, x: Any) -> tuple[int, ...]:
+        """The reduced axes of `x`."""
+        return normalize_axes(self.axis, x.ndim)
+
+    def spread(self, reduced: Any, x: Any) -> Any:
+        """A result with the reduced axes back, as broadcastable ones."""
+        return expand_dims(reduced, self.axes(x))
+
+    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+        return [zero_gradient(x)]
+
+    def __str__(self) -> str:
+        return type(self).__name__ + ("" if self.axis is None else f"{{axis={list(self.axis)}}}")
+
+
+class _Accumulation(Reduction):
+    """Works in `acc_dtype`, and gives `dtype`. Both are wide by default."""
+
+    __props__ = ("axis", "dtype", "acc_dtype")
+    reference: ClassVar[np.ufunc]
+
+    def __init__(self, axis: Any = None, dtype: Any = None, acc_dtype: Any = None) -> None:
+        super().__init__(axis)
+        self.dtype, self.acc_dtype = (d if d is None else dtype_name(d) for d in (dtype, acc_dtype))
+
+    def _dtypes(self, source: str) -> tuple[str, str]:
+        wide = "float64" if source in float_dtypes else "uint64" if source in uint_dtypes else "int64"
+        dtype = self.dtype or (source if source in float_dtypes else wide)
+        if self.acc_dtype is None:
+            return "float64" if dtype in float_dtypes else wide, dtype
+        acc_dtype = arithmetic_dtype(self.acc_dtype)
+        if upcast(source, acc_dtype) != acc_dtype and acc_dtype != wide:
+            raise TypeError(f"An acc_dtype of {self.acc_dtype} would lose digits of {source} elements.")
+        return acc_dtype, dtype
+
+    def lower(self, b: Builder, x: Array) -> Array:
+        acc_dtype, dtype = self._dtypes(x.dtype)
+        total = b.reduce(self.combiner, x.shape, self.axes(x), acc_dtype, lambda *i: x[i])
+        return b.map(total.shape, dtype, lambda *i: total[i])
+
+    def compute(self, x: np.ndarray) -> Any:
+        acc_dtype, dtype = self._dtypes(x.dtype.name)
+        return self.reference.reduce(x, self.axes(x), acc_dtype).astype(dtype)
+
+
+class Sum(_Accumulation):
+    """The sum. Floats are added in float64, and integers in 64 bits."""
+
+    combiner, reference = "add", np.add
+    is_linear = True
+
+    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+        if output.dtype in discrete_dtypes:
+            return [zero_gradient(x)]
+        return [math.fill(x, self.spread(g, x))]
+
+
+class Mean(Reduction):
+    """The mean of floats. They are added in float64, and their sum need not fit."""
+
+    is_linear = True
+
+    def lower(self, b: Builder, x: Array) -> Array:
+        count = ir.cast(ir.product(x.shape[axis] for axis in self.axes(x)), "float64")
+        scale = b.literal(np.ones(()))
+        if x.dtype == "float64":
+            # A power of 2 that is just below 1 / count.
+            scale = b.map((), "float64", lambda: split_float64(count + 1)[0] / (count + 1) / 2)
+        total = b.reduce(
+            "add", x.shape, self.axes(x), "float64", lambda *i: ir.cast(x[i], "float64") * scale[()]
+        )
+        return b.map(total.shape, x.dtype, lambda *i: total[i] / (count * scale[()]))
+
+    def compute(self, x: np.ndarray) -> np.ndarray:
+        axes = self.axes(x)
+        count = np.prod([x.shape[axis] for axis in axes])
+        plain, scale = x.sum(axes, "float64") / count, 2.0**-64
+        if np.isfinite(plain).all():
+            return plain
+        return np.where(np.isfinite(plain), plain, (x * np.float64(scale)).sum(axes) / (count * scale))
+
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
+        count = math.cast(_count(x, self.axes(x)), arithmetic_dtype(g.dtype))
+        return [math.fill(x, self.spread(math.cast(g / count, g.dtype), x))]
+
+
+class Prod(_Accumulation):
+    """The product. No part of it overflows or underflows, and its derivatives are exact at zeros too."""
+
+    combiner, reference = "mul", np.multiply
+    #: So many factors between sqrt(1/2) and sqrt(2) cannot leave the range of float64.
+    _SAFE_COUNT = 2000
+
+    def lower(self, b: Builder, x: Array) -> Array:
+        acc_dtype, dtype = self._dtypes(x.dtype)
+        if x.dtype not in float_dtypes or acc_dtype not in float_dtypes:
+            return super().lower(b, x)
+        axes = self.axes(x)
+        is_long = ir.product(x.shape[axis] for axis in axes) > self._SAFE_COUNT
+
+        def total(combiner: str, term: Callable[[Expr], Expr], shape: ir.Shape = x.shape) -> Array:
+            return b.reduce(combiner, shape, axes, "float64", lambda *i: term(ir.cast(x[i], "float64")))
+
+        def parts(value: Expr) -> tuple[Expr, Expr]:
+            return split_float64(ir.select(is_ordinary(value), abs(value), 1))
+
+        # Signs, fractions and exponents are gathered apart. A 0, an infinity or a NaN goes with the signs.
+        signs = total("mul", lambda v: ir.select(is_ordinary(v), math.sgn.scalar_op.express(v), v))
+        fractions, exponents = total("mul", lambda v: parts(v)[0]), total("add", lambda v: parts(v)[1])
+        # Very many fractions may leave the range too. Their logarithms show that, and then stand in.
+        if_long = tuple(ir.select(is_long, n, 0) if axis in axes else n for axis, n in enumerate(x.shape))
+        logs = total("add", lambda v: ir.call("log2", parts(v)[0]), if_long)
+
+        def element(*i: Expr) -> Expr:
+            is_lost = is_long & ~(abs(ir.call("log2", fractions[i]) - logs[i]) < 1e-9)
+            whole = ir.select(is_lost, ir.primitive("rint", logs[i]), 0)
+            fraction = ir.select(is_lost, ir.call("exp2", logs[i] - whole), fractions[i])
+            return times_power_of_two(signs[i] * fraction, exponents[i] + whole)
+
+        return b.map(signs.shape, dtype, element)
+
+    def compute(self, x: np.ndarray) -> Any:
+        acc_dtype, dtype = self._dtypes(x.dtype.name)
+        if x.dtype.kind != "f" or acc_dtype not in float_dtypes or not x.size:
+            return super().compute(x)
+        return running_product(_rows(x, self.axes(x)))[..., -1].astype(dtype)
+
+    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+        if output.dtype in discrete_dtypes:
+            return [zero_gradient(x)]
+        axes = list(self.axes(x))
+        kept = [axis for axis in range(x.ndim) if axis not in axes]
+        moved = dimshuffle(x, kept + axes)
+        rows = reshape(moved, [*extents(moved)[: len(kept)], _count(x, axes)])
+        found = math.cast(product_of_others(rows, expand_dims(g, -1)), output.dtype)
+        return [dimshuffle(reshape(found, extents(moved)), np.argsort(kept + axes).tolist())]
+
+
+def _rows(x: np.ndarray, axes: Sequence[int]) -> np.ndarray:
+    """`x` with `axes` joined into one last axis."""
+    moved = np.moveaxis(x, axes, range(-len(axes), 0))
+    return moved.reshape(*moved.shape[: x.ndim - len(axes)], np.prod([x.shape[a] for a in axes], dtype=int))
+
+
+class _Extreme(Reduction):
+    reference: ClassVar[Any]
+
+    def lower(self, b: Builder, x: Array) -> Array:
+        axes = self.axes(x)
+        message = "There is no {} of nothing: the shape is {}, and the axes are {}."
+        b.require(ir.all_of(x.shape[a] > 0 for a in axes), ValueError, message, self.combiner, x.shape, axes)
+        return b.reduce(self.combiner, x.shape, axes, x.dtype, lambda *i: x[i])
+
+    def compute(self, x: np.ndarray) -> Any:
+        return self.reference.reduce(x, self.axes(x))
+
+    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+        if output.dtype in discrete_dtypes:
+            return [zero_gradient(x)]
+        best = self.spread(output, x)
+        # Where the result is NaN, no element equals it, none loses to it, and the share is NaN.
+        count = sum(math.eq(x, best), self.axes(x), arithmetic_dtype(g.dtype), keepdims=True)
+        share = math.cast(self.spread(g, x) / math.nan_unless(count > 0, count), g.dtype)
+        return [math.switch((math.lt if self.combiner == "max" else math.gt)(x, best), 0, share)]
+
+
+class Max(_Extreme):
+    """The maximum, or NaN if there is one. The elements of a tie share the gradient equally."""
+
+    combiner, reference = "max", np.maximum
+
+
+class Min(_Extreme):
+    """The minimum, or NaN if there is one. The elements of a tie share the gradient equally."""
+
+    combiner, reference = "min", np.minimum
+
+
+class _Position(_Extreme):
+    def lower(self, b: Builder, x: Array) -> Array:
+        best, axes = super().lower(b, x), self.axes(x)
+
+        def candidate(*i: Expr) -> Expr:
+            wins = ir.equal(x[i], best[[at for axis, at in enumerate(i) if axis not in axes]])
+            offset = flat_offset([i[axis] for axis in axes], [x.shape[axis] for axis in axes])
+            return ir.select(
+                wins | ~ir.equal(x[i], x[i]), ir.cast(offset, "int64"), ir.identity_of("min", "int64")
+            )
+
+        return b.reduce("min", x.shape, axes, "int64", candidate)
+
+    def compute(self, x: np.ndarray) -> Any:
+        rows = _rows(x, self.axes(x))
+        return rows.argmax(-1) if self.combiner == "max" else rows.argmin(-1)
+
+
+class Argmax(_Position):
+    """The position of the first maximum or NaN. Over several axes it counts in row-major order."""
+
+    combiner = "max"
+
+
+class Argmin(_Position):
+    """The position of the first minimum or NaN. Over several axes it counts in row-major order."""
+
+    combiner = "min"
+
+
+class _Logical(Reduction):
+    def lower(self, b: Builder, x: Array) -> Array:
+        return b.reduce(self.combiner, x.shape, self.axes(x), "bool", lambda *i: x[i])
+
+
+class All(_Logical):
+    """Whether no element is 0."""
+
+    combiner = "min"
+
+    def compute(self, x: np.ndarray) -> Any:
+        return x.all(self.axes(x))
+
+
+class Any_(_Logical):
+    """Whether some element is not 0."""
+
+    combiner = "max"
+
+    def compute(self, x: np.ndarray) -> Any:
+        return x.any(self.axes(x))
+
+
+def _reduce(op: type[Reduction], x: Any, axis: Any, keepdims: bool, *options: Any) -> Any:
+    x = as_tensor_variable(x)
+    axes = normalize_axes(axis, x.ndim)
+    result = op(None if len(axes) == x.ndim else axes, *options)(x)
+    return expand_dims(result, axes) if keepdims else result
+
+
+def sum(
+    input: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, acc_dtype: Any = None
+) -> Any:
+    """The sum over `axis`: one axis, several, or None for all."""
+    return _reduce(Sum, input, axis, keepdims, dtype, acc_dtype)
+
+
+def prod(
+    input: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    keepdims: bool = False,
+    acc_dtype: Any = None,
+    no_zeros_in_input: bool = False,
+) -> Any:
+    """The product over `axis`. `no_zeros_in_input` has no effect."""
+    return _reduce(Prod, input, axis, keepdims, dtype, acc_dtype)
+
+
+def max(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """The maximum over `axis`."""
+    return _reduce(Max, x, axis, keepdims)
+
+
+def min(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """The minimum over `axis`."""
+    return _reduce(Min, x, axis, keepdims)
+
+
+def argmax(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """The position of the first maximum over `axis`, as an int64."""
+    return _reduce(Argmax, x, axis, keepdims)
+
+
+def argmin(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """The position of the first minimum over `axis`, as an int64."""
+    return _reduce(Argmin, x, axis, keepdims)
+
+
+def max_and_argmax(a: Any, axis: Any = None, keepdims: bool = False) -> list[Any]:
+    """Both `max` and `argmax`."""
+    return [max(a, axis, keepdims), argmax(a, axis, keepdims)]
+
+
+def all(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """Whether no element over `axis` is 0."""
+    return _reduce(All, x, axis, keepdims)
+
+
+def any(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """Whether some element over `axis` is not 0."""
+    return _reduce(Any_, x, axis, keepdims)
+
+
+def ptp(a: Any, axis: Any = None) -> Any:
+    """The maximum less the minimum over `axis`."""
+    return max(a, axis) - min(a, axis)
+
+
+def allclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Any:
+    """Whether `isclose` holds everywhere."""
+    return all(math.isclose(a, b, rtol, atol, equal_nan))
+
+
+def _count(x: Any, axes: Sequence[int]) -> Any:
+    return product_of([extent(x, axis) for axis in axes])
+
+
+def mean(
+    input: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    op: bool = False,
+    keepdims: bool = False,
+    acc_dtype: Any = None,
+) -> Any:
+    """The mean over `axis`, from a sum of `dtype`. That of integers is a float64. `op` has no effect."""
+    x = as_tensor_variable(input)
+    dtype = dtype_name(dtype or (x.dtype if x.dtype in float_dtypes else "float64"))
+    if x.dtype in float_dtypes and dtype in float_dtypes and acc_dtype is None:
+        return math.cast(_reduce(Mean, math.cast(x, upcast(x.dtype, dtype)), axis, keepdims), dtype)
+    total = sum(math.cast(x, arithmetic_dtype(x.dtype)), axis, arithmetic_dtype(dtype), keepdims, acc_dtype)
+    dtype = dtype if dtype in float_dtypes else "float64"
+    count = _count(x, normalize_axes(axis, x.ndim))
+    return math.cast(total / math.cast(count, arithmetic_dtype(dtype)), dtype)
+
+
+def _spread(input: Any, axis: Any, ddof: int, keepdims: bool, is_root: bool) -> Tensor:
+    x = as_tensor_variable(input)
+    x, axes = math.cast(x, x.dtype if x.dtype in float_dtypes else "float64"), normalize_axes(axis, x.ndim)
+    result = Moments(axes)(x, math.like(0, x))[2] if is_root else Moments(axes)(x)[1]
+    if isinstance(ddof, Tensor) or ddof:
+        count = math.cast(_count(x, axes), x.dtype)
+        correction = count / math.maximum(count - ddof, 0)
+        result = result * (math.sqrt(correction) if is_root else correction)
+    return result if keepdims else squeeze(result, axes)
+
+
+@rounded_once
+def var(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False) -> Any:
+    """The variance over `axis`, divided by the count less `ddof`. It is always `corrected` for rounding."""
+    return _spread(input, axis, ddof, keepdims, is_root=False)
+
+
+@rounded_once
+def std(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False) -> Any:
+    """The square root of `var`, also where that does not fit. Where it is 0, so is its gradient."""
+    return _spread(input, axis, ddof, keepdims, is_root=True)

@@ -1,0 +1,1 @@
+"""Ops that make tensors, or move their elements into another shape."""

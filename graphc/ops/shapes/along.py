@@ -1,0 +1,42 @@
+"""Helps the Ops that work along one axis."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphc.ir import Array, Builder
+from graphc.ops.convert import as_tensor_variable, normalize_axis
+from graphc.ops.shapes.create import arange
+from graphc.ops.shapes.shape import dimshuffle, extent, flatten
+
+
+def with_axis(x: Any, axis: Any) -> tuple[Any, int]:
+    """`x` as a tensor, and `axis` as a number. None stands for the one axis of the flattened `x`."""
+    x = as_tensor_variable(x)
+    return (flatten(x), 0) if axis is None else (x, normalize_axis(axis, x.ndim))
+
+
+def key_along(axis: int, entry: Any) -> tuple[Any, ...]:
+    """The key that applies `entry` to `axis`, and keeps the other axes whole."""
+    return (slice(None),) * axis + (entry,)
+
+
+def lying_along(vector: Any, axis: int, ndim: int) -> Any:
+    """`vector` as the axis `axis` of a tensor whose other axes are broadcastable."""
+    return dimshuffle(vector, [0 if other == axis else "x" for other in range(ndim)])
+
+
+def positions(x: Any, axis: int) -> Any:
+    """The position of each element of `x` along `axis`, as a tensor that broadcasts against `x`."""
+    return lying_along(arange(extent(x, axis)), axis % x.ndim, x.ndim)
+
+
+def moved(items: Sequence[Any], source: int, target: int) -> list[Any]:
+    """`items` with the one at `source` taken out, and put in so that it is at `target`."""
+    result = list(items)
+    result.insert(target % len(items), result.pop(source))
+    return result
+
+
+def converted(b: Builder, x: Array, dtype: str) -> Array:
+    """The array `x` in `dtype`."""
+    return x if x.dtype == dtype else b.map(x.shape, dtype, lambda *i: x[i])

@@ -1,0 +1,207 @@
+"""Ops that make a tensor from a value and extents."""
+
+from typing import Any
+
+import numpy as np
+
+from graphc import ir
+from graphc.graph.basic import Apply
+from graphc.graph.dtypes import discrete_dtypes, dtype_name, float_dtypes, upcast
+from graphc.graph.evaluate import perform
+from graphc.graph.gradient_types import disconnected_type
+from graphc.graph.tensor import Tensor, TensorConstant
+from graphc.ir import Array, Builder
+from graphc.ops import weak
+from graphc.ops.base import NotScalarConstantError, TensorOp, may_be_shape, static_elements
+from graphc.ops.convert import as_extents, as_tensor_variable, constant
+from graphc.ops.elemwise.math import cast, fill
+from graphc.ops.elemwise.op import BROADCAST_ERROR, Elemwise, pad_rank, sum_broadcast
+from graphc.ops.shapes.shape import DimShuffle, StaticShape, extent
+
+
+class Alloc(TensorOp):
+    """`Alloc()(value, *extents)` broadcasts `value` to the given extents."""
+
+    data_inputs = slice(1)
+    is_linear = True
+    keeps_float16 = True
+
+    def make_node(self, value: Any, *shape: Any) -> Apply:
+        value = as_tensor_variable(value)
+        if value.ndim > len(shape):
+            raise TypeError(f"Cannot broadcast a value of {value.ndim} dimensions to {len(shape)}.")
+        return super().make_node(pad_rank(value, len(shape)), *as_extents(shape))
+
+    def lower(self, b: Builder, value: Array, *extents: Array) -> Array:
+        shape = tuple(b.integer(n) for n in extents)
+        b.require(ir.all_of(n >= 0 for n in shape), ValueError, "The shape {} has a negative extent.", shape)
+        result = [
+            n if broadcasts else b.same(own, n, BROADCAST_ERROR, value.shape, shape, axis)
+            for axis, (n, own, broadcasts) in enumerate(zip(shape, value.shape, b.broadcastable[0]))
+        ]
+        return b.map(result, value.dtype, lambda *i: value[i])
+
+    def compute(self, value: np.ndarray, *extents: np.ndarray) -> Any:
+        return np.broadcast_to(value, [int(n) for n in extents])
+
+    def gradients(self, g: Any, output: Any, value: Any, *extents: Any) -> list[Any]:
+        return [sum_broadcast(g, value)]
+
+    def do_constant_folding(self, node: Apply) -> bool:
+        # A kernel reads one value for free, but a stored array costs memory traffic.
+        return all(node.outputs[0].broadcastable)
+
+
+alloc = Alloc()
+
+
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+    """A tensor of `shape` that holds `fill_value` everywhere."""
+    return alloc(fill_value if dtype is None else cast(fill_value, dtype), *as_extents(shape))
+
+
+def zeros(shape: Any, dtype: Any = None) -> Any:
+    """Zeros, by default of floatX."""
+    return full(shape, constant(0, dtype=dtype_name(dtype)))
+
+
+def ones(shape: Any, dtype: Any = None) -> Any:
+    """Ones, by default of floatX."""
+    return full(shape, constant(1, dtype=dtype_name(dtype)))
+
+
+def _filled(model: Any, value: int, dtype: Any) -> Any:
+    model = as_tensor_variable(model)
+    filled = fill(model, constant(value, dtype=model.dtype if dtype is None else dtype))
+    if dtype is None and model.weak is not None:
+        filled.weak = (value,)
+    return filled
+
+
+def zeros_like(model: Any, dtype: Any = None, opt: bool = False) -> Any:
+    """Zeros in the shape of `model`, and by default in its dtype. `opt` has no effect."""
+    return _filled(model, 0, dtype)
+
+
+def ones_like(model: Any, dtype: Any = None, opt: bool = False) -> Any:
+    """Ones in the shape of `model`, and by default in its dtype. `opt` has no effect."""
+    return _filled(model, 1, dtype)
+
+
+def uniform_value(x: Any) -> np.ndarray | None:
+    """The 0-d value that every element of `x` has, if `x` is a constant or only spreads one out."""
+    while (node := x.owner) is not None:
+        if isinstance(node.op, Alloc | DimShuffle | StaticShape):
+            x = node.inputs[0]
+        elif node.op == fill:
+            x = node.inputs[1]
+        else:
+            return None
+    if not isinstance(x, TensorConstant) or x.data.size == 0:
+        return None
+    first = np.asarray(x.data.flat[0])
+    return first if x.data.size == 1 or (x.data.flat[-1] == first and (x.data == first).all()) else None
+
+
+def get_scalar_constant_value(
+    orig_v: Any, elemwise: bool = True, only_process_constants: bool = False, max_recur: int = 10
+) -> np.ndarray:
+    """The 0-d value that every element of `orig_v` has. Raises NotScalarConstantError if it is not known.
+
+    The search goes back through at most `max_recur` nodes: none with `only_process_constants`, and no
+    arithmetic without `elemwise`.
+    """
+    if isinstance(orig_v, int | float | np.generic):
+        return np.asarray(orig_v)
+    x = constant(orig_v) if isinstance(orig_v, np.ndarray) else orig_v
+    is_searched = isinstance(x, TensorConstant if only_process_constants else Tensor)
+    if is_searched and (value := uniform_value(x)) is not None:
+        return value
+    node = x.owner if is_searched and max_recur else None
+    if node is not None and (elemwise or not isinstance(node.op, Elemwise)):
+        known = set(static_elements(x) or [None])
+        if len(known) == 1 and None not in known:
+            return np.asarray(known.pop(), x.dtype)
+        if isinstance(node.op, Elemwise):
+            values = [get_scalar_constant_value(operand, max_recur=max_recur - 1) for operand in node.inputs]
+            return node.op.scalar_op.evaluate(*values)
+        is_fixed = all(isinstance(operand, TensorConstant) for operand in node.inputs)
+        if x.ndim == 0 and is_fixed and node.op.do_constant_folding(node):
+            return perform(node, [operand.data for operand in node.inputs])[x.index]
+    raise NotScalarConstantError(f"The value of {x} is not known before the call.")
+
+
+def known_value(x: Tensor) -> np.ndarray | None:
+    """The value of a scalar or a shape, if it is known when the graph is built."""
+    if x.ndim == 0:
+        try:
+            return get_scalar_constant_value(x)
+        except NotScalarConstantError:
+            return None
+    elements = static_elements(x) if may_be_shape(x) else None
+    return None if elements is None or None in elements else np.array(elements, x.dtype)
+
+
+class ARange(TensorOp):
+    """The values from `start` up to but without `stop`, in steps of `step`."""
+
+    __props__ = ("dtype",)
+
+    def __init__(self, dtype: str) -> None:
+        self.dtype = dtype
+
+    def make_node(self, *bounds: Any) -> Apply:
+        if any(as_tensor_variable(bound).ndim for bound in bounds):
+            raise TypeError("The start, stop and step of arange must be scalars.")
+        return super().make_node(*bounds)
+
+    def lower(self, b: Builder, start: Array, stop: Array, step: Array) -> Array:
+        if all(bound.dtype in discrete_dtypes for bound in (start, stop, step)):
+            first, last, stride = b.integer(start), b.integer(stop), b.integer(step)
+            b.require(~ir.equal(stride, 0), ValueError, "The step of arange cannot be 0.")
+            if stride.value not in (1, -1):
+                # Rounding the length up adds a step to a bound.
+                has_room = ir.all_of(abs(n) <= 2**63 - 2 - abs(stride) for n in (first, last))
+                b.require(has_room, ValueError, "A bound of arange must not lie within one step of 2 ** 63.")
+            return b.map([range_length(first, last, stride)], self.dtype, lambda i: first + i * stride)
+        first, last, stride = (ir.cast(bound[()], "float64") for bound in (start, stop, step))
+        steps = ir.primitive("ceil", (last - first) / stride)
+        count = b.integer(
+            b.map((), "int64", lambda: ir.select(abs(steps) < 2.0**62, ir.maximum(steps, 0), -1))
+        )
+        b.require(count >= 0, ValueError, "The bounds of arange must be finite, and its step cannot be 0.")
+        return b.map([count], self.dtype, lambda i: first + ir.cast(i, "float64") * stride)
+
+    def compute(self, start: np.ndarray, stop: np.ndarray, step: np.ndarray) -> Any:
+        first, last, stride = start.item(), stop.item(), step.item()
+        if stride == 0 or not np.isfinite([first, last, stride]).all():
+            raise ValueError("The bounds of arange must be finite, and its step cannot be 0.")
+        return first + np.arange(len(np.arange(first, last, stride))) * stride
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[True], [False], [True]]
+
+    def gradients(self, g: Any, output: Any, start: Any, stop: Any, step: Any) -> list[Any]:
+        g = g if self.dtype in float_dtypes else zeros_like(g)
+        return [g.sum(), disconnected_type(), (g * arange(extent(output, 0), dtype=g.dtype)).sum()]
+
+
+def range_length(start: ir.Expr, stop: ir.Expr, step: ir.Expr) -> ir.Expr:
+    """`len(range(start, stop, step))`."""
+    distance = ir.select(step > 0, stop - start, start - stop)
+    return ir.maximum((distance - 1) // abs(step) + 1, 0)
+
+
+def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
+    """NumPy's `arange`. Integer bounds give int64 by default."""
+    bounds = [
+        as_tensor_variable(bound) for bound in ((0, start, step) if stop is None else (start, stop, step))
+    ]
+    if dtype is None:
+        dtype = upcast(*[bound.dtype for bound in weak.adapted(bounds)])
+        dtype = "int64" if dtype in discrete_dtypes else dtype
+    # A Python number keeps all its digits, whatever floatX is.
+    exact = [
+        x if x.weak is None else cast(x, "float64" if x.dtype in float_dtypes else x.dtype) for x in bounds
+    ]
+    return ARange(dtype_name(dtype))(*exact)

@@ -1,0 +1,69 @@
+"""Evenly spaced values, and grids of them."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from graphc.graph.dtypes import discrete_dtypes, dtype_name, float_dtypes, upcast
+from graphc.graph.tensor import Tensor
+from graphc.ops.convert import as_integer
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.op import pad_rank
+from graphc.ops.shapes.along import lying_along
+from graphc.ops.shapes.create import alloc, arange
+
+
+def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None) -> Any:
+    """`num` evenly spaced values from `start` to `stop`, along a new first axis.
+
+    By default they have the dtype of the bounds that are float tensors, or else floatX.
+    """
+    if dtype is None:
+        given = [x.dtype for x in (start, stop) if isinstance(x, Tensor) and x.dtype in float_dtypes]
+        dtype = upcast(*given) if given else None
+    first, last = math.cast(start, "float64"), math.cast(stop, "float64")
+    num = math.cast(as_integer(num, "num"), "int64")
+    steps = math.maximum(num - 1 if endpoint else num, 1)
+    # alloc refuses a negative count, which arange takes for 0.
+    i = lying_along(alloc(arange(num), num), 0, 1 + max(first.ndim, last.ndim))
+    step, share = pad_rank((last - first) / steps, i.ndim), i / math.cast(steps, "float64")
+    # Steps round as NumPy's do. Where they are not finite, the two ends are blended instead.
+    blend = math.weighted(1 - share, first) + math.weighted(share, last)
+    values = math.switch(
+        math.eq(i, steps), last, math.switch(abs(step * steps) < np.inf, first + i * step, blend)
+    )
+    return math.cast(math.floor(values) if dtype_name(dtype) in discrete_dtypes else values, dtype)
+
+
+class _Grid:
+    """`mgrid[slices]` is a list of each axis's coordinates over the whole grid; `ogrid`'s only broadcast.
+
+    An imaginary step, such as `5j`, is a number of points that includes the stop.
+    """
+
+    def __init__(self, is_open: bool) -> None:
+        self.is_open = is_open
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, slice):
+            start, step = (default if x is None else x for x, default in ((key.start, 0), (key.step, 1)))
+            if isinstance(step, complex):
+                return linspace(start, key.stop, int(abs(step)))
+            return arange(start, key.stop, step)
+        if not isinstance(key, tuple | list) or not all(isinstance(entry, slice) for entry in key):
+            raise TypeError(f"A grid is indexed by slices, such as mgrid[0:3, 0:5], not by {key}.")
+        lines = [lying_along(self[entry], axis, len(key)) for axis, entry in enumerate(key)]
+        if self.is_open:
+            return lines
+        model, dtype = functools.reduce(math.fill, lines), upcast(*[line.dtype for line in lines])
+        return [math.fill(model, math.cast(line, dtype)) for line in lines]
+
+
+mgrid, ogrid = _Grid(is_open=False), _Grid(is_open=True)
+
+
+def bartlett(M: Any) -> Any:
+    """The triangular window of `M` points, in float64."""
+    M = math.cast(as_integer(M, "M"), "int64")
+    return math.switch(M > 1, 1 - abs(linspace(-1, 1, math.maximum(M, 0), dtype="float64")), 1)

@@ -1,0 +1,194 @@
+"""Joins tensors, and splits one."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from graphc import ir
+from graphc.graph.basic import Apply, Constant, Variable
+from graphc.graph.dtypes import upcast
+from graphc.graph.gradient_types import is_disconnected
+from graphc.ir import Array, Builder, Expr, Patch
+from graphc.ops.base import TensorOp, zero_gradient
+from graphc.ops.convert import as_extents, as_integer, as_tensor_variable, constant, normalize_axis
+from graphc.ops.elemwise.math import add, switch
+from graphc.ops.indexing.subtensor import set_subtensor
+from graphc.ops.shapes.create import arange, zeros
+from graphc.ops.shapes.shape import expand_dims, extent, flatten, shape, unbroadcast
+
+
+def _replaced(items: Sequence[Any], position: int, item: Any) -> list[Any]:
+    return [*items[:position], item, *items[position + 1 :]]
+
+
+class Join(TensorOp):
+    """Concatenates its inputs along `axis`."""
+
+    __props__ = ("axis",)
+    is_linear = True
+    keeps_float16 = True
+
+    def __init__(self, axis: int) -> None:
+        self.axis = axis
+
+    def lower(self, b: Builder, *parts: Array) -> Array:
+        shape = list(parts[0].shape)
+        message = "Cannot join the shapes {} and {} along axis {}: their other extents must be equal."
+        for part, axis in itertools.product(parts[1:], range(len(shape))):
+            if axis != self.axis:
+                shape[axis] = b.same(
+                    shape[axis], part.shape[axis], message, parts[0].shape, part.shape, self.axis
+                )
+        starts = list(itertools.accumulate((part.shape[self.axis] for part in parts), initial=ir.index(0)))
+
+        def patch(part: Array, start: Expr) -> Patch:
+            return Patch(
+                part.shape, lambda *i: _replaced(i, self.axis, i[self.axis] + start), lambda *i: part[i]
+            )
+
+        dtype = upcast(*[part.dtype for part in parts])
+        return b.assemble(_replaced(shape, self.axis, starts[-1]), dtype, list(map(patch, parts, starts)))
+
+    def compute(self, *parts: np.ndarray) -> Any:
+        return np.concatenate(parts, self.axis)
+
+    def gradients(self, g: Any, output: Any, *parts: Any) -> list[Any]:
+        return split(g, [extent(part, self.axis) for part in parts], len(parts), self.axis)
+
+
+class MakeVector(TensorOp):
+    """The vector of its scalar inputs."""
+
+    is_linear = True
+
+    def lower(self, b: Builder, *scalars: Array) -> Array:
+        def patch(position: int, scalar: Array) -> Patch:
+            return Patch((), lambda: [ir.index(position)], lambda: scalar[()])
+
+        dtype = upcast(*[scalar.dtype for scalar in scalars])
+        return b.assemble([len(scalars)], dtype, list(itertools.starmap(patch, enumerate(scalars))))
+
+    def compute(self, *scalars: np.ndarray) -> Any:
+        return np.stack(scalars)
+
+    def gradients(self, g: Any, output: Any, *scalars: Any) -> list[Any]:
+        return [g[position] for position in range(len(scalars))]
+
+
+class Split(TensorOp):
+    """`Split(axis)(x, *sizes)` cuts `x` along `axis` into parts of the given sizes."""
+
+    __props__ = ("axis",)
+    data_inputs = slice(1)
+    is_linear = True
+    keeps_float16 = True
+
+    def __init__(self, axis: int) -> None:
+        self.axis = axis
+
+    def make_node(self, x: Any, *sizes: Any) -> Apply:
+        return super().make_node(x, *as_extents(sizes))
+
+    def lower(self, b: Builder, x: Array, *sizes: Array) -> list[Array]:
+        lengths = tuple(b.integer(size) for size in sizes)
+        starts = list(itertools.accumulate(lengths, initial=ir.index(0)))
+        message = "Cannot split an extent of {} into the sizes {}."
+        b.require(ir.all_of(n >= 0 for n in lengths), ValueError, message, x.shape[self.axis], lengths)
+        b.same(x.shape[self.axis], starts[-1], message, x.shape[self.axis], lengths)
+
+        def part(start: Expr, length: Expr) -> Array:
+            shape = _replaced(x.shape, self.axis, length)
+            return b.map(shape, x.dtype, lambda *i: x[_replaced(i, self.axis, i[self.axis] + start)])
+
+        return list(map(part, starts, lengths))
+
+    def compute(self, x: np.ndarray, *sizes: np.ndarray) -> Any:
+        return np.split(x, np.cumsum(sizes[:-1]), self.axis) if len(sizes) > 1 else x
+
+    def gradients(self, g: Any, output: Any, x: Any, *sizes: Any) -> list[Any]:
+        if len(sizes) == 1:
+            return [g]
+        return [
+            join(self.axis, *[zero_gradient(p) if is_disconnected(gp) else gp for gp, p in zip(g, output)])
+        ]
+
+
+def join(axis: Any, *tensors_list: Any) -> Any:
+    """Concatenates tensors along `axis`."""
+    parts = [as_tensor_variable(part) for part in tensors_list]
+    if not parts:
+        raise ValueError("There is nothing to join.")
+    if {part.ndim for part in parts} != {parts[0].ndim or 1}:
+        raise TypeError(f"Only tensors of one rank above 0 can be joined, not {[p.ndim for p in parts]}.")
+    if len(parts) == 1:
+        return parts[0]
+    if not _is_symbolic(axis):
+        return Join(normalize_axis(axis, parts[0].ndim))(*parts)
+    sizes, dtype = [shape(part)[axis] for part in parts], upcast(*[part.dtype for part in parts])
+    joined = zeros(switch(_marks(axis, parts[0]), add(*sizes), shape(parts[0])), dtype)
+    for part, key in zip(parts, _keys(joined, axis, sizes)):
+        joined = set_subtensor(joined[key], unbroadcast(part, *range(part.ndim)))
+    return joined
+
+
+def _is_symbolic(axis: Any) -> bool:
+    return isinstance(axis, Variable) and not isinstance(axis, Constant)
+
+
+def _marks(axis: Any, x: Any) -> Any:
+    """For each axis of `x`, whether it is the symbolic `axis`."""
+    return constant(np.eye(x.ndim, dtype=bool))[as_integer(axis, "An axis")]
+
+
+def _keys(whole: Any, axis: Any, sizes: Sequence[Any]) -> Iterator[tuple[slice, ...]]:
+    """The keys of consecutive parts of `whole` along a symbolic axis."""
+    is_cut = _marks(axis, whole)
+    for start, stop in itertools.pairwise(itertools.accumulate(sizes, initial=0)):
+        yield tuple(map(slice, switch(is_cut, start, 0), switch(is_cut, stop, shape(whole))))
+
+
+def concatenate(tensor_list: Sequence[Any], axis: Any = 0) -> Any:
+    """Concatenates a list of tensors along `axis`, or flattened if that is None."""
+    if not isinstance(tensor_list, list | tuple):
+        raise TypeError(f"concatenate takes a list or a tuple of tensors, not {tensor_list}.")
+    return join(0, *map(flatten, tensor_list)) if axis is None else join(axis, *tensor_list)
+
+
+def stack(*arguments: Any, tensors: Any = None, axis: int = 0) -> Any:
+    """Joins tensors of one shape along a new axis: `stack([a, b], axis)`, or `stack(a, b)`."""
+    if tensors is None and arguments and isinstance(arguments[0], list | tuple):
+        tensors, axis = arguments[0], arguments[1] if len(arguments) > 1 else axis
+    parts = [as_tensor_variable(part) for part in (arguments if tensors is None else tensors)]
+    if parts and axis in (0, -1) and all(part.ndim == 0 for part in parts):
+        return MakeVector()(*parts)
+    return join(axis, *[expand_dims(part, axis) for part in parts])
+
+
+def stacklists(arg: Any) -> Any:
+    """Stacks nested lists of tensors."""
+    return stack(list(map(stacklists, arg))) if isinstance(arg, list | tuple) else arg
+
+
+def horizontal_stack(*args: Any) -> Any:
+    """Joins matrices side by side."""
+    return join(1, *args)
+
+
+def vertical_stack(*args: Any) -> Any:
+    """Joins matrices one under the other."""
+    return join(0, *args)
+
+
+def split(x: Any, splits_size: Any, n_splits: int, axis: Any = 0) -> list[Any]:
+    """A list of `n_splits` consecutive parts of `x`, with the sizes `splits_size` along `axis`."""
+    x = as_tensor_variable(x)
+    sizes = as_extents(splits_size, n_splits)
+    if len(sizes) != n_splits:
+        raise ValueError(f"There are {len(sizes)} sizes for {n_splits} parts.")
+    if not _is_symbolic(axis):
+        return Split(normalize_axis(axis, x.ndim))(x, *sizes, return_list=True)
+    # Splitting the positions along that axis checks the sizes.
+    sizes = [extent(part, 0) for part in split(arange(shape(x)[axis]), sizes, n_splits)]
+    return [x[key] for key in _keys(x, axis, sizes)]

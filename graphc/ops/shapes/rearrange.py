@@ -1,0 +1,139 @@
+"""Functions that repeat, shift, mirror and pad a tensor."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from graphc.graph.tensor import Tensor
+from graphc.ops.control.checks import checked
+from graphc.ops.convert import as_extents, as_integer, as_tensor_variable, normalize_axes
+from graphc.ops.elemwise import math
+from graphc.ops.elemwise.op import pad_rank
+from graphc.ops.indexing.gather import as_int64
+from graphc.ops.indexing.subtensor import inc_subtensor
+from graphc.ops.reductions import reduce
+from graphc.ops.reductions.cumulative import cumsum
+from graphc.ops.shapes.along import key_along, with_axis
+from graphc.ops.shapes.broadcast import broadcast_to
+from graphc.ops.shapes.create import alloc, arange, zeros
+from graphc.ops.shapes.join import join
+from graphc.ops.shapes.shape import expand_dims, extent, extents, reshape, with_static_shape
+
+
+def _copies(x: Any, axis: int, count: Any, of_each: bool) -> Any:
+    """`count` copies along `axis`: of each element in turn, or of the whole axis."""
+    shape, new = extents(x), axis + of_each
+    spread = alloc(expand_dims(x, new), *shape[:new], count, *shape[new:])
+    return reshape(spread, [*shape[:axis], shape[axis] * count, *shape[axis + 1 :]])
+
+
+def repeat(x: Any, repeats: Any, axis: Any = None) -> Any:
+    """Each element along `axis`, or of the flattened `x`, `repeats` times. A vector has a count for each."""
+    (x, axis), repeats = with_axis(x, axis), as_int64(repeats, "The repeats")
+    if repeats.ndim > 1:
+        raise ValueError(f"The repeats are a scalar or a vector, but have {repeats.ndim} dimensions.")
+    if all(repeats.broadcastable):
+        return _copies(x, axis, as_tensor_variable(repeats, ndim=0), of_each=True)
+    repeats = broadcast_to(checked(repeats, repeats >= 0, "Repeats cannot be negative."), [extent(x, axis)])
+    # The source of each element is the number of runs that have ended by then.
+    ends = inc_subtensor(zeros([reduce.sum(repeats) + 1], "int64")[cumsum(repeats)], 1)
+    return x[key_along(axis, cumsum(ends[:-1]))]
+
+
+def tile(x: Any, reps: Any, ndim: int | None = None) -> Any:
+    """`x` laid side by side `reps[i]` times along each of its last axes. `ndim` is the result's rank.
+
+    It is needed if `reps` is a vector of unknown length.
+    """
+    x = as_tensor_variable(x)
+    if ndim is not None and isinstance(reps, Tensor) and reps.ndim == 1:
+        reps = checked(reps, extent(reps, 0) <= ndim, "There are more reps than ndim.")
+        reps = with_static_shape(join(0, np.ones(ndim, reps.dtype), reps)[-ndim:], [ndim])
+    counts = as_extents(reps)
+    least = max(x.ndim, len(counts))
+    if ndim is not None and ndim < least:
+        raise ValueError(f"ndim is {ndim}, but x and reps need {least} dimensions.")
+    x = pad_rank(x, ndim or least)
+    for axis, count in enumerate(counts, x.ndim - len(counts)):
+        x = _copies(x, axis, math.cast(count, "int64"), of_each=False)
+    return x
+
+
+def flip(m: Any, axis: Any = None) -> Any:
+    """`m` reversed along one axis, several, or all."""
+    m = as_tensor_variable(m)
+    axes = normalize_axes(axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if other in axes else None) for other in range(m.ndim))]
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) or np.ndim(value) else [value]
+
+
+def roll(x: Any, shift: Any, axis: Any = None) -> Any:
+    """`x` shifted in a circle along `axis`, or as if flattened. `shift` and `axis` may be sequences."""
+    result = x = as_tensor_variable(x)
+    shifts, axes = _listed(shift), _listed(axis)
+    count = max(len(shifts), len(axes))
+    for step, along in zip(*[s * count if len(s) == 1 else s for s in (shifts, axes)], strict=True):
+        result, along = with_axis(result, along)
+        cut = -math.cast(as_integer(step, "A shift"), "int64") % extent(result, along)
+        head, tail = (result[key_along(along, part)] for part in (slice(cut), slice(cut, None)))
+        result = join(along, tail, head)
+    return reshape(result, extents(x))
+
+
+def _mirrored(i: Any, period: Any, turn: Any) -> Any:
+    return math.minimum(i % period, turn - i % period)
+
+
+#: For each mode of padding: which of `n` elements stands at the position `i`, inside or outside them.
+_PAD_SOURCES: dict[str, Callable[[Any, Any], Any]] = {
+    "edge": lambda i, n: math.clip(i, 0, n - 1),
+    "wrap": lambda i, n: i % n,
+    "reflect": lambda i, n: _mirrored(i, 2 * n - 2, 2 * n - 2),
+    "symmetric": lambda i, n: _mirrored(i, 2 * n, 2 * n - 1),
+}
+
+
+def _pairs(values: Any, ndim: int) -> Any:
+    """One value, one pair, or a pair for each axis, as a pair for each axis."""
+
+    def nested(value: Any) -> Any:
+        return (
+            [nested(item) for item in value] if isinstance(value, list | tuple) or np.ndim(value) else value
+        )
+
+    return np.broadcast_to(np.array(nested(values), object), (ndim, 2))
+
+
+def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Any:
+    """`x` extended before and after each axis, as by `numpy.pad`. Widths and values may be symbolic.
+
+    `mode` is "constant", "edge", "wrap", "reflect" or "symmetric".
+    """
+    if mode != "constant" and mode not in _PAD_SOURCES:
+        raise ValueError(f"The mode is 'constant', {', '.join(map(repr, _PAD_SOURCES))}, not {mode!r}.")
+    x = as_tensor_variable(x)
+    for axis, (widths, values) in enumerate(zip(_pairs(pad_width, x.ndim), _pairs(constant_values, x.ndim))):
+        if all(not isinstance(width, Tensor) and width == 0 for width in widths):
+            continue
+        before, after = (math.cast(as_integer(width, "A width"), "int64") for width in widths)
+        shape = extents(x)
+        if mode == "constant":
+            first, last = (
+                alloc(_as_element(value, x.dtype), *shape[:axis], width, *shape[axis + 1 :])
+                for value, width in zip(values, (before, after))
+            )
+            x = join(axis, first, x, last)
+        else:
+            sources = _PAD_SOURCES[mode](arange(-before, shape[axis] + after), shape[axis])
+            sources = checked(sources, (before >= 0) & (after >= 0), "A width cannot be negative.")
+            x = x[key_along(axis, sources)]
+    return x
+
+
+def _as_element(value: Any, dtype: str) -> Any:
+    # Through NumPy, so that a Python float keeps its digits whatever floatX is.
+    return math.cast(value if isinstance(value, Tensor) else np.asarray(value), dtype)

@@ -1,0 +1,175 @@
+"""The convolutions of `graphc.nn`: casts, layouts and a bias around the three Ops of `conv`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphc.graph.dtypes import arithmetic_dtype, float_dtypes, upcast
+from graphc.ops.convert import as_tensor_variable
+from graphc.ops.elemwise.math import cast
+from graphc.ops.shapes.shape import dimshuffle, extents, shape_padright
+from graphc.ops.windows.convolution.ops import Conv, ConvFilterGrad, ConvInputGrad, ConvolutionOp
+from graphc.ops.windows.options import parse_sliding, per_axis, spatial_extents, whole_number, whole_numbers
+
+
+def move_axis(x: Any, source: int, target: int) -> Any:
+    """`x` with one axis moved. Both places count from the end, as negative numbers."""
+    if x.ndim < -min(source, target):
+        raise TypeError(f"{x} needs channels and {-min(source, target) - 1} more axes, not {x.ndim} in all.")
+    order = list(range(x.ndim))
+    order.insert(x.ndim + target, order.pop(source))
+    return dimshuffle(x, order)
+
+
+def channels_first(x: Any, ndim: int, channel_last: bool) -> Any:
+    """An image or filters with the channels before the `ndim` spatial axes."""
+    x = as_tensor_variable(x)
+    return move_axis(x, -1, -ndim - 1) if channel_last else x
+
+
+def in_layout(x: Any, ndim: int, channel_last: bool) -> Any:
+    """The inverse of `channels_first`."""
+    return move_axis(x, -ndim - 1, -1) if channel_last else x
+
+
+def working_dtype(*operands: Any) -> str:
+    """The dtype in which products of these operands are summed."""
+    dtype = upcast(*[operand.dtype for operand in operands])
+    return arithmetic_dtype(dtype) if dtype in float_dtypes else "float64"
+
+
+def with_bias(y: Any, bias: Any, ndim: int) -> Any:
+    """The channels-first image `y` plus a vector with one value for each channel, or None."""
+    if bias is None:
+        return y
+    bias = as_tensor_variable(bias)
+    if bias.ndim != 1:
+        raise TypeError(f"The bias must be a vector with one value for each channel, not a {bias.type}.")
+    return y + shape_padright(bias, ndim)
+
+
+def result_dtype(*operands: Any) -> str:
+    """The common dtype of those operands that are not None."""
+    return upcast(*[as_tensor_variable(operand).dtype for operand in operands if operand is not None])
+
+
+def convolution_op(
+    kind: type[ConvolutionOp], ndim: int, stride: Any, pad: Any, dilation: Any, groups: int, ceil_mode: Any
+) -> ConvolutionOp:
+    """The Op of this kind for the options of `conv`."""
+    sliding = parse_sliding(ndim, pad, dilation, ceil_mode)
+    return kind(sliding, whole_numbers(stride, ndim, "stride"), whole_number(groups, "groups", 1))
+
+
+def _apply(
+    op: ConvolutionOp, operands: Sequence[Any], spatial: Sequence[Any], channel_last: bool, bias: Any = None
+) -> Any:
+    operands = [channels_first(operand, op.ndim, channel_last) for operand in operands]
+    result = op(*[cast(operand, working_dtype(*operands)) for operand in operands], *spatial)
+    result = cast(with_bias(result, bias, op.ndim), result_dtype(*operands, bias))
+    return in_layout(result, op.ndim, channel_last)
+
+
+def _spatial_rank(w: Any) -> int:
+    ndim = as_tensor_variable(w).ndim
+    if ndim < 3:
+        raise TypeError(f"Filters need two channel axes and at least one spatial axis, not {ndim} in all.")
+    return ndim - 2
+
+
+def conv(
+    x: Any,
+    w: Any,
+    bias: Any = None,
+    *,
+    stride: Any = 1,
+    pad: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+    ceil_mode: bool | str = False,
+    channel_last: bool = False,
+) -> Any:
+    """The cross-correlation of `x`, (..., C, *n), with the filters `w`, (O, C / groups, *k), plus `bias`.
+
+    `stride`, `pad` and `dilation` are one value, or one for each axis. An axis's `pad` is a number, a
+    (low, high) pair, "same_upper", "same_lower" or "same_center". `channel_last` moves the channels to the
+    end of the image, the filters and the result.
+    """
+    op = convolution_op(Conv, _spatial_rank(w), stride, pad, dilation, groups, ceil_mode)
+    return _apply(op, (x, w), (), channel_last, bias)
+
+
+def conv_input_grad(
+    gy: Any,
+    w: Any,
+    size: Any,
+    *,
+    stride: Any = 1,
+    pad: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+    ceil_mode: bool | str = False,
+    channel_last: bool = False,
+) -> Any:
+    """The gradient of `conv` for an image of the spatial extents `size`, given `gy` for its result."""
+    op = convolution_op(ConvInputGrad, _spatial_rank(w), stride, pad, dilation, groups, ceil_mode)
+    return _apply(op, (gy, w), per_axis(size, op.ndim, "size"), channel_last)
+
+
+def conv_filter_grad(
+    x: Any,
+    gy: Any,
+    window: Any,
+    *,
+    stride: Any = 1,
+    pad: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+    ceil_mode: bool | str = False,
+    channel_last: bool = False,
+) -> Any:
+    """The gradient of `conv` for filters of the spatial extents `window`, given `gy` for its result.
+
+    A `window` that is a vector of unknown length stands for all axes but the batch and the channels.
+    """
+    x = as_tensor_variable(x)
+    window = spatial_extents(window, x.ndim - 2, "window")
+    op = convolution_op(ConvFilterGrad, len(window), stride, pad, dilation, groups, ceil_mode)
+    return _apply(op, (x, gy), window, channel_last)
+
+
+def conv_transpose(
+    x: Any,
+    w: Any,
+    bias: Any = None,
+    *,
+    stride: Any = 1,
+    pad: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+    output_padding: Any = 0,
+    channel_last: bool = False,
+) -> Any:
+    """The transpose of `conv`, plus `bias`. `x` is (..., C, *n), and `w` is (C, O / groups, *k).
+
+    An extent of the result is `(n - 1) * stride + span - low - high + output_padding`, or `n * stride` with
+    "same" padding. `output_padding` must be less than the stride.
+    """
+    op = convolution_op(ConvInputGrad, _spatial_rank(w), stride, pad, dilation, groups, ceil_mode=False)
+    counts, taps = (extents(channels_first(a, op.ndim, channel_last))[-op.ndim :] for a in (x, w))
+    extras = whole_numbers(output_padding, op.ndim, "output_padding", least=0)
+    size = list(
+        map(_transposed_extent, counts, taps, op.stride, op.sliding.dilation, op.sliding.pads, extras)
+    )
+    return _apply(op, (x, w), size, channel_last, bias)
+
+
+def _transposed_extent(count: Any, taps: Any, stride: int, dilation: int, pad: Any, extra: int) -> Any:
+    if extra >= stride:
+        raise ValueError(f"output_padding must be less than the stride {stride}, but it is {extra}.")
+    if not isinstance(pad, str):
+        return (count - 1) * stride + (taps - 1) * dilation + (1 - sum(pad) + extra)
+    if extra:
+        raise ValueError(
+            f"The padding {pad!r} fixes the result's extent, so it cannot go with output_padding."
+        )
+    return count * stride

@@ -1,0 +1,1 @@
+"""The planner's passes. `planner.pipeline` lists them in their order."""

@@ -1,5 +1,0 @@
-"""Shared variables that hold arrays."""
-
-from graphc.graph.shared import SharedVariable, TensorSharedVariable
-
-__all__ = ["SharedVariable", "TensorSharedVariable"]
