@@ -2,9 +2,12 @@
 
 import concurrent.futures
 import ctypes
+import itertools
 import os
+import re
 import shlex
 import subprocess
+from dataclasses import replace
 
 import digits
 import lenet
@@ -16,6 +19,7 @@ from common import adam, batches
 import graphc
 import graphc.tensor as T
 from graphc import export_c
+from graphc.backends.c.toolchain.compiler import FOLDER
 from graphc.graph.traversal import rebuild
 from tests.cases import all_cases
 
@@ -215,27 +219,55 @@ def test_fast_math_is_refused(tmp_path):
     assert done.returncode and "without -ffast-math" in done.stderr
 
 
-@pytest.mark.skipif("GRAPHC_TEST_EXPORT_FLAGS" not in os.environ, reason="minutes long: see docs/models.md")
+#: Some of each family that can be exported. Between them, they call each routine of the runtime.
+SOME_CASES = """arrays-masks arrays-irfft elemwise-casts elemwise-smooth indexing-advanced layers-dropout
+    loops-rnn loops-until loops-branch_in_loop nnet-softmax-float32 ordering-sort ordering-cumsum
+    ordering-running_dtypes ordering-searchsorted ordering-searchsorted_integers products-dot-float32
+    random-apportion reductions-positions shapes-joins sparse-routines special-incomplete_gamma windows-max
+    windows-conv windows-conv_gradients"""
+
+
+def with_stored_inputs(case):
+    """The first results of a case, from shared variables, so that one model can hold many cases."""
+    graph = replace(case, order=0).graph()
+    stored = {x: graphc.shared(np.asarray(v), shape=x.type.shape) for x, v in zip(graph.inputs, case.values)}
+    return rebuild(graph.outputs[:8], stored)
+
+
+def can_export(folder, outputs):
+    try:
+        export_c(folder, [], outputs)
+    except NotImplementedError:
+        return False
+    return True
+
+
+def routines_in(paths):
+    """The routines that these C files define or declare, without their dtypes."""
+    pattern = r"^(?:int |DEFINE_SEARCH\()(?:GC_TYPED\(|net_)?gc_(\w+?)(?:_float\d+)?\b"
+    return {name for path in paths for name in re.findall(pattern, path.read_text(), re.MULTILINE)}
+
+
 def test_the_cases_of_the_op_checker(tmp_path):
-    outputs, exported = [], 0
-    for case in all_cases().values():
-        graph = case.graph()
-        # One model holds all cases, so that the routines are built once.
-        stored = {
-            x: graphc.shared(np.asarray(v), shape=x.type.shape) for x, v in zip(graph.inputs, case.values)
-        }
-        ends = rebuild(graph.outputs[:8], stored)
-        try:
-            export_c(tmp_path / "trial", [], ends)
-        except NotImplementedError:
-            continue
-        outputs, exported = outputs + ends, exported + 1
-    assert exported > 140
-    groups = [outputs[start : start + 100] for start in range(0, len(outputs), 100)]
-    for number, group in enumerate(groups):
-        found = Exported.make(tmp_path / str(number), [], group, flags=())()
+    """Some cases, or all of them if GRAPHC_TEST_EXPORT_FLAGS is set, which takes minutes."""
+    cases = all_cases()
+    if "GRAPHC_TEST_EXPORT_FLAGS" in os.environ:
+        results = [ys for ys in map(with_stored_inputs, cases.values()) if can_export(tmp_path / "trial", ys)]
+        assert len(results) > 140
+    else:
+        results = [with_stored_inputs(cases[name]) for name in SOME_CASES.split()]
+    # Only a derivative calls the sampled product.
+    (product,) = with_stored_inputs(cases["sparse-routines"])
+    outputs = [*itertools.chain(*results), *graphc.grad(product.sum(), graphc.Model([], product).parameters)]
+
+    # A model has its own copy of the runtime to build, so each holds many results.
+    for start in range(0, len(outputs), 100):
+        group = outputs[start : start + 100]
+        found = Exported.make(tmp_path / f"group{start}", [], group, flags=())()
         for y, got, expected in zip(group, found, graphc.function([], group, "FAST_COMPILE")(), strict=True):
             tolerance = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-7}.get(y.dtype, 0)
             np.testing.assert_allclose(
                 got, expected, tolerance, tolerance, strict=True, err_msg=str(y.origin)
             )
+    defined = routines_in(path for path in FOLDER.glob("runtime/routines/*.c") if "lapack" not in path.name)
+    assert routines_in(tmp_path.glob("group*/net_runtime/steps16.h")) == defined > {"matmul"}
