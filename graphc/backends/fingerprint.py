@@ -90,7 +90,8 @@ def _describe(value: Any) -> str:
         return name
     if isinstance(value, TensorOp) and name.startswith("graphc."):
         # Not just `__props__`: some Ops equal only themselves, and a name shows in errors.
-        return name + _describe(sorted(item for item in vars(value).items() if item[0] != "has_effects"))
+        state = value.__getstate__()
+        return name + _describe(sorted(item for item in state.items() if item[0] != "has_effects"))
     if dataclasses.is_dataclass(value) and name.startswith("graphc."):
         return name + _describe([getattr(value, field.name) for field in dataclasses.fields(value)])
     raise _Unnamable

@@ -82,6 +82,10 @@ class TensorOp(Op):
             outputs.weak = self.weak_numbers(outputs.owner)
         return outputs
 
+    def __getstate__(self) -> dict[str, object]:
+        # An instance such as `tensor.exp` has a docstring of its own, which is no part of what it computes.
+        return {name: value for name, value in vars(self).items() if name != "__doc__"}
+
     def weak_numbers(self, node: Apply) -> Numbers | None:
         """`weak` of the only output of a node that has a weak input."""
         operands, dtype = node.inputs[self.data_inputs], node.outputs[0].dtype

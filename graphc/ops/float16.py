@@ -2,14 +2,17 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from graphc.graph.dtypes import arithmetic_dtype, float_dtypes
 from graphc.graph.tensor import Tensor
 from graphc.ops.elemwise.math import cast
 
+_Parameters = ParamSpec("_Parameters")
+_Results = TypeVar("_Results")
 
-def rounded_once(function: Callable[..., Any]) -> Callable[..., Any]:
+
+def rounded_once(function: Callable[_Parameters, _Results]) -> Callable[_Parameters, _Results]:
     """Makes `function` work in float32 on float16 tensors, and round only its results.
 
     Counts and sums on the way would overflow in float16. As ever, a wider argument gives wider results.

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphc.graph.basic import Apply
+from graphc.graph.tensor import Tensor
 from graphc.ir import Expr
 from graphc.ir.expr import walk
 from graphc.ops.base import Inference
@@ -54,7 +55,7 @@ def infer_shape(node: Apply, shapes: Sequence[Sequence[Any]]) -> list[tuple[Any,
     ]
 
 
-def operation_of(part: Expr, args: list[Any]) -> Any:
+def operation_of(part: Expr, args: list[Tensor]) -> Tensor:
     """One step of index arithmetic, on the variables `args` that stand for its arguments."""
     match part.op:
         case "const":

@@ -1,7 +1,11 @@
 """Questions that stable forms and rewrites ask about how a variable was made."""
 
+from types import UnionType
 from typing import Any
 
+from graphc.graph.basic import Variable
+from graphc.graph.op import Op
+from graphc.graph.tensor import Tensor
 from graphc.ops.elemwise.math import neg
 from graphc.ops.elemwise.op import Elemwise
 from graphc.ops.indexing.selection import NEW_AXIS, WHOLE
@@ -9,7 +13,7 @@ from graphc.ops.indexing.subtensor import Subtensor
 from graphc.ops.shapes.shape import DimShuffle
 
 
-def operands_of(variable: Any, op: Any) -> list[Any]:
+def operands_of(variable: Variable, op: Elemwise | type[Op] | UnionType) -> list[Tensor]:
     """The inputs of the node behind `variable` if it applies `op`, an `Elemwise` or a class. Else none."""
     node = variable.owner
     if node is None:
@@ -19,12 +23,12 @@ def operands_of(variable: Any, op: Any) -> list[Any]:
     return node.inputs if isinstance(node.op, op) else []
 
 
-def negated(x: Any) -> Any:
+def negated(x: Tensor) -> Tensor:
     """`-x`, without a double negation."""
     return operands[0] if (operands := operands_of(x, neg)) else -x
 
 
-def broadcasts(x: Any, other: Any) -> bool:
+def broadcasts(x: Tensor, other: Tensor) -> bool:
     """Whether `x` is stretched along some axis when it meets `other`, which has its rank."""
     return any(mine and not theirs for mine, theirs in zip(x.broadcastable, other.broadcastable))
 

@@ -1,10 +1,11 @@
 """Checks that the extents of separate operands agree."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from graphc.graph.annotations import IntLike
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
 from graphc.ops.base import TensorOp
 
@@ -29,16 +30,16 @@ class Agreement(TensorOp):
             b.same(one, other, self.message, *(numbers if half == 1 else (left, right)))
         return b.map(value.shape, value.dtype, lambda *i: value[i])
 
-    def compute(self, value: np.ndarray, *extents: np.ndarray) -> Any:
+    def compute(self, value: np.ndarray, *extents: np.ndarray) -> np.ndarray:
         return value
 
-    def gradients(self, g: Any, output: Any, value: Any, *extents: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, value: Tensor, *extents: Tensor) -> list[Tensor]:
         return [g]
 
     def __str__(self) -> str:
         return type(self).__name__
 
 
-def agreeing(value: Any, left: Sequence[Any], right: Sequence[Any], message: str) -> Any:
+def agreeing(value: Tensor, left: Sequence[IntLike], right: Sequence[IntLike], message: str) -> Tensor:
     """`value`, provided that two lists of as many extents are equal. They fill the braces of `message`."""
     return Agreement(message)(value, *left, *right)

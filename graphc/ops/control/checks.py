@@ -1,11 +1,11 @@
 """Ops that pass a tensor on, once they have checked something."""
 
-from typing import Any
-
 import numpy as np
 
 from graphc import ir
+from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Apply
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
@@ -22,7 +22,7 @@ class Check(TensorOp):
     def __init__(self, error: type[Exception], msg: str) -> None:
         self.error, self.msg = error, msg
 
-    def make_node(self, value: Any, *conditions: Any) -> Apply:
+    def make_node(self, value: TensorLike, *conditions: TensorLike) -> Apply:
         # Not typed by lowering: a condition that is known to fail may lie in a branch that never runs.
         value, *tests = (as_tensor_variable(x) for x in (value, *conditions))
         if any(test.ndim for test in tests):
@@ -34,19 +34,21 @@ class Check(TensorOp):
         b.require(b.integer(holds) > 0, self.error, "{}", self.msg)
         return b.map(value.shape, value.dtype, lambda *i: value[i])
 
-    def compute(self, value: np.ndarray, *conditions: np.ndarray) -> Any:
+    def compute(self, value: np.ndarray, *conditions: np.ndarray) -> np.ndarray:
         if not all(conditions):
             raise self.error(self.msg)
         return value
 
-    def gradients(self, g: Any, output: Any, value: Any, *conditions: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, value: Tensor, *conditions: Tensor) -> list[Tensor]:
         return [g]
 
     def __str__(self) -> str:
         return type(self).__name__
 
 
-def checked(value: Any, condition: Any, message: str, error: type[Exception] = ValueError) -> Any:
+def checked(
+    value: TensorLike, condition: TensorLike, message: str, error: type[Exception] = ValueError
+) -> Tensor:
     """`value`, provided that `condition` holds for all elements."""
     return Check(error, message)(value, reduce.all(condition))
 

@@ -1,15 +1,19 @@
 """`ifelse`: a choice between values, of which only the chosen are computed."""
 
+from __future__ import annotations
+
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
+from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Apply, Variable, as_list, shaped_like
 from graphc.graph.dtypes import upcast
 from graphc.graph.gradient_types import is_disconnected, is_null
+from graphc.graph.op import Storage
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ir import Array, Builder
 from graphc.ops import weak
@@ -18,6 +22,10 @@ from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise.math import cast
 from graphc.ops.shapes.create import uniform_value, zeros
 from graphc.ops.shapes.shape import StaticShape, with_static_shape
+
+#: A side of `ifelse` that is one tensor, and one that is a list, a tuple or another kind of variable.
+_Single = Tensor | float | np.ndarray | np.generic
+_Branch = TypeVar("_Branch", bound=Variable | Sequence[object])
 
 
 def choose(b: Builder, condition: Array, *sides: Callable[[], list[Array]]) -> list[Array]:
@@ -42,7 +50,7 @@ class IfElse(TensorOp):
     ) -> None:
         self.n_outs = n_outs
 
-    def make_node(self, condition: Any, *values: Any) -> Apply:
+    def make_node(self, condition: TensorLike, *values: TensorLike) -> Apply:
         condition = as_tensor_variable(condition)
         if condition.ndim != 0:
             raise TypeError(f"The condition of ifelse must be a scalar, not a {condition.type}. Use switch.")
@@ -56,7 +64,7 @@ class IfElse(TensorOp):
     def lower(self, b: Builder, condition: Array, *values: Array) -> list[Array]:
         return choose(b, condition, lambda: list(values[: self.n_outs]), lambda: list(values[self.n_outs :]))
 
-    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
+    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Storage) -> None:
         for cell, value in zip(output_storage, inputs[1:] if inputs[0] else inputs[1 + self.n_outs :]):
             cell[0] = value
 
@@ -71,7 +79,7 @@ class IfElse(TensorOp):
         terms = zip(list(map(_loosened, output_grads, outputs)) * 2, sides, values)
         return [zero_gradient(condition), *[guarded(g, condition, holds, x) for g, holds, x in terms]]
 
-    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
         if not all(isinstance(x, Tensor) for x in inputs):
             return super().R_op(inputs, eval_points)
         points = [point or zero_gradient(x) for point, x in zip(eval_points[1:], inputs[1:])]
@@ -108,7 +116,17 @@ def _common_type(a: Any, b: Any) -> Any:
     return a.type
 
 
-def ifelse(condition: Any, then_branch: Any, else_branch: Any, name: str | None = None) -> Any:
+@overload
+def ifelse(
+    condition: TensorLike, then_branch: _Single, else_branch: _Single, name: str | None = None
+) -> Tensor: ...
+@overload
+def ifelse(
+    condition: TensorLike, then_branch: _Branch, else_branch: object, name: str | None = None
+) -> _Branch: ...
+def ifelse(
+    condition: TensorLike, then_branch: object, else_branch: object, name: str | None = None
+) -> object:
     """`then_branch` if the scalar `condition` is true, else `else_branch`. Each is a variable or a list.
 
     Only the chosen side is computed, in gradients too. `name` has no effect.
@@ -147,12 +165,12 @@ def unguarded(gradient: Any) -> tuple[Any, Any, bool] | None:
     return (if_false, condition, False) if uniform_value(if_true) == 0 else None
 
 
-def sides_of(node: Apply) -> tuple[list[Any], list[Any]]:
+def sides_of(node: Apply) -> tuple[list[Tensor], list[Tensor]]:
     """The two lists of values of an `IfElse` node."""
     return node.inputs[1 : 1 + node.op.n_outs], node.inputs[1 + node.op.n_outs :]
 
 
-def certain_nodes(nodes: Sequence[Apply], outputs: Sequence[Any]) -> set[Apply]:
+def certain_nodes(nodes: Sequence[Apply], outputs: Sequence[Variable]) -> set[Apply]:
     """Those of the sorted `nodes` behind `outputs` that run whichever way the conditions fall."""
     if not any(isinstance(node.op, IfElse) for node in nodes):
         return set(nodes)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphc.graph.basic import Apply, Type, as_list
-from graphc.graph.op import Op
+from graphc.graph.op import Op, Storage
 
 
 class FromFunctionOp(Op):
@@ -27,7 +27,7 @@ class FromFunctionOp(Op):
     def _props(self) -> tuple[Any, ...]:
         return self.function, tuple(self.itypes or ()), tuple(self.otypes or ())
 
-    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
+    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Storage) -> None:
         results = self.function(*inputs)
         results = results if isinstance(results, list | tuple) else [results]
         if len(results) != len(output_storage):

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Apply, Variable
-from graphc.graph.op import Op
+from graphc.graph.op import Op, Storage
+from graphc.graph.tensor import Tensor
 from graphc.ops.convert import as_tensor_variable
 
 
@@ -33,11 +35,11 @@ class Print(Op):
     ) -> None:
         self.message, self.attrs, self.global_fn = message, tuple(attrs), global_fn
 
-    def make_node(self, x: Any) -> Apply:
+    def make_node(self, x: TensorLike) -> Apply:
         x = x if isinstance(x, Variable) else as_tensor_variable(x)
         return Apply(self, [x], [x.type()])
 
-    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
+    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Storage) -> None:
         self.global_fn(self, inputs[0])
         output_storage[0][0] = inputs[0]
 
@@ -47,7 +49,7 @@ class Print(Op):
     def grad(self, inputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
         return list(output_grads)
 
-    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
         return list(eval_points)
 
     def __str__(self) -> str:

@@ -4,15 +4,19 @@ A row is: name, dtype rule, NumPy reference, expression (None calls the function
 each input `g` times the partial derivative, where `z` is the result. The same rule serves `grad` and `R_op`.
 """
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from graphc import ir
 from graphc.config import config
+from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Apply
 from graphc.graph.dtypes import (
     all_dtypes,
@@ -22,14 +26,14 @@ from graphc.graph.dtypes import (
     float_dtypes,
     int_dtypes,
 )
-from graphc.graph.tensor import TensorConstant
+from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ir import Array, Builder, Expr
 from graphc.ops.convert import as_tensor_variable, constant
 from graphc.ops.elemwise import typing_rules as rules
 from graphc.ops.elemwise.op import Elemwise, ScalarOp, Variadic, elemwise, unconnected
 
 
-def like(value: float, x: Any) -> Any:
+def like(value: float, x: Tensor) -> Tensor:
     """`value` as a constant of the dtype of `x`, which neither widens `x` nor loses digits."""
     return constant(value, dtype=x.dtype)
 
@@ -61,7 +65,7 @@ class Cast(Elemwise):
     def weak_numbers(self, node: Apply) -> None:
         return None
 
-    def gradients(self, g: Any, output: Any, *inputs: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, *inputs: Tensor) -> list[Tensor]:
         (found,) = super().gradients(g, output, *inputs)
         return [cast(found, inputs[0].dtype) if inputs[0].dtype in float_dtypes else found]
 
@@ -72,7 +76,7 @@ CASTS = {
 }
 
 
-def cast(x: Any, dtype: Any) -> Any:
+def cast(x: TensorLike, dtype: DTypeLike | None) -> Tensor:
     """`x` converted to `dtype`, or `x` itself if it has that dtype. Floats are cut towards zero."""
     x, dtype = as_tensor_variable(x), dtype_name(dtype)
     if x.weak is None:
@@ -109,13 +113,13 @@ def _sign(x: Expr) -> Expr:
     return ir.select(x > 0, 1, below)
 
 
-sgn: Any = elemwise("sgn", rules.numeric, np.sign, _sign, None)
+sgn: Elemwise = elemwise("sgn", rules.numeric, np.sign, _sign, None)
 
 
 class _Quotient(Elemwise):
     """`x / y`. The quotient of two integers is a floatX. Its nodes are those of `divide`."""
 
-    def make_node(self, *inputs: Any) -> Apply:
+    def make_node(self, *inputs: TensorLike) -> Apply:
         x, y = map(as_tensor_variable, inputs)
         if x.dtype in discrete_dtypes and y.dtype in discrete_dtypes:
             dtype = arithmetic_dtype(config.floatX)
@@ -134,12 +138,12 @@ def _weighted_by_term(g: Any, z: Any, weight: Any, x: Any) -> Any:
     return switch(_is_masked(weight, x), 0, weighted(weight, g))
 
 
-def _is_masked(weight: Any, x: Any) -> Any:
+def _is_masked(weight: Tensor, x: Tensor) -> Tensor:
     return eq(weight, 0) & ~lt(abs(x), math.inf)
 
 
 #: `weight * x`, but a weight of 0 masks an `x` that is NaN or infinite. That adds nothing to any derivative.
-weighted: Any = elemwise(
+weighted: Elemwise = elemwise(
     "weighted", rules.floating,
     lambda weight, x: np.where(weight == 0, 0, weight * x),
     lambda weight, x: ir.select(ir.equal(weight, 0), 0, weight * x),
@@ -147,12 +151,12 @@ weighted: Any = elemwise(
 )  # fmt: skip
 
 
-def divmod(x: Any, y: Any) -> tuple[Any, Any]:
+def divmod(x: TensorLike, y: TensorLike) -> tuple[Tensor, Tensor]:
     """`x // y` and `x % y`."""
     return int_div(x, y), mod(x, y)
 
 
-def ceil_intdiv(a: Any, b: Any) -> Any:
+def ceil_intdiv(a: TensorLike, b: TensorLike) -> Tensor:
     """The quotient of two integers, rounded up."""
     return int_div(a, b) + neq(mod(a, b), 0)
 
@@ -199,7 +203,7 @@ pow = elemwise("pow", rules.promoting, np.power, _power, _power_by_base, _power_
 # Comparisons and logic
 
 
-def _comparison(name: str, reference: Any, op: str, swapped: bool = False) -> Any:
+def _comparison(name: str, reference: Any, op: str, swapped: bool = False) -> Elemwise:
     def element(x: Expr, y: Expr) -> Expr:
         x, y = (y, x) if swapped else (x, y)
         if x.dtype == y.dtype:
@@ -230,13 +234,13 @@ invert = elemwise("invert", rules.bitwise, np.invert, _op("not"), None)
 
 # Choices. At a tie, the first input gets the gradient.
 
-switch: Any = elemwise(
+switch: Elemwise = elemwise(
     "switch", rules.choosing, np.where, ir.select,
     None, lambda g, z, c, x, y: switch(c, g, 0), lambda g, z, c, x, y: switch(c, 0, g),
 )  # fmt: skip
 
 
-def nan_unless(condition: Any, x: Any) -> Any:
+def nan_unless(condition: TensorLike, x: Tensor) -> Tensor:
     """`x` where `condition` holds. Elsewhere it is NaN, and so are its derivatives."""
     return x * switch(condition, like(1, x), like(math.nan, x))
 
@@ -253,22 +257,24 @@ minimum = elemwise(
 )  # fmt: skip
 
 
-def clip(x: Any, min: Any, max: Any) -> Any:
+def clip(x: TensorLike, min: TensorLike, max: TensorLike) -> Tensor:
     """`min` where `x` is below it, else `max` where `x` is above it, else `x`."""
     return switch(lt(x, min), min, switch(gt(x, max), max, x))
 
 
-def largest(*values: Any) -> Any:
+def largest(*values: TensorLike) -> Tensor:
     """The elementwise maximum of any number of tensors."""
     return functools.reduce(maximum, map(as_tensor_variable, values))
 
 
-def smallest(*values: Any) -> Any:
+def smallest(*values: TensorLike) -> Tensor:
     """The elementwise minimum of any number of tensors."""
     return functools.reduce(minimum, map(as_tensor_variable, values))
 
 
-def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Any:
+def isclose(
+    a: TensorLike, b: TensorLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
     """Where `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
     a, b = cast(a, "float64"), cast(b, "float64")
     close = eq(a, b) | (le(abs(a - b), like(atol, a) + like(rtol, a) * abs(b)) & ~isinf(b))
@@ -296,14 +302,14 @@ round_half_away_from_zero = elemwise(
 )
 
 
-def round(a: Any, mode: str | None = None) -> Any:
+def round(a: TensorLike, mode: str | None = None) -> Tensor:
     """The nearest whole number. `mode` is "half_to_even", the default, or "half_away_from_zero"."""
     if mode not in (None, "half_to_even", "half_away_from_zero"):
         raise ValueError(f"The rounding mode is 'half_to_even' or 'half_away_from_zero', not {mode!r}.")
     return round_half_away_from_zero(a) if mode == "half_away_from_zero" else round_half_to_even(a)
 
 
-def iround(a: Any, mode: str | None = None) -> Any:
+def iround(a: TensorLike, mode: str | None = None) -> Tensor:
     """`round`, as an int64."""
     return cast(round(a, mode), "int64")
 
@@ -311,13 +317,13 @@ def iround(a: Any, mode: str | None = None) -> Any:
 # Elementary functions
 
 
-def _function(name: str, reference: Any, partial: Any, c_name: str | None = None) -> Any:
+def _function(name: str, reference: Any, partial: Any, c_name: str | None = None) -> Elemwise:
     """A row for a function of one float. Its rule sees an integer input as a float, so that nothing wraps."""
     element = functools.partial(ir.call, c_name or name)
     return elemwise(name, rules.floating, reference, element, lambda g, z, x: partial(g, z, cast(x, z.dtype)))
 
 
-def _scaling(name: str, reference: Any, factor: float) -> Any:
+def _scaling(name: str, reference: Any, factor: float) -> Elemwise:
     return elemwise(
         name, rules.floating, reference, lambda x: x * factor, lambda g, z, x: g * like(factor, z)
     )
@@ -331,11 +337,11 @@ log2 = _function("log2", np.log2, lambda g, z, x: g * like(1 / math.log(2), z) /
 log10 = _function("log10", np.log10, lambda g, z, x: g * like(1 / math.log(10), z) / x)
 log1p = _function("log1p", np.log1p, lambda g, z, x: g / (1 + x))
 sin = _function("sin", np.sin, lambda g, z, x: g * cos(x))
-cos: Any = _function("cos", np.cos, lambda g, z, x: -g * sin(x))
+cos: Elemwise = _function("cos", np.cos, lambda g, z, x: -g * sin(x))
 tan = _function("tan", np.tan, lambda g, z, x: g * (1 + sqr(z)))
 sinh = _function("sinh", np.sinh, lambda g, z, x: g * cosh(x))
-cosh: Any = _function("cosh", np.cosh, lambda g, z, x: g * sinh(x))
-tanh: Any = _function(
+cosh: Elemwise = _function("cosh", np.cosh, lambda g, z, x: g * sinh(x))
+tanh: Elemwise = _function(
     "tanh", np.tanh, lambda g, z, x: g * (tanh_slope(x) if z.dtype == "float64" else 1 - sqr(z))
 )
 arcsin = _function("arcsin", np.arcsin, lambda g, z, x: g / sqrt((1 - x) * (1 + x)), "asin")
@@ -362,7 +368,7 @@ def _hypot(x: Expr, y: Expr) -> Expr:
     return ir.select(_is_infinite(x) | _is_infinite(y), math.inf, root / scale)
 
 
-def _cosine(side: Any, radius: Any) -> Any:
+def _cosine(side: Tensor, radius: Tensor) -> Tensor:
     """`side / radius`, which an infinite side takes to its limit."""
     side = cast(side, radius.dtype)
     return switch(isinf(side), sgn(side), side) / switch(isinf(side), 1, radius)
@@ -373,7 +379,7 @@ def _hypot_by_side(g: Any, z: Any, side: Any) -> Any:
 
 
 #: `sqrt(x * x + y * y)`, without overflow or underflow. Its gradient at the origin is 0.
-hypot: Any = elemwise(
+hypot: Elemwise = elemwise(
     "hypot", rules.floating, np.hypot, _hypot,
     lambda g, z, x, y: _hypot_by_side(g, z, x), lambda g, z, x, y: _hypot_by_side(g, z, y),
 )  # fmt: skip
@@ -389,12 +395,12 @@ def _arctan_slope(x: Any) -> Any:
 
 
 # As a row, its own slope need not go through `z * z`, which would underflow long before that does.
-arctan_slope: Any = elemwise(
+arctan_slope: Elemwise = elemwise(
     "arctan_slope", rules.floating, _arctan_slope, _arctan_slope, lambda g, z, x: g * z * (z * x) * -2
 )
 
 
-def _bell(name: str, rate: int, log_slope: Callable[[Any], Any]) -> Any:
+def _bell(name: str, rate: int, log_slope: Callable[[Any], Any]) -> Elemwise:
     """A row for `rate ** 2 * e / (1 + e) ** 2`, where `e = exp(-rate * abs(x))`."""
 
     def bell(x: Any, exp: Any) -> Any:
@@ -412,7 +418,7 @@ def _bell(name: str, rate: int, log_slope: Callable[[Any], Any]) -> Any:
 
 # `1 - z * z` and `1 - z` have no digits left where the result z is near 1, so float64 slopes come from x.
 # Narrower ones keep the short forms: storing x and a second exponential slow a network down by 6 to 10%.
-tanh_slope: Any = _bell("tanh_slope", 2, lambda x: tanh(x) * -2)
+tanh_slope: Elemwise = _bell("tanh_slope", 2, lambda x: tanh(x) * -2)
 sigmoid_slope = _bell("sigmoid_slope", 1, lambda x: -tanh(x / 2))
 
 

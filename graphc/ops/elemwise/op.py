@@ -1,5 +1,7 @@
 """`Elemwise` applies a scalar operation to each element of its broadcast inputs."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from graphc import ir
+from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Apply
 from graphc.graph.dtypes import Numbers, arithmetic_dtype, float_dtypes, upcast, widened
 from graphc.graph.gradient_types import disconnected_type, is_null
+from graphc.graph.op import Storage
 from graphc.graph.origin import as_conflict, blame, current_origin
-from graphc.graph.tensor import TensorConstant
+from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.graph.tensor_type import TensorType
 from graphc.ir import Array, Builder, Expr
 from graphc.ops import weak
@@ -123,7 +127,7 @@ class Elemwise(TensorOp):
     def __hash__(self) -> int:
         return hash(self.scalar_op)
 
-    def make_node(self, *inputs: Any) -> Apply:
+    def make_node(self, *inputs: TensorLike) -> Apply:
         # Most nodes are of this Op, so its type is worked out directly rather than by lowering.
         if len(inputs) != self.scalar_op.nin:
             raise TypeError(f"{self} takes {self.scalar_op.nin} inputs, not {len(inputs)}.")
@@ -166,7 +170,7 @@ class Elemwise(TensorOp):
         result = self.scalar_op.evaluate(*inputs)
         return np.broadcast_to(result, np.broadcast_shapes(*[x.shape for x in inputs]))
 
-    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
+    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Storage) -> None:
         shapes = {x.shape for x, variable in zip(inputs, node.inputs) if not all(variable.broadcastable)}
         if len(shapes) > 1:
             b = Builder()
@@ -179,7 +183,7 @@ class Elemwise(TensorOp):
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[partial is not unconnected] for partial in self.scalar_op.partials]
 
-    def gradients(self, g: Any, output: Any, *inputs: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, *inputs: Tensor) -> list[Tensor]:
         return self.gradient_terms(g, output, inputs, _unfinished)
 
     def gradient_terms(self, g: Any, output: Any, inputs: Sequence[Any], finish: Finish) -> list[Any]:
@@ -195,7 +199,7 @@ class Elemwise(TensorOp):
                 found.append(term if is_null(term) else sum_broadcast(finish(position, term), x))
         return found
 
-    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
         return self.tangents(inputs, eval_points, _unfinished)
 
     def tangents(self, inputs: Sequence[Any], eval_points: Sequence[Any], finish: Finish) -> list[Any]:
@@ -219,7 +223,7 @@ class Elemwise(TensorOp):
 class Variadic(Elemwise):
     """Takes any number of inputs, and builds a chain of binary `Elemwise` nodes."""
 
-    def make_node(self, *inputs: Any) -> Apply:
+    def make_node(self, *inputs: TensorLike) -> Apply:
         if len(inputs) < 2:
             raise TypeError(f"A node of {self} needs at least 2 inputs, not {len(inputs)}.")
         binary, operands = Elemwise(self.scalar_op), list(map(as_tensor_variable, inputs))
@@ -241,7 +245,7 @@ def _unfinished(position: int, term: Any) -> Any:
     return term
 
 
-def tangent_of(output: Any, terms: Sequence[Any]) -> Any:
+def tangent_of(output: Tensor, terms: Sequence[Tensor]) -> Tensor:
     """The sum of `terms`, in the shape and dtype of `output`.
 
     It mentions `output` even where the shapes agree, so that no input of a linear Op counts as unused.
@@ -267,7 +271,7 @@ def elemwise(
     return Elemwise(SCALAR_OPS[name])
 
 
-def pad_rank(x: Any, ndim: int) -> Any:
+def pad_rank(x: Tensor, ndim: int) -> Tensor:
     """`x` with leading broadcastable axes, up to `ndim` axes."""
     if x.ndim == ndim:
         return x
@@ -278,7 +282,7 @@ def pad_rank(x: Any, ndim: int) -> Any:
     return padded
 
 
-def static_broadcast_shape(op: Any, variables: Sequence[Any]) -> list[int | None]:
+def static_broadcast_shape(op: object, variables: Sequence[Tensor]) -> list[int | None]:
     """The static extents of what `op` makes of operands of one rank."""
     shape = []
     for axis, extents in enumerate(zip(*[variable.type.shape for variable in variables])):
@@ -305,7 +309,7 @@ def broadcast_shape(
     return common
 
 
-def sum_broadcast(g: Any, x: Any) -> Any:
+def sum_broadcast(g: Tensor, x: Tensor) -> Tensor:
     """The gradient for `x`, from the gradient `g` for `x` after broadcasting."""
     if not isinstance(g.type, TensorType):
         return g

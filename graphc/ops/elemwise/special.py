@@ -12,7 +12,7 @@ from graphc.graph.gradient_types import grad_not_implemented, grad_undefined
 from graphc.ir import Expr
 from graphc.ops.elemwise import typing_rules as rules
 from graphc.ops.elemwise.math import cast, eq, exp, inv, like, log, log1p, lt, minimum, neq, sqr, switch
-from graphc.ops.elemwise.op import SCALAR_OPS, Partial, elemwise
+from graphc.ops.elemwise.op import SCALAR_OPS, Elemwise, Partial, elemwise
 
 #: The slope of erf at 0.
 ERF_SLOPE = 2 / math.sqrt(math.pi)
@@ -31,7 +31,7 @@ def scipy_function(name: str) -> Callable[..., Any]:
 
 def _row(
     name: str, *partials: Partial, reference: Any = None, element: Any = None, typing: Any = None
-) -> Any:
+) -> Elemwise:
     """A row whose rules see every input in the result's dtype. By default SciPy and C know it by `name`."""
 
     def on_floats(partial: Partial) -> Partial:
@@ -45,7 +45,7 @@ def _not_implemented(name: str, position: int) -> Partial:
     return lambda g, z, *inputs: grad_not_implemented(name, position, inputs[position])
 
 
-def _member(name: str, family: str, order: int, partial: Partial, reference: Any = None) -> Any:
+def _member(name: str, family: str, order: int, partial: Partial, reference: Any = None) -> Elemwise:
     """A row that is the function `family` at a fixed order."""
     return _row(name, partial, reference=reference, element=functools.partial(ir.call, family, order))
 
@@ -66,7 +66,7 @@ def _erfcx_slope(x: Any) -> Any:
 
 erf = _row("erf", lambda g, z, x: g * like(ERF_SLOPE, z) * exp(-sqr(x)))
 erfc = _row("erfc", lambda g, z, x: g * like(-ERF_SLOPE, z) * exp(-sqr(x)))
-erfcx: Any = _row("erfcx", lambda g, z, x: g * _erfcx_slope(x))
+erfcx: Elemwise = _row("erfcx", lambda g, z, x: g * _erfcx_slope(x))
 erfinv = _row("erfinv", lambda g, z, x: g * like(1 / ERF_SLOPE, z) * exp(sqr(z)))
 # Here exp(z * z) would magnify the rounding of z up to 1,400 times. Only the z of 0 is above 30.
 erfcinv = _row("erfcinv", lambda g, z, x: g * like(-1 / ERF_SLOPE, z) * erfcx(minimum(z, 30)) / x)
@@ -95,15 +95,15 @@ gamma = _row(
     element=lambda x: ir.cast(ir.call("tgamma", ir.cast(x, "float64")), x.dtype),
 )
 gammaln = _row("gammaln", lambda g, z, x: g * psi(x))
-psi: Any = _row("psi", lambda g, z, x: g * tri_gamma(x))
-tri_gamma: Any = _member(
+psi: Elemwise = _row("psi", lambda g, z, x: g * tri_gamma(x))
+tri_gamma: Elemwise = _member(
     "tri_gamma",
     "polygamma",
     1,
     lambda g, z, x: g * polygamma(2, x),
     lambda x: scipy_function("polygamma")(1, x),
 )
-polygamma: Any = _row(
+polygamma: Elemwise = _row(
     "polygamma",
     lambda g, z, n, x: grad_undefined("polygamma", 0, n, "The order is a whole number."),
     lambda g, z, n, x: g * polygamma(n + 1, x),
@@ -142,7 +142,7 @@ def _incomplete_gamma_reference(k: Any, x: Any, is_lower: bool) -> Any:
     return np.where(is_tail, tail, share * scipy_function("gamma")(k))
 
 
-def _unregularised(name: str, sign: int) -> Any:
+def _unregularised(name: str, sign: int) -> Elemwise:
     """A row for the integral of the integrand below `x` if `sign` is 1, or above `x` if it is -1."""
     return _row(
         name,
@@ -179,7 +179,7 @@ def _bessel_reference(name: str, v: Any, x: Any) -> Any:
     return np.where(is_tiny, first, scipy_function(name)(v, x))
 
 
-def _bessel(name: str, sign: int) -> Any:
+def _bessel(name: str, sign: int) -> Elemwise:
     """A row whose slope is half the sum, or by `sign` the difference, of the neighbouring orders."""
 
     def partial(g: Any, z: Any, v: Any, x: Any) -> Any:
@@ -197,13 +197,15 @@ def _bessel(name: str, sign: int) -> Any:
 
 iv, jv = _bessel("iv", 1), _bessel("jv", -1)
 # SciPy's own i0 and i1 overflow before their results do.
-i0: Any = _member("i0", "iv", 0, lambda g, z, x: g * i1(x), functools.partial(_bessel_reference, "iv", 0))
-i1: Any = _member(
+i0: Elemwise = _member(
+    "i0", "iv", 0, lambda g, z, x: g * i1(x), functools.partial(_bessel_reference, "iv", 0)
+)
+i1: Elemwise = _member(
     "i1",
     "iv",
     1,
     lambda g, z, x: g * (i0(x) / 2 + iv(2, x) / 2),
     functools.partial(_bessel_reference, "iv", 1),
 )
-j0: Any = _member("j0", "jv", 0, lambda g, z, x: -g * j1(x))
-j1: Any = _member("j1", "jv", 1, lambda g, z, x: g * (j0(x) - jv(2, x)) / 2)
+j0: Elemwise = _member("j0", "jv", 0, lambda g, z, x: -g * j1(x))
+j1: Elemwise = _member("j1", "jv", 1, lambda g, z, x: g * (j0(x) - jv(2, x)) / 2)

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from graphc import ir
-from graphc.graph.basic import Apply, Constant
+from graphc.graph.basic import Apply, Constant, Variable
 from graphc.graph.dtypes import arithmetic_dtype, float_dtypes, upcast
+from graphc.graph.tensor import Tensor
 from graphc.ir import Expr
 from graphc.ops.elemwise import typing_rules as rules
 from graphc.ops.elemwise.math import (
@@ -323,7 +324,7 @@ def form(*ops: Elemwise) -> Callable[[Form], Form]:
     return register
 
 
-def stable_form(variable: Any, opaque: Collection[Any] = ()) -> Any:
+def stable_form(variable: Tensor, opaque: Collection[Variable] = ()) -> Tensor | None:
     """A stable variable that equals `variable`, or None. No variable in `opaque` is bypassed."""
     node = variable.owner
     if node is None or not isinstance(node.op, Elemwise) or variable.dtype not in float_dtypes:

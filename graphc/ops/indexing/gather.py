@@ -1,9 +1,13 @@
 """Functions that pick elements by computed indices, and that compute such indices."""
 
-import functools
-from typing import Any
+from __future__ import annotations
 
+import functools
+from collections.abc import Iterable, Sequence
+
+from graphc.graph.annotations import ShapeLike, TensorLike
 from graphc.graph.dtypes import discrete_dtypes
+from graphc.graph.tensor import Tensor
 from graphc.ops.control.checks import checked
 from graphc.ops.convert import as_extents, as_tensor_variable
 from graphc.ops.elemwise import math
@@ -16,7 +20,7 @@ from graphc.ops.shapes.join import stack
 from graphc.ops.shapes.shape import expand_dims, extent, product_of
 
 
-def as_int64(x: Any, what: str) -> Any:
+def as_int64(x: TensorLike, what: str) -> Tensor:
     """A tensor of integers or bools, as int64. An error calls it `what`."""
     x = as_tensor_variable(x)
     if x.dtype not in discrete_dtypes:
@@ -24,7 +28,7 @@ def as_int64(x: Any, what: str) -> Any:
     return math.cast(x, "int64")
 
 
-def _bounded(indices: Any, length: Any, mode: str) -> Any:
+def _bounded(indices: TensorLike, length: Tensor, mode: str) -> Tensor:
     """Indices from 0 to `length` - 1. `mode` says what becomes of the others."""
     indices = as_int64(indices, "Indices")
     if mode == "wrap":
@@ -36,7 +40,7 @@ def _bounded(indices: Any, length: Any, mode: str) -> Any:
     return checked(indices, (indices >= 0) & (indices < length), "An index is negative, or too large.")
 
 
-def take_along_axis(arr: Any, indices: Any, axis: Any) -> Any:
+def take_along_axis(arr: TensorLike, indices: TensorLike, axis: int | None) -> Tensor:
     """For each line of `arr` along `axis`, the elements that the matching line of `indices` names."""
     (arr, axis), indices = with_axis(arr, axis), as_tensor_variable(indices)
     if indices.ndim != arr.ndim:
@@ -44,7 +48,7 @@ def take_along_axis(arr: Any, indices: Any, axis: Any) -> Any:
     return arr[tuple(indices if other == axis else positions(arr, other) for other in range(arr.ndim))]
 
 
-def choose(a: Any, choices: Any, out: None = None, mode: str = "raise") -> Any:
+def choose(a: TensorLike, choices: TensorLike, out: None = None, mode: str = "raise") -> Tensor:
     """At each position, the element of `choices[k]`, where `k` is the element of `a`. All broadcast."""
     if out is not None:
         raise ValueError("A variable cannot be changed, so out must be None.")
@@ -56,31 +60,31 @@ def choose(a: Any, choices: Any, out: None = None, mode: str = "raise") -> Any:
     return take_along_axis(choices, pad_rank(_bounded(a, extent(choices, 0), mode), choices.ndim), 0)[0]
 
 
-def inverse_permutation(perm: Any) -> Any:
+def inverse_permutation(perm: TensorLike) -> Tensor:
     """The inverse of each permutation along the last axis."""
     perm = as_tensor_variable(perm)
     key = (*[positions(perm, axis) for axis in range(perm.ndim - 1)], perm)
     return set_subtensor(zeros_like(perm)[key], positions(perm, -1))
 
 
-def permute_row_elements(x: Any, y: Any, inverse: bool = False) -> Any:
+def permute_row_elements(x: TensorLike, y: TensorLike, inverse: bool = False) -> Tensor:
     """`x` with each row permuted by the matching row of `y`, or by its inverse. Rows broadcast."""
     x, y = as_tensor_variable(x), inverse_permutation(y) if inverse else as_tensor_variable(y)
     ndim = max(x.ndim, y.ndim)
     return take_along_axis(pad_rank(x, ndim), pad_rank(y, ndim), -1)
 
 
-def advanced_subtensor1(x: Any, ilist: Any) -> Any:
+def advanced_subtensor1(x: TensorLike, ilist: TensorLike) -> Tensor:
     """`x[ilist]`."""
     return as_tensor_variable(x)[as_tensor_variable(ilist)]
 
 
-def advanced_inc_subtensor1(x: Any, y: Any, ilist: Any) -> Any:
+def advanced_inc_subtensor1(x: TensorLike, y: TensorLike, ilist: TensorLike) -> Tensor:
     """`inc_subtensor(x[ilist], y)`."""
     return inc_subtensor(advanced_subtensor1(x, ilist), y)
 
 
-def advanced_set_subtensor1(x: Any, y: Any, ilist: Any) -> Any:
+def advanced_set_subtensor1(x: TensorLike, y: TensorLike, ilist: TensorLike) -> Tensor:
     """`set_subtensor(x[ilist], y)`."""
     return set_subtensor(advanced_subtensor1(x, ilist), y)
 
@@ -91,13 +95,17 @@ def _major_first(order: str) -> slice:
     return slice(None, None, 1 if order == "C" else -1)
 
 
-def unravel_index(indices: Any, dims: Any, order: str = "C", ndim: int | None = None) -> tuple[Any, ...]:
+def unravel_index(
+    indices: TensorLike, dims: ShapeLike, order: str = "C", ndim: int | None = None
+) -> tuple[Tensor, ...]:
     """The index along each axis of the shape `dims`, for flat `indices`. `ndim` is the length of `dims`."""
     shape = [math.cast(n, "int64") for n in as_extents(dims, ndim)][_major_first(order)]
     return unravel(_bounded(indices, product_of(shape), "raise"), shape)[_major_first(order)]
 
 
-def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Any:
+def ravel_multi_index(
+    multi_index: Iterable[TensorLike], dims: ShapeLike, mode: str | Sequence[str] = "raise", order: str = "C"
+) -> Tensor:
     """The flat indices into the shape `dims`, for an index tensor for each axis. Each may have its `mode`."""
     indices = list(multi_index)
     shape = [math.cast(n, "int64") for n in as_extents(dims, len(indices))]

@@ -1,10 +1,14 @@
 """Finds the elements that are not zero, which is also how a boolean mask indexes."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import Literal, overload
 
 import numpy as np
 
 from graphc import ir
+from graphc.graph.annotations import TensorLike
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
@@ -29,11 +33,11 @@ class FlatNonzero(TensorOp):
         b.call("nonzero", [mask], [offsets], [x.size, count])
         return offsets
 
-    def compute(self, x: np.ndarray, *indexed: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray, *indexed: np.ndarray) -> np.ndarray:
         return np.flatnonzero(x)
 
 
-def unravel(offsets: Any, shape: list[Any]) -> tuple[Any, ...]:
+def unravel(offsets: Tensor, shape: list[Tensor]) -> tuple[Tensor, ...]:
     """For row-major offsets that lie within `shape`: the index along each axis."""
     indices = []
     for length in shape[:0:-1]:
@@ -43,12 +47,16 @@ def unravel(offsets: Any, shape: list[Any]) -> tuple[Any, ...]:
     return (offsets, *indices[::-1])
 
 
-def flatnonzero(a: Any) -> Any:
+def flatnonzero(a: TensorLike) -> Tensor:
     """The positions of the elements of the flattened `a` that are not 0."""
     return FlatNonzero()(a)
 
 
-def nonzero(a: Any, return_matrix: bool = False) -> Any:
+@overload
+def nonzero(a: TensorLike, return_matrix: Literal[False] = False) -> tuple[Tensor, ...]: ...
+@overload
+def nonzero(a: TensorLike, return_matrix: Literal[True]) -> Tensor: ...
+def nonzero(a: TensorLike, return_matrix: bool = False) -> Tensor | tuple[Tensor, ...]:
     """The indices of the elements that are not 0: a tuple with a vector for each axis, or their stack."""
     a = as_tensor_variable(a)
     if a.ndim == 0:
@@ -57,23 +65,27 @@ def nonzero(a: Any, return_matrix: bool = False) -> Any:
     return as_tensor_variable(indices) if return_matrix else indices
 
 
-def nonzero_values(a: Any) -> Any:
+def nonzero_values(a: TensorLike) -> Tensor:
     """The vector of the elements that are not 0."""
     return flatten(a)[flatnonzero(a)]
 
 
-def mask_indices(mask: Any, x: Any, axis: int) -> tuple[Any, ...]:
+def mask_indices(mask: Tensor, x: Tensor, axis: int) -> tuple[Tensor, ...]:
     """The index vectors that stand for `mask`, when it indexes the axes of `x` from `axis` on."""
     indexed = [extent(x, axis + offset) for offset in range(mask.ndim)]
     return unravel(FlatNonzero()(mask, *indexed), indexed)
 
 
-def where(condition: Any, *choices: Any) -> Any:
+@overload
+def where(condition: TensorLike) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: TensorLike, x: TensorLike, y: TensorLike, /) -> Tensor: ...
+def where(condition: TensorLike, *choices: TensorLike) -> Tensor | tuple[Tensor, ...]:
     """`switch(condition, x, y)`, or with the condition alone `nonzero(condition)`."""
     return math.switch(condition, *choices) if choices else nonzero(condition)
 
 
-def compress(condition: Any, x: Any, axis: Any = None) -> Any:
+def compress(condition: TensorLike, x: TensorLike, axis: int | None = None) -> Tensor:
     """The slices of `x` along `axis`, or its flattened elements, for which the vector `condition` holds."""
     if as_tensor_variable(condition).ndim != 1:
         raise TypeError(f"The condition of compress must be a vector, but {condition} is not one.")

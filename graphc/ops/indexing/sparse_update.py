@@ -1,11 +1,11 @@
 """An increment of a few elements that rounds as adding a whole tensor would. Rewriting introduces it."""
 
-from typing import Any
-
 import numpy as np
 
 from graphc import ir
+from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Apply
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr, Patch
 from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.indexing.selection import ARRAY, Pattern, describe
@@ -26,7 +26,7 @@ class SparseUpdate(TensorOp):
         self.pattern = pattern
         self.increment = IncSubtensor(pattern)
 
-    def make_node(self, x: Any, y: Any, rest: Any, *operands: Any) -> Apply:
+    def make_node(self, x: TensorLike, y: TensorLike, rest: TensorLike, *operands: TensorLike) -> Apply:
         x, y, *key = self.increment.make_node(x, y, *operands).inputs
         return super().make_node(x, y, rest, *key)
 
@@ -46,10 +46,12 @@ class SparseUpdate(TensorOp):
             patches.append(Patch(box, place, lambda *_: rest[()]))
         return b.assemble(x.shape, x.dtype, patches, base=lambda *i: x[i])
 
-    def compute(self, x: np.ndarray, y: np.ndarray, rest: np.ndarray, *operands: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray, y: np.ndarray, rest: np.ndarray, *operands: np.ndarray) -> np.ndarray:
         return x + self.increment.compute(np.zeros(x.shape), y, *operands).astype(x.dtype) + rest
 
-    def gradients(self, g: Any, output: Any, x: Any, y: Any, rest: Any, *operands: Any) -> list[Any]:
+    def gradients(
+        self, g: Tensor, output: Tensor, x: Tensor, y: Tensor, rest: Tensor, *operands: Tensor
+    ) -> list[Tensor]:
         return [*self.increment.gradients(g, output, x, y, *operands), zero_gradient(rest)]
 
     def __str__(self) -> str:

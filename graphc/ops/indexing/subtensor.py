@@ -1,11 +1,14 @@
 """Reads and writes the part of a tensor that a NumPy key picks."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from graphc import ir
+from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Apply
 from graphc.graph.dtypes import float_dtypes, integer_dtypes
 from graphc.graph.tensor import Tensor
@@ -51,10 +54,10 @@ class Subtensor(TensorOp):
         picked = Selection(b, x, self.pattern, operands)
         return b.map(picked.shape, x.dtype, lambda *i: x[picked.source(*i)])
 
-    def compute(self, x: np.ndarray, *operands: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray, *operands: np.ndarray) -> np.ndarray:
         return x[_key(self.pattern, operands)]
 
-    def gradients(self, g: Any, output: Any, x: Any, *operands: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor, *operands: Tensor) -> list[Tensor]:
         return [IncSubtensor(self.pattern)(zeros_like(x, g.dtype), g, *operands)]
 
     def __str__(self) -> str:
@@ -75,7 +78,7 @@ class IncSubtensor(TensorOp):
         self.pattern, self.set_instead_of_inc = pattern, set_instead_of_inc
         self.keeps_float16 = set_instead_of_inc
 
-    def make_node(self, x: Any, y: Any, *operands: Any) -> Apply:
+    def make_node(self, x: TensorLike, y: TensorLike, *operands: TensorLike) -> Apply:
         y, ndim = as_tensor_variable(y), Subtensor(self.pattern)(x, *operands).ndim
         if not all(y.broadcastable[: max(y.ndim - ndim, 0)]):
             raise TypeError(f"Cannot put a value of {y.ndim} dimensions into a subtensor of {ndim}.")
@@ -100,7 +103,7 @@ class IncSubtensor(TensorOp):
         patch = Patch(tuple(picked.shape), picked.source, value, None if self.set_instead_of_inc else "add")
         return b.assemble(x.shape, x.dtype, [patch], base=lambda *i: x[i])
 
-    def compute(self, x: np.ndarray, y: np.ndarray, *operands: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray, y: np.ndarray, *operands: np.ndarray) -> np.ndarray:
         result, key, y = x.copy(), _key(self.pattern, operands), y.astype(x.dtype)
         if self.set_instead_of_inc:
             result[key] = y
@@ -110,7 +113,7 @@ class IncSubtensor(TensorOp):
             result[key] += y
         return result
 
-    def gradients(self, g: Any, output: Any, x: Any, y: Any, *operands: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor, y: Tensor, *operands: Tensor) -> list[Tensor]:
         if output.dtype not in float_dtypes:
             return [zero_gradient(x), zero_gradient(y)]
         pick = Subtensor(self.pattern)
@@ -127,7 +130,7 @@ class IncSubtensor(TensorOp):
         return f"{'Set' if self.set_instead_of_inc else 'Inc'}Subtensor{{{describe(self.pattern)}}}"
 
 
-def parse_key(x: Any, key: Any) -> tuple[Pattern, list[Any]]:
+def parse_key(x: Tensor, key: object) -> tuple[Pattern, list[Tensor]]:
     """A NumPy key as a pattern that covers all axes of `x`, and its operands."""
     is_old_tuple = isinstance(key, list) and any(isinstance(e, slice) or e is None or e is ... for e in key)
     pattern: list[Any] = []
@@ -165,14 +168,14 @@ def _axes_taken(pattern: Sequence[Any]) -> int:
     return sum(kind not in (NEW_AXIS, GAP) for kind in pattern)
 
 
-def _as_bound(bound: Any) -> Any:
+def _as_bound(bound: object) -> Tensor:
     if isinstance(bound, int | np.integer):
         # No extent is this large, and sums with a larger bound, such as sys.maxsize, could overflow.
         bound = max(-(2**62), min(int(bound), 2**62))
     return as_integer(bound, "A slice's bound")
 
 
-def _as_index(entry: Any, may_be_mask: bool = False) -> Any:
+def _as_index(entry: object, may_be_mask: bool = False) -> Tensor:
     if isinstance(entry, int | np.integer) and not isinstance(entry, bool):
         return as_integer(entry, "An index")
     is_empty_list = isinstance(entry, list | tuple | range) and len(entry) == 0
@@ -191,7 +194,7 @@ def is_shape(x: object) -> bool:
     return node is not None and node.op == shape
 
 
-def getitem(x: Any, key: Any) -> Any:
+def getitem(x: Tensor, key: object) -> Tensor:
     """`x[key]`, by NumPy's rules."""
     if x.owner is not None and x.owner.op == shape and type(key) is int:
         return extent(x.owner.inputs[0], key)
@@ -200,12 +203,12 @@ def getitem(x: Any, key: Any) -> Any:
 
 
 def inc_subtensor(
-    x: Any,
-    y: Any,
+    x: Tensor,
+    y: TensorLike,
     inplace: bool = False,
     set_instead_of_inc: bool = False,
     tolerate_inplace_aliasing: bool = False,
-) -> Any:
+) -> Tensor:
     """For `x = whole[key]`: a copy of `whole` with `y` added to that part.
 
     The compiler decides what is done in place, so `inplace` and `tolerate_inplace_aliasing` have no effect.
@@ -218,12 +221,14 @@ def inc_subtensor(
     return IncSubtensor(node.op.pattern, set_instead_of_inc)(node.inputs[0], y, *node.inputs[1:])
 
 
-def set_subtensor(x: Any, y: Any, inplace: bool = False, tolerate_inplace_aliasing: bool = False) -> Any:
+def set_subtensor(
+    x: Tensor, y: TensorLike, inplace: bool = False, tolerate_inplace_aliasing: bool = False
+) -> Tensor:
     """For `x = whole[key]`: a copy of `whole` with that part replaced by `y`."""
     return inc_subtensor(x, y, set_instead_of_inc=True)
 
 
-def take(a: Any, indices: Any, axis: int | None = None, mode: str = "raise") -> Any:
+def take(a: TensorLike, indices: TensorLike, axis: int | None = None, mode: str = "raise") -> Tensor:
     """The elements at `indices` along `axis`, or of the flattened `a`. `mode` may be "wrap" or "clip"."""
     a, indices = as_tensor_variable(a), _as_index(indices)
     a, axis = (flatten(a), 0) if axis is None else (a, normalize_axis(axis, a.ndim))

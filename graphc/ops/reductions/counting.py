@@ -1,11 +1,16 @@
 """Finds distinct values, counts them, and encodes them."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from graphc.graph.annotations import IntLike, TensorLike
 from graphc.graph.dtypes import dtype_name, float_dtypes
+from graphc.graph.tensor import Tensor
 from graphc.ops.control.checks import checked
 from graphc.ops.convert import as_integer, as_tensor_variable
 from graphc.ops.elemwise import math
@@ -21,13 +26,23 @@ from graphc.ops.shapes.join import join
 from graphc.ops.shapes.shape import dimshuffle, extent, flatten, shape_padright
 
 
+@overload
+def unique(x: TensorLike, *, axis: int | None = None) -> Tensor: ...
+@overload
 def unique(
-    x: Any,
+    x: TensorLike,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
-    axis: Any = None,
-) -> Any:
+    axis: int | None = None,
+) -> Tensor | list[Tensor]: ...
+def unique(
+    x: TensorLike,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+) -> Tensor | list[Tensor]:
     """The distinct elements of the flattened `x`, or its distinct slices along `axis`, in rising order.
 
     With options, a list that goes on with: where each first occurs, which of them each element or slice is,
@@ -63,7 +78,12 @@ class Unique:
         return unique(x, self.return_index, self.return_inverse, self.return_counts, self.axis)
 
 
-def bincount(x: Any, weights: Any = None, minlength: Any = None, assert_nonneg: bool = False) -> Any:
+def bincount(
+    x: TensorLike,
+    weights: TensorLike | None = None,
+    minlength: IntLike | None = None,
+    assert_nonneg: bool = False,
+) -> Tensor:
     """How often each of 0, 1, 2, ... occurs in the vector `x`, or the sum of the `weights` where it does.
 
     The result has the dtype of the weights, else of `x`; integers of less than 32 bits become int64.
@@ -82,7 +102,7 @@ def bincount(x: Any, weights: Any = None, minlength: Any = None, assert_nonneg: 
     return totals if is_narrow else math.cast(totals, weights.dtype)
 
 
-def to_one_hot(y: Any, nb_class: Any, dtype: Any = None) -> Any:
+def to_one_hot(y: TensorLike, nb_class: IntLike, dtype: DTypeLike | None = None) -> Tensor:
     """For each label of `y`, a row of `nb_class` zeros with a one at that label. By default of floatX."""
     classes = arange(as_integer(nb_class, "nb_class"))
     # Indexing checks the labels, and wraps the negative ones.

@@ -1,11 +1,14 @@
 """Running sums and products along an axis, and differences."""
 
+from __future__ import annotations
+
 import operator
 from typing import Any
 
 import numpy as np
 
 from graphc import ir
+from graphc.graph.annotations import TensorLike
 from graphc.graph.dialect import is_theano_code
 from graphc.graph.dtypes import float_dtypes, integer_dtypes, uint_dtypes, upcast_to_float
 from graphc.graph.tensor import Tensor
@@ -70,7 +73,7 @@ class CumOp(_Running):
     def lower(self, b: Builder, x: Array) -> Array:
         return self.run(b, self.mode, "int64" if x.dtype == "bool" else x.dtype, x)[0]
 
-    def compute(self, x: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray) -> np.ndarray:
         if self.mode == "mul" and x.dtype.kind == "f":
             return self.oriented(
                 running_product(self.oriented(x).swapaxes(self.axis, -1)).swapaxes(self.axis, -1)
@@ -80,7 +83,7 @@ class CumOp(_Running):
             accumulate(self.oriented(x), self.axis, "float64" if x.dtype.kind == "f" else None)
         )
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         if output.dtype not in float_dtypes:
             return [zero_gradient(x)]
         if self.mode == "add":
@@ -97,7 +100,7 @@ class Recurrence(_Running):
     def lower(self, b: Builder, x: Array, factors: Array) -> Any:
         return self.run(b, "recurrence", upcast_to_float(x.dtype, factors.dtype), x, factors)[0]
 
-    def compute(self, x: np.ndarray, factors: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray, factors: np.ndarray) -> np.ndarray:
         return np.ldexp(*self.scaled_totals(x, factors))
 
     def scaled_totals(self, x: np.ndarray, factors: np.ndarray) -> list[np.ndarray]:
@@ -115,7 +118,7 @@ class Recurrence(_Running):
             powers[step] = np.where(total == 0, 0, top + gained)
         return results
 
-    def gradients(self, g: Any, output: Any, x: Any, factors: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor, factors: Tensor) -> list[Tensor]:
         backwards = Recurrence(self.axis, not self.reverse)
         total = backwards(g, backwards.delayed(factors, 0))
         return [total, total * self.delayed(output, 0)]
@@ -157,19 +160,19 @@ def _widened(x: Tensor) -> Tensor:
     return math.cast(x, "uint64" if x.dtype in uint_dtypes else "int64")
 
 
-def cumsum(x: Any, axis: Any = None) -> Any:
+def cumsum(x: TensorLike, axis: int | None = None) -> Tensor:
     """The running sum along `axis`, or of the flattened `x`. Integers and bools are added in 64 bits."""
     x, axis = with_axis(x, axis)
     return CumOp(axis, "add")(_widened(x))
 
 
-def cumprod(x: Any, axis: Any = None) -> Any:
+def cumprod(x: TensorLike, axis: int | None = None) -> Tensor:
     """The running product along `axis`, or of the flattened `x`. Its derivatives are exact at zeros too."""
     x, axis = with_axis(x, axis)
     return CumOp(axis, "mul")(_widened(x))
 
 
-def diff(x: Any, n: int = 1, axis: Any = -1) -> Any:
+def diff(x: TensorLike, n: int = 1, axis: int = -1) -> Tensor:
     """The differences of neighbours along `axis`, taken `n` times. Of bools: where neighbours differ."""
     x, axis = with_axis(x, axis)
     if operator.index(n) < 0:

@@ -1,11 +1,15 @@
 """Reductions over any set of axes."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from graphc import ir
+from graphc.graph.annotations import Axes, TensorLike
 from graphc.graph.dtypes import (
     arithmetic_dtype,
     discrete_dtypes,
@@ -44,7 +48,7 @@ class Reduction(TensorOp):
         """A result with the reduced axes back, as broadcastable ones."""
         return expand_dims(reduced, self.axes(x))
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         return [zero_gradient(x)]
 
     def __str__(self) -> str:
@@ -76,7 +80,7 @@ class _Accumulation(Reduction):
         total = b.reduce(self.combiner, x.shape, self.axes(x), acc_dtype, lambda *i: x[i])
         return b.map(total.shape, dtype, lambda *i: total[i])
 
-    def compute(self, x: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray) -> np.ndarray:
         acc_dtype, dtype = self._dtypes(x.dtype.name)
         return self.reference.reduce(x, self.axes(x), acc_dtype).astype(dtype)
 
@@ -87,7 +91,7 @@ class Sum(_Accumulation):
     combiner, reference = "add", np.add
     is_linear = True
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         if output.dtype in discrete_dtypes:
             return [zero_gradient(x)]
         return [math.fill(x, self.spread(g, x))]
@@ -157,13 +161,13 @@ class Prod(_Accumulation):
 
         return b.map(signs.shape, dtype, element)
 
-    def compute(self, x: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray) -> np.ndarray:
         acc_dtype, dtype = self._dtypes(x.dtype.name)
         if x.dtype.kind != "f" or acc_dtype not in float_dtypes or not x.size:
             return super().compute(x)
         return running_product(_rows(x, self.axes(x)))[..., -1].astype(dtype)
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         if output.dtype in discrete_dtypes:
             return [zero_gradient(x)]
         axes = list(self.axes(x))
@@ -189,10 +193,10 @@ class _Extreme(Reduction):
         b.require(ir.all_of(x.shape[a] > 0 for a in axes), ValueError, message, self.combiner, x.shape, axes)
         return b.reduce(self.combiner, x.shape, axes, x.dtype, lambda *i: x[i])
 
-    def compute(self, x: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray) -> np.ndarray:
         return self.reference.reduce(x, self.axes(x))
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         if output.dtype in discrete_dtypes:
             return [zero_gradient(x)]
         best = self.spread(output, x)
@@ -227,7 +231,7 @@ class _Position(_Extreme):
 
         return b.reduce("min", x.shape, axes, "int64", candidate)
 
-    def compute(self, x: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray) -> np.ndarray:
         rows = _rows(x, self.axes(x))
         return rows.argmax(-1) if self.combiner == "max" else rows.argmin(-1)
 
@@ -254,7 +258,7 @@ class All(_Logical):
 
     combiner = "min"
 
-    def compute(self, x: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray) -> np.ndarray:
         return x.all(self.axes(x))
 
 
@@ -263,11 +267,13 @@ class Any_(_Logical):
 
     combiner = "max"
 
-    def compute(self, x: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray) -> np.ndarray:
         return x.any(self.axes(x))
 
 
-def _reduce(op: type[Reduction], x: Any, axis: Any, keepdims: bool, *options: Any) -> Any:
+def _reduce(
+    op: type[Reduction], x: TensorLike, axis: Axes, keepdims: bool, *options: DTypeLike | None
+) -> Tensor:
     x = as_tensor_variable(x)
     axes = normalize_axes(axis, x.ndim)
     result = op(None if len(axes) == x.ndim else axes, *options)(x)
@@ -275,81 +281,87 @@ def _reduce(op: type[Reduction], x: Any, axis: Any, keepdims: bool, *options: An
 
 
 def sum(
-    input: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, acc_dtype: Any = None
-) -> Any:
+    input: TensorLike,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    keepdims: bool = False,
+    acc_dtype: DTypeLike | None = None,
+) -> Tensor:
     """The sum over `axis`: one axis, several, or None for all."""
     return _reduce(Sum, input, axis, keepdims, dtype, acc_dtype)
 
 
 def prod(
-    input: Any,
-    axis: Any = None,
-    dtype: Any = None,
+    input: TensorLike,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
     keepdims: bool = False,
-    acc_dtype: Any = None,
+    acc_dtype: DTypeLike | None = None,
     no_zeros_in_input: bool = False,
-) -> Any:
+) -> Tensor:
     """The product over `axis`. `no_zeros_in_input` has no effect."""
     return _reduce(Prod, input, axis, keepdims, dtype, acc_dtype)
 
 
-def max(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+def max(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The maximum over `axis`."""
     return _reduce(Max, x, axis, keepdims)
 
 
-def min(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+def min(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The minimum over `axis`."""
     return _reduce(Min, x, axis, keepdims)
 
 
-def argmax(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+def argmax(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The position of the first maximum over `axis`, as an int64."""
     return _reduce(Argmax, x, axis, keepdims)
 
 
-def argmin(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+def argmin(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The position of the first minimum over `axis`, as an int64."""
     return _reduce(Argmin, x, axis, keepdims)
 
 
-def max_and_argmax(a: Any, axis: Any = None, keepdims: bool = False) -> list[Any]:
+def max_and_argmax(a: TensorLike, axis: Axes = None, keepdims: bool = False) -> list[Tensor]:
     """Both `max` and `argmax`."""
     return [max(a, axis, keepdims), argmax(a, axis, keepdims)]
 
 
-def all(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+def all(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Whether no element over `axis` is 0."""
     return _reduce(All, x, axis, keepdims)
 
 
-def any(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+def any(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Whether some element over `axis` is not 0."""
     return _reduce(Any_, x, axis, keepdims)
 
 
-def ptp(a: Any, axis: Any = None) -> Any:
+def ptp(a: TensorLike, axis: Axes = None) -> Tensor:
     """The maximum less the minimum over `axis`."""
     return max(a, axis) - min(a, axis)
 
 
-def allclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Any:
+def allclose(
+    a: TensorLike, b: TensorLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
     """Whether `isclose` holds everywhere."""
     return all(math.isclose(a, b, rtol, atol, equal_nan))
 
 
-def _count(x: Any, axes: Sequence[int]) -> Any:
+def _count(x: Tensor, axes: Sequence[int]) -> Tensor:
     return product_of([extent(x, axis) for axis in axes])
 
 
 def mean(
-    input: Any,
-    axis: Any = None,
-    dtype: Any = None,
+    input: TensorLike,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
     op: bool = False,
     keepdims: bool = False,
-    acc_dtype: Any = None,
-) -> Any:
+    acc_dtype: DTypeLike | None = None,
+) -> Tensor:
     """The mean over `axis`, from a sum of `dtype`. That of integers is a float64. `op` has no effect."""
     x = as_tensor_variable(input)
     dtype = dtype_name(dtype or (x.dtype if x.dtype in float_dtypes else "float64"))
@@ -361,7 +373,7 @@ def mean(
     return math.cast(total / math.cast(count, arithmetic_dtype(dtype)), dtype)
 
 
-def _spread(input: Any, axis: Any, ddof: int, keepdims: bool, is_root: bool) -> Tensor:
+def _spread(input: TensorLike, axis: Axes, ddof: int, keepdims: bool, is_root: bool) -> Tensor:
     x = as_tensor_variable(input)
     x, axes = math.cast(x, x.dtype if x.dtype in float_dtypes else "float64"), normalize_axes(axis, x.ndim)
     result = Moments(axes)(x, math.like(0, x))[2] if is_root else Moments(axes)(x)[1]
@@ -373,12 +385,16 @@ def _spread(input: Any, axis: Any, ddof: int, keepdims: bool, is_root: bool) -> 
 
 
 @rounded_once
-def var(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False) -> Any:
+def var(
+    input: TensorLike, axis: Axes = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False
+) -> Tensor:
     """The variance over `axis`, divided by the count less `ddof`. It is always `corrected` for rounding."""
     return _spread(input, axis, ddof, keepdims, is_root=False)
 
 
 @rounded_once
-def std(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False) -> Any:
+def std(
+    input: TensorLike, axis: Axes = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False
+) -> Tensor:
     """The square root of `var`, also where that does not fit. Where it is 0, so is its gradient."""
     return _spread(input, axis, ddof, keepdims, is_root=True)

@@ -1,14 +1,18 @@
 """Softmax, its logarithm and log-sum-exp. Each shifts by the maximum, so that no exponential overflows."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from graphc import ir
+from graphc.graph.annotations import Axes, TensorLike
 from graphc.graph.basic import Apply
 from graphc.graph.dtypes import upcast_to_float
 from graphc.graph.gradient_types import is_disconnected
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
 from graphc.ops import weak
 from graphc.ops.base import TensorOp
@@ -75,7 +79,7 @@ def _log_total(shifted: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
     return np.log1p(others + (is_top.sum(axes, keepdims=True) - 1))
 
 
-def as_float(x: Any) -> Any:
+def as_float(x: TensorLike) -> Tensor:
     """`x` in the smallest floating dtype that holds it."""
     x = as_tensor_variable(x)
     return math.cast(x, upcast_to_float(x.dtype)) if x.weak is None else weak.as_float(x)
@@ -98,7 +102,7 @@ class Normalization(TensorOp):
         """The axes of `x` that make up one row."""
         return (x.ndim - 1,) if self.axes is None else self.axes
 
-    def make_node(self, x: Any) -> Apply:
+    def make_node(self, x: TensorLike) -> Apply:
         x = as_float(x)
         if self.axes is None and x.ndim == 0:
             raise ValueError(f"{self} needs a tensor with at least one axis, but {x} is a scalar.")
@@ -118,14 +122,14 @@ class Softmax(Normalization):
     def lower(self, b: Builder, x: Array) -> Array:
         return _Exponentials(b, x, self.axes_of(x)).softmax()
 
-    def compute(self, x: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray) -> np.ndarray:
         _, shifted, total = _reference(x, self.axes_of(x))
         return np.exp(shifted) / total
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         return [(g - self.row_sum(g * output)) * output]
 
-    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
         # The Jacobian is symmetric.
         return self.gradients(eval_points[0], self(*inputs), *inputs)
 
@@ -136,14 +140,14 @@ class LogSoftmax(Normalization):
     def lower(self, b: Builder, x: Array) -> Array:
         return _Exponentials(b, x, self.axes_of(x)).logsoftmax()
 
-    def compute(self, x: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray) -> np.ndarray:
         _, shifted, _ = _reference(x, self.axes_of(x))
         return shifted - _log_total(shifted, self.axes_of(x))
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         return [g - Softmax(self.axes)(x) * self.row_sum(g)]
 
-    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
         return [eval_points[0] - self.row_sum(Softmax(self.axes)(*inputs) * eval_points[0])]
 
 
@@ -154,10 +158,10 @@ class SoftmaxAndLog(Normalization):
         shared = _Exponentials(b, x, self.axes_of(x))
         return [shared.softmax(), shared.logsoftmax()]
 
-    def compute(self, x: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray) -> np.ndarray:
         return [Softmax(self.axes).compute(x), LogSoftmax(self.axes).compute(x)]
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         parts = zip([Softmax(self.axes), LogSoftmax(self.axes)], g, output)
         return [math.add(*[op.gradients(gy, y, x)[0] for op, gy, y in parts if not is_disconnected(gy)])]
 
@@ -165,7 +169,7 @@ class SoftmaxAndLog(Normalization):
 class LogSumExp(reduce.Reduction):
     """`log(sum(exp(x)))`. That of nothing is -inf."""
 
-    def make_node(self, x: Any) -> Apply:
+    def make_node(self, x: TensorLike) -> Apply:
         return super().make_node(as_float(x))
 
     def lower(self, b: Builder, x: Array) -> Array:
@@ -173,11 +177,11 @@ class LogSumExp(reduce.Reduction):
         logs = parts.log_totals()
         return b.map(logs.shape, x.dtype, lambda *i: logs[i] + parts.shift[i])
 
-    def compute(self, x: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray) -> np.ndarray:
         shift, shifted, _ = _reference(x, self.axes(x))
         return np.squeeze(_log_total(shifted, self.axes(x)) + shift, self.axes(x))
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         # Equal infinities are a tie, and share the gradient. Their softmax would be NaN.
         limit = math.like(np.finfo(x.dtype).max, x)
         return [self.spread(g, x) * Softmax.over(math.minimum(math.maximum(x, -limit), limit), self.axes(x))]
@@ -186,17 +190,17 @@ class LogSumExp(reduce.Reduction):
 softmax_op, logsoftmax_op = Softmax(), LogSoftmax()
 
 
-def softmax(c: Any) -> Any:
+def softmax(c: TensorLike) -> Tensor:
     """`exp(c) / sum(exp(c))` over the last axis. A vector gives a matrix of one row."""
     return softmax_op(c)
 
 
-def logsoftmax(c: Any) -> Any:
+def logsoftmax(c: TensorLike) -> Tensor:
     """`log(softmax(c))`, which stays finite where the softmax underflows."""
     return logsoftmax_op(c)
 
 
-def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+def logsumexp(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """`log(sum(exp(x), axis))`, without overflow."""
     x = as_tensor_variable(x)
     axes = normalize_axes(axis, x.ndim)

@@ -1,14 +1,19 @@
 """Sorts, and searches what is sorted. The order is stable, and NaN comes after every number."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from graphc import ir
+from graphc.graph.annotations import IntLike, TensorLike
 from graphc.graph.basic import Apply
 from graphc.graph.dtypes import dtype_name, float_dtypes, integer_dtypes, upcast
 from graphc.graph.gradient_types import is_disconnected
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
 from graphc.ir.scalar import bitcast
 from graphc.ops.base import TensorOp, zero_gradient
@@ -60,16 +65,16 @@ class Sort(TensorOp):
     def lower(self, b: Builder, x: Array, *_: Array) -> list[Array]:
         return self.least(b, x, x.shape[self.axis], _key)
 
-    def compute(self, x: np.ndarray, *_: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray, *_: np.ndarray) -> np.ndarray:
         order = np.argsort(x, self.axis, kind="stable")
         return np.take_along_axis(x, order, self.axis), order
 
-    def gradients(self, g: Any, output: Any, x: Any, *_: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor, *_: Tensor) -> list[Tensor]:
         if is_disconnected(g[0]):
             return [zero_gradient(x)]
         return [inc_subtensor(zeros_like(x, g[0].dtype)[self._sources(output[1])], g[0])]
 
-    def R_op(self, inputs: Any, eval_points: Any) -> list[Any]:
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
         return [eval_points[0][self._sources(self(*inputs)[1])], None]
 
     def _sources(self, order: Any) -> tuple[Any, ...]:
@@ -85,7 +90,7 @@ class TopK(Sort):
         b.require(~ir.equal(k, 0) & (abs(k) <= length), ValueError, message, k, length)
         return self.least(b, x, abs(k), lambda value: ir.select(k > 0, ~_key(value), _key(value)))
 
-    def compute(self, x: np.ndarray, *operands: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray, *operands: np.ndarray) -> np.ndarray:
         k, axis = int(operands[0]), self.axis
         if k < 0:
             order = np.argsort(x, axis, kind="stable")
@@ -104,7 +109,7 @@ class RowOrder(TensorOp):
         b.call("order", [b.map(x.shape, "int64", lambda *i: _key(x[i]))], [order], [1, count, width, count])
         return order
 
-    def compute(self, x: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray) -> np.ndarray:
         return np.lexsort(x.T[::-1]) if x.size else np.arange(len(x))
 
 
@@ -118,7 +123,7 @@ class SearchSorted(TensorOp):
             raise ValueError(f"The side is 'left' or 'right', not {side!r}.")
         self.side = side
 
-    def make_node(self, x: Any, v: Any) -> Apply:
+    def make_node(self, x: TensorLike, v: TensorLike) -> Apply:
         if as_tensor_variable(x).ndim != 1:
             raise TypeError(f"Only a vector can be searched, but {x} is not one.")
         return super().make_node(x, v)
@@ -136,7 +141,7 @@ class SearchSorted(TensorOp):
         b.call(routine, [comparable(x), comparable(v)], [places], [x.size, v.size, int(self.side == "right")])
         return places
 
-    def compute(self, x: np.ndarray, v: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray, v: np.ndarray) -> np.ndarray:
         return np.searchsorted(x, v, "left" if self.side == "left" else "right")
 
 
@@ -147,19 +152,19 @@ def _sorted(a: Any, axis: Any, order: Any) -> Any:
     return Sort(axis)(a)
 
 
-def sort(a: Any, axis: Any = -1, kind: str = "quicksort", order: None = None) -> Any:
+def sort(a: TensorLike, axis: int | None = -1, kind: str = "quicksort", order: None = None) -> Tensor:
     """`a` in rising order along `axis`, or flattened if that is None. Every `kind` gives the stable order."""
     return _sorted(a, axis, order)[0]
 
 
-def argsort(a: Any, axis: Any = -1, kind: str = "quicksort", order: None = None) -> Any:
+def argsort(a: TensorLike, axis: int | None = -1, kind: str = "quicksort", order: None = None) -> Tensor:
     """The int64 positions that sort `a` along `axis`. Equal elements keep their order."""
     return _sorted(a, axis, order)[1]
 
 
 def topk_and_argtopk(
-    x: Any, kth: Any, axis: Any = -1, sorted: bool = True, idx_dtype: Any = "int64"
-) -> tuple[Any, Any]:
+    x: TensorLike, kth: IntLike, axis: int | None = -1, sorted: bool = True, idx_dtype: DTypeLike = "int64"
+) -> tuple[Tensor, Tensor]:
     """The `kth` greatest elements along `axis`, or the least if `kth` is negative, and their positions.
 
     The most extreme comes first, whatever `sorted` says. Of equal elements, the earlier wins.
@@ -171,16 +176,22 @@ def topk_and_argtopk(
     return values, math.cast(order, idx_dtype)
 
 
-def topk(x: Any, kth: Any, axis: Any = -1, sorted: bool = True, idx_dtype: Any = "int64") -> Any:
+def topk(
+    x: TensorLike, kth: IntLike, axis: int | None = -1, sorted: bool = True, idx_dtype: DTypeLike = "int64"
+) -> Tensor:
     """The values of `topk_and_argtopk`."""
     return topk_and_argtopk(x, kth, axis, sorted, idx_dtype)[0]
 
 
-def argtopk(x: Any, kth: Any, axis: Any = -1, sorted: bool = True, idx_dtype: Any = "int64") -> Any:
+def argtopk(
+    x: TensorLike, kth: IntLike, axis: int | None = -1, sorted: bool = True, idx_dtype: DTypeLike = "int64"
+) -> Tensor:
     """The positions of `topk_and_argtopk`."""
     return topk_and_argtopk(x, kth, axis, sorted, idx_dtype)[1]
 
 
-def searchsorted(x: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
+def searchsorted(
+    x: TensorLike, v: TensorLike, side: str = "left", sorter: TensorLike | None = None
+) -> Tensor:
     """Where to insert each of `v` so that the vector `x`, or `x[sorter]`, stays sorted."""
     return SearchSorted(side)(x if sorter is None else as_tensor_variable(x)[sorter], v)

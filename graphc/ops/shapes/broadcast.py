@@ -1,10 +1,12 @@
 """NumPy's broadcasting, in which any axis stretches if its extent turns out to be 1."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 
 from graphc import ir
+from graphc.graph.annotations import ShapeLike, TensorLike
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_extents, as_tensor_variable
@@ -30,10 +32,10 @@ class BroadcastTo(TensorOp):
         steps = [1 if own is n else ir.select(ir.equal(own, 1), 0, 1) for own, n in zip(x.shape, shape)]
         return b.map(shape, x.dtype, lambda *i: x[[at * step for at, step in zip(i, steps)]])
 
-    def compute(self, x: np.ndarray, *extents: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray, *extents: np.ndarray) -> np.ndarray:
         return np.broadcast_to(x, [int(n) for n in extents])
 
-    def gradients(self, g: Any, output: Any, x: Any, *_: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor, *_: Tensor) -> list[Tensor]:
         return [SumTo()(g, *extents(x))]
 
 
@@ -64,14 +66,14 @@ class SumTo(TensorOp):
         sums = b.reduce("add", (*box, shape[-1]), range(0, len(box), 2), "float64", element)
         return converted(b, sums, x.dtype)
 
-    def compute(self, x: np.ndarray, *extents: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray, *extents: np.ndarray) -> np.ndarray:
         return x.sum(tuple(axis for axis, n in enumerate(extents) if n == 1), "float64", keepdims=True)
 
-    def gradients(self, g: Any, output: Any, x: Any, *_: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor, *_: Tensor) -> list[Tensor]:
         return [BroadcastTo()(g, *extents(x))]
 
 
-def broadcast_to(x: Any, shape: Any) -> Any:
+def broadcast_to(x: TensorLike, shape: ShapeLike) -> Tensor:
     """`x` stretched to `shape` by NumPy's rules: an axis of extent 1 need not be declared broadcastable."""
     x, wanted = as_tensor_variable(x), as_extents(shape)
     if x.ndim > len(wanted):

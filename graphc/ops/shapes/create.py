@@ -1,11 +1,13 @@
 """Ops that make a tensor from a value and extents."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from graphc import ir
-from graphc.graph.basic import Apply
+from graphc.graph.annotations import ShapeLike, TensorLike
+from graphc.graph.basic import Apply, Variable
 from graphc.graph.dtypes import discrete_dtypes, dtype_name, float_dtypes, upcast
 from graphc.graph.evaluate import perform
 from graphc.graph.gradient_types import disconnected_type
@@ -26,7 +28,7 @@ class Alloc(TensorOp):
     is_linear = True
     keeps_float16 = True
 
-    def make_node(self, value: Any, *shape: Any) -> Apply:
+    def make_node(self, value: TensorLike, *shape: TensorLike) -> Apply:
         value = as_tensor_variable(value)
         if value.ndim > len(shape):
             raise TypeError(f"Cannot broadcast a value of {value.ndim} dimensions to {len(shape)}.")
@@ -41,10 +43,10 @@ class Alloc(TensorOp):
         ]
         return b.map(result, value.dtype, lambda *i: value[i])
 
-    def compute(self, value: np.ndarray, *extents: np.ndarray) -> Any:
+    def compute(self, value: np.ndarray, *extents: np.ndarray) -> np.ndarray:
         return np.broadcast_to(value, [int(n) for n in extents])
 
-    def gradients(self, g: Any, output: Any, value: Any, *extents: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, value: Tensor, *extents: Tensor) -> list[Tensor]:
         return [sum_broadcast(g, value)]
 
     def do_constant_folding(self, node: Apply) -> bool:
@@ -55,22 +57,22 @@ class Alloc(TensorOp):
 alloc = Alloc()
 
 
-def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+def full(shape: ShapeLike, fill_value: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
     """A tensor of `shape` that holds `fill_value` everywhere."""
     return alloc(fill_value if dtype is None else cast(fill_value, dtype), *as_extents(shape))
 
 
-def zeros(shape: Any, dtype: Any = None) -> Any:
+def zeros(shape: ShapeLike, dtype: DTypeLike | None = None) -> Tensor:
     """Zeros, by default of floatX."""
     return full(shape, constant(0, dtype=dtype_name(dtype)))
 
 
-def ones(shape: Any, dtype: Any = None) -> Any:
+def ones(shape: ShapeLike, dtype: DTypeLike | None = None) -> Tensor:
     """Ones, by default of floatX."""
     return full(shape, constant(1, dtype=dtype_name(dtype)))
 
 
-def _filled(model: Any, value: int, dtype: Any) -> Any:
+def _filled(model: TensorLike, value: int, dtype: DTypeLike | None) -> Tensor:
     model = as_tensor_variable(model)
     filled = fill(model, constant(value, dtype=model.dtype if dtype is None else dtype))
     if dtype is None and model.weak is not None:
@@ -78,17 +80,17 @@ def _filled(model: Any, value: int, dtype: Any) -> Any:
     return filled
 
 
-def zeros_like(model: Any, dtype: Any = None, opt: bool = False) -> Any:
+def zeros_like(model: TensorLike, dtype: DTypeLike | None = None, opt: bool = False) -> Tensor:
     """Zeros in the shape of `model`, and by default in its dtype. `opt` has no effect."""
     return _filled(model, 0, dtype)
 
 
-def ones_like(model: Any, dtype: Any = None, opt: bool = False) -> Any:
+def ones_like(model: TensorLike, dtype: DTypeLike | None = None, opt: bool = False) -> Tensor:
     """Ones in the shape of `model`, and by default in its dtype. `opt` has no effect."""
     return _filled(model, 1, dtype)
 
 
-def uniform_value(x: Any) -> np.ndarray | None:
+def uniform_value(x: Variable) -> np.ndarray | None:
     """The 0-d value that every element of `x` has, if `x` is a constant or only spreads one out."""
     while (node := x.owner) is not None:
         if isinstance(node.op, Alloc | DimShuffle | StaticShape):
@@ -104,7 +106,7 @@ def uniform_value(x: Any) -> np.ndarray | None:
 
 
 def get_scalar_constant_value(
-    orig_v: Any, elemwise: bool = True, only_process_constants: bool = False, max_recur: int = 10
+    orig_v: object, elemwise: bool = True, only_process_constants: bool = False, max_recur: int = 10
 ) -> np.ndarray:
     """The 0-d value that every element of `orig_v` has. Raises NotScalarConstantError if it is not known.
 
@@ -150,7 +152,7 @@ class ARange(TensorOp):
     def __init__(self, dtype: str) -> None:
         self.dtype = dtype
 
-    def make_node(self, *bounds: Any) -> Apply:
+    def make_node(self, *bounds: TensorLike) -> Apply:
         if any(as_tensor_variable(bound).ndim for bound in bounds):
             raise TypeError("The start, stop and step of arange must be scalars.")
         return super().make_node(*bounds)
@@ -172,7 +174,7 @@ class ARange(TensorOp):
         b.require(count >= 0, ValueError, "The bounds of arange must be finite, and its step cannot be 0.")
         return b.map([count], self.dtype, lambda i: first + ir.cast(i, "float64") * stride)
 
-    def compute(self, start: np.ndarray, stop: np.ndarray, step: np.ndarray) -> Any:
+    def compute(self, start: np.ndarray, stop: np.ndarray, step: np.ndarray) -> np.ndarray:
         first, last, stride = start.item(), stop.item(), step.item()
         if stride == 0 or not np.isfinite([first, last, stride]).all():
             raise ValueError("The bounds of arange must be finite, and its step cannot be 0.")
@@ -181,7 +183,7 @@ class ARange(TensorOp):
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[True], [False], [True]]
 
-    def gradients(self, g: Any, output: Any, start: Any, stop: Any, step: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, start: Tensor, stop: Tensor, step: Tensor) -> list[Tensor]:
         g = g if self.dtype in float_dtypes else zeros_like(g)
         return [g.sum(), disconnected_type(), (g * arange(extent(output, 0), dtype=g.dtype)).sum()]
 
@@ -192,7 +194,9 @@ def range_length(start: ir.Expr, stop: ir.Expr, step: ir.Expr) -> ir.Expr:
     return ir.maximum((distance - 1) // abs(step) + 1, 0)
 
 
-def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
+def arange(
+    start: TensorLike, stop: TensorLike | None = None, step: TensorLike = 1, dtype: DTypeLike | None = None
+) -> Tensor:
     """NumPy's `arange`. Integer bounds give int64 by default."""
     bounds = [
         as_tensor_variable(bound) for bound in ((0, start, step) if stop is None else (start, stop, step))

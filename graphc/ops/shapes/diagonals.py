@@ -1,64 +1,71 @@
 """Diagonals and triangles of matrices."""
 
-from typing import Any
+from __future__ import annotations
 
+from numpy.typing import DTypeLike
+
+from graphc.graph.annotations import IntLike, TensorLike
 from graphc.graph.dtypes import dtype_name
+from graphc.graph.tensor import Tensor
 from graphc.ops.convert import as_integer, as_tensor_variable, constant, normalize_axis
 from graphc.ops.elemwise import math
+from graphc.ops.elemwise.op import Elemwise
 from graphc.ops.indexing.subtensor import set_subtensor
 from graphc.ops.reductions import reduce
 from graphc.ops.shapes.create import alloc, arange, zeros
 from graphc.ops.shapes.shape import dimshuffle, extent, extents, flatten, reshape, unbroadcast
 
 
-def _int64(value: Any, what: str) -> Any:
+def _int64(value: IntLike, what: str) -> Tensor:
     return math.cast(as_integer(value, what), "int64")
 
 
-def _against_diagonal(compare: Any, rows: Any, columns: Any, k: Any) -> Any:
+def _against_diagonal(compare: Elemwise, rows: IntLike, columns: IntLike, k: IntLike) -> Tensor:
     """The matrix of `compare(column, row + k)`."""
     return compare(arange(columns)[None, :], arange(rows)[:, None] + _int64(k, "The offset of a diagonal"))
 
 
-def _pattern(compare: Any, rows: Any, columns: Any, k: Any, dtype: Any) -> Any:
+def _pattern(
+    compare: Elemwise, rows: IntLike, columns: IntLike | None, k: IntLike, dtype: DTypeLike | None
+) -> Tensor:
     rows, columns = (_int64(n, "An extent") for n in (rows, rows if columns is None else columns))
     values = math.cast(_against_diagonal(compare, rows, columns, k), dtype_name(dtype))
     return unbroadcast(alloc(values, rows, columns), 0, 1)
 
 
-def eye(n: Any, m: Any = None, k: Any = 0, dtype: Any = None) -> Any:
+def eye(n: IntLike, m: IntLike | None = None, k: IntLike = 0, dtype: DTypeLike | None = None) -> Tensor:
     """An `n` by `m` matrix with ones on diagonal `k` and zeros elsewhere, by default of floatX."""
     return _pattern(math.eq, n, m, k, dtype)
 
 
-def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Any:
+def tri(N: IntLike, M: IntLike | None = None, k: IntLike = 0, dtype: DTypeLike | None = None) -> Tensor:
     """An `N` by `M` matrix with ones on and below diagonal `k`, and zeros above, by default of floatX."""
     return _pattern(math.le, N, M, k, dtype)
 
 
-def identity_like(x: Any) -> Any:
+def identity_like(x: TensorLike) -> Tensor:
     """`eye` in the shape and dtype of the matrix `x`."""
     x = as_tensor_variable(x)
     return eye(extent(x, 0), extent(x, 1), dtype=x.dtype)
 
 
-def _keep(compare: Any, m: Any, k: Any) -> Any:
+def _keep(compare: Elemwise, m: TensorLike, k: IntLike) -> Tensor:
     m = as_tensor_variable(m)
     is_kept = _against_diagonal(compare, extent(m, max(m.ndim - 2, 0)), extent(m, -1), k)
     return math.switch(is_kept, m, constant(0, dtype=m.dtype))
 
 
-def tril(m: Any, k: Any = 0) -> Any:
+def tril(m: TensorLike, k: IntLike = 0) -> Tensor:
     """`m` with zeros above diagonal `k` of its last two axes."""
     return _keep(math.le, m, k)
 
 
-def triu(m: Any, k: Any = 0) -> Any:
+def triu(m: TensorLike, k: IntLike = 0) -> Tensor:
     """`m` with zeros below diagonal `k` of its last two axes."""
     return _keep(math.ge, m, k)
 
 
-def _diagonal_slice(x: Any, offset: Any) -> Any:
+def _diagonal_slice(x: Tensor, offset: IntLike) -> Tensor:
     """A diagonal of the last two axes, as a slice of those axes joined, which `set_subtensor` accepts."""
     rows, columns, offset = extent(x, -2), extent(x, -1), _int64(offset, "The offset of a diagonal")
     row, column = math.maximum(-offset, 0), math.maximum(offset, 0)
@@ -67,19 +74,19 @@ def _diagonal_slice(x: Any, offset: Any) -> Any:
     return flatten(x, x.ndim - 1)[..., start : start + length * step : step]
 
 
-def diagonal(a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Any:
+def diagonal(a: TensorLike, offset: IntLike = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     """The elements whose index along `axis2` is that along `axis1` plus `offset`, as the last axis."""
     a = as_tensor_variable(a)
     pair = [normalize_axis(axis1, a.ndim), normalize_axis(axis2, a.ndim)]
     return _diagonal_slice(dimshuffle(a, [axis for axis in range(a.ndim) if axis not in pair] + pair), offset)
 
 
-def trace(X: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Any:
+def trace(X: TensorLike, offset: IntLike = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     """The sum of a `diagonal`."""
     return reduce.sum(diagonal(X, offset, axis1, axis2), -1)
 
 
-def fill_diagonal_offset(a: Any, val: Any, offset: Any) -> Any:
+def fill_diagonal_offset(a: TensorLike, val: TensorLike, offset: IntLike) -> Tensor:
     """A copy of the matrix `a` with `val` on the diagonal `offset`."""
     a = as_tensor_variable(a)
     if a.ndim != 2:
@@ -87,7 +94,7 @@ def fill_diagonal_offset(a: Any, val: Any, offset: Any) -> Any:
     return reshape(set_subtensor(_diagonal_slice(a, offset), val), extents(a))
 
 
-def fill_diagonal(a: Any, val: Any) -> Any:
+def fill_diagonal(a: TensorLike, val: TensorLike) -> Tensor:
     """A copy of `a` with `val` wherever all indices are equal."""
     a = as_tensor_variable(a)
     if a.ndim <= 2:
@@ -95,7 +102,7 @@ def fill_diagonal(a: Any, val: Any) -> Any:
     return set_subtensor(a[(arange(math.smallest(*extents(a))),) * a.ndim], val)
 
 
-def diag(v: Any, k: Any = 0) -> Any:
+def diag(v: TensorLike, k: IntLike = 0) -> Tensor:
     """The square matrix that has the vector `v` on diagonal `k`, or diagonal `k` of the matrix `v`."""
     v = as_tensor_variable(v)
     if v.ndim != 1:

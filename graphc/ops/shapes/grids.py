@@ -1,10 +1,14 @@
 """Evenly spaced values, and grids of them."""
 
+from __future__ import annotations
+
 import functools
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from graphc.graph.annotations import IntLike, TensorLike
 from graphc.graph.dtypes import discrete_dtypes, dtype_name, float_dtypes, upcast
 from graphc.graph.tensor import Tensor
 from graphc.ops.convert import as_integer
@@ -14,7 +18,13 @@ from graphc.ops.shapes.along import lying_along
 from graphc.ops.shapes.create import alloc, arange
 
 
-def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None) -> Any:
+def linspace(
+    start: TensorLike,
+    stop: TensorLike,
+    num: IntLike = 50,
+    endpoint: bool = True,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`, along a new first axis.
 
     By default they have the dtype of the bounds that are float tensors, or else floatX.
@@ -63,7 +73,7 @@ class _Grid:
 mgrid, ogrid = _Grid(is_open=False), _Grid(is_open=True)
 
 
-def bartlett(M: Any) -> Any:
+def bartlett(M: IntLike) -> Tensor:
     """The triangular window of `M` points, in float64."""
     M = math.cast(as_integer(M, "M"), "int64")
     return math.switch(M > 1, 1 - abs(linspace(-1, 1, math.maximum(M, 0), dtype="float64")), 1)

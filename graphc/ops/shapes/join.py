@@ -1,5 +1,7 @@
 """Joins tensors, and splits one."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from graphc import ir
+from graphc.graph.annotations import IntLike, ShapeLike, TensorLike
 from graphc.graph.basic import Apply, Constant, Variable
 from graphc.graph.dtypes import upcast
 from graphc.graph.gradient_types import is_disconnected
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr, Patch
 from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.convert import as_extents, as_integer, as_tensor_variable, constant, normalize_axis
@@ -51,10 +55,10 @@ class Join(TensorOp):
         dtype = upcast(*[part.dtype for part in parts])
         return b.assemble(_replaced(shape, self.axis, starts[-1]), dtype, list(map(patch, parts, starts)))
 
-    def compute(self, *parts: np.ndarray) -> Any:
+    def compute(self, *parts: np.ndarray) -> np.ndarray:
         return np.concatenate(parts, self.axis)
 
-    def gradients(self, g: Any, output: Any, *parts: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, *parts: Tensor) -> list[Tensor]:
         return split(g, [extent(part, self.axis) for part in parts], len(parts), self.axis)
 
 
@@ -70,10 +74,10 @@ class MakeVector(TensorOp):
         dtype = upcast(*[scalar.dtype for scalar in scalars])
         return b.assemble([len(scalars)], dtype, list(itertools.starmap(patch, enumerate(scalars))))
 
-    def compute(self, *scalars: np.ndarray) -> Any:
+    def compute(self, *scalars: np.ndarray) -> np.ndarray:
         return np.stack(scalars)
 
-    def gradients(self, g: Any, output: Any, *scalars: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, *scalars: Tensor) -> list[Tensor]:
         return [g[position] for position in range(len(scalars))]
 
 
@@ -88,7 +92,7 @@ class Split(TensorOp):
     def __init__(self, axis: int) -> None:
         self.axis = axis
 
-    def make_node(self, x: Any, *sizes: Any) -> Apply:
+    def make_node(self, x: TensorLike, *sizes: TensorLike) -> Apply:
         return super().make_node(x, *as_extents(sizes))
 
     def lower(self, b: Builder, x: Array, *sizes: Array) -> list[Array]:
@@ -104,10 +108,10 @@ class Split(TensorOp):
 
         return list(map(part, starts, lengths))
 
-    def compute(self, x: np.ndarray, *sizes: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray, *sizes: np.ndarray) -> np.ndarray:
         return np.split(x, np.cumsum(sizes[:-1]), self.axis) if len(sizes) > 1 else x
 
-    def gradients(self, g: Any, output: Any, x: Any, *sizes: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor, *sizes: Tensor) -> list[Tensor]:
         if len(sizes) == 1:
             return [g]
         return [
@@ -115,7 +119,7 @@ class Split(TensorOp):
         ]
 
 
-def join(axis: Any, *tensors_list: Any) -> Any:
+def join(axis: IntLike, *tensors_list: TensorLike) -> Tensor:
     """Concatenates tensors along `axis`."""
     parts = [as_tensor_variable(part) for part in tensors_list]
     if not parts:
@@ -133,30 +137,30 @@ def join(axis: Any, *tensors_list: Any) -> Any:
     return joined
 
 
-def _is_symbolic(axis: Any) -> bool:
+def _is_symbolic(axis: IntLike) -> bool:
     return isinstance(axis, Variable) and not isinstance(axis, Constant)
 
 
-def _marks(axis: Any, x: Any) -> Any:
+def _marks(axis: IntLike, x: Tensor) -> Tensor:
     """For each axis of `x`, whether it is the symbolic `axis`."""
     return constant(np.eye(x.ndim, dtype=bool))[as_integer(axis, "An axis")]
 
 
-def _keys(whole: Any, axis: Any, sizes: Sequence[Any]) -> Iterator[tuple[slice, ...]]:
+def _keys(whole: Tensor, axis: IntLike, sizes: Sequence[Tensor]) -> Iterator[tuple[slice, ...]]:
     """The keys of consecutive parts of `whole` along a symbolic axis."""
     is_cut = _marks(axis, whole)
     for start, stop in itertools.pairwise(itertools.accumulate(sizes, initial=0)):
         yield tuple(map(slice, switch(is_cut, start, 0), switch(is_cut, stop, shape(whole))))
 
 
-def concatenate(tensor_list: Sequence[Any], axis: Any = 0) -> Any:
+def concatenate(tensor_list: Sequence[TensorLike], axis: IntLike | None = 0) -> Tensor:
     """Concatenates a list of tensors along `axis`, or flattened if that is None."""
     if not isinstance(tensor_list, list | tuple):
         raise TypeError(f"concatenate takes a list or a tuple of tensors, not {tensor_list}.")
     return join(0, *map(flatten, tensor_list)) if axis is None else join(axis, *tensor_list)
 
 
-def stack(*arguments: Any, tensors: Any = None, axis: int = 0) -> Any:
+def stack(*arguments: TensorLike, tensors: Sequence[TensorLike] | None = None, axis: int = 0) -> Tensor:
     """Joins tensors of one shape along a new axis: `stack([a, b], axis)`, or `stack(a, b)`."""
     if tensors is None and arguments and isinstance(arguments[0], list | tuple):
         tensors, axis = arguments[0], arguments[1] if len(arguments) > 1 else axis
@@ -166,22 +170,22 @@ def stack(*arguments: Any, tensors: Any = None, axis: int = 0) -> Any:
     return join(axis, *[expand_dims(part, axis) for part in parts])
 
 
-def stacklists(arg: Any) -> Any:
+def stacklists(arg: TensorLike) -> Tensor:
     """Stacks nested lists of tensors."""
     return stack(list(map(stacklists, arg))) if isinstance(arg, list | tuple) else arg
 
 
-def horizontal_stack(*args: Any) -> Any:
+def horizontal_stack(*args: TensorLike) -> Tensor:
     """Joins matrices side by side."""
     return join(1, *args)
 
 
-def vertical_stack(*args: Any) -> Any:
+def vertical_stack(*args: TensorLike) -> Tensor:
     """Joins matrices one under the other."""
     return join(0, *args)
 
 
-def split(x: Any, splits_size: Any, n_splits: int, axis: Any = 0) -> list[Any]:
+def split(x: TensorLike, splits_size: ShapeLike, n_splits: int, axis: IntLike = 0) -> list[Tensor]:
     """A list of `n_splits` consecutive parts of `x`, with the sizes `splits_size` along `axis`."""
     x = as_tensor_variable(x)
     sizes = as_extents(splits_size, n_splits)

@@ -1,10 +1,13 @@
 """Functions that repeat, shift, mirror and pad a tensor."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from graphc.graph.annotations import Axes, ShapeLike, TensorLike
 from graphc.graph.tensor import Tensor
 from graphc.ops.control.checks import checked
 from graphc.ops.convert import as_extents, as_integer, as_tensor_variable, normalize_axes
@@ -21,14 +24,14 @@ from graphc.ops.shapes.join import join
 from graphc.ops.shapes.shape import expand_dims, extent, extents, reshape, with_static_shape
 
 
-def _copies(x: Any, axis: int, count: Any, of_each: bool) -> Any:
+def _copies(x: Tensor, axis: int, count: Tensor, of_each: bool) -> Tensor:
     """`count` copies along `axis`: of each element in turn, or of the whole axis."""
     shape, new = extents(x), axis + of_each
     spread = alloc(expand_dims(x, new), *shape[:new], count, *shape[new:])
     return reshape(spread, [*shape[:axis], shape[axis] * count, *shape[axis + 1 :]])
 
 
-def repeat(x: Any, repeats: Any, axis: Any = None) -> Any:
+def repeat(x: TensorLike, repeats: TensorLike, axis: int | None = None) -> Tensor:
     """Each element along `axis`, or of the flattened `x`, `repeats` times. A vector has a count for each."""
     (x, axis), repeats = with_axis(x, axis), as_int64(repeats, "The repeats")
     if repeats.ndim > 1:
@@ -41,7 +44,7 @@ def repeat(x: Any, repeats: Any, axis: Any = None) -> Any:
     return x[key_along(axis, cumsum(ends[:-1]))]
 
 
-def tile(x: Any, reps: Any, ndim: int | None = None) -> Any:
+def tile(x: TensorLike, reps: ShapeLike, ndim: int | None = None) -> Tensor:
     """`x` laid side by side `reps[i]` times along each of its last axes. `ndim` is the result's rank.
 
     It is needed if `reps` is a vector of unknown length.
@@ -60,7 +63,7 @@ def tile(x: Any, reps: Any, ndim: int | None = None) -> Any:
     return x
 
 
-def flip(m: Any, axis: Any = None) -> Any:
+def flip(m: TensorLike, axis: Axes = None) -> Tensor:
     """`m` reversed along one axis, several, or all."""
     m = as_tensor_variable(m)
     axes = normalize_axes(axis, m.ndim)
@@ -71,7 +74,7 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) or np.ndim(value) else [value]
 
 
-def roll(x: Any, shift: Any, axis: Any = None) -> Any:
+def roll(x: TensorLike, shift: ShapeLike, axis: Axes = None) -> Tensor:
     """`x` shifted in a circle along `axis`, or as if flattened. `shift` and `axis` may be sequences."""
     result = x = as_tensor_variable(x)
     shifts, axes = _listed(shift), _listed(axis)
@@ -84,7 +87,7 @@ def roll(x: Any, shift: Any, axis: Any = None) -> Any:
     return reshape(result, extents(x))
 
 
-def _mirrored(i: Any, period: Any, turn: Any) -> Any:
+def _mirrored(i: Tensor, period: Tensor, turn: Tensor) -> Tensor:
     return math.minimum(i % period, turn - i % period)
 
 
@@ -108,7 +111,9 @@ def _pairs(values: Any, ndim: int) -> Any:
     return np.broadcast_to(np.array(nested(values), object), (ndim, 2))
 
 
-def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Any:
+def pad(
+    x: TensorLike, pad_width: TensorLike, mode: str = "constant", constant_values: TensorLike = 0
+) -> Tensor:
     """`x` extended before and after each axis, as by `numpy.pad`. Widths and values may be symbolic.
 
     `mode` is "constant", "edge", "wrap", "reflect" or "symmetric".
@@ -134,6 +139,6 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0
     return x
 
 
-def _as_element(value: Any, dtype: str) -> Any:
+def _as_element(value: TensorLike, dtype: str) -> Tensor:
     # Through NumPy, so that a Python float keeps its digits whatever floatX is.
     return math.cast(value if isinstance(value, Tensor) else np.asarray(value), dtype)

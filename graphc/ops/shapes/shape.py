@@ -1,5 +1,7 @@
 """Ops that read a tensor's shape, or show its elements in another one."""
 
+from __future__ import annotations
+
 import functools
 import operator
 from collections.abc import Sequence
@@ -8,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from graphc import ir
+from graphc.graph.annotations import Axes, IntLike, ShapeLike, TensorLike
 from graphc.graph.basic import Apply
 from graphc.graph.dialect import is_theano_code
 from graphc.graph.origin import as_conflict
+from graphc.graph.tensor import Tensor
 from graphc.graph.tensor_type import TensorType
 from graphc.ir import Array, Builder, Expr
 from graphc.ops.base import TensorOp
@@ -26,10 +30,10 @@ class Shape(TensorOp):
     def lower(self, b: Builder, x: Array) -> Array:
         return b.table([x.ndim], "int64", [ir.cast(extent, "int64") for extent in x.shape])
 
-    def compute(self, x: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray) -> np.ndarray:
         return x.shape
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         return []
 
 
@@ -41,35 +45,35 @@ class Shape_i(Shape):
     def __init__(self, i: int) -> None:
         self.i = i
 
-    def make_node(self, x: Any) -> Apply:
+    def make_node(self, x: TensorLike) -> Apply:
         return Apply(self, [as_tensor_variable(x)], [TensorType("int64", ())()])
 
     def lower(self, b: Builder, x: Array) -> Array:
         return b.map((), "int64", lambda: x.shape[self.i])
 
-    def compute(self, x: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray) -> np.ndarray:
         return x.shape[self.i]
 
 
 shape = Shape()
 
 
-def extent(x: Any, axis: int) -> Any:
+def extent(x: Tensor, axis: int) -> Tensor:
     """The extent of one axis, as an int64 scalar."""
     return Shape_i(normalize_axis(axis, x.ndim))(x)
 
 
-def extents(x: Any) -> list[Any]:
+def extents(x: Tensor) -> list[Tensor]:
     """The extent of each axis, as int64 scalars."""
     return [extent(x, axis) for axis in range(x.ndim)]
 
 
-def product_of(factors: Sequence[Any]) -> Any:
+def product_of(factors: Sequence[Tensor]) -> Tensor:
     """The product of extents."""
     return functools.reduce(operator.mul, factors) if factors else constant(1, dtype="int64")
 
 
-def size(x: Any) -> Any:
+def size(x: TensorLike) -> Tensor:
     """The number of elements, as an int64 scalar."""
     x = as_tensor_variable(x)
     # That of a scalar still mentions it, so that it does not count as an unused input.
@@ -96,7 +100,7 @@ class DimShuffle(TensorOp):
         if not all(self.input_broadcastable[axis] for axis in self.dropped):
             raise ValueError(f"The pattern {self.new_order} drops an axis that is not broadcastable.")
 
-    def make_node(self, x: Any) -> Apply:
+    def make_node(self, x: TensorLike) -> Apply:
         x = as_tensor_variable(x)
         if x.ndim != len(self.input_broadcastable) or not all(x.broadcastable[a] for a in self.dropped):
             raise TypeError(f"{self} needs the pattern {self.input_broadcastable}, not {x.broadcastable}.")
@@ -110,23 +114,23 @@ class DimShuffle(TensorOp):
 
         return b.map([1 if axis == "x" else x.shape[axis] for axis in self.new_order], x.dtype, element)
 
-    def compute(self, x: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray) -> np.ndarray:
         reordered = x.transpose(self.kept + self.dropped)
         return reordered.reshape([1 if axis == "x" else x.shape[axis] for axis in self.new_order])
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         return [dimshuffle(g, [self.new_order.index(a) if a in self.kept else "x" for a in range(x.ndim)])]
 
     def __str__(self) -> str:
         return f"DimShuffle{{{','.join(map(str, self.new_order))}}}"
 
 
-def dimshuffle(x: Any, pattern: Sequence[Any]) -> Any:
+def dimshuffle(x: Tensor, pattern: Sequence[int | str]) -> Tensor:
     """`x` with its axes as in `pattern`: see `DimShuffle`."""
     return DimShuffle(x.broadcastable, pattern)(x)
 
 
-def transpose(x: Any, axes: Sequence[int] | None = None) -> Any:
+def transpose(x: TensorLike, axes: Sequence[int] | None = None) -> Tensor:
     """`x` with its axes in the given order, or reversed."""
     x = as_tensor_variable(x)
     if axes is not None:
@@ -136,14 +140,14 @@ def transpose(x: Any, axes: Sequence[int] | None = None) -> Any:
     return result
 
 
-def swapaxes(y: Any, axis1: int, axis2: int) -> Any:
+def swapaxes(y: TensorLike, axis1: int, axis2: int) -> Tensor:
     """`y` with two axes exchanged."""
     y = as_tensor_variable(y)
     first, second = normalize_axis(axis1, y.ndim), normalize_axis(axis2, y.ndim)
     return dimshuffle(y, [{first: second, second: first}.get(axis, axis) for axis in range(y.ndim)])
 
 
-def expand_dims(x: Any, axis: Any) -> Any:
+def expand_dims(x: TensorLike, axis: ShapeLike) -> Tensor:
     """`x` with a new broadcastable axis at each of the given positions of the result."""
     x = as_tensor_variable(x)
     ndim = x.ndim + np.size(axis)
@@ -153,22 +157,22 @@ def expand_dims(x: Any, axis: Any) -> Any:
     )
 
 
-def shape_padaxis(t: Any, axis: int) -> Any:
+def shape_padaxis(t: TensorLike, axis: int) -> Tensor:
     """`t` with a new broadcastable axis at position `axis`."""
     return expand_dims(t, axis)
 
 
-def shape_padleft(t: Any, n_ones: int = 1) -> Any:
+def shape_padleft(t: TensorLike, n_ones: int = 1) -> Tensor:
     """`t` with new broadcastable axes in front."""
     return expand_dims(t, range(n_ones))
 
 
-def shape_padright(t: Any, n_ones: int = 1) -> Any:
+def shape_padright(t: TensorLike, n_ones: int = 1) -> Tensor:
     """`t` with new broadcastable axes at the end."""
     return expand_dims(t, range(-n_ones, 0))
 
 
-def squeeze(x: Any, axis: Any = None) -> Any:
+def squeeze(x: TensorLike, axis: Axes = None) -> Tensor:
     """`x` without its broadcastable axes, or without the given ones, whose extents must be 1."""
     x = as_tensor_variable(x)
     if axis is None:
@@ -188,7 +192,7 @@ class Reshape(TensorOp):
     def __init__(self, ndim: int) -> None:
         self.ndim = ndim
 
-    def make_node(self, x: Any, shape: Any) -> Apply:
+    def make_node(self, x: TensorLike, shape: TensorLike) -> Apply:
         wanted = as_extents(shape, self.ndim)
         if len(wanted) != self.ndim:
             raise ValueError(f"{self} needs {self.ndim} extents, not {len(wanted)}.")
@@ -206,14 +210,14 @@ class Reshape(TensorOp):
         b.require(ir.equal(ir.product(result), x.size), ValueError, message, x.shape, wanted)
         return b.reshape(x, result)
 
-    def compute(self, x: np.ndarray, shape: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray, shape: np.ndarray) -> np.ndarray:
         return x.reshape(shape)
 
-    def gradients(self, g: Any, output: Any, x: Any, shape: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor, shape: Tensor) -> list[Tensor]:
         return [reshape(g, extents(x))]
 
 
-def reshape(x: Any, newshape: Any, ndim: int | None = None) -> Any:
+def reshape(x: TensorLike, newshape: ShapeLike, ndim: int | None = None) -> Tensor:
     """`x` in a new shape, of which one extent may be -1. `ndim` is the length of a symbolic `newshape`."""
     is_scalar = not isinstance(newshape, list | tuple) and np.ndim(newshape) == 0
     if is_scalar and ndim is not None and not is_theano_code():
@@ -222,7 +226,7 @@ def reshape(x: Any, newshape: Any, ndim: int | None = None) -> Any:
     return Reshape(len(wanted) if ndim is None else ndim)(x, wanted)
 
 
-def flatten(x: Any, ndim: int | None = None, outdim: int | None = None) -> Any:
+def flatten(x: TensorLike, ndim: int | None = None, outdim: int | None = None) -> Tensor:
     """`x` with its first `ndim` - 1 axes kept and all others joined. `outdim` is another name for `ndim`."""
     x = as_tensor_variable(x)
     ndim = next(given for given in (ndim, outdim, 1) if given is not None)
@@ -242,7 +246,7 @@ class StaticShape(TensorOp):
     def __init__(self, shape: Sequence[int | None]) -> None:
         self.shape = tuple(shape)
 
-    def make_node(self, x: Any) -> Apply:
+    def make_node(self, x: TensorLike) -> Apply:
         x = as_tensor_variable(x)
         if not x.type.admits(self.shape):
             message = f"{x} has the static shape {x.type.shape}, and cannot have {self.shape}."
@@ -257,14 +261,14 @@ class StaticShape(TensorOp):
         ]
         return b.map(shape, x.dtype, lambda *i: x[i])
 
-    def compute(self, x: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray) -> np.ndarray:
         return x
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         return [patternbroadcast(g, x.broadcastable)]
 
 
-def with_static_shape(x: Any, static: Sequence[int | None]) -> Any:
+def with_static_shape(x: Tensor, static: Sequence[int | None]) -> Tensor:
     """`x` under a type with exactly these static extents."""
     return x if x.type.shape == tuple(static) else StaticShape(static)(x)
 
@@ -292,14 +296,14 @@ class SpecifyShape(TensorOp):
             shape[axis] = b.same(x.shape[axis], wanted, message, axis, x.shape, wanted)
         return b.map(shape, x.dtype, lambda *i: x[i])
 
-    def compute(self, x: np.ndarray, *extents: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray, *extents: np.ndarray) -> np.ndarray:
         return x
 
-    def gradients(self, g: Any, output: Any, x: Any, *extents: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor, *extents: Tensor) -> list[Tensor]:
         return [g]
 
 
-def specify_shape(x: Any, shape: Any) -> Any:
+def specify_shape(x: TensorLike, shape: ShapeLike | Sequence[IntLike | None]) -> Tensor:
     """`x`, checked to have `shape`, where None is any extent. Constant extents become static."""
     x = as_tensor_variable(x)
     wanted = shape if isinstance(shape, list | tuple) else as_extents(shape, x.ndim)
@@ -309,7 +313,7 @@ def specify_shape(x: Any, shape: Any) -> Any:
     return SpecifyShape(axes)(x, *as_extents([wanted[axis] for axis in axes]))
 
 
-def patternbroadcast(x: Any, broadcastable: Sequence[bool]) -> Any:
+def patternbroadcast(x: TensorLike, broadcastable: Sequence[bool]) -> Tensor:
     """`x` with just the given axes broadcastable. Their extents must be 1."""
     x = as_tensor_variable(x)
     if len(broadcastable) != x.ndim:
@@ -319,21 +323,21 @@ def patternbroadcast(x: Any, broadcastable: Sequence[bool]) -> Any:
     )
 
 
-def addbroadcast(x: Any, *axes: int) -> Any:
+def addbroadcast(x: TensorLike, *axes: int) -> Tensor:
     """`x` with the given axes broadcastable too."""
     x = as_tensor_variable(x)
     chosen = normalize_axes(axes, x.ndim)
     return patternbroadcast(x, [on or axis in chosen for axis, on in enumerate(x.broadcastable)])
 
 
-def unbroadcast(x: Any, *axes: int) -> Any:
+def unbroadcast(x: TensorLike, *axes: int) -> Tensor:
     """`x` with the given axes no longer broadcastable."""
     x = as_tensor_variable(x)
     chosen = normalize_axes(axes, x.ndim)
     return patternbroadcast(x, [on and axis not in chosen for axis, on in enumerate(x.broadcastable)])
 
 
-def get_vector_length(v: Any) -> int:
+def get_vector_length(v: TensorLike) -> int:
     """The static length of a vector."""
     v = as_tensor_variable(v)
     if v.ndim != 1:
