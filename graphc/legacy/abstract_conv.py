@@ -1,10 +1,14 @@
 """Theano's convolution classes. Each is called like an Op, and builds its result from those of `conv`."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from graphc.graph.annotations import IntLike, ShapeLike, TensorLike
 from graphc.graph.basic import Variable
 from graphc.graph.dtypes import float_dtypes
+from graphc.graph.tensor import Tensor
 from graphc.ops.base import NotScalarConstantError
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise.math import cast
@@ -13,10 +17,15 @@ from graphc.ops.shapes.shape import with_static_shape
 from graphc.ops.windows.convolution.functions import result_dtype, working_dtype
 from graphc.ops.windows.convolution.ops import Conv, ConvFilterGrad, ConvInputGrad, ConvolutionOp
 from graphc.ops.windows.geometry import BORDER_PADS, Sliding
-from graphc.ops.windows.options import parse_pad, per_axis, whole_number, whole_numbers
+from graphc.ops.windows.options import PadLike, parse_pad, per_axis, whole_number, whole_numbers
+
+#: A shape in which None stands for a length that is not known.
+OpenShape = Iterable[IntLike | None]
+#: The shape that a program promises for an operand, if it promises one.
+DeclaredShape = OpenShape | None
 
 
-def border_sliding(ndim: int, border_mode: Any, dilation: Any) -> Sliding:
+def border_sliding(ndim: int, border_mode: PadLike, dilation: ShapeLike | None) -> Sliding:
     """The conventions that Theano's `border_mode` and `filter_dilation` name."""
     pads = tuple(parse_pad(entry, BORDER_PADS) for entry in per_axis(border_mode, ndim, "border_mode"))
     return Sliding(
@@ -24,7 +33,7 @@ def border_sliding(ndim: int, border_mode: Any, dilation: Any) -> Sliding:
     )
 
 
-def _static_extent(extent: Any) -> int | None:
+def _static_extent(extent: object) -> int | None:
     if isinstance(extent, Variable):
         try:
             extent = get_scalar_constant_value(extent)
@@ -33,14 +42,14 @@ def _static_extent(extent: Any) -> int | None:
     return None if extent is None else whole_number(extent, "A declared extent", 0)
 
 
-def _declared_shape(shape: Any, rank: int, what: str) -> tuple[int | None, ...]:
+def _declared_shape(shape: DeclaredShape, rank: int, what: str) -> tuple[int | None, ...]:
     declared = (None,) * rank if shape is None else tuple(map(_static_extent, shape))
     if len(declared) != rank:
         raise ValueError(f"{what} must have {rank} extents, but it is {shape}.")
     return declared
 
 
-def _checked(x: Any, declared: Sequence[int | None], what: str) -> Any:
+def _checked(x: Tensor, declared: Sequence[int | None], what: str) -> Tensor:
     """`x`, which must have the declared extents. As in Theano, they do not make an axis broadcast."""
     if x.ndim != len(declared):
         raise TypeError(f"{what} must have {len(declared)} axes, not {x.ndim}.")
@@ -57,12 +66,12 @@ class BaseAbstractConv:
     def __init__(
         self,
         convdim: int,
-        imshp: Any = None,
-        kshp: Any = None,
-        border_mode: Any = "valid",
-        subsample: Any = None,
+        imshp: DeclaredShape = None,
+        kshp: DeclaredShape = None,
+        border_mode: PadLike = "valid",
+        subsample: ShapeLike | None = None,
         filter_flip: bool = True,
-        filter_dilation: Any = None,
+        filter_dilation: ShapeLike | None = None,
         num_groups: int = 1,
         unshared: bool = False,
     ) -> None:
@@ -76,15 +85,21 @@ class BaseAbstractConv:
         self.subsample = whole_numbers(1 if subsample is None else subsample, convdim, "subsample")
         self.num_groups = whole_number(num_groups, "num_groups", 1)
 
-    def _flipped(self, w: Any) -> Any:
+    def _flipped(self, w: Tensor) -> Tensor:
         return w[(..., *[slice(None, None, -1)] * self.convdim)] if self.filter_flip else w
 
-    def _apply(self, kind: type[ConvolutionOp], operands: Sequence[Any], lead: Any, shape: Any = None) -> Any:
+    def _apply(
+        self,
+        kind: type[ConvolutionOp],
+        operands: Sequence[TensorLike],
+        lead: TensorLike,
+        shape: DeclaredShape = None,
+    ) -> Tensor:
         """`kind` of `operands`. As in Theano, the result has the float dtype of `lead`."""
         declared = {"x": self.imshp, "w": self.kshp, "y": (None,) * len(self.imshp)}
         names = {"x": "The input", "w": "The filters", "y": "The gradient"}
 
-        def convert(role: str, value: Any, dtype: str) -> Any:
+        def convert(role: str, value: Tensor, dtype: str) -> Tensor:
             value = _checked(cast(value, dtype), declared[role], names[role])
             return self._flipped(value) if role == "w" else value
 
@@ -99,21 +114,25 @@ class BaseAbstractConv:
 class AbstractConv(BaseAbstractConv):
     """The convolution of `(img, kern)`."""
 
-    def __call__(self, img: Any, kern: Any) -> Any:
+    def __call__(self, img: TensorLike, kern: TensorLike) -> Tensor:
         return self._apply(Conv, (img, kern), img)
 
 
 class AbstractConv_gradInputs(BaseAbstractConv):
     """The gradient for an image of the spatial extents `shape`, from `(kern, topgrad, shape)`."""
 
-    def __call__(self, kern: Any, topgrad: Any, shape: Any, add_assert_shape: bool = True) -> Any:
+    def __call__(
+        self, kern: TensorLike, topgrad: TensorLike, shape: OpenShape, add_assert_shape: bool = True
+    ) -> Tensor:
         return self._apply(ConvInputGrad, (topgrad, kern), kern, shape)
 
 
 class AbstractConv_gradWeights(BaseAbstractConv):
     """The gradient for filters of the spatial extents `shape`, from `(img, topgrad, shape)`."""
 
-    def __call__(self, img: Any, topgrad: Any, shape: Any, add_assert_shape: bool = True) -> Any:
+    def __call__(
+        self, img: TensorLike, topgrad: TensorLike, shape: OpenShape, add_assert_shape: bool = True
+    ) -> Tensor:
         return self._apply(ConvFilterGrad, (img, topgrad), img, shape)
 
 

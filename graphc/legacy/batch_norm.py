@@ -1,12 +1,16 @@
 """Batch normalisation with Theano's arguments, which name the axes that are averaged over."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Sequence
 
 import numpy as np
 
+from graphc.graph.annotations import TensorLike
+from graphc.graph.tensor import Tensor
 from graphc.ops.convert import as_tensor_variable, normalize_axes
 from graphc.ops.layers.batch_norm import (
-    are_given,
+    both_or_neither,
     inverse_deviation,
     moved_statistics,
     normalized,
@@ -17,7 +21,7 @@ from graphc.ops.layers.options import as_floating, number
 from graphc.ops.shapes.shape import addbroadcast, expand_dims, squeeze
 
 
-def _averaged_axes(axes: Any, ndim: int) -> tuple[int, ...]:
+def _averaged_axes(axes: str | Sequence[int], ndim: int) -> tuple[int, ...]:
     if isinstance(axes, str):
         axes = {"per-activation": [0], "spatial": [0, *range(2, ndim)]}.get(axes, axes)
     if isinstance(axes, str) or not np.iterable(axes) or not list(axes):
@@ -27,7 +31,7 @@ def _averaged_axes(axes: Any, ndim: int) -> tuple[int, ...]:
     return normalize_axes(axes, ndim)
 
 
-def _spread(x: Any, axes: tuple[int, ...], *parameters: Any) -> list[Any]:
+def _spread(x: Tensor, axes: tuple[int, ...], *parameters: TensorLike) -> list[Tensor]:
     """Parameters, which either lack the averaged axes or have an extent of 1 there, made to broadcast."""
     tensors = list(map(as_tensor_variable, parameters))
     ranks = [tensor.ndim for tensor in tensors]
@@ -37,8 +41,13 @@ def _spread(x: Any, axes: tuple[int, ...], *parameters: Any) -> list[Any]:
 
 
 def batch_normalization(
-    inputs: Any, gamma: Any, beta: Any, mean: Any, std: Any, mode: str = "low_mem"
-) -> Any:
+    inputs: TensorLike,
+    gamma: TensorLike,
+    beta: TensorLike,
+    mean: TensorLike,
+    std: TensorLike,
+    mode: str = "low_mem",
+) -> Tensor:
     """`(inputs - mean) * gamma / std + beta`. Both modes, "low_mem" and "high_mem", give the same graph."""
     if mode not in ("low_mem", "high_mem"):
         raise ValueError(f"The mode is 'low_mem' or 'high_mem', not {mode!r}.")
@@ -46,15 +55,15 @@ def batch_normalization(
 
 
 def batch_normalization_train(
-    inputs: Any,
-    gamma: Any,
-    beta: Any,
-    axes: Any = "per-activation",
-    epsilon: Any = 1e-4,
-    running_average_factor: Any = 0.1,
-    running_mean: Any = None,
-    running_var: Any = None,
-) -> tuple[Any, ...]:
+    inputs: TensorLike,
+    gamma: TensorLike,
+    beta: TensorLike,
+    axes: str | Sequence[int] = "per-activation",
+    epsilon: TensorLike = 1e-4,
+    running_average_factor: TensorLike = 0.1,
+    running_mean: TensorLike | None = None,
+    running_var: TensorLike | None = None,
+) -> tuple[Tensor, ...]:
     """The output, the batch's mean, and `1 / sqrt(biased variance + epsilon)`, shaped like `gamma`.
 
     `axes` is "per-activation" for the first, "spatial" for all but the second, or a tuple. Running statistics
@@ -62,10 +71,8 @@ def batch_normalization_train(
     """
     x = as_floating(inputs)
     moments = Moments(_averaged_axes(axes, x.ndim))
-    running = [running_mean, running_var] * are_given(
-        running_mean, running_var, "running_mean and running_var"
-    )
-    scale, bias, *running = _spread(x, moments.axes, gamma, beta, *running)
+    given = both_or_neither(running_mean, running_var, "running_mean and running_var")
+    scale, bias, *running = _spread(x, moments.axes, gamma, beta, *given)
     y, mean, _, inverse = standardized(moments, x, scale, bias, epsilon)
     statistics = [mean, inverse]
     if running:
@@ -77,8 +84,14 @@ def batch_normalization_train(
 
 
 def batch_normalization_test(
-    inputs: Any, gamma: Any, beta: Any, mean: Any, var: Any, axes: Any = "per-activation", epsilon: Any = 1e-4
-) -> Any:
+    inputs: TensorLike,
+    gamma: TensorLike,
+    beta: TensorLike,
+    mean: TensorLike,
+    var: TensorLike,
+    axes: str | Sequence[int] = "per-activation",
+    epsilon: TensorLike = 1e-4,
+) -> Tensor:
     """The output for a given `mean` and `var`. The arguments are those of `batch_normalization_train`."""
     x = as_floating(inputs)
     gamma, beta, mean, var = _spread(x, _averaged_axes(axes, x.ndim), gamma, beta, mean, var)

@@ -1,36 +1,44 @@
 """Theano's convolution functions."""
 
-import functools
-from collections.abc import Callable, Iterator
-from typing import Any
+from __future__ import annotations
 
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Concatenate, ParamSpec
+
+from graphc.graph.annotations import IntLike, ShapeLike, TensorLike
+from graphc.graph.tensor import Tensor
 from graphc.legacy.abstract_conv import (
     AbstractConv,
     AbstractConv_gradInputs,
     AbstractConv_gradWeights,
+    DeclaredShape,
+    OpenShape,
     border_sliding,
 )
 from graphc.legacy.pool_spellings import newer_spelling
-from graphc.ops.windows.geometry import BORDER_PADS
+from graphc.ops.windows.geometry import BORDER_PADS, Pad
+from graphc.ops.windows.options import PadLike
 
 #: Hints for Theano's older implementation. They never changed a result.
 _TUNING = {"unroll_batch", "unroll_kern", "unroll_patch", "verbose", "version", "direction_hint", "openmp"}
+_P = ParamSpec("_P")
 
 
 def conv2d(
-    input: Any,
-    filters: Any,
-    input_shape: Any = None,
-    filter_shape: Any = None,
-    border_mode: Any = "valid",
-    subsample: Any = (1, 1),
+    input: TensorLike,
+    filters: TensorLike,
+    input_shape: DeclaredShape = None,
+    filter_shape: DeclaredShape = None,
+    border_mode: PadLike = "valid",
+    subsample: ShapeLike = (1, 1),
     filter_flip: bool = True,
-    image_shape: Any = None,
-    filter_dilation: Any = (1, 1),
+    image_shape: DeclaredShape = None,
+    filter_dilation: ShapeLike = (1, 1),
     num_groups: int = 1,
     unshared: bool = False,
-    **tuning: Any,
-) -> Any:
+    **tuning: object,
+) -> Tensor:
     """Convolves `input`, (batch, C, rows, columns), with `filters`, (O, C / num_groups, rows, columns).
 
     `border_mode` is "valid", "half", "full" or the zero padding: a number, or for each axis a number or a
@@ -45,16 +53,16 @@ def conv2d(
 
 
 def conv3d(
-    input: Any,
-    filters: Any,
-    input_shape: Any = None,
-    filter_shape: Any = None,
-    border_mode: Any = "valid",
-    subsample: Any = (1, 1, 1),
+    input: TensorLike,
+    filters: TensorLike,
+    input_shape: DeclaredShape = None,
+    filter_shape: DeclaredShape = None,
+    border_mode: PadLike = "valid",
+    subsample: ShapeLike = (1, 1, 1),
     filter_flip: bool = True,
-    filter_dilation: Any = (1, 1, 1),
+    filter_dilation: ShapeLike = (1, 1, 1),
     num_groups: int = 1,
-) -> Any:
+) -> Tensor:
     """The same as `conv2d`, in three spatial axes."""
     op = AbstractConv(
         3, input_shape, filter_shape, border_mode, subsample, filter_flip, filter_dilation, num_groups
@@ -63,39 +71,39 @@ def conv3d(
 
 
 def abstract_conv2d(
-    input: Any,
-    filters: Any,
-    input_shape: Any = None,
-    filter_shape: Any = None,
+    input: TensorLike,
+    filters: TensorLike,
+    input_shape: DeclaredShape = None,
+    filter_shape: DeclaredShape = None,
     *options: Any,
     **keywords: Any,
-) -> Any:
+) -> Tensor:
     """`conv2d` without `image_shape`. The options are those of `AbstractConv2d`, from `border_mode` on."""
     return AbstractConv(2, input_shape, filter_shape, *options, **keywords)(input, filters)
 
 
 def old_conv2d(
-    input: Any,
-    filters: Any,
-    image_shape: Any = None,
-    filter_shape: Any = None,
-    border_mode: Any = "valid",
-    subsample: Any = (1, 1),
+    input: TensorLike,
+    filters: TensorLike,
+    image_shape: DeclaredShape = None,
+    filter_shape: DeclaredShape = None,
+    border_mode: PadLike = "valid",
+    subsample: ShapeLike = (1, 1),
     **tuning: Any,
-) -> Any:
+) -> Tensor:
     """`conv2d` as it was before Theano 0.8, when filters were always flipped."""
     return conv2d(input, filters, image_shape, filter_shape, border_mode, subsample, **tuning)
 
 
 def _grad_wrt_inputs(
     ndim: int,
-    output_grad: Any,
-    filters: Any,
-    input_shape: Any,
-    filter_shape: Any = None,
+    output_grad: TensorLike,
+    filters: TensorLike,
+    input_shape: OpenShape,
+    filter_shape: DeclaredShape = None,
     *options: Any,
     **keywords: Any,
-) -> Any:
+) -> Tensor:
     """The gradient of a convolution for an input of `input_shape`, given that for its output.
 
     The spatial extents of `input_shape` may be symbolic, and its first two may be None. The options are
@@ -107,13 +115,13 @@ def _grad_wrt_inputs(
 
 def _grad_wrt_weights(
     ndim: int,
-    input: Any,
-    output_grad: Any,
-    filter_shape: Any,
-    input_shape: Any = None,
+    input: TensorLike,
+    output_grad: TensorLike,
+    filter_shape: OpenShape,
+    input_shape: DeclaredShape = None,
     *options: Any,
     **keywords: Any,
-) -> Any:
+) -> Tensor:
     """The gradient of a convolution for filters of `filter_shape`, given that for its output.
 
     The spatial extents of `filter_shape` may be symbolic, and its first two may be None. The options are
@@ -125,18 +133,18 @@ def _grad_wrt_weights(
 
 def _separable_conv(
     ndim: int,
-    input: Any,
-    depthwise_filters: Any,
-    pointwise_filters: Any,
+    input: TensorLike,
+    depthwise_filters: TensorLike,
+    pointwise_filters: TensorLike,
     num_channels: int,
-    input_shape: Any = None,
-    depthwise_filter_shape: Any = None,
-    pointwise_filter_shape: Any = None,
-    border_mode: Any = "valid",
-    subsample: Any = None,
+    input_shape: DeclaredShape = None,
+    depthwise_filter_shape: DeclaredShape = None,
+    pointwise_filter_shape: DeclaredShape = None,
+    border_mode: PadLike = "valid",
+    subsample: ShapeLike | None = None,
     filter_flip: bool = True,
-    filter_dilation: Any = None,
-) -> Any:
+    filter_dilation: ShapeLike | None = None,
+) -> Tensor:
     """Convolves each of the `num_channels` channels with filters of its own, and then mixes the results.
 
     `depthwise_filters` is (num_channels * multiplier, 1, *k), and the options are for it.
@@ -148,7 +156,7 @@ def _separable_conv(
     return pointwise(depthwise(input, depthwise_filters), pointwise_filters)
 
 
-def _in_2d_and_3d(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
+def _in_2d_and_3d(function: Callable[Concatenate[int, _P], Tensor]) -> Iterator[Callable[_P, Tensor]]:
     for ndim in (2, 3):
         fixed = functools.partial(function, ndim)
         fixed.__doc__ = function.__doc__
@@ -161,17 +169,17 @@ separable_conv2d, separable_conv3d = _in_2d_and_3d(_separable_conv)
 
 
 def conv2d_transpose(
-    input: Any,
-    filters: Any,
-    output_shape: Any,
-    filter_shape: Any = None,
-    border_mode: Any = "valid",
-    input_dilation: Any = (1, 1),
+    input: TensorLike,
+    filters: TensorLike,
+    output_shape: OpenShape,
+    filter_shape: DeclaredShape = None,
+    border_mode: PadLike = "valid",
+    input_dilation: ShapeLike = (1, 1),
     filter_flip: bool = True,
-    filter_dilation: Any = (1, 1),
+    filter_dilation: ShapeLike = (1, 1),
     num_groups: int = 1,
     unshared: bool = False,
-) -> Any:
+) -> Tensor:
     """The transpose of the `conv2d` that takes `output_shape` to the shape of `input`.
 
     `input_dilation` is that convolution's `subsample`.
@@ -181,18 +189,23 @@ def conv2d_transpose(
 
 
 def get_conv_output_shape(
-    image_shape: Any, kernel_shape: Any, border_mode: Any, subsample: Any, filter_dilation: Any = None
-) -> tuple[Any, ...]:
+    image_shape: OpenShape,
+    kernel_shape: OpenShape,
+    border_mode: PadLike,
+    subsample: Sequence[int],
+    filter_dilation: ShapeLike | None = None,
+) -> tuple[IntLike | None, ...]:
     """The shape of a convolution's result. Extents are integers, symbolic, or None where unknown."""
     (batch, _, *extents), (outputs, _, *window) = image_shape, kernel_shape
     sliding = border_sliding(len(extents), border_mode, filter_dilation)
 
-    def count(extent: Any, taps: Any, stride: int, dilation: int, pad: Any) -> Any:
-        if extent is None or taps is None:
+    def count(
+        length: IntLike | None, taps: IntLike | None, stride: int, dilation: int, pad: Pad
+    ) -> IntLike | None:
+        if length is None or taps is None:
             return None
         span = (taps - 1) * dilation + 1
-        return (
-            extent + (2 * BORDER_PADS[pad](span) if isinstance(pad, str) else sum(pad)) - span
-        ) // stride + 1
+        padding = sum(pad) if isinstance(pad, tuple) else 2 * BORDER_PADS[str(pad)](span)
+        return (length + padding - span) // stride + 1
 
     return batch, outputs, *map(count, extents, window, subsample, sliding.dilation, sliding.pads)

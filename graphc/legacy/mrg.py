@@ -1,12 +1,18 @@
 """`MRG_RandomStreams`: the generator of `RandomStreams` behind the arguments of Theano's other class."""
 
-from typing import Any
+from __future__ import annotations
 
+from numpy.typing import DTypeLike
+
+from graphc.graph.annotations import IntLike, TensorLike
+from graphc.graph.tensor import Tensor
 from graphc.ops.control.gradient_control import UndefinedGrad
 from graphc.ops.convert import as_integer
 from graphc.ops.random import categories
 from graphc.ops.random.streams import (
     RandomStreams,
+    Seed,
+    Size,
     as_floats,
     as_probabilities,
     float_dtype_of,
@@ -23,60 +29,68 @@ class MRG_RandomStreams(RandomStreams):
     parameters are not checked, and may broadcast the result beyond `size`.
     """
 
-    def __init__(self, seed: Any = 12345) -> None:
+    def __init__(self, seed: Seed = 12345) -> None:
         super().__init__(seed)
 
-    def _bell(self, distribution: str, size: Any, avg: Any, std: Any, ndim: int | None, dtype: Any) -> Any:
+    def _bell(
+        self,
+        distribution: str,
+        size: Size,
+        avg: TensorLike,
+        std: TensorLike,
+        ndim: int | None,
+        dtype: DTypeLike | None,
+    ) -> Tensor:
         avg, std = map(UndefinedGrad(), as_floats(dtype, avg, std))
         standard = super()._bell(distribution, shape_of(size, ndim, [avg, std]), 0, 1, None, avg.dtype)
         return self._result(avg + std * standard, dtype)
 
     def uniform(
         self,
-        size: Any = None,
-        low: Any = 0.0,
-        high: Any = 1.0,
+        size: Size = None,
+        low: TensorLike = 0.0,
+        high: TensorLike = 1.0,
         ndim: int | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
         nstreams: int | None = None,
-    ) -> Any:
+    ) -> Tensor:
         """Values between `low` and `high`, by default of floatX. Between 0 and 1, neither end occurs."""
         return super().uniform(size, low, high, ndim, dtype)
 
     def normal(
         self,
-        size: Any = None,
-        avg: Any = 0.0,
-        std: Any = 1.0,
+        size: Size = None,
+        avg: TensorLike = 0.0,
+        std: TensorLike = 1.0,
         ndim: int | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
         nstreams: int | None = None,
         truncate: bool = False,
-    ) -> Any:
+    ) -> Tensor:
         """Normal values, by default of floatX. With `truncate`, all lie within `2 * std` of `avg`."""
         return self._bell("truncated_normal" if truncate else "normal", size, avg, std, ndim, dtype)
 
     def truncated_normal(
         self,
-        size: Any = None,
-        avg: Any = 0.0,
-        std: Any = 1.0,
+        size: Size = None,
+        avg: TensorLike = 0.0,
+        std: TensorLike = 1.0,
         ndim: int | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
         nstreams: int | None = None,
-    ) -> Any:
+    ) -> Tensor:
         """Normal values cut at 2 deviations, then widened so that their standard deviation is `std`."""
         return super().truncated_normal(size, avg, std, ndim, dtype)
 
-    def binomial(
+    def binomial(  # type: ignore[override]  # As in Theano, `nstreams` stands in the place of `prob`.
         self,
-        size: Any = None,
-        n: Any = 1,
-        p: Any = 0.5,
+        size: Size = None,
+        n: TensorLike = 1,
+        p: TensorLike = 0.5,
         ndim: int | None = None,
-        dtype: Any = "int64",
+        dtype: DTypeLike = "int64",
         nstreams: int | None = None,
-    ) -> Any:
+    ) -> Tensor:
         """The number of successes in `n` trials of probability `p`."""
         if not is_one(n):
             return super().binomial(size, n, p, ndim, dtype)
@@ -85,26 +99,26 @@ class MRG_RandomStreams(RandomStreams):
 
     def multinomial(
         self,
-        size: Any = None,
-        n: Any = 1,
-        pvals: Any = None,
+        size: Size = None,
+        n: TensorLike = 1,
+        pvals: TensorLike | None = None,
         ndim: int | None = None,
-        dtype: Any = "int64",
+        dtype: DTypeLike = "int64",
         nstreams: int | None = None,
-    ) -> Any:
+    ) -> Tensor:
         """For each row of `pvals`, how often each category comes up in `n` trials. Each row is normalised."""
         return self._multinomial(size, n, as_probabilities(pvals), ndim, dtype)
 
     def choice(
         self,
-        size: Any = 1,
-        a: Any = None,
+        size: Size = 1,
+        a: TensorLike | None = None,
         replace: bool = True,
-        p: Any = None,
+        p: TensorLike | None = None,
         ndim: int | None = None,
-        dtype: Any = "int64",
+        dtype: DTypeLike = "int64",
         nstreams: int | None = None,
-    ) -> Any:
+    ) -> Tensor:
         """For each row of `p`, the positions of `size` picks. With `a`, it is `RandomStreams.choice`."""
         if a is not None:
             return super().choice(size, a, replace, p, ndim, dtype)
@@ -117,13 +131,13 @@ class MRG_RandomStreams(RandomStreams):
 
     def multinomial_wo_replacement(
         self,
-        size: Any = None,
-        n: Any = 1,
-        pvals: Any = None,
+        size: Size = None,
+        n: IntLike = 1,
+        pvals: TensorLike | None = None,
         ndim: int | None = None,
-        dtype: Any = "int64",
+        dtype: DTypeLike = "int64",
         nstreams: int | None = None,
-    ) -> Any:
+    ) -> Tensor:
         """An older spelling of `choice(size=n, p=pvals, replace=False)`."""
         if size is not None:
             raise ValueError("The result has a row of n picks for each row of pvals, so size must be None.")

@@ -1,11 +1,15 @@
 """Theano's bilinear upsampling, which is a transposed convolution with a tent."""
 
+from __future__ import annotations
+
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
+from graphc.graph.annotations import IntLike, ShapeLike, TensorLike
 from graphc.graph.dtypes import gradient_dtype
+from graphc.graph.tensor import Tensor
 from graphc.ops.convert import as_tensor_variable, constant
 from graphc.ops.shapes.join import concatenate
 from graphc.ops.windows.convolution.functions import conv_transpose
@@ -18,17 +22,19 @@ def _tent(ratios: tuple[int, ...], normalize: bool = True) -> np.ndarray:
     return math.prod(np.ix_(*ramps), start=np.ones(()))
 
 
-def bilinear_kernel_1D(ratio: Any, normalize: bool = True) -> Any:
+def bilinear_kernel_1D(ratio: ShapeLike, normalize: bool = True) -> Tensor:
     """The filter 1, 2, ..., `ratio`, ..., 2, 1. With `normalize` its peak is 1."""
     return constant(_tent(whole_numbers(ratio, 1, "ratio"), normalize), dtype="floatX")
 
 
-def bilinear_kernel_2D(ratio: Any, normalize: bool = True) -> Any:
+def bilinear_kernel_2D(ratio: ShapeLike, normalize: bool = True) -> Tensor:
     """The outer product of two `bilinear_kernel_1D`. `ratio` is one number, or one for each axis."""
     return constant(_tent(whole_numbers(ratio, 2, "ratio"), normalize), dtype="floatX")
 
 
-def _fractions(ratio: Any, frac_ratio: Any) -> list[tuple[int, int]]:
+def _fractions(
+    ratio: ShapeLike | None, frac_ratio: Sequence[int | Sequence[int]] | None
+) -> list[tuple[int, int]]:
     if (ratio is None) == (frac_ratio is None):
         raise ValueError("bilinear_upsampling needs either ratio or frac_ratio.")
     if frac_ratio is None:
@@ -43,13 +49,13 @@ def _fractions(ratio: Any, frac_ratio: Any) -> list[tuple[int, int]]:
 
 
 def bilinear_upsampling(
-    input: Any,
-    ratio: Any = None,
-    frac_ratio: Any = None,
-    batch_size: Any = None,
-    num_input_channels: Any = None,
+    input: TensorLike,
+    ratio: ShapeLike | None = None,
+    frac_ratio: Sequence[int | Sequence[int]] | None = None,
+    batch_size: IntLike | None = None,
+    num_input_channels: IntLike | None = None,
     use_1D_kernel: bool = True,
-) -> Any:
+) -> Tensor:
     """Enlarges the last two of four axes by the integer `ratio`, or by the fraction `frac_ratio`.
 
     For a ratio `r`, element `i` lands at `i * r + (r - 1) // 2`, and the edges are held. A fraction enlarges

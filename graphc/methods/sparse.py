@@ -26,16 +26,16 @@ class Sparse(Variable):
     toarray, zeros_like = structure.dense_from_sparse, structure.sp_zeros_like
     T = property(transpose)
 
-    def __radd__(self, other: object) -> Sparse | Tensor:
+    def __radd__(self, other: types.SparseOrDenseLike) -> Sparse | Tensor:
         return arithmetic.add(other, self)
 
-    def __rsub__(self, other: object) -> Sparse | Tensor:
+    def __rsub__(self, other: types.SparseOrDenseLike) -> Sparse | Tensor:
         return arithmetic.sub(other, self)
 
-    def __rmul__(self, other: object) -> Sparse:
+    def __rmul__(self, other: types.SparseOrDenseLike) -> Sparse:
         return arithmetic.mul(other, self)
 
-    def __rmatmul__(self, other: object) -> Tensor:
+    def __rmatmul__(self, other: types.SparseOrDenseLike) -> Tensor:
         return products.dot(other, self)
 
     @property

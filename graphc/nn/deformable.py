@@ -1,10 +1,13 @@
 """Deformable convolution: each tap reads the image at a place of its own, between the pixels."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from graphc import ir
+from graphc.graph.annotations import ShapeLike, TensorLike
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
 from graphc.loops.folds import map_sparingly
 from graphc.ops.base import TensorOp
@@ -25,7 +28,7 @@ from graphc.ops.windows.convolution.functions import (
 from graphc.ops.windows.convolution.ops import Conv, ConvolutionOp
 from graphc.ops.windows.geometry import Axis
 from graphc.ops.windows.layout import require_shape
-from graphc.ops.windows.options import whole_number
+from graphc.ops.windows.options import PadLike, whole_number
 from graphc.ops.windows.reference import tap_positions
 
 
@@ -70,17 +73,19 @@ class TapPositions(TensorOp):
         grid = [ir.cast(extent, "int64") for extent in self._grid(inputs[0], axes)]
         return [*map(positions, axes), b.table([len(grid)], "int64", grid)]
 
-    def compute(self, *inputs: np.ndarray) -> Any:
+    def compute(self, *inputs: np.ndarray) -> list[ArrayLike]:
         b = Builder()
         arrays = [b.literal(value) for value in inputs]
         axes = self._axes(b, *arrays)
         return [*[tap_positions(axis).T for axis in axes], [n.value for n in self._grid(arrays[0], axes)]]
 
-    def gradients(self, g: Any, output: Any, *inputs: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, *inputs: Tensor) -> list[Tensor]:
         return []
 
 
-def _neighbours(position: Any, shift: Any, extent: Any, step: Any) -> tuple[Any, Any, Any]:
+def _neighbours(
+    position: Tensor, shift: Tensor, extent: Tensor, step: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
     """On one axis, the pixels `step` after the one below `position + shift`: index, existence and weight."""
     whole = math.floor(shift)
     # In float64, so that neither a huge shift nor a NaN becomes an index.
@@ -90,7 +95,9 @@ def _neighbours(position: Any, shift: Any, extent: Any, step: Any) -> tuple[Any,
     return math.cast(math.switch(exists, index, 0), "int64"), exists, weight
 
 
-def _sample(x: Any, offset: Any, mask: Any, rows: Any, cols: Any, grid: Any) -> Any:
+def _sample(
+    x: Tensor, offset: Tensor, mask: Tensor | None, rows: Tensor, cols: Tensor, grid: Tensor
+) -> Tensor:
     """What each tap reads in one image, as (channel and tap, *m). The last three are from `TapPositions`."""
     channels, height, width = extents(x)
     planes, depth, kh, kw, mh, mw = grid
@@ -113,19 +120,19 @@ def _sample(x: Any, offset: Any, mask: Any, rows: Any, cols: Any, grid: Any) -> 
 
 
 def deformable_conv(
-    x: Any,
-    w: Any,
-    offset: Any,
-    mask: Any = None,
-    bias: Any = None,
+    x: TensorLike,
+    w: TensorLike,
+    offset: TensorLike,
+    mask: TensorLike | None = None,
+    bias: TensorLike | None = None,
     *,
-    stride: Any = 1,
-    pad: Any = 0,
-    dilation: Any = 1,
+    stride: ShapeLike = 1,
+    pad: PadLike = 0,
+    dilation: ShapeLike = 1,
     groups: int = 1,
     deformable_groups: int = 1,
     channel_last: bool = False,
-) -> Any:
+) -> Tensor:
     """`conv` in two spatial axes, with each tap moved by `offset`, read bilinearly and scaled by `mask`.
 
     The channels form `deformable_groups` blocks. For each block and then each tap, `offset` has two channels,
@@ -142,7 +149,7 @@ def deformable_conv(
     flat_filters = reshape(w, (outputs, product_of(filter_extents), 1, 1))
     biases = [] if bias is None else [as_tensor_variable(bias)]
 
-    def convolve(image: Any, shifts: Any, *others: Any) -> Any:
+    def convolve(image: Tensor, shifts: Tensor, *others: Tensor) -> Tensor:
         scales, (filters, rows, cols, grid, *added) = others[: len(masks)], others[len(masks) :]
         taps = _sample(image, shifts, scales[0] if scales else None, rows, cols, grid)
         return conv(taps, filters, *added, groups=groups)

@@ -1,13 +1,20 @@
 """Activation functions and cross-entropies. `sigmoid` and `softplus` are in the table of `math`."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from graphc import ir
 from graphc.config import config
+from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Variable
 from graphc.graph.dtypes import integer_dtypes, upcast
+from graphc.graph.tensor import Tensor
+from graphc.ir import Expr
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise import typing_rules as rules
 from graphc.ops.elemwise.math import (
@@ -33,6 +40,8 @@ from graphc.ops.reductions.softmax import as_float
 from graphc.ops.shapes.create import arange
 from graphc.ops.shapes.shape import extent, unbroadcast
 
+_Value = TypeVar("_Value", np.ndarray, Expr)
+
 _rectify = elemwise(
     "relu",
     rules.floating,
@@ -42,7 +51,7 @@ _rectify = elemwise(
 )
 
 
-def relu(x: Any, alpha: Any = 0) -> Any:
+def relu(x: TensorLike, alpha: Tensor | ArrayLike = 0) -> Tensor:
     """`x` where it is positive, else `alpha * x`. The gradient at 0 is the mean of the two slopes."""
     x = as_float(x)
     if isinstance(alpha, Variable) or np.ndim(alpha):
@@ -50,27 +59,27 @@ def relu(x: Any, alpha: Any = 0) -> Any:
     return _rectify(x) - as_tensor_variable(alpha) * _rectify(-x) if alpha else _rectify(x)
 
 
-def elu(x: Any, alpha: Any = 1) -> Any:
+def elu(x: TensorLike, alpha: TensorLike = 1) -> Tensor:
     """`x` where it is positive, else `alpha * (exp(x) - 1)`."""
     x = as_float(x)
     return switch(x > 0, x, as_tensor_variable(alpha) * expm1(minimum(x, 0)))
 
 
-def selu(x: Any) -> Any:
+def selu(x: TensorLike) -> Tensor:
     """The scaled `elu` of Klambauer et al. (2017), which keeps a mean of 0 and a variance of 1."""
     x = as_tensor_variable(x)
     x = cast(x, upcast(x.dtype, config.floatX))
     return like(1.0507009873554805, x) * elu(x, like(1.6732632423543772, x))
 
 
-def hard_sigmoid(x: Any) -> Any:
+def hard_sigmoid(x: TensorLike) -> Tensor:
     """`0.2 * x + 0.5`, clipped to [0, 1]."""
     x = as_float(x)
     return clip(x * like(0.2, x) + like(0.5, x), 0, 1)
 
 
 @rounded_once
-def ultra_fast_sigmoid(x: Any) -> Any:
+def ultra_fast_sigmoid(x: TensorLike) -> Tensor:
     """A sigmoid within 0.03, without an exponential: a hyperbola up to 3.4, a line up to 6, then flat."""
     x = clip(as_float(x), -6, 6)
     knee, end = 3.4, 6
@@ -79,7 +88,9 @@ def ultra_fast_sigmoid(x: Any) -> Any:
     return 0.5 + switch(abs(x) < like(knee, x), 0.75 * x / (2 + abs(x)), sgn(x) * line)
 
 
-def _softsign(x: Any, maximum: Any, minimum: Any) -> Any:
+def _softsign(
+    x: _Value, maximum: Callable[[_Value, float], _Value], minimum: Callable[[_Value, float], _Value]
+) -> _Value:
     finite = minimum(maximum(x, -1e30), 1e30)
     return finite / (1 + abs(finite))
 
@@ -113,19 +124,19 @@ xlogy0 = elemwise(
 )
 
 
-def binary_crossentropy(output: Any, target: Any) -> Any:
+def binary_crossentropy(output: TensorLike, target: TensorLike) -> Tensor:
     """`-(target * log(output) + (1 - target) * log(1 - output))`, where a weight of 0 masks its term."""
     output, target = as_float(output), as_tensor_variable(target)
     return -(weighted(target, log(output)) + weighted(1 - target, log(1 - output)))
 
 
-def sigmoid_binary_crossentropy(output: Any, target: Any) -> Any:
+def sigmoid_binary_crossentropy(output: TensorLike, target: TensorLike) -> Tensor:
     """`binary_crossentropy(sigmoid(output), target)`, for any size of `output`."""
     output, target = as_float(output), as_tensor_variable(target)
     return weighted(target, softplus(-output)) + weighted(1 - target, softplus(output))
 
 
-def crossentropy_categorical_1hot(coding_dist: Any, true_one_of_n: Any) -> Any:
+def crossentropy_categorical_1hot(coding_dist: TensorLike, true_one_of_n: TensorLike) -> Tensor:
     """`-log` of the probability that each row of `coding_dist` gives to its integer label."""
     coding, labels = as_tensor_variable(coding_dist), as_tensor_variable(true_one_of_n)
     if labels.dtype not in integer_dtypes or labels.ndim != coding.ndim - 1:
@@ -140,7 +151,7 @@ def crossentropy_categorical_1hot(coding_dist: Any, true_one_of_n: Any) -> Any:
     return -log(coding[(*rows, unbroadcast(labels, *axes))])
 
 
-def categorical_crossentropy(coding_dist: Any, true_dist: Any) -> Any:
+def categorical_crossentropy(coding_dist: TensorLike, true_dist: TensorLike) -> Tensor:
     """`-sum(true_dist * log(coding_dist))` over the last axis. A weight of 0 masks its term.
 
     `true_dist` may also be an integer label for each row.

@@ -1,10 +1,15 @@
 """Batch normalisation."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from graphc.graph.annotations import ShapeLike, TensorLike
 from graphc.graph.dtypes import arithmetic_dtype
+from graphc.graph.tensor import Tensor
 from graphc.ops.control.checks import checked
 from graphc.ops.convert import normalize_axis
 from graphc.ops.elemwise import math
@@ -13,40 +18,47 @@ from graphc.ops.layers.moments import Moments, centred_product
 from graphc.ops.layers.options import as_floating, number, parameter_for
 
 
-def _epsilon(eps: Any, dtype: str) -> Any:
+def _epsilon(eps: TensorLike, dtype: str) -> Tensor:
     return number(eps, dtype, lambda e: e >= 0, "eps cannot be negative")
 
 
 @rounded_once
-def inverse_deviation(var: Any, eps: Any) -> Any:
+def inverse_deviation(var: TensorLike, eps: TensorLike) -> Tensor:
     """`1 / sqrt(var + eps)`."""
     var = as_floating(var)
     return math.inv(math.sqrt(var + _epsilon(eps, var.dtype)))
 
 
 @rounded_once
-def normalized(x: Any, scale: Any, bias: Any, mean: Any, inverse: Any) -> Any:
+def normalized(
+    x: TensorLike, scale: TensorLike | None, bias: TensorLike | None, mean: TensorLike, inverse: Tensor
+) -> Tensor:
     """`(x - mean) * inverse * scale + bias`, for operands that broadcast. The first two may be None."""
     y = centred_product(x, mean, inverse if scale is None else inverse * scale)
     return y if bias is None else y + bias
 
 
 @rounded_once
-def standardized(moments: Moments, x: Any, scale: Any, bias: Any, eps: Any) -> tuple[Any, Any, Any, Any]:
+def standardized(
+    moments: Moments, x: Tensor, scale: Tensor | None, bias: Tensor | None, eps: TensorLike
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """`x` normalised by its own statistics, and then its mean, variance and inverse deviation."""
-    mean, var, deviation = moments(x, _epsilon(eps, x.dtype))
+    mean, var, deviation = moments(x, _epsilon(eps, x.dtype), return_list=True)
     inverse = math.inv(deviation)
     return normalized(x, scale, bias, mean, inverse), mean, var, inverse
 
 
-def are_given(first: Any, second: Any, names: str) -> bool:
-    """Whether both of two arguments that go together are there."""
-    if (first is None) != (second is None):
+def both_or_neither(first: TensorLike | None, second: TensorLike | None, names: str) -> list[TensorLike]:
+    """Two arguments that go together, or an empty list if both are None."""
+    given = [value for value in (first, second) if value is not None]
+    if len(given) == 1:
         raise ValueError(f"Give both {names}, or neither.")
-    return first is not None
+    return given
 
 
-def moved_statistics(moments: Moments, x: Any, eps: Any, running: Any, share: Any) -> list[Any]:
+def moved_statistics(
+    moments: Moments, x: Tensor, eps: TensorLike, running: Sequence[TensorLike], share: Tensor
+) -> list[Tensor]:
     """The `running` mean and variance, each moved by `share` of the way to that of `x`."""
     # With eps, the node is the one that normalises, and compiling merges the two.
     wide = math.cast(x, arithmetic_dtype(x.dtype))
@@ -62,50 +74,53 @@ def moved_statistics(moments: Moments, x: Any, eps: Any, running: Any, share: An
 class _Channels:
     """The axes of `x` that keep their own statistics."""
 
-    def __init__(self, x: Any, axis: Any) -> None:
+    def __init__(self, x: Tensor, axis: ShapeLike) -> None:
         self.x = x
         self.kept = [normalize_axis(one, x.ndim) for one in (axis if np.iterable(axis) else [axis])]
         if self.kept != sorted(set(self.kept)):
             raise ValueError(f"The kept axes must be distinct and in rising order, but they are {axis}.")
         self.moments = Moments(tuple(other for other in range(x.ndim) if other not in self.kept))
 
-    def spread(self, **named: Any) -> list[Any]:
-        """Each given parameter, checked and laid along the kept axes."""
-        return [v if v is None else parameter_for(v, self.x, self.kept, name) for name, v in named.items()]
+    def aligned(self, **parameters: TensorLike | None) -> list[Any]:
+        """Each parameter, checked and laid along the kept axes. None stays None."""
+        return [
+            None if value is None else parameter_for(value, self.x, self.kept, name)
+            for name, value in parameters.items()
+        ]
 
 
 def batch_norm(
-    x: Any,
-    scale: Any = None,
-    bias: Any = None,
-    mean: Any = None,
-    var: Any = None,
+    x: TensorLike,
+    scale: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    mean: TensorLike | None = None,
+    var: TensorLike | None = None,
     *,
-    axis: Any = 1,
-    eps: Any = 1e-5,
-) -> Any:
+    axis: ShapeLike = 1,
+    eps: TensorLike = 1e-5,
+) -> Tensor:
     """`(x - mean) / sqrt(var + eps) * scale + bias`, by default with the batch's mean and biased variance.
 
     `axis` is the kept axis, or several in rising order. The other tensors have just those extents.
     """
-    if not are_given(mean, var, "mean and var"):
+    if not both_or_neither(mean, var, "mean and var"):
         return batch_norm_train(x, scale, bias, axis=axis, eps=eps)[0]
     x = as_floating(x)
-    scale, bias, mean, var = _Channels(x, axis).spread(scale=scale, bias=bias, mean=mean, var=var)
+    scale, bias, mean, var = _Channels(x, axis).aligned(scale=scale, bias=bias, mean=mean, var=var)
     return normalized(x, scale, bias, mean, inverse_deviation(var, eps))
 
 
 def batch_norm_train(
-    x: Any,
-    scale: Any = None,
-    bias: Any = None,
-    running_mean: Any = None,
-    running_var: Any = None,
+    x: TensorLike,
+    scale: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    running_mean: TensorLike | None = None,
+    running_var: TensorLike | None = None,
     *,
-    axis: Any = 1,
-    eps: Any = 1e-5,
-    momentum: Any = 0.9,
-) -> tuple[Any, Any, Any]:
+    axis: ShapeLike = 1,
+    eps: TensorLike = 1e-5,
+    momentum: TensorLike = 0.9,
+) -> tuple[Tensor, Tensor, Tensor]:
     """`batch_norm` with the batch's statistics, and then that mean and biased variance.
 
     Given running statistics, it returns instead `momentum * running + (1 - momentum) * batch` for each,
@@ -113,10 +128,10 @@ def batch_norm_train(
     """
     x = as_floating(x)
     channels = _Channels(x, axis)
-    scale, bias = channels.spread(scale=scale, bias=bias)
+    scale, bias = channels.aligned(scale=scale, bias=bias)
     y, mean, var, _ = standardized(channels.moments, x, scale, bias, eps)
     momentum = number(momentum, "float64", lambda m: (m >= 0) & (m <= 1), "momentum must lie between 0 and 1")
-    if are_given(running_mean, running_var, "running_mean and running_var"):
-        running = channels.spread(running_mean=running_mean, running_var=running_var)
+    if both_or_neither(running_mean, running_var, "running_mean and running_var"):
+        running = channels.aligned(running_mean=running_mean, running_var=running_var)
         mean, var = moved_statistics(channels.moments, x, eps, running, 1 - momentum)
     return y, mean.dimshuffle(channels.kept), var.dimshuffle(channels.kept)

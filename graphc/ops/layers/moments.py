@@ -1,26 +1,27 @@
 """The two steps of a normalisation. Unlike plain arithmetic, they store no centred copy."""
 
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from graphc import ir
-from graphc.graph.gradient_types import is_disconnected
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
 from graphc.ops.base import TensorOp, zero_gradient
+from graphc.ops.derivatives import may_be_nonzero
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise import typing_rules as rules
-from graphc.ops.elemwise.op import elemwise
-from graphc.ops.shapes.create import uniform_value
+from graphc.ops.elemwise.op import Elemwise, elemwise
 from graphc.ops.shapes.shape import extent, product_of
 
+_Value = TypeVar("_Value", np.ndarray, Expr)
 
-def _centred_product(x: Any, mean: Any, factor: Any) -> Any:
+
+def _centred_product(x: _Value, mean: _Value, factor: _Value) -> _Value:
     return (x - mean) * factor
 
 
-centred_product: Any = elemwise(
+centred_product: Elemwise = elemwise(
     "centred_product",
     rules.floating,
     _centred_product,
@@ -106,22 +107,22 @@ class Moments(TensorOp):
         ]
         return [np.ldexp(mean, exponent), np.ldexp(variance, 2 * exponent), *deviations]
 
-    def count(self, x: Any) -> Any:
+    def count(self, x: Tensor) -> Tensor:
         """The number of elements behind each mean."""
         return product_of([extent(x, axis) for axis in self.axes])
 
     def gradients(self, g: list[Tensor], output: list[Tensor], x: Tensor, *eps: Tensor) -> list[Tensor]:
-        flows = [not is_disconnected(term) and uniform_value(term) != 0 for term in g]
+        is_used = [may_be_nonzero(term) for term in g]
         mean, count = output[0], math.cast(self.count(x), x.dtype)
-        terms = [g[0] / count] if flows[0] else []
+        terms = [g[0] / count] if is_used[0] else []
         for_eps = [zero_gradient(value) for value in eps]
-        if flows[1]:
+        if is_used[1]:
             terms.append(centred_product(x, mean, g[1] / count * 2))
-        if eps and flows[2]:
+        if eps and is_used[2]:
             # x is standardised first, and in halves, so that no step leaves the range.
             is_zero = math.eq(output[2], 0)
             twice_inverse = math.switch(is_zero, 0, 2 / math.switch(is_zero, 1, output[2]))
             terms.append(centred_product(x / 2, mean / 2, twice_inverse) * (g[2] / count))
             for_eps = [(g[2] / output[2]).sum() / 2]
         for_x = math.add(*terms) if terms else zero_gradient(x)
-        return [for_x if any(flows[1:]) else math.fill(x, for_x), *for_eps]
+        return [for_x if any(is_used[1:]) else math.fill(x, for_x), *for_eps]

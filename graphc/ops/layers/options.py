@@ -4,22 +4,28 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from graphc.graph.annotations import TensorLike
 from graphc.graph.dtypes import discrete_dtypes, upcast_to_float
+from graphc.graph.tensor import Tensor
 from graphc.ops.control.agreement import agreeing
 from graphc.ops.control.checks import checked
 from graphc.ops.convert import as_tensor_variable, constant
 from graphc.ops.elemwise import math
-from graphc.ops.random.streams import RandomStreams
+from graphc.ops.random.streams import RandomStreams, Seed
 from graphc.ops.shapes.shape import extent, extents, with_static_shape
 
+SeedOrStreams = Seed | RandomStreams
 
-def as_floating(x: Any) -> Any:
+
+def as_floating(x: TensorLike) -> Tensor:
     """`x` as a tensor. Integers become the narrowest floats that hold them."""
     x = as_tensor_variable(x)
     return math.cast(x, upcast_to_float(x.dtype)) if x.dtype in discrete_dtypes else x
 
 
-def number(value: Any, dtype: str, is_valid: Callable[[Any], Any] | None = None, rule: str = "") -> Any:
+def number(
+    value: TensorLike, dtype: str, is_valid: Callable[[Any], bool | Tensor] | None = None, rule: str = ""
+) -> Tensor:
     """A plain or symbolic scalar in `dtype`. Unless it `is_valid`, the error says the `rule`."""
     if isinstance(value, numbers.Real):
         if is_valid and not is_valid(value):
@@ -31,7 +37,7 @@ def number(value: Any, dtype: str, is_valid: Callable[[Any], Any] | None = None,
     return math.cast(checked(value, is_valid(value), f"{rule}.") if is_valid else value, dtype)
 
 
-def parameter_for(value: Any, x: Any, axes: Sequence[int], what: str) -> Any:
+def parameter_for(value: TensorLike, x: Tensor, axes: Sequence[int], what: str) -> Tensor:
     """`value`, which must have the extents that `x` has along `axes`, laid along those axes."""
     value = as_tensor_variable(value)
     if value.ndim != len(axes):
@@ -42,6 +48,6 @@ def parameter_for(value: Any, x: Any, axes: Sequence[int], what: str) -> Any:
     return value.dimshuffle([axes.index(axis) if axis in axes else "x" for axis in range(x.ndim)])
 
 
-def streams_of(seed: Any) -> RandomStreams:
+def streams_of(seed: SeedOrStreams) -> RandomStreams:
     """`seed` itself if it is a stream, else a new one that starts from it."""
     return seed if isinstance(seed, RandomStreams) else RandomStreams(seed)

@@ -1,12 +1,16 @@
 """Resizes images, one axis after the other."""
 
+from __future__ import annotations
+
 import numbers
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from graphc import ir
+from graphc.graph.annotations import IntLike, ShapeLike, TensorLike
 from graphc.graph.dtypes import discrete_dtypes
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_integer, as_tensor_variable, constant
@@ -51,22 +55,22 @@ class ResizeSources(TensorOp):
 
         return b.map([m], "float64", element)
 
-    def compute(self, old: np.ndarray, new: np.ndarray) -> Any:
+    def compute(self, old: np.ndarray, new: np.ndarray) -> ArrayLike:
         if new == 1 and self.grid != "centres":
             return [0]
         sources = _GRIDS[self.grid](*[x.astype(self.dtype) for x in (np.arange(int(new)), old, new)])
         return np.clip(sources.astype("float64"), 0, int(old) - 1)
 
-    def gradients(self, g: Any, output: Any, *extents: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, *extents: Tensor) -> list[Tensor]:
         return []
 
 
-def _nearest(x: Any, axis: int, count: Any, grid: str) -> Any:
+def _nearest(x: Tensor, axis: int, count: Tensor, grid: str) -> Tensor:
     sources = ResizeSources(grid, "float32")(extent(x, axis), count)
     return x[key_along(axis, math.cast(sources, "int64"))]
 
 
-def _linear(x: Any, axis: int, count: Any, grid: str) -> Any:
+def _linear(x: Tensor, axis: int, count: Tensor, grid: str) -> Tensor:
     sources = ResizeSources(grid, "float64")(extent(x, axis), count)
     low = math.cast(sources, "int64")
     high = math.minimum(low + 1, extent(x, axis) - 1)
@@ -76,7 +80,7 @@ def _linear(x: Any, axis: int, count: Any, grid: str) -> Any:
     return math.add(*[math.switch(math.eq(weight, 0), 0, values * weight) for values, weight in terms])
 
 
-def _scaled(x: Any, axis: int, scale: Any) -> Any:
+def _scaled(x: Tensor, axis: int, scale: TensorLike) -> IntLike:
     """`floor(extent * scale)`, which is static if both are."""
     if isinstance(scale, numbers.Real):
         if not 0 < float(scale) < np.inf:
@@ -89,16 +93,16 @@ def _scaled(x: Any, axis: int, scale: Any) -> Any:
 
 @rounded_once
 def resize(
-    x: Any,
-    size: Any = None,
+    x: TensorLike,
+    size: ShapeLike | None = None,
     *,
-    scale: Any = None,
+    scale: TensorLike | None = None,
     mode: str = "linear",
     align_corners: bool = False,
     half_pixel: bool = False,
     half_pixel_for_nn: bool = False,
     channel_last: bool = False,
-) -> Any:
+) -> Tensor:
     """`x` with the spatial extents `size`, or its own times `scale`, rounded down.
 
     `mode` is "linear" or "nearest". By default the first output lies on the first input. With

@@ -1,16 +1,19 @@
 """The layers that are a few lines of other Ops."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import Literal, overload
 
 import numpy as np
 
+from graphc.graph.annotations import TensorLike
 from graphc.graph.tensor import Tensor
 from graphc.ops.control.agreement import agreeing
 from graphc.ops.control.conditional import ifelse
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise import math
 from graphc.ops.float16 import rounded_once
-from graphc.ops.layers.options import as_floating, number, parameter_for, streams_of
+from graphc.ops.layers.options import SeedOrStreams, as_floating, number, parameter_for, streams_of
 from graphc.ops.linalg.products import contract
 from graphc.ops.reductions import reduce
 from graphc.ops.shapes.shape import extents
@@ -19,7 +22,7 @@ from graphc.ops.windows.pooling.functions import pool
 
 
 @rounded_once
-def linear(x: Any, w: Any, bias: Any = None) -> Any:
+def linear(x: TensorLike, w: TensorLike, bias: TensorLike | None = None) -> Tensor:
     """Contracts the last axes of `x` with a `w` of shape `(outputs, *features)`, and adds `bias`."""
     x, w = as_tensor_variable(x), as_tensor_variable(w)
     lead = x.ndim - w.ndim + 1
@@ -34,8 +37,14 @@ def linear(x: Any, w: Any, bias: Any = None) -> Any:
 
 @rounded_once
 def lrn(
-    x: Any, size: int = 5, *, alpha: Any = 1e-4, beta: Any = 0.75, k: Any = 1.0, channel_last: bool = False
-) -> Any:
+    x: TensorLike,
+    size: int = 5,
+    *,
+    alpha: TensorLike = 1e-4,
+    beta: TensorLike = 0.75,
+    k: TensorLike = 1.0,
+    channel_last: bool = False,
+) -> Tensor:
     """Local response normalisation: `x / (k + alpha / size * S) ** beta`.
 
     `S` sums the squares of channels `c - (size - 1) // 2` to `c + size // 2` of axis 1, or of the last axis.
@@ -59,7 +68,21 @@ def lrn(
     return ifelse(reduce.any(abs(x) > 2.0 ** (exponent * 3 // 8)), careful, x * base(x, k) ** -beta)
 
 
-def dropout(x: Any, rate: Any = 0.5, *, seed: Any = None, return_mask: bool = False) -> Any:
+@overload
+def dropout(
+    x: TensorLike, rate: TensorLike = ..., *, seed: SeedOrStreams = ..., return_mask: Literal[False] = ...
+) -> Tensor: ...
+@overload
+def dropout(
+    x: TensorLike, rate: TensorLike = ..., *, seed: SeedOrStreams = ..., return_mask: Literal[True]
+) -> tuple[Tensor, Tensor]: ...
+@overload
+def dropout(
+    x: TensorLike, rate: TensorLike = ..., *, seed: SeedOrStreams = ..., return_mask: bool
+) -> Tensor | tuple[Tensor, Tensor]: ...
+def dropout(
+    x: TensorLike, rate: TensorLike = 0.5, *, seed: SeedOrStreams = None, return_mask: bool = False
+) -> Tensor | tuple[Tensor, Tensor]:
     """`x * mask`, or with `return_mask` both that and the mask. Each call draws a new one.
 
     The mask is 0 with probability `rate`, else `1 / (1 - rate)`. `seed` is an integer or a `RandomStreams`.

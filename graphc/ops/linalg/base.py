@@ -7,18 +7,18 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from graphc import ir
+from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Apply, as_list
 from graphc.graph.dtypes import arithmetic_dtype, upcast_to_float
-from graphc.graph.gradient_types import is_disconnected
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
+from graphc.ops.derivatives import tangent
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.scaling import exponent_of
 from graphc.ops.reductions import reduce
 from graphc.ops.shapes.along import converted, positions
-from graphc.ops.shapes.create import uniform_value
 from graphc.ops.shapes.diagonals import tril
 from graphc.ops.shapes.shape import swapaxes
 
@@ -34,7 +34,7 @@ class MatrixOp(TensorOp):
     #: LAPACK counts in 32 bits, so its workspace limits the shorter side of a matrix.
     longest_side: ClassVar[int] = 46_000
 
-    def make_node(self, x: Any, *others: Any) -> Apply:
+    def make_node(self, x: TensorLike, *others: TensorLike) -> Apply:
         x = as_tensor_variable(x)
         if x.ndim < 2:
             raise TypeError(f"{self} needs a matrix or a stack of matrices, but {x} is a {x.type}.")
@@ -56,7 +56,8 @@ class MatrixOp(TensorOp):
         dtype = upcast_to_float(*[x.dtype for x in operands])
         results = [Array([*stack, *core], dtype) for core in cores]
         sizes = [ir.product(x.shape[len(stack) :]) for x in (*operands, *results)]
-        parameters: list[Any] = [ir.product(stack), rows, columns, option, len(operands), len(sizes), *sizes]
+        counts = option, len(operands), len(sizes)
+        parameters: list[Expr | int] = [ir.product(stack), rows, columns, *counts, *sizes]
         floats = [converted(b, x, dtype) for x in operands]
         b.call(f"lapack_{routine}", floats, results, parameters, failures={1: (LinAlgError, self.failure)})
         return results
@@ -65,11 +66,11 @@ class MatrixOp(TensorOp):
         """The first input, with zeros in place of the elements that the Op does not read."""
         return x
 
-    def compute_one(self, *matrices: np.ndarray) -> Any:
+    def compute_one(self, *matrices: Any) -> Any:
         """The result, or a list of them, for one finite matrix of each input."""
         raise NotImplementedError
 
-    def compute(self, *inputs: np.ndarray) -> Any:
+    def compute(self, *inputs: np.ndarray) -> np.ndarray | list[np.ndarray]:
         b = Builder()
         b.broadcastable = [(False,) * x.ndim for x in inputs]
         arrays = as_list(self.lower(b, *[Array(x.shape, x.dtype.name) for x in inputs]))
@@ -101,8 +102,8 @@ class NoDerivative(TensorOp):
     def gradients(self, g: Tensor, output: Tensor, x: Tensor, where: Tensor) -> list[Tensor]:
         return [math.nan_unless(~where, g)]
 
-    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor]) -> list[Tensor]:
-        return [math.nan_unless(~inputs[1], eval_points[0])]
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
+        return [math.nan_unless(~inputs[1], tangent(inputs, eval_points))]
 
 
 def epsilon(x: Tensor) -> float:
@@ -144,27 +145,22 @@ def equilibrated(x: np.ndarray, always: bool = False) -> tuple[np.ndarray, np.nd
     return np.ldexp(x.astype("float64"), rows[:, None] + columns), rows, columns
 
 
-def flipped(x: Any) -> Any:
+def flipped(x: TensorLike) -> Tensor:
     """The transpose of each matrix."""
     return swapaxes(x, -1, -2)
 
 
-def on_diagonal(x: Any) -> Any:
+def on_diagonal(x: Tensor) -> Tensor:
     """Whether each element is on the diagonal of its matrix."""
     return math.eq(positions(x, -2), positions(x, -1))
 
 
-def half_triangle(x: Any) -> Any:
+def half_triangle(x: Tensor) -> Tensor:
     """The lower triangle, with half of the diagonal."""
     return tril(math.switch(on_diagonal(x), x / 2, x))
 
 
-def triangle_gradient(g: Any, is_lower: bool) -> Any:
+def triangle_gradient(g: Tensor, is_lower: bool) -> Tensor:
     """From the gradient for a symmetric matrix, that for the one triangle of it that was read."""
     folded = half_triangle(g + flipped(g))
     return folded if is_lower else flipped(folded)
-
-
-def flows(g: Any) -> bool:
-    """Whether a gradient may be other than zero."""
-    return not is_disconnected(g) and uniform_value(g) != 0

@@ -1,11 +1,14 @@
 """The linear algebra that is composed of other Ops: norms, powers and Kronecker products."""
 
+from __future__ import annotations
+
 import functools
 import operator
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
+from graphc.graph.annotations import Axes, TensorLike
 from graphc.graph.tensor import Tensor
 from graphc.ops.convert import as_tensor_variable, normalize_axes, normalize_axis
 from graphc.ops.elemwise import math
@@ -31,12 +34,12 @@ from graphc.ops.shapes.shape import (
 )
 
 
-def matrix_dot(*args: Any) -> Any:
+def matrix_dot(*args: TensorLike) -> Tensor:
     """The product of all arguments, from the left."""
-    return functools.reduce(dot, args)
+    return functools.reduce(dot, args)  # type: ignore[return-value]  # A lone argument comes back as it is.
 
 
-def matrix_power(M: Any, n: int) -> Any:
+def matrix_power(M: TensorLike, n: int) -> Tensor:
     """The product of `n` copies of the square `M`, or of `-n` copies of its inverse."""
     M, n = as_tensor_variable(M), operator.index(n)
     if M.ndim < 2:
@@ -50,7 +53,7 @@ def matrix_power(M: Any, n: int) -> Any:
     return result
 
 
-def kron(a: Any, b: Any) -> Any:
+def kron(a: TensorLike, b: TensorLike) -> Tensor:
     """The Kronecker product: a block `a[i, j] * b` for each element of `a`."""
     a, b = as_tensor_variable(a), as_tensor_variable(b)
     ndim = max(a.ndim, b.ndim)
@@ -59,14 +62,14 @@ def kron(a: Any, b: Any) -> Any:
     return reshape(blocks, [m * n for m, n in zip(extents(a), extents(b))])
 
 
-def tensorinv(a: Any, ind: int = 2) -> Any:
+def tensorinv(a: TensorLike, ind: int = 2) -> Tensor:
     """The inverse of `a` as a matrix, whose rows are its first `ind` axes and whose columns the others."""
     shape = extents(as_tensor_variable(a))
     matrix = reshape(a, [product_of(shape[:ind]), product_of(shape[ind:])])
     return reshape(matrix_inverse(matrix), shape[ind:] + shape[:ind])
 
 
-def tensorsolve(a: Any, b: Any, axes: Any = None) -> Any:
+def tensorsolve(a: TensorLike, b: TensorLike, axes: Sequence[int] | None = None) -> Tensor:
     """The `x` with `tensordot(a, x, x.ndim) == b`, once the `axes` of `a` have been moved to its end."""
     a, b = as_tensor_variable(a), as_tensor_variable(b)
     last = [normalize_axis(axis, a.ndim) for axis in axes or ()]
@@ -76,7 +79,7 @@ def tensorsolve(a: Any, b: Any, axes: Any = None) -> Any:
 
 
 @rounded_once
-def vector_norm(x: Any, L: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+def vector_norm(x: TensorLike, L: float | Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """`sum(abs(x) ** L) ** (1 / L)` over `axis`. `L` may be infinite, or 0 to count what is not 0."""
     x = as_float(x)
     if not isinstance(L, Tensor):
@@ -91,7 +94,7 @@ def vector_norm(x: Any, L: Any, axis: Any = None, keepdims: bool = False) -> Ten
     return result if keepdims else squeeze(result, axes)
 
 
-def _matrix_norm(x: Any, ord: Any) -> Any:
+def _matrix_norm(x: Tensor, ord: float | str | Tensor) -> Tensor:
     if ord == "fro":
         return vector_norm(x, 2, (-2, -1))
     if ord == "nuc":
@@ -105,7 +108,9 @@ def _matrix_norm(x: Any, ord: Any) -> Any:
     return (reduce.max if ord > 0 else reduce.min)(parts, -1)
 
 
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+def norm(
+    x: TensorLike, ord: float | str | Tensor | None = None, axis: Axes = None, keepdims: bool = False
+) -> Tensor:
     """NumPy's norm of a vector or a matrix, or of those along one or two axes. `ord` may also be "inf"."""
     x = as_float(x)
     ord = float(ord) if ord in ("inf", "-inf") else ord
@@ -114,6 +119,6 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
         return vector_norm(x, 2 if ord is None else ord, axes, keepdims)
     if len(axes) != 2:
         raise ValueError(f"There is no norm {ord!r} over {len(axes)} axes.")
-    pair = list(axes) if axis is None else [normalize_axis(one, x.ndim) for one in axis]
+    pair = [normalize_axis(one, x.ndim) for one in axis] if np.iterable(axis) else list(axes)
     result = _matrix_norm(dimshuffle(x, [other for other in range(x.ndim) if other not in axes] + pair), ord)
     return expand_dims(result, axes) if keepdims else result

@@ -1,17 +1,17 @@
 """Determinants."""
 
 import itertools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
 from graphc.ops.base import zero_gradient
+from graphc.ops.derivatives import may_be_nonzero
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.scaling import exponent_of, ldexp
-from graphc.ops.linalg.base import MatrixOp, equilibrated, flipped, flows, noise, on_diagonal
+from graphc.ops.linalg.base import MatrixOp, equilibrated, flipped, noise, on_diagonal
 from graphc.ops.linalg.systems import matrix_inverse
 from graphc.ops.reductions import reduce
 from graphc.ops.shapes.along import converted, positions
@@ -25,32 +25,34 @@ class Det(MatrixOp):
         self.side(b, x)
         return self.run(b, "determinant", [x], [(), (), ()])[0]
 
-    def compute_one(self, *matrices: np.ndarray) -> Any:
-        scaled, rows, columns = equilibrated(matrices[0])
+    def compute_one(self, matrix: np.ndarray) -> np.ndarray:
+        scaled, rows, columns = equilibrated(matrix)
         if not (rows.any() or columns.any()):
             return np.linalg.det(scaled)
         sign, log = np.linalg.slogdet(scaled)
         whole = round(log / np.log(2)) if sign else 0
         return np.ldexp(sign * np.exp(log - whole * np.log(2)), whole - rows.sum() - columns.sum())
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         return [shape_padright(g, 2) * flipped(Adjugate()(x))]
 
 
 class SLogDet(MatrixOp):
     """The sign of the determinant, and the logarithm of its magnitude, which does not overflow."""
 
+    __call__: Callable[..., list[Tensor]]  # type: ignore[assignment]
+
     def lower(self, b: Builder, x: Array) -> list[Array]:
         self.side(b, x)
         return self.run(b, "determinant", [x], [(), (), ()])[1:]
 
-    def compute_one(self, *matrices: np.ndarray) -> Any:
-        scaled, rows, columns = equilibrated(matrices[0])
+    def compute_one(self, matrix: np.ndarray) -> tuple[float, float]:
+        scaled, rows, columns = equilibrated(matrix)
         sign, log = np.linalg.slogdet(scaled)
         return sign, log - (rows.sum() + columns.sum()) * np.log(2)
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
-        if not flows(g[1]):
+    def gradients(self, g: list[Tensor], output: list[Tensor], x: Tensor) -> list[Tensor]:
+        if not may_be_nonzero(g[1]):
             return [zero_gradient(x)]
         slopes = flipped(matrix_inverse(x))
         # If the rounding of the elements can make the determinant 0, there is no derivative.
@@ -65,15 +67,15 @@ class Adjugate(MatrixOp):
         side = self.side(b, x)
         return self.run(b, "adjugate", [x], [(side, side)])[0]
 
-    def compute_one(self, *matrices: np.ndarray) -> Any:
-        scaled, rows, columns = equilibrated(matrices[0], always=True)
+    def compute_one(self, matrix: np.ndarray) -> np.ndarray:
+        scaled, rows, columns = equilibrated(matrix, always=True)
         u, s, vh = np.linalg.svd(scaled)
         others = np.where(np.eye(len(s), dtype=bool), 0, np.log2(s)).sum(1)
         whole = round(others[-1]) if np.isfinite(others[-1]) else 0
         adjugate = np.sign(np.linalg.det(u @ vh)) * (vh.T * np.exp2(others - whole)) @ u.T
         return np.ldexp(adjugate, columns[:, None] + rows + whole - rows.sum() - columns.sum())
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         return [_det_derivative(x, [flipped(g)])]
 
 
@@ -90,8 +92,8 @@ class Diagonalization(MatrixOp):
         side = self.side(b, x)
         return self.run(b, "diagonalize", [converted(b, x, "float64")], [(side,), (side, side), (side, side)])
 
-    def compute_one(self, *matrices: np.ndarray) -> Any:
-        x = matrices[0].copy()
+    def compute_one(self, matrix: np.ndarray) -> tuple[np.ndarray, ...]:
+        x = matrix.copy()
         left, right, sign = np.eye(len(x)), np.eye(len(x)), 1
         for k in range(len(x)):
             if not x[k:, k:].any():
@@ -108,7 +110,7 @@ class Diagonalization(MatrixOp):
         x[0], left[0] = x[0] * sign, left[0] * sign
         return x.diagonal(), left, right
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: list[Tensor], output: list[Tensor], x: Tensor) -> list[Tensor]:
         return []
 
 
@@ -137,7 +139,7 @@ def _det_derivative(x: Tensor, directions: Sequence[Tensor]) -> Tensor:
 
     The sum has an axis for each of them, so the derivative of order `k` takes `n ** k` steps.
     """
-    d, left, right = Diagonalization()(x)
+    d, left, right = Diagonalization()(x, return_list=True)
     turned = [left @ math.cast(direction, "float64") @ flipped(right) for direction in directions]
     stack, order = list(range(x.ndim - 2)), len(directions) + 1
 

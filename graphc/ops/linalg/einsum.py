@@ -1,11 +1,15 @@
 """Einstein's summation, as a chain of products of two tensors."""
 
+from __future__ import annotations
+
 import itertools
 import re
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from graphc.graph.annotations import TensorLike
 from graphc.graph.dtypes import upcast
+from graphc.graph.tensor import Tensor
 from graphc.ops import weak
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise import math
@@ -23,16 +27,16 @@ Label = str | int
 class _Labelled(NamedTuple):
     """A tensor, and the label of each of its axes."""
 
-    tensor: Any
+    tensor: Tensor
     labels: list[Label]
 
-    def arranged(self, labels: Sequence[Label]) -> Any:
+    def arranged(self, labels: Sequence[Label]) -> Tensor:
         """The tensor with its axes in this order. A label that it lacks is a broadcastable axis."""
         pattern = [self.labels.index(label) if label in self.labels else "x" for label in labels]
         return self.tensor if pattern == list(range(self.tensor.ndim)) else dimshuffle(self.tensor, pattern)
 
 
-def einsum(subscripts: str, *operands: Any, optimize: Any = None) -> Any:
+def einsum(subscripts: str, *operands: TensorLike, optimize: object = None) -> Tensor:
     """NumPy's `einsum`, such as `einsum("...ij,...jk->...ik", a, b)`.
 
     Only axes that are statically 1 broadcast. Extents are not known yet, so each step takes the first pair

@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from graphc.graph.dtypes import upcast_to_float
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
+from graphc.ops.derivatives import tangent
 from graphc.ops.linalg.base import MatrixOp, flipped, scale_of
 from graphc.ops.shapes.along import converted
 from graphc.ops.shapes.create import zeros_like
@@ -23,11 +24,11 @@ class Expm(MatrixOp):
         (result,) = self.run(b, "expm", [converted(b, x, "float64")], [(side, side)])
         return converted(b, result, upcast_to_float(x.dtype))
 
-    def compute_one(self, *matrices: np.ndarray) -> Any:
+    def compute_one(self, matrix: np.ndarray) -> np.ndarray:
         """As lapack_exponential.c explains. SciPy's own is far off where the elements differ much in size."""
         from scipy.linalg.lapack import dgebal  # noqa: PLC0415
 
-        x = matrices[0].astype("float64")
+        x = matrix.astype("float64")
         balanced, _, _, scales, _ = dgebal(x, scale=1)
         halvings = max(0, np.frexp(abs(balanced).max())[1] + len(x).bit_length())
         small, identity, exponents = np.ldexp(balanced, -halvings), np.eye(len(x)), np.frexp(scales)[1]
@@ -42,14 +43,14 @@ class Expm(MatrixOp):
             np.fill_diagonal(result, np.where(is_near_one, 1 + excess, result.diagonal()))
         return result
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         return [_change(flipped(x), g)]
 
-    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
-        return [_change(inputs[0], eval_points[0])]
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
+        return [_change(inputs[0], tangent(inputs, eval_points))]
 
 
-def _change(x: Any, direction: Any) -> Any:
+def _change(x: Tensor, direction: Tensor) -> Tensor:
     """The derivative along `direction` is a corner of the exponential of `[[x, direction], [0, x]]`."""
     # A long direction would add halvings, and a short one underflow in them.
     scale = scale_of(direction)

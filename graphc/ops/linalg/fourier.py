@@ -1,11 +1,13 @@
 """Discrete Fourier transforms. A complex number is a last axis of two elements: real and imaginary."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 
 from graphc import ir
+from graphc.graph.annotations import TensorLike
 from graphc.graph.dtypes import upcast_to_float
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
@@ -39,7 +41,7 @@ class Fourier(TensorOp):
         shape = [*x.shape[:-1], ir.index(2)]
         return b.map(shape, upcast_to_float(x.dtype), lambda *i: result[moved(i, self.axis, -2)])
 
-    def compute(self, x: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray) -> np.ndarray:
         numbers = np.ascontiguousarray(x, "float64").view("complex128")
         if self.inverse:
             result = np.fft.ifft(numbers, axis=self.axis, norm="forward")
@@ -47,11 +49,11 @@ class Fourier(TensorOp):
             result = np.fft.fft(numbers, axis=self.axis)
         return np.concatenate([result.real, result.imag], -1)
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         return [Fourier(self.axis, not self.inverse)(g)]
 
 
-def _scaled(x: Any, lengths: list[Any], norm: str | None, is_inverse: bool) -> Any:
+def _scaled(x: Tensor, lengths: list[Tensor], norm: str | None, is_inverse: bool) -> Tensor:
     if norm not in (None, "ortho", "no_norm"):
         raise ValueError(f"The norm is None, 'ortho' or 'no_norm', not {norm!r}.")
     count = math.cast(product_of(lengths), x.dtype)
@@ -59,7 +61,7 @@ def _scaled(x: Any, lengths: list[Any], norm: str | None, is_inverse: bool) -> A
 
 
 @rounded_once
-def rfft(inp: Any, norm: str | None = None) -> Any:
+def rfft(inp: TensorLike, norm: str | None = None) -> Tensor:
     """The transform of real data over all axes but the first: `(m, ..., n)` gives `(m, ..., n // 2 + 1, 2)`.
 
     It is unscaled, unless `norm` is "ortho": then it is divided by the root of the number of points.
@@ -75,7 +77,7 @@ def rfft(inp: Any, norm: str | None = None) -> Any:
 
 
 @rounded_once
-def irfft(inp: Any, norm: str | None = None, is_odd: bool = False) -> Any:
+def irfft(inp: TensorLike, norm: str | None = None, is_odd: bool = False) -> Tensor:
     """The inverse of `rfft`. `is_odd` says whether the last extent of the result is odd.
 
     It is divided by the number of points, by its root if `norm` is "ortho", or not at all if it is "no_norm".

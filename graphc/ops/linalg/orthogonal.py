@@ -1,21 +1,25 @@
 """The factorisations that have orthogonal factors: eigenvectors, singular vectors and QR."""
 
-from collections.abc import Sequence
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Literal, overload
 
 import numpy as np
 
 from graphc import ir
+from graphc.graph.annotations import TensorLike
+from graphc.graph.basic import Variable, as_list
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
 from graphc.ops.base import zero_gradient
+from graphc.ops.derivatives import may_be_nonzero, tangent
 from graphc.ops.elemwise import math
 from graphc.ops.linalg.base import (
     MatrixOp,
     NoDerivative,
     epsilon,
     flipped,
-    flows,
     half_triangle,
     noise,
     on_diagonal,
@@ -34,7 +38,7 @@ from graphc.ops.shapes.shape import expand_dims, extent, patternbroadcast
 _NO_VECTORS, _REDUCED, _COMPLETE = range(3)
 
 
-def _as_row(values: Any) -> Any:
+def _as_row(values: Tensor) -> Tensor:
     return expand_dims(values, -2)
 
 
@@ -85,6 +89,7 @@ class Eigh(MatrixOp):
     """
 
     __props__ = ("UPLO",)
+    __call__: Callable[..., list[Tensor]]  # type: ignore[assignment]
     longest_side = 32_000
 
     def __init__(self, UPLO: str = "L") -> None:
@@ -99,34 +104,34 @@ class Eigh(MatrixOp):
     def read_part(self, x: np.ndarray) -> np.ndarray:
         return np.tril(x) if self.UPLO == "L" else np.triu(x)
 
-    def compute_one(self, *matrices: np.ndarray) -> Any:
-        return np.linalg.eigh(matrices[0], "L" if self.UPLO == "L" else "U")
+    def compute_one(self, x: np.ndarray) -> np.ndarray | tuple[np.ndarray, ...]:
+        return np.linalg.eigh(x, "L" if self.UPLO == "L" else "U")
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: list[Tensor], output: list[Tensor], x: Tensor) -> list[Tensor]:
         w, v = output
         spectrum, terms = _Spectrum(w), []
-        if flows(g[0]):
+        if may_be_nonzero(g[0]):
             terms.append(v * NoDerivative()(_as_row(g[0]), spectrum.is_tied))
-        if flows(g[1]):
+        if may_be_nonzero(g[1]):
             terms.append(v @ spectrum.over_gaps(flipped(v) @ _unless_free(g[1], spectrum.is_tied)))
         return [
             triangle_gradient(math.add(*terms) @ flipped(v), self.UPLO == "L") if terms else zero_gradient(x)
         ]
 
-    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor]) -> list[Tensor]:
-        (w, v), (change,) = self(*inputs), eval_points
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
+        (w, v), change = self(*inputs), tangent(inputs, eval_points)
         spectrum, half = _Spectrum(w), half_triangle(change if self.UPLO == "L" else flipped(change))
         pushed = (half + flipped(half)) @ v
         turning = v @ spectrum.over_gaps(flipped(v) @ pushed)
         return [reduce.sum(v * pushed, -2), math.nan_unless(~spectrum.is_tied, turning)]
 
 
-def eigh(a: Any, UPLO: str = "L") -> list[Any]:
+def eigh(a: TensorLike, UPLO: str = "L") -> list[Tensor]:
     """The eigenvalues and eigenvectors of the symmetric matrix whose triangle `UPLO` is that of `a`."""
     return Eigh(UPLO)(a)
 
 
-def eigvalsh(a: Any, b: Any = None, lower: bool = True) -> Any:
+def eigvalsh(a: TensorLike, b: TensorLike | None = None, lower: bool = True) -> Tensor:
     """The rising `w` with `a @ v == w * b @ v`, for a symmetric `a` and a positive definite `b`, or None."""
     if b is None:
         return eigh(a, "L" if lower else "U")[0]
@@ -146,7 +151,7 @@ class SVD(MatrixOp):
     def __init__(self, full_matrices: bool = True, compute_uv: bool = True) -> None:
         self.full_matrices, self.compute_uv = bool(full_matrices), bool(compute_uv)
 
-    def lower(self, b: Builder, x: Array) -> Any:
+    def lower(self, b: Builder, x: Array) -> Array | list[Array]:
         m, n = x.shape[-2:]
         k = ir.minimum(m, n)
         if not self.compute_uv:
@@ -157,33 +162,33 @@ class SVD(MatrixOp):
         s, u, vh = self.run(b, "svd", [x], [(k,), *vectors], option)
         return [u, s, vh]
 
-    def compute_one(self, *matrices: np.ndarray) -> Any:
-        found = np.linalg.svd(matrices[0], self.full_matrices)
+    def compute_one(self, x: np.ndarray) -> np.ndarray | tuple[np.ndarray, ...]:
+        found = np.linalg.svd(x, self.full_matrices)
         return found if self.compute_uv else found.S
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: Tensor | list[Tensor], output: Tensor | list[Tensor], x: Tensor) -> list[Tensor]:
         if not self.compute_uv:
             output = svd(x, full_matrices=False)
-            g = [zero_gradient(output[0]), g, zero_gradient(output[2])]
+            g = [zero_gradient(output[0]), *as_list(g), zero_gradient(output[2])]
         spectrum, k = _Spectrum(output[1]), extent(output[1], -1)
         is_complete = self.full_matrices and self.compute_uv
         bases = output[0], flipped(output[2])
         u, v = (basis[..., :k] if is_complete else basis for basis in bases)
         terms = []
-        if flows(g[1]):
+        if may_be_nonzero(g[1]):
             is_kink = spectrum.is_tied | (spectrum.is_zero & math.neq(extent(x, -2), extent(x, -1)))
             terms.append(u * NoDerivative()(_as_row(g[1]), is_kink) @ flipped(v))
-        if flows(g[0]):
+        if may_be_nonzero(g[0]):
             terms.append(_vector_gradient(bases[0], g[0], spectrum, is_complete) @ flipped(v))
-        if flows(g[2]):
+        if may_be_nonzero(g[2]):
             terms.append(u @ flipped(_vector_gradient(bases[1], flipped(g[2]), spectrum, is_complete)))
         return [math.add(*terms) if terms else zero_gradient(x)]
 
-    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor]) -> list[Tensor]:
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Variable | None]:
         u, s, vh = self(*inputs) if self.compute_uv else svd(inputs[0], full_matrices=False)
         k = extent(s, -1)
         # Transposing the gradient would give NaN for tied values, whose sum has a derivative.
-        of_values = reduce.sum(u[..., :k] * (eval_points[0] @ flipped(vh[..., :k, :])), -2)
+        of_values = reduce.sum(u[..., :k] * (tangent(inputs, eval_points) @ flipped(vh[..., :k, :])), -2)
         of_values = patternbroadcast(of_values, s.broadcastable)
         if not self.compute_uv:
             return [of_values]
@@ -209,7 +214,13 @@ def _vector_gradient(basis: Tensor, g: Tensor, spectrum: _Spectrum, is_complete:
     return u @ turning + outside / math.switch(spectrum.is_zero, 1, spectrum.row)
 
 
-def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+@overload
+def svd(a: TensorLike, full_matrices: bool = True, compute_uv: Literal[True] = True) -> list[Tensor]: ...
+@overload
+def svd(a: TensorLike, full_matrices: bool = True, *, compute_uv: Literal[False]) -> Tensor: ...
+@overload
+def svd(a: TensorLike, full_matrices: bool = True, compute_uv: bool = True) -> Tensor | list[Tensor]: ...
+def svd(a: TensorLike, full_matrices: bool = True, compute_uv: bool = True) -> Tensor | list[Tensor]:
     """`[u, s, vh]` with `a == u * s @ vh`, or `s` alone. With `full_matrices`, `u` and `vh` are square."""
     return SVD(full_matrices, compute_uv)(a)
 
@@ -222,9 +233,9 @@ class QR(MatrixOp):
     def __init__(self, mode: str = "reduced") -> None:
         if mode not in ("reduced", "complete", "r"):
             raise ValueError(f"The mode of qr is 'reduced', 'complete' or 'r', not {mode!r}.")
-        self.mode: Any = mode
+        self.mode = mode
 
-    def lower(self, b: Builder, x: Array) -> Any:
+    def lower(self, b: Builder, x: Array) -> Array | list[Array]:
         m, n = x.shape[-2:]
         inner, option = (m, _COMPLETE) if self.mode == "complete" else (ir.minimum(m, n), _REDUCED)
         if self.mode == "r":
@@ -232,18 +243,24 @@ class QR(MatrixOp):
         b.require(m * inner < 2**31, ValueError, "A q of shape {} is too large for LAPACK.", (m, inner))
         return self.run(b, "qr", [x], [(inner, n), (m, inner)], option)[::-1]
 
-    def compute_one(self, *matrices: np.ndarray) -> Any:
-        return np.linalg.qr(matrices[0], self.mode)
+    def compute_one(self, x: np.ndarray) -> np.ndarray | tuple[np.ndarray, ...]:
+        return np.linalg.qr(x, self.mode)  # type: ignore[call-overload]
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: Tensor | list[Tensor], output: Tensor | list[Tensor], x: Tensor) -> list[Tensor]:
         if self.mode == "r":
             output = qr(x)
-            g = [zero_gradient(output[0]), g]
+            g = [zero_gradient(output[0]), *as_list(g)]
         k = math.minimum(extent(x, -2), extent(x, -1))
-        q, gq = output[0], g[0] if flows(g[0]) else zero_gradient(output[0])
+        q, gq = output[0], g[0] if may_be_nonzero(g[0]) else zero_gradient(output[0])
         if self.mode == "complete":
-            q, gq = q[..., :k], gq[..., :k] + (_from_surplus(q, gq[..., k:], k) if flows(g[0]) else 0)
-        r, gr = output[1][..., :k, :], triu(g[1] if flows(g[1]) else zero_gradient(output[1]))[..., :k, :]
+            q, gq = (
+                q[..., :k],
+                gq[..., :k] + (_from_surplus(q, gq[..., k:], k) if may_be_nonzero(g[0]) else 0),
+            )
+        r, gr = (
+            output[1][..., :k, :],
+            triu(g[1] if may_be_nonzero(g[1]) else zero_gradient(output[1]))[..., :k, :],
+        )
         # The first k columns settle q. The others, which only a wide matrix has, are q @ r[:, k:].
         gq += x[..., k:] @ flipped(gr[..., k:])
         square = r[..., :k]
@@ -257,6 +274,10 @@ class QR(MatrixOp):
         return [patternbroadcast(join(-1, flipped(leading), q @ gr[..., k:]), x.broadcastable)]
 
 
-def qr(a: Any, mode: str = "reduced") -> Any:
+@overload
+def qr(a: TensorLike, mode: Literal["r"]) -> Tensor: ...  # type: ignore[overload-overlap]
+@overload
+def qr(a: TensorLike, mode: str = "reduced") -> list[Tensor]: ...
+def qr(a: TensorLike, mode: str = "reduced") -> Tensor | list[Tensor]:
     """`[q, r]` with `a == q @ r`. In the mode "complete" `q` is square; the mode "r" gives `r` alone."""
     return QR(mode)(a)

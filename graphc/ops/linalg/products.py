@@ -1,18 +1,22 @@
 """Products of vectors, matrices and stacks of them."""
 
+from __future__ import annotations
+
 import operator
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 import numpy as np
 
 from graphc import ir
+from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Apply, Variable
 from graphc.graph.dtypes import float_dtypes, upcast
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
 from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.convert import as_tensor_variable, normalize_axis
+from graphc.ops.derivatives import product_rule
 from graphc.ops.elemwise.masking import mask_nan
 from graphc.ops.elemwise.op import pad_rank, tangent_of
 from graphc.ops.shapes.create import alloc
@@ -29,6 +33,9 @@ from graphc.ops.shapes.shape import (
     transpose,
 )
 
+#: How many axes `tensordot` sums over, or which ones of each operand.
+SummedAxes = int | np.integer | Sequence[int | Sequence[int]] | np.ndarray
+
 
 class Product(TensorOp):
     """Behind `batch_ndim` common axes, multiplies a vector or a matrix by a vector or a matrix."""
@@ -37,7 +44,7 @@ class Product(TensorOp):
     #: The position of the operand whose zeros mask their terms, if there is one.
     masking: int | None = None
 
-    def make_node(self, x: Any, y: Any) -> Apply:
+    def make_node(self, x: TensorLike, y: TensorLike) -> Apply:
         x, y = as_tensor_variable(x), as_tensor_variable(y)
         ranks = self.batch_ndim + 1, self.batch_ndim + 2
         if x.ndim not in ranks or y.ndim not in ranks:
@@ -76,24 +83,31 @@ class Product(TensorOp):
 
         return b.reduce("add", (*batch, *rows, inner, *columns), [summed], dtype, term)
 
-    def compute(self, x: np.ndarray, y: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         if not self.batch_ndim:
             return np.matmul(x, y)
         product = np.matmul(x if x.ndim == 3 else x[:, None], y if y.ndim == 3 else y[..., None])
         return product.reshape(x.shape[:-1] + y.shape[2:])
 
-    def gradients(self, g: Any, output: Any, x: Any, y: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor, y: Tensor) -> list[Tensor]:
         plain = BatchedDot() if self.batch_ndim else Dot()
         return self._gradients(g, output, x, y, plain, plain, operator.mul)
 
-    def masked_gradients(self, g: Any, output: Any, x: Any, y: Any) -> list[Any]:
+    def masked_gradients(self, g: Tensor, output: Tensor, x: Tensor, y: Tensor) -> list[Tensor]:
         """The gradients, to which an element of `g` that is 0 adds nothing, whatever it multiplies."""
         kind = MaskedBatchedDot if self.batch_ndim else MaskedDot
         return self._gradients(g, output, x, y, kind(0), kind(1), lambda g, other: mask_nan(g * other, g))
 
     def _gradients(
-        self, g: Any, output: Any, x: Any, y: Any, g_first: Any, g_second: Any, times: Any
-    ) -> list[Any]:
+        self,
+        g: Tensor,
+        output: Tensor,
+        x: Tensor,
+        y: Tensor,
+        g_first: Product,
+        g_second: Product,
+        times: Callable[[Tensor, Tensor], Tensor],
+    ) -> list[Tensor]:
         """The last three multiply: with `g` as the first operand, as the second, and without a sum."""
         if output.dtype not in float_dtypes:
             return [zero_gradient(x), zero_gradient(y)]
@@ -106,13 +120,10 @@ class Product(TensorOp):
                 return [times(expand_dims(g, -1), expand_dims(y, -2)), g_first(g, x)]
         return [g_first(g, swapaxes(y, -1, -2)), g_second(swapaxes(x, -1, -2), g)]
 
-    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
-        (x, y), (dx, dy) = inputs, eval_points
-        terms = ([] if dx is None else [self(dx, y)]) + ([] if dy is None else [self(x, dy)])
-        output = self(x, y)
-        return [
-            tangent_of(output, terms) if terms and output.dtype in float_dtypes else zero_gradient(output)
-        ]
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
+        terms, output = product_rule(self, inputs, eval_points), self(*inputs)
+        is_changed = terms and output.dtype in float_dtypes
+        return [tangent_of(output, terms) if is_changed else zero_gradient(output)]
 
 
 class Dot(Product):
@@ -139,7 +150,7 @@ class MaskedProduct(Product):
     def __init__(self, masking: int) -> None:
         self.masking = masking
 
-    def compute(self, x: np.ndarray, y: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         product = super().compute
         result = product(x, y)
         if not np.isnan(result).any():
@@ -166,17 +177,18 @@ class MaskedBatchedDot(MaskedProduct, BatchedDot):
     """`BatchedDot` with masked terms."""
 
 
-def dot(a: Any, b: Any) -> Any:
+def dot(a: TensorLike, b: TensorLike) -> Tensor:
     """NumPy's `dot`: sums over the last axis of `a` and the last but one of `b`. A scalar scales."""
     if any(isinstance(x, Variable) and not isinstance(x, Tensor) for x in (a, b)):
-        return a @ b  # A variable of another kind, such as a sparse one, has its own product.
+        # A variable of another kind, such as a sparse one, has its own product.
+        return operator.matmul(a, b)
     a, b = as_tensor_variable(a), as_tensor_variable(b)
     if a.ndim == 0 or b.ndim == 0:
         return a * b
     return contract(a, b, [a.ndim - 1], [max(b.ndim - 2, 0)])
 
 
-def batched_dot(a: Any, b: Any) -> Any:
+def batched_dot(a: TensorLike, b: TensorLike) -> Tensor:
     """`dot(a[i], b[i])` for each `i`."""
     a, b = _stacks(a, b)
     if a.ndim == 1 or b.ndim == 1:
@@ -184,46 +196,51 @@ def batched_dot(a: Any, b: Any) -> Any:
     return contract(a, b, [a.ndim - 1], [max(b.ndim - 2, 1)], batch_ndim=1)
 
 
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+def tensordot(a: TensorLike, b: TensorLike, axes: SummedAxes = 2) -> Tensor:
     """Sums products over the last `axes` axes of `a` and the first of `b`, or over two lists of axes."""
     a, b = as_tensor_variable(a), as_tensor_variable(b)
     return contract(a, b, *_summed_axes(a, b, axes, 0))
 
 
-def batched_tensordot(x: Any, y: Any, axes: Any = 2) -> Any:
+def batched_tensordot(x: TensorLike, y: TensorLike, axes: SummedAxes = 2) -> Tensor:
     """`tensordot` of each pair along the first axis. Listed axes count that one too."""
     x, y = _stacks(x, y)
     return contract(x, y, *_summed_axes(x, y, axes, 1), batch_ndim=1)
 
 
-def outer(x: Any, y: Any) -> Any:
+def outer(x: TensorLike, y: TensorLike) -> Tensor:
     """The matrix of the products of each element of `x` with each element of `y`."""
     return expand_dims(flatten(x), 1) * expand_dims(flatten(y), 0)
 
 
-def matmul(x1: Any, x2: Any) -> Any:
+def matmul(x1: TensorLike, x2: TensorLike) -> Tensor:
     """`x1 @ x2`: multiplies the matrices in the last two axes. The other axes broadcast."""
     a, b = as_tensor_variable(x1), as_tensor_variable(x2)
     if a.ndim == 0 or b.ndim == 0:
         raise ValueError("matmul does not take a scalar. Use * to scale.")
     if a.ndim == 1 or b.ndim <= 2:
         return dot(a, b)
+    a, b = broadcast_stacks(a, b)
+    return contract(a, b, [a.ndim - 1], [a.ndim - 2], batch_ndim=a.ndim - 2)
+
+
+def broadcast_stacks(a: Tensor, b: Tensor) -> list[Tensor]:
+    """Two stacks of matrices, broadcast against each other in all but their last two axes."""
     ndim = max(a.ndim, b.ndim)
     a, b = pad_rank(a, ndim), pad_rank(b, ndim)
     batch = [extent(b if a.broadcastable[axis] else a, axis) for axis in range(ndim - 2)]
-    a, b = (alloc(operand, *batch, *extents(operand)[-2:]) for operand in (a, b))
-    return contract(a, b, [ndim - 1], [ndim - 2], batch_ndim=ndim - 2)
+    return [alloc(operand, *batch, *extents(operand)[-2:]) for operand in (a, b)]
 
 
-def _stacks(a: Any, b: Any) -> tuple[Any, Any]:
+def _stacks(a: TensorLike, b: TensorLike) -> tuple[Tensor, Tensor]:
     a, b = as_tensor_variable(a), as_tensor_variable(b)
     if a.ndim == 0 or b.ndim == 0:
         raise TypeError("A batched product needs a first axis in both operands, so it takes no scalar.")
     return a, b
 
 
-def _summed_axes(a: Any, b: Any, axes: Any, batch_ndim: int) -> tuple[list[int], list[int]]:
-    if not np.iterable(axes):
+def _summed_axes(a: Tensor, b: Tensor, axes: SummedAxes, batch_ndim: int) -> tuple[list[int], list[int]]:
+    if isinstance(axes, int | np.integer) or not np.iterable(axes):
         count = int(axes)
         if not 0 <= count <= min(a.ndim, b.ndim) - batch_ndim:
             raise ValueError(f"Cannot sum over {count} axes of operands that have {a.ndim} and {b.ndim}.")
@@ -239,7 +256,9 @@ def _summed_axes(a: Any, b: Any, axes: Any, batch_ndim: int) -> tuple[list[int],
     return of_a, of_b
 
 
-def contract(a: Any, b: Any, a_axes: Sequence[int], b_axes: Sequence[int], batch_ndim: int = 0) -> Any:
+def contract(
+    a: Tensor, b: Tensor, a_axes: Sequence[int], b_axes: Sequence[int], batch_ndim: int = 0
+) -> Tensor:
     """Sums products over pairs of axes. The result has the batch axes, the rest of `a`, then of `b`."""
     batch = list(range(batch_ndim))
     rows = [axis for axis in range(batch_ndim, a.ndim) if axis not in a_axes]
@@ -251,13 +270,13 @@ def contract(a: Any, b: Any, a_axes: Sequence[int], b_axes: Sequence[int], batch
             wanted = dict(zip(b_group, a_group))
             b = specify_shape(b, [of_a[wanted[i]] if i in wanted else None for i in range(b.ndim)])
     left = _grouped(a, [group for group in (batch, rows) if group] + [a_axes])
-    right = _grouped(b, [batch] * bool(batch) + [b_axes] + [columns] * bool(columns))
+    right = _grouped(b, ([batch] if batch else []) + [b_axes] + ([columns] if columns else []))
     result = (BatchedDot() if batch else Dot())(left, right)
     shape = [of_a[axis] for axis in batch + rows] + [of_b[axis] for axis in columns]
     return result if result.ndim == len(shape) else reshape(result, shape)
 
 
-def _grouped(x: Any, groups: Sequence[Sequence[int]]) -> Any:
+def _grouped(x: Tensor, groups: Sequence[Sequence[int]]) -> Tensor:
     """`x` with one axis for each group of its axes."""
     order = [axis for group in groups for axis in group]
     moved = x if order == sorted(order) else transpose(x, order)

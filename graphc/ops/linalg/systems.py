@@ -1,18 +1,17 @@
 """Linear systems, inverses and Cholesky factors."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from graphc import ir
+from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Apply
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
-from graphc.ops.base import zero_gradient
 from graphc.ops.convert import as_tensor_variable
+from graphc.ops.derivatives import tangent
 from graphc.ops.elemwise import math
-from graphc.ops.elemwise.op import pad_rank
 from graphc.ops.linalg.base import (
     MatrixOp,
     epsilon,
@@ -23,11 +22,10 @@ from graphc.ops.linalg.base import (
     scale_of,
     triangle_gradient,
 )
-from graphc.ops.linalg.products import outer
+from graphc.ops.linalg.products import broadcast_stacks, outer
 from graphc.ops.reductions import reduce
-from graphc.ops.shapes.create import alloc
 from graphc.ops.shapes.diagonals import tril, triu
-from graphc.ops.shapes.shape import expand_dims, extent, extents
+from graphc.ops.shapes.shape import expand_dims
 
 _TRIANGLES = {"lower_triangular": "upper_triangular", "upper_triangular": "lower_triangular"}
 _STRUCTURES = ("general", "symmetric", "hermitian", "banded", "diagonal", "toeplitz", *_TRIANGLES)
@@ -68,16 +66,14 @@ class Solve(MatrixOp):
         self.A_structure = A_structure
         self.is_triangular, self.is_lower = A_structure in _TRIANGLES, A_structure == "lower_triangular"
 
-    def make_node(self, x: Any, *others: Any) -> Apply:
+    def make_node(self, x: TensorLike, *others: TensorLike) -> Apply:
         a, (rhs,) = as_tensor_variable(x), map(as_tensor_variable, others)
         if rhs.ndim == 0:
             raise TypeError(f"The right-hand side of {self} must be a vector or a matrix, not a scalar.")
         if a.ndim > 2 and rhs.ndim == 1:
             return self(a, expand_dims(rhs, -1))[..., 0].owner
         if a.ndim >= 2 and a.broadcastable[:-2] != rhs.broadcastable[:-2]:
-            a, rhs = (pad_rank(part, max(a.ndim, rhs.ndim)) for part in (a, rhs))
-            stack = [extent(rhs if a.broadcastable[axis] else a, axis) for axis in range(a.ndim - 2)]
-            a, rhs = (alloc(part, *stack, *extents(part)[-2:]) for part in (a, rhs))
+            a, rhs = broadcast_stacks(a, rhs)
         return super().make_node(a, rhs)
 
     def lower(self, b: Builder, a: Array, rhs: Array) -> Array:
@@ -94,24 +90,23 @@ class Solve(MatrixOp):
     def read_part(self, x: np.ndarray) -> np.ndarray:
         return (np.tril if self.is_lower else np.triu)(x) if self.is_triangular else x
 
-    def compute_one(self, *matrices: np.ndarray) -> Any:
+    def compute_one(self, a: np.ndarray, rhs: np.ndarray) -> np.ndarray:
         import scipy.linalg  # noqa: PLC0415
 
         if self.is_triangular:
-            return scipy.linalg.solve_triangular(*matrices, lower=self.is_lower, check_finite=False)
-        return _solution(*matrices)
+            return scipy.linalg.solve_triangular(a, rhs, lower=self.is_lower, check_finite=False)
+        return _solution(a, rhs)
 
-    def _masked(self, x: Any) -> Any:
+    def _masked(self, x: Tensor) -> Tensor:
         return (tril if self.is_lower else triu)(x) if self.is_triangular else x
 
-    def gradients(self, g: Any, output: Any, a: Any, rhs: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, a: Tensor, rhs: Tensor) -> list[Tensor]:
         pulled = Solve(_TRIANGLES.get(self.A_structure, "general"))(flipped(a), g)
         return [-self._masked(outer(pulled, output) if rhs.ndim == 1 else pulled @ flipped(output)), pulled]
 
-    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
-        (a, rhs), (of_a, of_rhs) = inputs, eval_points
-        change = zero_gradient(rhs) if of_rhs is None else of_rhs
-        return [self(a, change if of_a is None else change - self._masked(of_a) @ self(a, rhs))]
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
+        (a, rhs), da, change = inputs, eval_points[0], tangent(inputs, eval_points, 1)
+        return [self(a, change if da is None else change - self._masked(da) @ self(a, rhs))]
 
 
 solve, solve_symmetric = Solve(), Solve("symmetric")
@@ -128,10 +123,10 @@ class MatrixInverse(MatrixOp):
         identity = b.map(x.shape, x.dtype, lambda *i: ir.equal(i[-2], i[-1]))
         return self.run(b, "solve", [x, identity], [(side, side)])[0]
 
-    def compute_one(self, *matrices: np.ndarray) -> Any:
-        return _solution(matrices[0], np.eye(len(matrices[0]), dtype=matrices[0].dtype))
+    def compute_one(self, x: np.ndarray) -> np.ndarray:
+        return _solution(x, np.eye(len(x), dtype=x.dtype))
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         return [-(flipped(output) @ g @ flipped(output))]
 
 
@@ -149,11 +144,10 @@ class MatrixPinv(MatrixOp):
     def lower(self, b: Builder, x: Array) -> Array:
         return self.run(b, "pinv", [x], [(x.shape[-1], x.shape[-2])])[0]
 
-    def compute_one(self, *matrices: np.ndarray) -> Any:
-        (x,) = matrices
+    def compute_one(self, x: np.ndarray) -> np.ndarray:
         return np.linalg.pinv(x, max(x.shape) * np.finfo(x.dtype).eps)
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         back = flipped(output)
         # The last two terms are the changes of the column space and of the row space.
         # The products are grouped for a tall x, the usual kind, so that none is larger than x.
@@ -188,15 +182,15 @@ class Cholesky(MatrixOp):
     def read_part(self, x: np.ndarray) -> np.ndarray:
         return np.tril(x) if self.is_lower else np.triu(x)
 
-    def compute_one(self, *matrices: np.ndarray) -> Any:
+    def compute_one(self, x: np.ndarray) -> np.ndarray | float:
         try:
-            return np.linalg.cholesky(matrices[0], upper=not self.is_lower)
+            return np.linalg.cholesky(x, upper=not self.is_lower)
         except np.linalg.LinAlgError:
             if self.on_error == "raise":
                 raise
             return np.nan
 
-    def gradients(self, g: Any, output: Any, x: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         upper, g = (flipped(output), g) if self.is_lower else (output, flipped(g))
         inner = half_triangle(upper @ tril(g))
         inner = solve_upper_triangular(upper, math.nan_unless(_is_definite(upper), inner))

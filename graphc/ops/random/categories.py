@@ -3,11 +3,11 @@
 The weights are float64 and need not add up to 1. A category whose weight is 0 is never chosen.
 """
 
-from typing import Any
-
 import numpy as np
 
 from graphc import ir
+from graphc.graph.annotations import TensorLike
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
 from graphc.ops.base import TensorOp
 from graphc.ops.control.checks import checked
@@ -34,7 +34,7 @@ class Apportion(TensorOp):
         b.call("apportion", [u, shares, n], [counts], [ir.product(u.shape[:-1]), u.shape[-1]])
         return counts
 
-    def compute(self, u: np.ndarray, shares: np.ndarray, n: np.ndarray) -> Any:
+    def compute(self, u: np.ndarray, shares: np.ndarray, n: np.ndarray) -> np.ndarray:
         counts = np.zeros(u.shape)
         for k in range(u.shape[-1]):
             counts[..., k] = binomial_quantile(u[..., k], n, shares[..., k])
@@ -42,7 +42,7 @@ class Apportion(TensorOp):
         return counts
 
 
-def as_weights(p: Any) -> Any:
+def as_weights(p: TensorLike) -> Tensor:
     """`p` as checked weights. No gradient passes through them."""
     weights = math.cast(UndefinedGrad()(p), "float64")
     total = weights.sum(-1)
@@ -50,7 +50,7 @@ def as_weights(p: Any) -> Any:
     return checked(weights, is_valid, "Probabilities must be finite and at least 0, and one must be above 0.")
 
 
-def one_hot_of(u: Any, weights: Any) -> Any:
+def one_hot_of(u: Tensor, weights: Tensor) -> Tensor:
     """For each `u`, a row that is true at the category that it picks."""
     running = CumOp(weights.ndim - 1)
     totals = running(weights)
@@ -58,14 +58,14 @@ def one_hot_of(u: Any, weights: Any) -> Any:
     return (running.delayed(totals, 0) <= point) & (point < totals)
 
 
-def counts_of(u: Any, weights: Any, n: Any) -> Any:
+def counts_of(u: Tensor, weights: Tensor, n: Tensor) -> Tensor:
     """How often each category comes up in `n` trials, from one `u` for each category."""
     remaining = CumOp(weights.ndim - 1, reverse=True)(weights)
     shares = math.switch(weights > 0, weights / remaining, 0)
     return Apportion()(u, math.fill(u, shares), math.fill(u[..., 0], n))
 
 
-def picks_of(u: Any, weights: Any) -> Any:
+def picks_of(u: Tensor, weights: Tensor) -> Tensor:
     """The category that each `u` picks. Several rows of weights take a row of `u` each."""
     totals = cumsum(weights, -1)
     if weights.ndim == 1:
@@ -73,7 +73,7 @@ def picks_of(u: Any, weights: Any) -> Any:
     return (totals[..., None, :] <= (u * totals[..., -1, None])[..., None]).sum(-1)
 
 
-def distinct_picks_of(u: Any, weights: Any, count: Any) -> Any:
+def distinct_picks_of(u: Tensor, weights: Tensor, count: Tensor) -> Tensor:
     """`count` picks without replacement, from one `u` for each category: an exponential race's winners."""
     message = "Without replacement, the sample cannot be larger than the number of possible choices."
     times = checked(math.log(-math.log(u)) - math.log(weights), (weights > 0).sum(-1) >= count, message)

@@ -1,66 +1,67 @@
 """The Op that draws independent elements, and its table of distributions. None of them rejects a sample."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from graphc import ir
-from graphc.graph.basic import Apply
+from graphc.graph.annotations import TensorLike
+from graphc.graph.basic import Apply, Variable
 from graphc.graph.gradient_types import grad_undefined
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
 from graphc.ir.array import flat_offset
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise.op import BROADCAST_ERROR, pad_rank
-from graphc.ops.random.sources import LARGEST_DRAW, KernelSource, NumpySource, Source
+from graphc.ops.random.sources import LARGEST_DRAW, KernelSource, NumpySource, Source, Value
 
 #: A truncated normal draw lies within this many deviations of its mean.
 TRUNCATION = 2
 
 
-def _uniform(source: Source, low: Any, high: Any) -> Any:
+def _uniform(source: Source[Value], low: Value, high: Value) -> Value:
     return low + source.unit(str(low.dtype)) * (high - low)
 
 
-def _coarse_uniform(source: Source, low: Any, high: Any) -> Any:
+def _coarse_uniform(source: Source[Value], low: Value, high: Value) -> Value:
     """Stops at the last float16 below 1, since what lies beyond may round to 1."""
     unit, last = source.unit("float32"), 1 - 2.0**-11
     return low + source.select(unit < last, unit, last) * (high - low)
 
 
-def _normal(source: Source, avg: Any, std: Any) -> Any:
+def _normal(source: Source[Value], avg: Value, std: Value) -> Value:
     """By the method of Box and Muller."""
     radius = source.sqrt(source.call("log", source.unit(str(avg.dtype), 0)) * -2)
     return avg + std * (radius * source.call("cos", source.unit(str(avg.dtype), 1) * math.pi))
 
 
-def _truncated_normal(source: Source, avg: Any, std: Any) -> Any:
+def _truncated_normal(source: Source[Value], avg: Value, std: Value) -> Value:
     kept = (source.unit(str(avg.dtype)) * 2 - 1) * math.erf(TRUNCATION / math.sqrt(2))
     return avg + std * (source.call("erfinv", kept) * math.sqrt(2))
 
 
-def _bernoulli(source: Source, p: Any) -> Any:
+def _bernoulli(source: Source[Value], p: Value) -> Value:
     return source.unit(str(p.dtype)) < p
 
 
-def _binomial(source: Source, n: Any, p: Any) -> Any:
+def _binomial(source: Source[Value], n: Value, p: Value) -> Value:
     return source.call("binomial_quantile", source.unit("float64"), n, p)
 
 
-def _poisson(source: Source, mean: Any) -> Any:
+def _poisson(source: Source[Value], mean: Value) -> Value:
     return source.call("poisson_quantile", source.unit("float64"), mean)
 
 
-def _high_product(a: Any, b: Any) -> Any:
+def _high_product(a: Value, b: Value) -> Value:
     """The upper 64 bits of the product of two uint64."""
     half = 2**32 - 1
     middle = (a >> 32) * (b & half) + ((a & half) * (b & half) >> 32)
     return (a >> 32) * (b >> 32) + (middle >> 32) + ((a & half) * (b >> 32) + (middle & half) >> 32)
 
 
-def _integers(source: Source, low: Any, high: Any) -> Any:
+def _integers(source: Source[Value], low: Value, high: Value) -> Value:
     """The number of choices times a fraction of 128 bits, so that no range has a bias that could be seen."""
     first = source.cast(low, "uint64")
     choices = source.cast(high, "uint64") - first + 1
@@ -72,7 +73,7 @@ def _integers(source: Source, low: Any, high: Any) -> Any:
 
 
 #: For each name: the number of parameters, and an element from a source of bits and those parameters.
-DISTRIBUTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
+DISTRIBUTIONS: dict[str, tuple[int, Callable[..., Expr | np.ndarray]]] = {
     "uniform": (2, _uniform),
     "coarse_uniform": (2, _coarse_uniform),
     "normal": (2, _normal),
@@ -95,7 +96,7 @@ class Draw(TensorOp):
         self.count = DISTRIBUTIONS[distribution][0]
         self.data_inputs = slice(1, 1 + self.count)
 
-    def make_node(self, state: Any, *inputs: Any) -> Apply:
+    def make_node(self, state: TensorLike, *inputs: TensorLike) -> Apply:
         parameters, extents = list(map(as_tensor_variable, inputs[: self.count])), inputs[self.count :]
         for x in parameters:
             if not all(x.broadcastable[: max(x.ndim - len(extents), 0)]):
@@ -118,15 +119,15 @@ class Draw(TensorOp):
 
         return b.map(shape, self.dtype, element)
 
-    def compute(self, state: np.ndarray, *inputs: np.ndarray) -> Any:
+    def compute(self, state: np.ndarray, *inputs: np.ndarray) -> np.ndarray:
         shape = [int(n) for n in inputs[self.count :]]
         source = NumpySource(state, np.arange(math.prod(shape)).reshape(shape))
         return self._sample(source, inputs[: self.count])
 
-    def _sample(self, source: Source, parameters: Any) -> Any:
+    def _sample(self, source: Source[Value], parameters: Sequence[Value]) -> Value:
         return source.cast(DISTRIBUTIONS[self.distribution][1](source, *parameters), self.dtype)
 
-    def gradients(self, g: Any, output: Any, state: Any, *inputs: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, state: Tensor, *inputs: Tensor) -> list[Variable]:
         hint = (
             "To differentiate, draw with fixed parameters and transform the result: avg + std * normal(size)."
         )

@@ -7,11 +7,13 @@ Philox block of that key whose counter is `(i, 0, low half of the uses, high hal
 import abc
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from graphc import ir
+from graphc.ir import Array, Expr
 from graphc.ir.elementary.formats import FORMATS
 from graphc.ir.elementary.philox import philox
 from graphc.ir.scalar import PRIMITIVES, bitcast
@@ -19,34 +21,37 @@ from graphc.ops.elemwise.special import scipy_function
 
 #: The offset of an element is one word of the counter.
 LARGEST_DRAW = 2**32
+#: What a source computes with: the expression for one element, or the array of all.
+Value = TypeVar("Value", Expr, np.ndarray)
 
 
-class Source(abc.ABC):
+class Source(abc.ABC, Generic[Value]):
     """The random bits of the elements at `offset`."""
 
-    cast: Callable[[Any, str], Any]
-    bitcast: Callable[[Any, str], Any]
-    select: Callable[..., Any]
-    sqrt: Callable[[Any], Any]
+    cast: Callable[..., Value]
+    bitcast: Callable[[Value, str], Value]
+    select: Callable[..., Value]
+    sqrt: Callable[[Value], Value]
 
-    def __init__(self, state: Any, offset: Any) -> None:
-        key, uses = ([self.cast(part, "uint32") for part in (x, x >> 32)] for x in (state[0], state[1]))
-        self.counter, self.key = [self.cast(offset, "uint32"), self.cast(0, "uint32"), *uses], key
+    def __init__(self, state: Array | np.ndarray, offset: Value) -> None:
+        key, uses = state[0], state[1]
+        self.key: list[Value] = [self.cast(part, "uint32") for part in (key, key >> 32)]
+        self.counter: list[Value] = [self.cast(part, "uint32") for part in (offset, 0, uses, uses >> 32)]
 
     @abc.abstractmethod
-    def word(self, which: int) -> Any:
+    def word(self, which: int) -> Value:
         """One of four independent uint32."""
 
     @abc.abstractmethod
-    def call(self, name: str, *operands: Any) -> Any:
+    def call(self, name: str, *operands: Value) -> Value:
         """A mathematical function, by the name that kernels know."""
 
-    def double_word(self, which: int) -> Any:
+    def double_word(self, which: int) -> Value:
         """One of two independent uint64."""
         high, low = (self.cast(self.word(2 * which + half), "uint64") for half in (0, 1))
         return high << 32 | low
 
-    def unit(self, dtype: str, which: int = 0) -> Any:
+    def unit(self, dtype: str, which: int = 0) -> Value:
         """One of two independent floats, uniform strictly between 0 and 1."""
         form = FORMATS[dtype]
         bits = self.double_word(which) if form.width == 64 else self.word(2 * which)
@@ -54,49 +59,51 @@ class Source(abc.ABC):
         return from_one_to_two - (1 - 2.0 ** -(form.fraction + 1))
 
 
-class KernelSource(Source):
+class KernelSource(Source[Expr]):
     """Builds the expression for one element."""
 
     bitcast, select = staticmethod(bitcast), staticmethod(ir.select)
     sqrt = staticmethod(functools.partial(ir.primitive, "sqrt"))
 
     @staticmethod
-    def cast(value: Any, dtype: str) -> Any:
-        return ir.cast(value, dtype) if isinstance(value, ir.Expr) else ir.constant(value, dtype)
+    def cast(value: Expr | int, dtype: str) -> Expr:
+        return ir.cast(value, dtype) if isinstance(value, Expr) else ir.constant(value, dtype)
 
-    def word(self, which: int) -> Any:
+    def word(self, which: int) -> Expr:
         # As one call, the generator stays small until it is printed, so it does not hinder inlining.
         return ir.call(f"philox{which}", *self.counter, *self.key)
 
-    def call(self, name: str, *operands: Any) -> Any:
+    def call(self, name: str, *operands: Expr) -> Expr:
         return ir.call(name, *operands)
 
 
-class NumpySource(Source):
+class NumpySource(Source[np.ndarray]):
     """Computes all elements at once."""
 
-    select, sqrt = staticmethod(np.where), staticmethod(np.sqrt)
+    select, sqrt = staticmethod(np.where), staticmethod(np.sqrt)  # type: ignore[assignment]
 
     @staticmethod
-    def cast(value: Any, dtype: str) -> Any:
+    def cast(value: ArrayLike, dtype: DTypeLike) -> np.ndarray:
         return np.asarray(value).astype(dtype)
 
     @staticmethod
-    def bitcast(value: Any, dtype: str) -> Any:
+    def bitcast(value: ArrayLike, dtype: str) -> np.ndarray:
         return np.asarray(value).view(dtype)
 
     @functools.cached_property
-    def _block(self) -> list[Any]:
+    def _block(self) -> list[np.ndarray]:
         return philox(self.counter, self.key, lambda a, b: self.cast(_mulhi(a, b), "uint32"))
 
-    def word(self, which: int) -> Any:
+    def word(self, which: int) -> np.ndarray:
         return self._block[which]
 
-    def call(self, name: str, *operands: Any) -> Any:
+    def call(self, name: str, *operands: np.ndarray) -> np.ndarray:
         return self.cast(_REFERENCES[name](*operands), operands[0].dtype)
 
 
-def _quantile(u: Any, mean: Any, greatest: Any, cumulative: Callable[[Any], Any]) -> Any:
+def _quantile(
+    u: np.ndarray, mean: np.ndarray, greatest: ArrayLike, cumulative: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
     """The least count up to `greatest` whose `cumulative` probability reaches `u`, by bisection."""
     reach = 10 * np.sqrt(mean) + 25
     low, high = np.maximum(np.floor(mean - reach), 0), np.minimum(np.ceil(mean + reach), greatest)
@@ -108,17 +115,17 @@ def _quantile(u: Any, mean: Any, greatest: Any, cumulative: Callable[[Any], Any]
     return low
 
 
-def binomial_quantile(u: Any, n: Any, p: Any) -> Any:
+def binomial_quantile(u: np.ndarray, n: np.ndarray, p: np.ndarray) -> np.ndarray:
     """The least number of successes whose cumulative probability reaches `u`."""
     return _quantile(u, n * p, n, lambda k: scipy_function("betaincc")(k + 1, n - k, p))
 
 
-def _poisson_quantile(u: Any, mean: Any) -> Any:
+def _poisson_quantile(u: np.ndarray, mean: np.ndarray) -> np.ndarray:
     return _quantile(u, mean, np.inf, lambda k: scipy_function("pdtr")(k, mean))
 
 
 _mulhi: Any = PRIMITIVES["mulhi"]
-_REFERENCES: dict[str, Callable[..., Any]] = {
+_REFERENCES: dict[str, Callable[..., np.ndarray]] = {
     "log": np.log,
     "cos": np.cos,
     "erfinv": scipy_function("erfinv"),

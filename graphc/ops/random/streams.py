@@ -1,12 +1,15 @@
 """`RandomStreams` makes random variables, and keeps their states."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from graphc.config import config
+from graphc.graph.annotations import IntLike, ShapeLike, TensorLike
 from graphc.graph.basic import Variable
 from graphc.graph.dtypes import (
     arithmetic_dtype,
@@ -16,7 +19,8 @@ from graphc.graph.dtypes import (
     holds,
     upcast_to_float,
 )
-from graphc.graph.shared import shared
+from graphc.graph.shared import SharedVariable, shared
+from graphc.graph.tensor import Tensor
 from graphc.ops.control.checks import checked
 from graphc.ops.convert import as_extents, as_integer, as_tensor_variable, constant
 from graphc.ops.elemwise import math
@@ -35,6 +39,11 @@ SUM_TOLERANCE = 1e-5
 #: Counts are computed in float64, which is exact well beyond this.
 LARGEST_COUNT = 1e15
 
+#: An integer, a sequence of them, or None for a new seed from the operating system.
+Seed = int | np.integer | Sequence[int] | np.ndarray | None
+#: The shape of a draw. With None, the parameters of the distribution give it.
+Size = ShapeLike | None
+
 
 class RandomStreams:
     """Makes random variables. Each has one value during a call of a function, and a new one in the next.
@@ -45,26 +54,26 @@ class RandomStreams:
     of unknown length. The parameters broadcast to `size`, and give the extents where it is None or -1.
     """
 
-    def __init__(self, seed: Any = None) -> None:
+    def __init__(self, seed: Seed = None) -> None:
         self.default_instance_seed = seed
         #: For each variable that was made: its shared state, and the value of that state after a call.
-        self.state_updates: list[tuple[Any, Any]] = []
+        self.state_updates: list[tuple[SharedVariable, Tensor]] = []
         self._entropy = _entropy_of(seed)
 
-    def seed(self, seed: Any = None) -> None:
+    def seed(self, seed: Seed = None) -> None:
         """Restarts all variables, in compiled functions too, as if made with `seed` or else the first one."""
         self._entropy = _entropy_of(self.default_instance_seed if seed is None else seed)
         for number, (state, _) in enumerate(self.state_updates):
             state.set_value(self._first_state(number), borrow=True)
 
-    def updates(self) -> list[tuple[Any, Any]]:
+    def updates(self) -> list[tuple[SharedVariable, Tensor]]:
         """The updates that advance all states. Functions apply them by default."""
         return list(self.state_updates)
 
-    def __getitem__(self, state: Any) -> np.ndarray:
+    def __getitem__(self, state: SharedVariable) -> np.ndarray:
         return state.get_value()
 
-    def __setitem__(self, state: Any, value: np.ndarray) -> None:
+    def __setitem__(self, state: SharedVariable, value: np.ndarray) -> None:
         state.set_value(value)
 
     def _first_state(self, number: int) -> np.ndarray:
@@ -72,56 +81,81 @@ class RandomStreams:
         (key,) = np.random.SeedSequence(self._entropy, spawn_key=path).generate_state(1, np.uint64)
         return np.array([key, 0], "uint64")
 
-    def _draw(self, distribution: str, dtype: Any, size: Any, ndim: int | None, *parameters: Any) -> Any:
+    def _draw(
+        self, distribution: str, dtype: DTypeLike | None, size: Size, ndim: int | None, *parameters: Tensor
+    ) -> Tensor:
         state = shared(self._first_state(len(self.state_updates)), shape=(2,))
         state.default_update = state + np.array([0, 1], "uint64")
         sample = Draw(distribution, dtype_name(dtype))(state, *parameters, *shape_of(size, ndim, parameters))
         self.state_updates.append((state, state.default_update))
         return self._result(sample, dtype)
 
-    def _result(self, sample: Any, dtype: Any) -> Any:
+    def _result(self, sample: Tensor, dtype: DTypeLike | None) -> Tensor:
         """`sample`, which comes from the latest state, as the user gets it."""
         sample = math.cast(sample, dtype)
         sample.rng, _ = sample.update = self.state_updates[-1]
         return sample
 
-    def _unit(self, shape: Sequence[Any], dtype: str = "float64") -> Any:
+    def _unit(self, shape: Sequence[IntLike], dtype: str = "float64") -> Tensor:
         return self._draw("uniform", dtype, shape, None, *as_floats(dtype, 0, 1))
 
-    def _bell(self, distribution: str, size: Any, avg: Any, std: Any, ndim: int | None, dtype: Any) -> Any:
+    def _bell(
+        self,
+        distribution: str,
+        size: Size,
+        avg: TensorLike,
+        std: TensorLike,
+        ndim: int | None,
+        dtype: DTypeLike | None,
+    ) -> Tensor:
         avg, std = as_floats(dtype, avg, std)
         std = checked(std, ~(std < 0), "The standard deviation cannot be negative.")
         return self._draw(distribution, dtype, size, ndim, avg, std)
 
     def uniform(
-        self, size: Any = None, low: Any = 0.0, high: Any = 1.0, ndim: int | None = None, dtype: Any = None
-    ) -> Any:
+        self,
+        size: Size = None,
+        low: TensorLike = 0.0,
+        high: TensorLike = 1.0,
+        ndim: int | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> Tensor:
         """Values between `low` and `high`, by default of floatX. Between 0 and 1, neither end occurs."""
         distribution = "coarse_uniform" if dtype_name(dtype) == "float16" else "uniform"
         return self._draw(distribution, dtype, size, ndim, *as_floats(dtype, low, high))
 
     def normal(
-        self, size: Any = None, avg: Any = 0.0, std: Any = 1.0, ndim: int | None = None, dtype: Any = None
-    ) -> Any:
+        self,
+        size: Size = None,
+        avg: TensorLike = 0.0,
+        std: TensorLike = 1.0,
+        ndim: int | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> Tensor:
         """Normal values with the mean `avg` and the standard deviation `std`, by default of floatX."""
         return self._bell("normal", size, avg, std, ndim, dtype)
 
     def truncated_normal(
-        self, size: Any = None, avg: Any = 0.0, std: Any = 1.0, ndim: int | None = None, dtype: Any = None
-    ) -> Any:
+        self,
+        size: Size = None,
+        avg: TensorLike = 0.0,
+        std: TensorLike = 1.0,
+        ndim: int | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> Tensor:
         """Normal values cut at 2 deviations, then widened so that their standard deviation is `std`."""
         std, narrowing = as_floats(dtype, std, TRUNCATED_DEVIATION)
         return self._bell("truncated_normal", size, avg, std / narrowing, ndim, dtype)
 
     def binomial(
         self,
-        size: Any = None,
-        n: Any = 1,
-        p: Any = 0.5,
+        size: Size = None,
+        n: TensorLike = 1,
+        p: TensorLike = 0.5,
         ndim: int | None = None,
-        dtype: Any = "int64",
-        prob: Any = None,
-    ) -> Any:
+        dtype: DTypeLike = "int64",
+        prob: TensorLike | None = None,
+    ) -> Tensor:
         """The number of successes in `n` trials of probability `p`. `prob` is an older name for `p`."""
         p = p if prob is None else prob
         is_single = is_one(n)
@@ -131,15 +165,22 @@ class RandomStreams:
             return self._draw("bernoulli", dtype, size, ndim, p)
         return self._draw("binomial", dtype, size, ndim, _as_trials(n), p)
 
-    def poisson(self, size: Any = None, lam: Any = 1.0, ndim: int | None = None, dtype: Any = "int64") -> Any:
+    def poisson(
+        self, size: Size = None, lam: TensorLike = 1.0, ndim: int | None = None, dtype: DTypeLike = "int64"
+    ) -> Tensor:
         """Poisson counts with the mean `lam`."""
         (lam,) = as_floats("float64", lam)
         lam = checked(lam, _is_count(lam), "The mean lam must lie between 0 and 1e15.")
         return self._draw("poisson", dtype, size, ndim, lam)
 
     def random_integers(
-        self, size: Any = None, low: Any = 0, high: Any = 1, ndim: int | None = None, dtype: Any = "int64"
-    ) -> Any:
+        self,
+        size: Size = None,
+        low: TensorLike = 0,
+        high: TensorLike = 1,
+        ndim: int | None = None,
+        dtype: DTypeLike = "int64",
+    ) -> Tensor:
         """Integers from `low` to `high`, both included."""
         low, high = as_tensor_variable(low), as_tensor_variable(high)
         if low.dtype not in discrete_dtypes or high.dtype not in discrete_dtypes:
@@ -148,11 +189,13 @@ class RandomStreams:
         whole = "uint64" if high.dtype == "uint64" else "int64"
         return self._result(self._draw("integers", whole, size, ndim, low, high), dtype)
 
-    def permutation(self, size: Any = None, n: Any = 1, ndim: int | None = None, dtype: Any = "int64") -> Any:
+    def permutation(
+        self, size: Size = None, n: IntLike = 1, ndim: int | None = None, dtype: DTypeLike = "int64"
+    ) -> Tensor:
         """Permutations of `range(n)`, along a last axis that follows those of `size`."""
         return self._result(argsort(self._unit([*shape_of(size, ndim), as_integer(n, "n")])), dtype)
 
-    def shuffle_row_elements(self, input: Any) -> Any:
+    def shuffle_row_elements(self, input: TensorLike) -> Tensor:
         """`input` with each row along its last axis in an order of its own."""
         x = as_tensor_variable(input)
         if x.ndim == 0:
@@ -162,12 +205,12 @@ class RandomStreams:
 
     def multinomial(
         self,
-        size: Any = None,
-        n: Any = 1,
-        pvals: Any = (0.5, 0.5),
+        size: Size = None,
+        n: TensorLike = 1,
+        pvals: TensorLike = (0.5, 0.5),
         ndim: int | None = None,
-        dtype: Any = "int64",
-    ) -> Any:
+        dtype: DTypeLike = "int64",
+    ) -> Tensor:
         """How often each category comes up in `n` trials, along a last axis that follows those of `size`.
 
         `pvals` has the probabilities on its last axis. The last category gets what the others leave.
@@ -178,7 +221,9 @@ class RandomStreams:
         last = math.switch(abs(rest - p[..., -1]) < SUM_TOLERANCE, p[..., -1], rest)
         return self._multinomial(size, n, set_subtensor(p[..., -1], math.maximum(last, 0)), ndim, dtype)
 
-    def _multinomial(self, size: Any, n: Any, p: Any, ndim: int | None, dtype: Any) -> Any:
+    def _multinomial(
+        self, size: Size, n: TensorLike, p: TensorLike, ndim: int | None, dtype: DTypeLike | None
+    ) -> Tensor:
         weights, trials = categories.as_weights(p), _as_trials(n)
         rows = shape_of(size, ndim, [trials, weights[..., 0]])
         if max(trials.ndim, weights.ndim - 1) > len(rows):
@@ -191,13 +236,13 @@ class RandomStreams:
 
     def choice(
         self,
-        size: Any = None,
-        a: Any = 2,
+        size: Size = None,
+        a: TensorLike = 2,
         replace: bool = True,
-        p: Any = None,
+        p: TensorLike | None = None,
         ndim: int | None = None,
-        dtype: Any = "int64",
-    ) -> Any:
+        dtype: DTypeLike = "int64",
+    ) -> Tensor:
         """Elements of the vector `a`, or of `range(a)`, with the probabilities `p` or else equal ones."""
         a, shape = as_tensor_variable(a), shape_of(size, ndim)
         if a.ndim > 1:
@@ -214,7 +259,7 @@ class RandomStreams:
         return self._result(a[picks] if a.ndim else picks, dtype)
 
 
-def _entropy_of(seed: Any) -> Any:
+def _entropy_of(seed: Seed) -> int | Sequence[int] | None:
     if seed is None:
         return np.random.SeedSequence().entropy
     try:
@@ -224,7 +269,7 @@ def _entropy_of(seed: Any) -> Any:
     return [number % 2**64 if number < 0 else number for number in numbers]
 
 
-def shape_of(size: Any, ndim: int | None, parameters: Sequence[Any] = ()) -> list[Any]:
+def shape_of(size: Size, ndim: int | None, parameters: Sequence[Tensor] = ()) -> list[Tensor]:
     """The extents of a draw, as integer scalars."""
     if size is None:
         shape = as_extents([-1] * (max([0, *[x.ndim for x in parameters]]) if ndim is None else ndim))
@@ -243,7 +288,7 @@ def shape_of(size: Any, ndim: int | None, parameters: Sequence[Any] = ()) -> lis
     return shape
 
 
-def float_dtype_of(value: Any) -> str:
+def float_dtype_of(value: TensorLike) -> str:
     """The narrowest floating dtype that holds `value`."""
     value = as_tensor_variable(value)
     return (
@@ -251,41 +296,41 @@ def float_dtype_of(value: Any) -> str:
     )
 
 
-def as_floats(dtype: Any, *values: Any) -> list[Any]:
+def as_floats(dtype: DTypeLike | None, *values: TensorLike) -> list[Tensor]:
     """The parameters of a draw of `dtype`, in the floating dtype in which it is computed."""
     dtype = arithmetic_dtype(dtype_name(dtype)) if dtype_name(dtype) in float_dtypes else "float64"
     return [constant(x, dtype=dtype) if isinstance(x, int | float) else math.cast(x, dtype) for x in values]
 
 
-def is_one(n: Any) -> bool:
+def is_one(n: TensorLike) -> bool:
     """Whether `n` is a scalar that is known to be 1."""
     n = as_tensor_variable(n)
     return n.ndim == 0 and bool(uniform_value(n) == 1)
 
 
-def as_probabilities(p: Any) -> Any:
+def as_probabilities(p: TensorLike | None) -> Tensor:
     """`p` as a tensor with an axis of categories."""
-    if p is None or (p := as_tensor_variable(p)).ndim == 0:
+    if p is None or (tensor := as_tensor_variable(p)).ndim == 0:
         raise TypeError("The probabilities must be given, as a tensor whose last axis holds the categories.")
-    return p
+    return tensor
 
 
-def _is_count(x: Any) -> Any:
+def _is_count(x: Tensor) -> Tensor:
     return (x >= 0) & (x <= math.like(LARGEST_COUNT, x))
 
 
-def _as_trials(n: Any) -> Any:
+def _as_trials(n: TensorLike) -> Tensor:
     (n,) = as_floats("float64", n)
     is_valid = _is_count(n) & math.eq(n, math.floor(n))
     return checked(n, is_valid, "The number of trials n must be a whole number between 0 and 1e15.")
 
 
-def _ones_for(weights: Any) -> Any:
+def _ones_for(weights: Tensor) -> Tensor:
     """A 1 for each row. As a parameter, it makes a draw check its size against the rows."""
     return math.fill(weights[..., 0], constant(1, dtype="float64"))
 
 
-def _as_distribution(p: Any, choices: Variable) -> Any:
+def _as_distribution(p: TensorLike, choices: Variable) -> Tensor:
     weights = categories.as_weights(as_probabilities(p))
     if weights.ndim != 1:
         raise ValueError(f"p must be a vector, but it has {weights.ndim} dimensions.")

@@ -1,10 +1,14 @@
 """Elementwise arithmetic and sums. An element that is not stored stays 0, even beside an infinity."""
 
-from collections.abc import Callable
-from typing import Any
+from __future__ import annotations
 
+from collections.abc import Callable
+from typing import overload
+
+from graphc.graph.annotations import TensorLike
 from graphc.graph.dtypes import discrete_dtypes, float_dtypes, upcast
 from graphc.graph.operand_order import note_order
+from graphc.graph.tensor import Tensor
 from graphc.ops.control.agreement import agreeing
 from graphc.ops.convert import as_tensor_variable, constant, normalize_axis
 from graphc.ops.elemwise import math
@@ -16,10 +20,18 @@ from graphc.ops.shapes.shape import expand_dims, extent
 from graphc.ops.sparse.full_gradient import FullGradient
 from graphc.ops.sparse.parts import DIFFERENT_SHAPES, Parts
 from graphc.ops.sparse.structure import as_dense
-from graphc.ops.sparse.types import as_sparse_or_tensor_variable, as_sparse_variable, is_sparse
+from graphc.ops.sparse.types import (
+    Sparse,
+    SparseLike,
+    SparseOrDense,
+    SparseOrDenseLike,
+    as_sparse_or_tensor_variable,
+    as_sparse_variable,
+    is_sparse,
+)
 
 
-def operands(x: Any, y: Any) -> tuple[Any, Any]:
+def operands(x: SparseOrDenseLike, y: SparseOrDenseLike) -> tuple[SparseOrDense, SparseOrDense]:
     """Two variables, of which at least one must be sparse."""
     x, y = as_sparse_or_tensor_variable(x), as_sparse_or_tensor_variable(y)
     if not (is_sparse(x) or is_sparse(y)):
@@ -29,7 +41,11 @@ def operands(x: Any, y: Any) -> tuple[Any, Any]:
     return x, y
 
 
-def add(x: Any, y: Any) -> Any:
+@overload
+def add(x: SparseLike, y: SparseLike) -> Sparse: ...  # type: ignore[overload-overlap]
+@overload
+def add(x: SparseOrDenseLike, y: SparseOrDenseLike) -> Tensor: ...
+def add(x: SparseOrDenseLike, y: SparseOrDenseLike) -> SparseOrDense:
     """`x + y`: sparse if both are, in the format of `x`, and otherwise dense."""
     x, y = operands(x, y)
     if not (is_sparse(x) and is_sparse(y)):
@@ -38,36 +54,40 @@ def add(x: Any, y: Any) -> Any:
     one, other = Parts.of(x), Parts.of(y)
     rows, columns = (join(0, *pair) for pair in zip(one.coordinates, other.coordinates))
     rows = agreeing(rows, one.shape, other.shape, DIFFERENT_SHAPES)
-    total = Parts.at(x.format, join(0, one.data, other.data), (rows, columns), one.shape)
+    total = Parts.at(one.format, join(0, one.data, other.data), (rows, columns), one.shape)
     return FullGradient(add, _to_both, is_sum=True)(total.without_zeros().matrix(), x, y)
 
 
-def _to_both(g: Any, x: Any, y: Any) -> list[Any]:
+def _to_both(g: SparseOrDense, x: Sparse, y: SparseOrDense) -> list[SparseOrDense]:
     return [g, g]
 
 
-def neg(x: Any) -> Any:
+def neg(x: SparseLike) -> Sparse:
     """`-x`."""
     x = as_sparse_variable(x)
     parts = Parts.of(x)
     return FullGradient(neg, _negated)(parts.holding(-parts.data).matrix(), x)
 
 
-def _negated(g: Any, x: Any) -> list[Any]:
+def _negated(g: SparseOrDense, x: Sparse) -> list[SparseOrDense]:
     return [-g]
 
 
-def sub(x: Any, y: Any) -> Any:
+@overload
+def sub(x: SparseLike, y: SparseLike) -> Sparse: ...  # type: ignore[overload-overlap]
+@overload
+def sub(x: SparseOrDenseLike, y: SparseOrDenseLike) -> Tensor: ...
+def sub(x: SparseOrDenseLike, y: SparseOrDenseLike) -> SparseOrDense:
     """`x - y`: sparse if both are, in the format of `x`, and otherwise dense."""
     x, y = operands(x, y)
     return add(x, -y.astype(upcast(x.dtype, y.dtype))) if is_sparse(y) else as_dense(x) - y
 
 
-def _met_by(parts: Parts, y: Any) -> Any:
+def _met_by(parts: Parts, y: SparseOrDenseLike) -> Tensor:
     """The element of `y` that meets each stored one. A dense `y` broadcasts as it would with a tensor."""
-    if is_sparse(y):
+    y = as_sparse_or_tensor_variable(y)
+    if isinstance(y, Sparse):
         return parts.sample(y)
-    y = as_tensor_variable(y)
     if y.ndim > 2:
         raise TypeError(f"A sparse matrix cannot go with a tensor of {y.ndim} dimensions.")
     y = as_tensor_variable(y, ndim=2)
@@ -82,7 +102,7 @@ def _met_by(parts: Parts, y: Any) -> Any:
     return vector[parts.coordinates[axis]]
 
 
-def mul(x: Any, y: Any) -> Any:
+def mul(x: SparseOrDenseLike, y: SparseOrDenseLike) -> Sparse:
     """`x * y` element by element, which is sparse. A dense operand broadcasts."""
     x, y = operands(x, y)
     x, y = (x, y) if is_sparse(x) else (y, x)
@@ -100,7 +120,7 @@ def mul(x: Any, y: Any) -> Any:
     return result
 
 
-def _by_the_other(g: Any, x: Any, y: Any) -> list[Any]:
+def _by_the_other(g: SparseOrDense, x: Sparse, y: SparseOrDense) -> list[SparseOrDense]:
     if is_sparse(y):
         return [g * y, g * x]
     axes = [axis for axis in (0, 1) if y.broadcastable[axis]]
@@ -109,7 +129,7 @@ def _by_the_other(g: Any, x: Any, y: Any) -> list[Any]:
     return [g * y, expand_dims(sp_sum(x * g, None if len(axes) == 2 else axes[0]), axes)]
 
 
-def true_div(x: Any, y: Any) -> Any:
+def true_div(x: SparseOrDenseLike, y: SparseOrDenseLike) -> Sparse:
     """The sparse `x` times the reciprocal of the dense `y`."""
     x, y = operands(x, y)
     if is_sparse(y):
@@ -117,17 +137,17 @@ def true_div(x: Any, y: Any) -> Any:
     return mul(x, math.true_div(constant(1, dtype=x.dtype), y))
 
 
-def row_scale(x: Any, s: Any) -> Any:
+def row_scale(x: SparseLike, s: TensorLike) -> Sparse:
     """`x` with each row multiplied by its element of the vector `s`."""
     return mul(x, as_tensor_variable(s).dimshuffle(0, "x"))
 
 
-def col_scale(x: Any, s: Any) -> Any:
+def col_scale(x: SparseLike, s: TensorLike) -> Sparse:
     """`x` with each column multiplied by its element of the vector `s`."""
     return mul(x, as_tensor_variable(s).dimshuffle("x", 0))
 
 
-def sp_sum(x: Any, axis: int | None = None, sparse_grad: bool = False) -> Any:
+def sp_sum(x: SparseLike, axis: int | None = None, sparse_grad: bool = False) -> Tensor:
     """The dense sum over `axis`, or of all. With `sparse_grad` the gradient reaches only stored elements."""
     x, axis = as_sparse_variable(x), None if axis is None else normalize_axis(axis, 2)
     parts = Parts.of(x)
@@ -140,12 +160,12 @@ def sp_sum(x: Any, axis: int | None = None, sparse_grad: bool = False) -> Any:
     return FullGradient(sp_sum, _spread, axis=axis)(total, x)
 
 
-def _spread(g: Any, x: Any, axis: int | None) -> list[Any]:
+def _spread(g: Tensor, x: Sparse, axis: int | None) -> list[SparseOrDense]:
     return [alloc(g if axis is None else expand_dims(g, axis), *Parts.of(x).shape)]
 
 
-def _structured(function: Callable[..., Any], name: str) -> Callable[..., Any]:
-    def structured(x: Any, *others: Any) -> Any:
+def _structured(function: Callable[..., Tensor], name: str) -> Callable[..., Sparse]:
+    def structured(x: SparseLike, *others: SparseOrDenseLike) -> Sparse:
         parts = Parts.of(x)
         return parts.holding(function(parts.data, *[_met_by(parts, y) for y in others])).matrix()
 

@@ -2,13 +2,14 @@
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
 
-from graphc.graph.basic import Apply
+from graphc.graph.basic import Apply, Variable
 from graphc.graph.gradient_types import disconnected_type
-from graphc.graph.op import Op
-from graphc.ops.sparse.types import is_sparse
+from graphc.graph.op import Op, Storage
+from graphc.graph.tensor import Tensor
+from graphc.ops.derivatives import product_rule
+from graphc.ops.sparse.types import SparseOrDense, is_sparse
 
 
 class FullGradient(Op):
@@ -23,18 +24,18 @@ class FullGradient(Op):
 
     def __init__(
         self,
-        function: Callable[..., Any],
-        transpose: Callable[..., Any],
+        function: Callable[..., SparseOrDense],
+        transpose: Callable[..., Sequence[SparseOrDense]],
         is_sum: bool = False,
-        **options: Any,
+        **options: Hashable,
     ) -> None:
         self.function, self.transpose, self.is_sum = function, transpose, is_sum
         self.options = tuple(options.items())
 
-    def make_node(self, value: Any, *operands: Any) -> Apply:
+    def make_node(self, value: SparseOrDense, *operands: SparseOrDense) -> Apply:
         return Apply(self, [value, *operands], [value.type()])
 
-    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
+    def perform(self, node: Apply, inputs: Sequence[object], output_storage: Storage) -> None:
         output_storage[0][0] = inputs[0]
 
     def do_constant_folding(self, node: Apply) -> bool:
@@ -43,23 +44,22 @@ class FullGradient(Op):
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[position > 0] for position in range(len(node.inputs))]
 
-    def L_op(self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
+    def L_op(
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], output_grads: Sequence[Tensor]
+    ) -> list[Variable]:
         return [disconnected_type(), *self.transpose(output_grads[0], *inputs[1:], **dict(self.options))]
 
-    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Variable]:
         from graphc.ops.sparse.structure import csr_from_dense  # noqa: PLC0415  (it builds on this module)
 
         operands, function = inputs[1:], functools.partial(self.function, **dict(self.options))
         points = [
-            csr_from_dense(point) if point and is_sparse(x) and not is_sparse(point) else point
+            csr_from_dense(point) if is_sparse(x) and isinstance(point, Tensor) else point
             for x, point in zip(operands, eval_points[1:])
         ]
         if self.is_sum:
-            return [function(*[point or x.zeros_like() for x, point in zip(operands, points)])]
-        terms = [
-            function(*operands[:k], point, *operands[k + 1 :]) for k, point in enumerate(points) if point
-        ]
-        return [functools.reduce(operator.add, terms)]
+            return [function(*[x.zeros_like() if dx is None else dx for x, dx in zip(operands, points)])]
+        return [functools.reduce(operator.add, product_rule(function, operands, points))]
 
     def __str__(self) -> str:
         return f"FullGradient{{{self.function.__name__.lstrip('_')}}}"

@@ -4,13 +4,14 @@ Their routines check the index arrays as they read them.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from graphc.graph.dtypes import upcast_to_float
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
 from graphc.ops.base import TensorOp
+from graphc.ops.derivatives import product_rule
 from graphc.ops.elemwise import math
 from graphc.ops.shapes.along import converted
 from graphc.ops.shapes.shape import extent
@@ -25,10 +26,8 @@ class _Bilinear(TensorOp):
 
     data_inputs = slice(2)
 
-    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
-        (x, y, *pattern), (dx, dy, *_) = inputs, eval_points
-        terms = ([] if dx is None else [(dx, y)]) + ([] if dy is None else [(x, dy)])
-        return [math.add(*[self(*term, *pattern) for term in terms])]
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
+        return [math.add(*product_rule(self, inputs, eval_points[:2]))]
 
 
 def _rows(indptr: np.ndarray) -> np.ndarray:
@@ -56,7 +55,7 @@ class SparseProduct(_Bilinear):
         b.call(routine, operands, [result], [rows, columns, data.size, dense.shape[1]], failures=_FAILURES)
         return result
 
-    def compute(self, data: np.ndarray, dense: np.ndarray, *pattern: np.ndarray) -> Any:
+    def compute(self, data: np.ndarray, dense: np.ndarray, *pattern: np.ndarray) -> np.ndarray:
         indices, indptr, columns = pattern
         shape = len(indptr) - 1, int(columns)
         validate("csr", data, indices, indptr, shape)
@@ -67,7 +66,9 @@ class SparseProduct(_Bilinear):
             result[:, column] = np.bincount(targets, terms, len(result))
         return result
 
-    def gradients(self, g: Any, output: Any, data: Any, dense: Any, *pattern: Any) -> list[Any]:
+    def gradients(
+        self, g: Tensor, output: Tensor, data: Tensor, dense: Tensor, *pattern: Tensor
+    ) -> list[Tensor]:
         factors = (dense, g) if self.transposed else (g, dense)
         return [
             SampledProduct()(*factors, *pattern[:2]),
@@ -88,10 +89,10 @@ class SampledProduct(_Bilinear):
         b.call("sampled_product", operands, [result], parameters, failures=_FAILURES)
         return result
 
-    def compute(self, x: np.ndarray, y: np.ndarray, indices: np.ndarray, indptr: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray, y: np.ndarray, indices: np.ndarray, indptr: np.ndarray) -> np.ndarray:
         validate("csr", indices, indices, indptr, (len(x), len(y)))
         return np.einsum("ki,ki->k", x[_rows(indptr)], y[indices], dtype="float64")
 
-    def gradients(self, g: Any, output: Any, x: Any, y: Any, *pattern: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor, y: Tensor, *pattern: Tensor) -> list[Tensor]:
         pattern = (*pattern, extent(y, 0))
         return [SparseProduct(False)(g, y, *pattern), SparseProduct(True)(g, x, *pattern)]

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from graphc.graph.basic import Apply
-from graphc.graph.dtypes import integer_dtypes
+from graphc.graph.annotations import ShapeLike, TensorLike
+from graphc.graph.basic import Apply, Variable
+from graphc.graph.dtypes import float_dtypes, integer_dtypes
 from graphc.graph.gradient_types import disconnected_type
-from graphc.graph.op import Op
+from graphc.graph.op import Op, Storage
+from graphc.graph.tensor import Tensor
 from graphc.graph.tensor_type import TensorType
 from graphc.ops.control.agreement import agreeing
 from graphc.ops.control.checks import checked
 from graphc.ops.convert import as_tensor_variable
+from graphc.ops.derivatives import tangent
 from graphc.ops.elemwise import math
 from graphc.ops.indexing.nonzero import flatnonzero
 from graphc.ops.indexing.subtensor import inc_subtensor
 from graphc.ops.linalg.products import Dot
-from graphc.ops.matching import operands_of
 from graphc.ops.reductions import reduce
 from graphc.ops.reductions.cumulative import cumsum, diff
 from graphc.ops.reductions.sorting import argsort, searchsorted
@@ -31,7 +32,14 @@ from graphc.ops.shapes.shape import DimShuffle, extents, with_static_shape
 from graphc.ops.sparse import storage
 from graphc.ops.sparse.full_gradient import FullGradient
 from graphc.ops.sparse.kernels import SampledProduct
-from graphc.ops.sparse.types import SparseType, as_sparse_variable, is_sparse
+from graphc.ops.sparse.types import (
+    Sparse,
+    SparseLike,
+    SparseOrDense,
+    SparseOrDenseLike,
+    SparseType,
+    as_sparse_variable,
+)
 
 DIFFERENT_SHAPES = "The shapes {} and {} must be equal."
 
@@ -44,20 +52,20 @@ class Parts:
     """
 
     format: str
-    data: Any
-    indices: Any
-    indptr: Any
-    shape: tuple[Any, ...]
+    data: Tensor
+    indices: Tensor
+    indptr: Tensor
+    shape: tuple[Tensor, ...]
 
     @classmethod
-    def of(cls, x: Any, canonical: bool = True) -> Parts:
+    def of(cls, x: SparseOrDenseLike, canonical: bool = True) -> Parts:
         """The parts of a sparse matrix. A gradient that flows through them reaches its stored elements."""
         x = as_sparse_variable(x)
         data, indices, indptr, shape = CSMProperties(canonical)(x)
         return cls(x.format, data, indices, indptr, tuple(math.cast(n, "int64") for n in shape))
 
     @classmethod
-    def at(cls, format: str, data: Any, coordinates: Sequence[Any], shape: Sequence[Any]) -> Parts:
+    def at(cls, format: str, data: Tensor, coordinates: Sequence[Tensor], shape: Sequence[Tensor]) -> Parts:
         """The matrix with `data` at these rows and columns, in any order. Those that coincide are added."""
         keys = _keys(format, coordinates, shape)
         order = argsort(keys)
@@ -67,7 +75,7 @@ class Parts:
         return cls.in_order(format, totals, distinct, shape)
 
     @classmethod
-    def in_order(cls, format: str, data: Any, keys: Any, shape: Sequence[Any]) -> Parts:
+    def in_order(cls, format: str, data: Tensor, keys: Tensor, shape: Sequence[Tensor]) -> Parts:
         """The matrix with `data` at the rising offsets `keys`, which count line by line."""
         axis = storage.LINE_AXIS[format]
         fits = math.largest(*shape, keys.size) <= storage.LARGEST_INDEX
@@ -76,7 +84,7 @@ class Parts:
         indices = keys % shape[1 - axis]
         return cls(format, data, math.cast(indices, "int32"), math.cast(indptr, "int32"), tuple(shape))
 
-    def matrix(self, canonical: bool = True) -> Any:
+    def matrix(self, canonical: bool = True) -> Sparse:
         """The sparse variable that has these parts."""
         return CSM(self.format, canonical)(self.data, self.indices, self.indptr, stack(self.shape))
 
@@ -86,13 +94,13 @@ class Parts:
         return storage.LINE_AXIS[self.format]
 
     @property
-    def coordinates(self) -> tuple[Any, ...]:
+    def coordinates(self) -> tuple[Tensor, ...]:
         """The row and the column of each stored element."""
         lines = repeat(arange(self.shape[self.axis]), diff(self.indptr))
         return (self.indices, lines) if self.axis else (lines, self.indices)
 
     @property
-    def keys(self) -> Any:
+    def keys(self) -> Tensor:
         """The offset of each stored element, counted line by line."""
         return _keys(self.format, self.coordinates, self.shape)
 
@@ -101,7 +109,7 @@ class Parts:
         """The transpose: the same vectors, read in the other format."""
         return dataclasses.replace(self, format="csr" if self.axis else "csc", shape=self.shape[::-1])
 
-    def holding(self, data: Any) -> Parts:
+    def holding(self, data: Tensor) -> Parts:
         """The same pattern with other elements."""
         return dataclasses.replace(self, data=data)
 
@@ -115,19 +123,19 @@ class Parts:
         indptr = math.cast(searchsorted(kept, self.indptr), "int32")
         return Parts(self.format, self.data[kept], self.indices[kept], indptr, self.shape)
 
-    def sample(self, y: Any) -> Any:
+    def sample(self, y: SparseOrDense) -> Tensor:
         """The elements of `y`, a sparse or dense matrix of the same shape, at the places that are stored."""
-        if is_sparse(y):
+        if isinstance(y, Sparse):
             other = Parts.of(y)
             keys, wanted = other.keys, _keys(other.format, self.coordinates, self.shape)
             places = searchsorted(keys, agreeing(wanted, self.shape, other.shape, DIFFERENT_SHAPES))
             is_stored = math.eq(join(0, keys, [-1])[places], wanted)
             return join(0, other.data, np.zeros(1, y.dtype))[math.switch(is_stored, places, -1)]
         # The gradient of a product is a product of full size, of which little is needed.
-        if operands_of(y, DimShuffle) and y.owner.op.new_order == (1, 0):
+        if isinstance(op := _op_of(y), DimShuffle) and op.new_order == (1, 0):
             return self.T.sample(y.owner.inputs[0])
-        if (factors := operands_of(y, Dot)) and y.dtype.startswith("float"):
-            sides = factors[0], factors[1].T
+        if isinstance(op, Dot) and y.dtype in float_dtypes:
+            sides = y.owner.inputs[0], y.owner.inputs[1].T
             indices = agreeing(self.indices, self.shape, [x.shape[0] for x in sides], DIFFERENT_SHAPES)
             return SampledProduct()(sides[self.axis], sides[1 - self.axis], indices, self.indptr)
         return agreeing(y, self.shape, extents(y), DIFFERENT_SHAPES)[self.coordinates]
@@ -148,9 +156,23 @@ class Parts:
         )
 
 
-def _keys(format: str, coordinates: Sequence[Any], shape: Sequence[Any]) -> Any:
+def _op_of(x: Variable) -> Op | None:
+    return None if x.owner is None else x.owner.op
+
+
+def _keys(format: str, coordinates: Sequence[Tensor], shape: Sequence[Tensor]) -> Tensor:
     axis = storage.LINE_AXIS[format]
     return coordinates[axis] * shape[1 - axis] + coordinates[1 - axis]
+
+
+def _integer_vector(value: TensorLike, name: str) -> Tensor:
+    # NumPy would make floats of an empty list.
+    part = as_tensor_variable(
+        np.zeros(0, "int32") if isinstance(value, list | tuple) and not value else value
+    )
+    if part.ndim != 1 or part.dtype not in integer_dtypes:
+        raise TypeError(f"The {name} of a sparse matrix must be a vector of integers, not a {part.type}.")
+    return part
 
 
 class CSM(Op):
@@ -160,25 +182,25 @@ class CSM(Op):
     """
 
     __props__ = ("format", "canonical")
+    __call__: Callable[..., Sparse]
     passes_zero_gradients = True
 
     def __init__(self, format: str, canonical: bool = False) -> None:
         self.format, self.canonical = storage.checked_format(format), canonical
 
-    def make_node(self, data: Any, indices: Any, indptr: Any, shape: Any) -> Apply:
-        parts = {"data": data, "indices": indices, "indptr": indptr, "shape": shape}
-        for name, value in parts.items():
-            is_empty_list = isinstance(value, list | tuple) and not value and name != "data"
-            part = parts[name] = as_tensor_variable(np.zeros(0, "int32") if is_empty_list else value)
-            if part.ndim != 1 or (name != "data" and part.dtype not in integer_dtypes):
-                wanted = "a vector" if name == "data" else "a vector of integers"
-                raise TypeError(f"The {name} of a sparse matrix must be {wanted}, not a {part.type}.")
-        if parts["shape"].type.shape[0] not in (2, None):
-            raise ValueError(f"A sparse matrix has 2 extents, not {parts['shape'].type.shape[0]}.")
-        parts["shape"] = with_static_shape(parts["shape"], (2,))
-        return Apply(self, list(parts.values()), [SparseType(self.format, parts["data"].dtype)()])
+    def make_node(self, data: TensorLike, indices: TensorLike, indptr: TensorLike, shape: ShapeLike) -> Apply:
+        data = as_tensor_variable(data)
+        if data.ndim != 1:
+            raise TypeError(f"The data of a sparse matrix must be a vector, not a {data.type}.")
+        indices, indptr, shape = map(
+            _integer_vector, (indices, indptr, shape), ("indices", "indptr", "shape")
+        )
+        if shape.type.shape[0] not in (2, None):
+            raise ValueError(f"A sparse matrix has 2 extents, not {shape.type.shape[0]}.")
+        inputs = [data, indices, indptr, with_static_shape(shape, (2,))]
+        return Apply(self, inputs, [SparseType(self.format, data.dtype)()])
 
-    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
+    def perform(self, node: Apply, inputs: Sequence[np.ndarray], output_storage: Storage) -> None:
         output_storage[0][0] = storage.put_together(self.format, *inputs)
 
     def do_constant_folding(self, node: Apply) -> bool:
@@ -188,13 +210,13 @@ class CSM(Op):
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[True], [False], [False], [False]]
 
-    def L_op(self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
-        return [
-            _data_of(output_grads[0], outputs[0], self.canonical),
-            *[disconnected_type() for _ in range(3)],
-        ]
+    def L_op(
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], output_grads: Sequence[Tensor]
+    ) -> list[Variable]:
+        for_data = _data_of(output_grads[0], as_sparse_variable(outputs[0]), self.canonical)
+        return [for_data, *[disconnected_type() for _ in inputs[1:]]]
 
-    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Variable | None]:
         return [self(eval_points[0], *inputs[1:])]
 
 
@@ -205,31 +227,36 @@ class CSMProperties(Op):
     """
 
     __props__ = ("canonical",)
+    __call__: Callable[..., list[Tensor]]
     passes_zero_gradients = True
 
     def __init__(self, canonical: bool = False) -> None:
         self.canonical = canonical
 
-    def make_node(self, x: Any) -> Apply:
+    def make_node(self, x: SparseLike) -> Apply:
         x = as_sparse_variable(x)
         forms = [(x.dtype, None), ("int32", None), ("int32", None), ("int32", 2)]
         return Apply(self, [x], [TensorType(dtype, shape=[length])() for dtype, length in forms])
 
-    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
+    def perform(self, node: Apply, inputs: Sequence[storage.ScipyMatrix], output_storage: Storage) -> None:
         for cell, part in zip(output_storage, storage.take_apart(inputs[0], self.canonical)):
             cell[0] = part
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[True, False, False, False]]
 
-    def L_op(self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
-        return [CSM(inputs[0].format, self.canonical)(output_grads[0], *outputs[1:])]
+    def L_op(
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], output_grads: Sequence[Tensor]
+    ) -> list[Variable]:
+        format = as_sparse_variable(inputs[0]).format
+        return [CSM(format, self.canonical)(output_grads[0], *outputs[1:])]
 
-    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
-        return [_data_of(eval_points[0], inputs[0], self.canonical), None, None, None]
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Variable | None]:
+        for_data = _data_of(tangent(inputs, eval_points), as_sparse_variable(inputs[0]), self.canonical)
+        return [for_data, None, None, None]
 
 
-def _data_of(derivative: Any, x: Any, canonical: bool) -> Any:
+def _data_of(derivative: SparseOrDense, x: Sparse, canonical: bool) -> Tensor:
     """The elements of a sparse or dense `derivative`, in the order of the data of `x`."""
     from graphc.ops.sparse.arithmetic import add  # noqa: PLC0415  (it builds on this module)
 
@@ -237,7 +264,7 @@ def _data_of(derivative: Any, x: Any, canonical: bool) -> Any:
     # Most derivatives are sums of terms that have the pattern of `x`, and need no sorting or searching.
     while pending:
         term = pending.pop()
-        if operands_of(term, FullGradient) and term.owner.op.function is add:
+        if isinstance(op := _op_of(term), FullGradient) and op.function is add:
             pending += term.owner.inputs[1:]
         elif _shares_pattern(term, x, canonical):
             found.append(term.owner.inputs[0])
@@ -246,37 +273,38 @@ def _data_of(derivative: Any, x: Any, canonical: bool) -> Any:
     return math.add(*found)
 
 
-def _shares_pattern(y: Any, x: Any, canonical: bool) -> bool:
+def _shares_pattern(y: SparseOrDense, x: Sparse, canonical: bool) -> bool:
     """Whether `y` is put together on the very index vectors that `Parts.of(x, canonical)` gives."""
-    if not operands_of(y, CSM) or y.format != x.format:
+    if not isinstance(op := _op_of(y), CSM) or op.format != x.format:
         return False
     pattern = y.owner.inputs[1:]
-    if pattern == operands_of(x, CSM)[1:]:
-        return x.owner.op.canonical or not canonical
+    if isinstance(op := _op_of(x), CSM) and pattern == x.owner.inputs[1:]:
+        return op.canonical or not canonical
     node = pattern[0].owner
-    is_from_x = operands_of(pattern[0], CSMProperties) == [x] and node.outputs[1:] == pattern
-    return is_from_x and node.op.canonical == canonical
+    return (
+        _op_of(pattern[0]) == CSMProperties(canonical) and node.inputs == [x] and node.outputs[1:] == pattern
+    )
 
 
 CSR, CSC = CSM("csr"), CSM("csc")
 csm_properties = CSMProperties()
 
 
-def csm_data(csm: Any) -> Any:
+def csm_data(csm: SparseLike) -> Tensor:
     """The stored elements."""
     return csm_properties(csm)[0]
 
 
-def csm_indices(csm: Any) -> Any:
+def csm_indices(csm: SparseLike) -> Tensor:
     """The column of each stored element of a CSR matrix, or the row of each of a CSC matrix."""
     return csm_properties(csm)[1]
 
 
-def csm_indptr(csm: Any) -> Any:
+def csm_indptr(csm: SparseLike) -> Tensor:
     """Where each line starts among the stored elements, and then their number."""
     return csm_properties(csm)[2]
 
 
-def csm_shape(csm: Any) -> Any:
+def csm_shape(csm: SparseLike) -> Tensor:
     """The two extents, as an int32 vector."""
     return csm_properties(csm)[3]

@@ -1,9 +1,16 @@
 """Matrix products, and indexing, which is a product with a matrix that picks."""
 
-from typing import Any
+from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import overload
+
+import numpy as np
+
+from graphc.graph.annotations import IntLike, TensorLike
 from graphc.graph.dtypes import float_dtypes, upcast
 from graphc.graph.operand_order import found_in_order
+from graphc.graph.tensor import Tensor
 from graphc.ops.control.agreement import agreeing
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise import math
@@ -18,10 +25,21 @@ from graphc.ops.sparse.full_gradient import FullGradient
 from graphc.ops.sparse.kernels import MISMATCH, SparseProduct
 from graphc.ops.sparse.parts import Parts
 from graphc.ops.sparse.structure import as_dense, csc_from_dense, csr_from_dense
-from graphc.ops.sparse.types import as_sparse_variable, is_sparse
+from graphc.ops.sparse.types import (
+    Sparse,
+    SparseLike,
+    SparseOrDense,
+    SparseOrDenseLike,
+    as_sparse_variable,
+    is_sparse,
+)
+
+_Vector = Sequence[int] | np.ndarray | Tensor
+#: A key that picks single elements, and so gives a tensor.
+_ElementKey = tuple[IntLike, IntLike] | tuple[_Vector, _Vector]
 
 
-def _times_dense(x: Parts, y: Any) -> Any:
+def _times_dense(x: Parts, y: Tensor) -> Tensor:
     if y.ndim == 1:
         return _times_dense(x, y.dimshuffle(0, "x")).dimshuffle(0)
     if (dtype := upcast(x.data.dtype, y.dtype)) in float_dtypes:
@@ -44,54 +62,60 @@ def _times_sparse(x: Parts, y: Parts, format: str) -> Parts:
     return Parts.at(format, terms, (rows[left], y.indices[right]), (x.shape[0], y.shape[1]))
 
 
-def structured_dot(x: Any, y: Any) -> Any:
+@overload
+def structured_dot(x: SparseLike, y: SparseLike) -> Sparse: ...  # type: ignore[overload-overlap]
+@overload
+def structured_dot(x: SparseOrDenseLike, y: SparseOrDenseLike) -> Tensor: ...
+def structured_dot(x: SparseOrDenseLike, y: SparseOrDenseLike) -> SparseOrDense:
     """The matrix product, which is sparse if both operands are. Gradients reach only stored elements."""
     x, y = operands(x, y)
     if 0 in (x.ndim, y.ndim):
         raise TypeError("structured_dot takes matrices and vectors. To scale a matrix, use *.")
-    if is_sparse(x) and is_sparse(y):
-        return _times_sparse(Parts.of(x), Parts.of(y), x.format).matrix()
-    return _times_dense(Parts.of(x), y) if is_sparse(x) else _times_dense(Parts.of(y).T, x.T).T
+    if isinstance(y, Tensor):
+        return _times_dense(Parts.of(x), y)
+    if isinstance(x, Tensor):
+        return _times_dense(Parts.of(y).T, x.T).T
+    return _times_sparse(Parts.of(x), Parts.of(y), x.format).matrix()
 
 
-def _product(x: Any, y: Any) -> Any:
+def _product(x: SparseOrDense, y: SparseOrDense) -> SparseOrDense:
     if not (is_sparse(x) or is_sparse(y)):
         return products.dot(x, y)
-    if x.ndim == 1:
+    if isinstance(x, Tensor) and x.ndim == 1:
         return _product(x.dimshuffle("x", 0), y)[0]
-    if y.ndim == 1:
+    if isinstance(y, Tensor) and y.ndim == 1:
         return _product(x, y.dimshuffle(0, "x"))[:, 0]
     return FullGradient(_product, _by_the_other)(structured_dot(x, y), x, y)
 
 
-def _by_the_other(g: Any, x: Any, y: Any) -> list[Any]:
+def _by_the_other(g: SparseOrDense, x: SparseOrDense, y: SparseOrDense) -> list[SparseOrDense]:
     return [_product(g, y.T), _product(x.T, g)]
 
 
 @found_in_order("x", "y")
-def dot(x: Any, y: Any) -> Any:
+def dot(x: SparseOrDenseLike, y: SparseOrDenseLike) -> Tensor:
     """The matrix product, as a tensor. A sparse operand gets the gradient of every element."""
     x, y = operands(x, y)
     return as_dense(mul(x, y) if 0 in (x.ndim, y.ndim) else _product(x, y))
 
 
-def true_dot(x: Any, y: Any, grad_preserves_dense: bool = True) -> Any:
+def true_dot(x: SparseOrDenseLike, y: SparseOrDenseLike, grad_preserves_dense: bool = True) -> Sparse:
     """The matrix product, as a sparse matrix. `grad_preserves_dense` has no effect."""
     x, y = operands(x, y)
     if is_sparse(x) and is_sparse(y):
-        return _product(x, y)
-    format = x.format if is_sparse(x) else y.format
+        return as_sparse_variable(_product(x, y))
+    format = as_sparse_variable(x if is_sparse(x) else y).format
     return (csr_from_dense if format == "csr" else csc_from_dense)(dot(x, y))
 
 
 @found_in_order("x", "y", "p")
-def sampling_dot(x: Any, y: Any, p: Any) -> Any:
+def sampling_dot(x: TensorLike, y: TensorLike, p: SparseLike) -> Sparse:
     """`p * dot(x, y.T)` for dense `x` and `y`, computed only where the sparse `p` stores an element."""
     parts = Parts.of(p)
     return parts.holding(parts.data * parts.sample(products.dot(x, as_tensor_variable(y).T))).matrix()
 
 
-def _picker(x: Any, axis: int, key: Any) -> Parts:
+def _picker(x: Sparse, axis: int, key: object) -> Parts:
     """A matrix with a row for each position along `axis` that `key` names, and a 1 at that position."""
     length = Parts.of(x).shape[axis]
     positions = arange(length, dtype="int32")[key]
@@ -102,11 +126,15 @@ def _picker(x: Any, axis: int, key: Any) -> Parts:
     return Parts("csr", ones([count], x.dtype), positions, arange(count + 1, dtype="int32"), (count, length))
 
 
-def _is_whole(key: Any) -> bool:
+def _is_whole(key: object) -> bool:
     return isinstance(key, slice) and key == slice(None)
 
 
-def get_item(x: Any, key: Any) -> Any:
+@overload
+def get_item(x: SparseLike, key: _ElementKey) -> Tensor: ...  # type: ignore[overload-overlap]
+@overload
+def get_item(x: SparseLike, key: object) -> Sparse: ...
+def get_item(x: SparseLike, key: object) -> SparseOrDense:
     """`x[key]`. Two integers give a scalar, and two vectors the vector of their pairs. All else is sparse."""
     x, key = as_sparse_variable(x), key if isinstance(key, tuple) else (key,)
     if len(key) > 2 or any(entry is None or entry is Ellipsis for entry in key):
@@ -116,9 +144,9 @@ def get_item(x: Any, key: Any) -> Any:
         None if isinstance(entry, slice) else as_tensor_variable(entry).ndim for entry in (rows, columns)
     }
     if not _is_whole(rows):
-        x = _product(_picker(x, 0, rows).as_format(x.format).matrix(), x)
+        x = true_dot(_picker(x, 0, rows).as_format(x.format).matrix(), x)
     if ranks == {1}:
         return sp_sum(x * _picker(x, 1, columns).matrix(), 1).astype(x.dtype)
     if not _is_whole(columns):
-        x = _product(x, _picker(x, 1, columns).T.matrix())
+        x = true_dot(x, _picker(x, 1, columns).T.matrix())
     return as_dense(x)[0, 0] if ranks == {0} else x

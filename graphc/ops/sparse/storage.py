@@ -1,7 +1,8 @@
 """All contact with SciPy's matrices. Its compiled routines trust index arrays, so they are checked first."""
 
 import sys
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -15,20 +16,29 @@ BAD_INDPTR = "indptr must start at 0, never fall, and end at the number of store
 BAD_INDICES = "An index of a sparse matrix is negative, or lies beyond its shape."
 
 
-def checked_format(format: Any) -> str:
+class ScipyMatrix(Protocol):
+    """A SciPy sparse matrix or array. SciPy ships no types, so a type checker knows one by its `nnz`."""
+
+    @property
+    def nnz(self) -> int: ...
+
+
+def checked_format(format: str) -> str:
     """`format`, if it is supported."""
     if format not in LINE_AXIS:
         raise ValueError(f"The format of a sparse matrix is 'csr' or 'csc', not {format!r}.")
     return format
 
 
-def is_scipy_sparse(value: Any) -> bool:
+def is_scipy_sparse(value: object) -> bool:
     """Whether `value` is a sparse matrix or array. If SciPy was never imported, there is none."""
     module = sys.modules.get("scipy.sparse")
     return module is not None and module.issparse(value)
 
 
-def validate(format: str, data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: Any) -> None:
+def validate(
+    format: str, data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: Iterable[int]
+) -> None:
     """Raises ValueError unless these are the parts of a matrix."""
     shape = tuple(map(int, shape))
     if len(shape) != 2 or min(shape) < 0 or max(*shape, data.size) > LARGEST_INDEX:
@@ -66,7 +76,9 @@ def _is_canonical(indices: np.ndarray, indptr: np.ndarray) -> bool:
     return bool(is_in_order.all())
 
 
-def put_together(format: str, data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: Any) -> Any:
+def put_together(
+    format: str, data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: Iterable[int]
+) -> Any:
     """A SciPy matrix that holds copies of these parts."""
     validate(format, data, indices, indptr, shape)
     parts = data.copy(), indices.astype("int32"), indptr.astype("int32")
@@ -87,7 +99,7 @@ def in_format(value: Any, format: str) -> Any:
     return _scipy_class(format)(value)
 
 
-def _scipy_class(format: str) -> Any:
+def _scipy_class(format: str) -> Callable[..., Any]:
     import scipy.sparse  # noqa: PLC0415
 
     return getattr(scipy.sparse, f"{format}_matrix")

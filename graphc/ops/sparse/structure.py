@@ -1,12 +1,16 @@
 """Moves elements without changing them: between dense and sparse, and between formats and matrices."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from graphc.graph.annotations import IntLike, TensorLike
 from graphc.graph.dtypes import dtype_name, float_dtypes, upcast
+from graphc.graph.tensor import Tensor
 from graphc.ops.control.agreement import agreeing
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise import math
@@ -19,25 +23,25 @@ from graphc.ops.shapes.shape import extents, flatten
 from graphc.ops.sparse.full_gradient import FullGradient
 from graphc.ops.sparse.parts import Parts
 from graphc.ops.sparse.storage import LINE_AXIS, checked_format
-from graphc.ops.sparse.types import as_sparse_variable, is_sparse
+from graphc.ops.sparse.types import Sparse, SparseLike, SparseOrDense, as_sparse_variable
 
 
-def dense_from_sparse(x: Any) -> Any:
+def dense_from_sparse(x: SparseLike) -> Tensor:
     """`x` as a tensor. The gradient reaches only the stored elements."""
     parts = Parts.of(x)
     return set_subtensor(zeros(parts.shape, parts.data.dtype)[parts.coordinates], parts.data)
 
 
-def as_dense(x: Any) -> Any:
+def as_dense(x: SparseOrDense) -> Tensor:
     """A sparse or dense `x` as a tensor, with the gradient of every element."""
-    return FullGradient(as_dense, _unchanged)(dense_from_sparse(x), x) if is_sparse(x) else x
+    return FullGradient(as_dense, _unchanged)(dense_from_sparse(x), x) if isinstance(x, Sparse) else x
 
 
-def _unchanged(g: Any, x: Any, **_: Any) -> list[Any]:
+def _unchanged(g: SparseOrDense, x: Sparse, **_: object) -> list[SparseOrDense]:
     return [g]
 
 
-def _from_dense(x: Any, format: str) -> Any:
+def _from_dense(x: TensorLike, format: str) -> Sparse:
     x = as_tensor_variable(x)
     if x.ndim > 2:
         raise TypeError(f"A sparse matrix has 2 dimensions, but {x} has {x.ndim}.")
@@ -48,31 +52,31 @@ def _from_dense(x: Any, format: str) -> Any:
     return FullGradient(_from_dense, _made_dense, format=format)(value, matrix)
 
 
-def _made_dense(g: Any, x: Any, format: str) -> list[Any]:
+def _made_dense(g: SparseOrDense, x: Tensor, format: str) -> list[SparseOrDense]:
     return [as_dense(g)]
 
 
-def csr_from_dense(x: Any) -> Any:
+def csr_from_dense(x: TensorLike) -> Sparse:
     """The CSR matrix of the elements of `x` that are not 0. A vector becomes one row."""
     return _from_dense(x, "csr")
 
 
-def csc_from_dense(x: Any) -> Any:
+def csc_from_dense(x: TensorLike) -> Sparse:
     """The CSC matrix of the elements of `x` that are not 0. A vector becomes one row."""
     return _from_dense(x, "csc")
 
 
-def transpose(x: Any) -> Any:
+def transpose(x: SparseLike) -> Sparse:
     """The transpose, which has the other format."""
     x = as_sparse_variable(x)
     return FullGradient(transpose, _transposed)(Parts.of(x).T.matrix(), x)
 
 
-def _transposed(g: Any, x: Any) -> list[Any]:
+def _transposed(g: SparseOrDense, x: Sparse) -> list[SparseOrDense]:
     return [g.T]
 
 
-def cast(variable: Any, dtype: Any) -> Any:
+def cast(variable: SparseLike, dtype: DTypeLike) -> Sparse:
     """The sparse `variable` with elements of `dtype`."""
     x, dtype = as_sparse_variable(variable), dtype_name(dtype)
     if x.dtype == dtype:
@@ -82,71 +86,71 @@ def cast(variable: Any, dtype: Any) -> Any:
     return FullGradient(cast, _cast_back, dtype=dtype)(value, x)
 
 
-def _cast_back(g: Any, x: Any, dtype: str) -> list[Any]:
+def _cast_back(g: SparseOrDense, x: Sparse, dtype: str) -> list[SparseOrDense]:
     return [g.astype(x.dtype) if x.dtype in float_dtypes else g]
 
 
-def remove0(x: Any) -> Any:
+def remove0(x: SparseLike) -> Sparse:
     """`x` with no zero stored, and with sorted indices."""
     x = as_sparse_variable(x)
     return FullGradient(remove0, _unchanged)(Parts.of(x).without_zeros().matrix(), x)
 
 
-def ensure_sorted_indices(x: Any) -> Any:
+def ensure_sorted_indices(x: SparseLike) -> Sparse:
     """`x` with the indices of each line in rising order, and elements at one place added up."""
     x = as_sparse_variable(x)
     return FullGradient(ensure_sorted_indices, _unchanged)(Parts.of(x).matrix(), x)
 
 
-def sp_zeros_like(x: Any) -> Any:
+def sp_zeros_like(x: SparseLike) -> Sparse:
     """The matrix of the type and shape of `x` that stores nothing."""
     parts = Parts.of(x)
     data, indices = (as_tensor_variable(np.zeros(0, dtype)) for dtype in (parts.data.dtype, "int32"))
     return Parts(parts.format, data, indices, parts.indptr.zeros_like(), parts.shape).matrix()
 
 
-def sp_ones_like(x: Any) -> Any:
+def sp_ones_like(x: SparseLike) -> Sparse:
     """The matrix with a 1 at each place that `x` stores."""
     parts = Parts.of(x)
     return parts.holding(ones_like(parts.data)).matrix()
 
 
-def _starts(blocks: Sequence[Any], axis: int) -> list[Any]:
+def _starts(blocks: Sequence[Sparse], axis: int) -> list[IntLike]:
     return list(itertools.accumulate([Parts.of(block).shape[axis] for block in blocks], initial=0))
 
 
-def _stack(*blocks: Any, axis: int, format: str) -> Any:
+def _stack(*blocks: Sparse, axis: int, format: str) -> Sparse:
     parts, starts = list(map(Parts.of, blocks)), _starts(blocks, axis)
     along = join(0, *[block.coordinates[axis] + start for block, start in zip(parts, starts)])
     across, width = join(0, *[block.coordinates[1 - axis] for block in parts]), parts[0].shape[1 - axis]
     message = f"Each block must have as many {'rows' if axis else 'columns'}, but there are {{}} and {{}}."
     for block in parts[1:]:
         across = agreeing(across, [width], [block.shape[1 - axis]], message)
-    order = slice(None, None, -1 if axis else 1)
     data = join(0, *[block.data for block in parts])
-    value = Parts.at(format, data, (along, across)[order], (starts[-1], width)[order]).matrix()
+    length = as_tensor_variable(starts[-1])
+    coordinates, shape = ((across, along), (width, length)) if axis else ((along, across), (length, width))
+    value = Parts.at(format, data, coordinates, shape).matrix()
     return FullGradient(_stack, _unstacked, is_sum=True, axis=axis, format=format)(value, *blocks)
 
 
-def _unstacked(g: Any, *blocks: Any, axis: int, format: str) -> list[Any]:
+def _unstacked(g: SparseOrDense, *blocks: Sparse, axis: int, format: str) -> list[SparseOrDense]:
     return [g[key_along(axis, slice(*ends))] for ends in itertools.pairwise(_starts(blocks, axis))]
 
 
-def _stacked(blocks: Any, axis: int, format: str | None, dtype: Any) -> Any:
-    blocks = list(map(as_sparse_variable, blocks))
+def _stacked(given: Sequence[SparseLike], axis: int, format: str | None, dtype: DTypeLike | None) -> Sparse:
+    blocks = [as_sparse_variable(block) for block in given]
     if not blocks:
         raise ValueError("There must be at least one matrix to stack.")
     dtype = upcast(*[block.dtype for block in blocks]) if dtype is None else dtype
-    return _stack(
-        *[cast(block, dtype) for block in blocks], axis=axis, format=checked_format(format or "csc")
-    )
+    blocks = [cast(block, dtype) for block in blocks]
+    return _stack(*blocks, axis=axis, format=checked_format(format or "csc"))
 
 
-def vstack(blocks: Any, format: str | None = None, dtype: Any = None) -> Any:
+def vstack(blocks: Sequence[SparseLike], format: str | None = None, dtype: DTypeLike | None = None) -> Sparse:
     """Sparse matrices one below the other. By default the result is CSC, of their common dtype."""
     return _stacked(blocks, 0, format, dtype)
 
 
-def hstack(blocks: Any, format: str | None = None, dtype: Any = None) -> Any:
+def hstack(blocks: Sequence[SparseLike], format: str | None = None, dtype: DTypeLike | None = None) -> Sparse:
     """Sparse matrices side by side. By default the result is CSC, of their common dtype."""
     return _stacked(blocks, 1, format, dtype)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from numpy.typing import DTypeLike
+
+from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Apply, Constant, Type, Variable
 from graphc.graph.dtypes import dtype_name
 from graphc.graph.shared import SharedVariable, shared_constructors
 from graphc.graph.shared import shared as any_shared
+from graphc.graph.tensor import Tensor
 from graphc.graph.tensor_type import TensorType
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.sparse import storage
@@ -18,12 +22,14 @@ class SparseType(Type):
 
     ndim = 2
 
-    def __init__(self, format: str, dtype: Any) -> None:
+    def __init__(self, format: str, dtype: DTypeLike | None) -> None:
         self.format, self.dtype = storage.checked_format(format), dtype_name(dtype)
         if self.dtype == "float16":
             raise TypeError("SciPy's sparse matrices cannot hold float16. Use float32.")
 
-    def filter(self, value: Any, strict: bool = False, allow_downcast: bool | None = None) -> Any:
+    def filter(
+        self, value: Any, strict: bool = False, allow_downcast: bool | None = None
+    ) -> storage.ScipyMatrix:
         """Another format, or a dense matrix, is converted. The dtype may widen but not narrow."""
         is_sparse = storage.is_scipy_sparse(value)
         if is_sparse and value.ndim != 2:
@@ -42,10 +48,10 @@ class SparseType(Type):
     def make_variable(self, name: str | None = None) -> SparseVariable:
         return SparseVariable(self, name=name)
 
-    def make_constant(self, value: Any, name: str | None = None) -> SparseConstant:
+    def make_constant(self, value: object, name: str | None = None) -> SparseConstant:
         return SparseConstant(self, value, name)
 
-    def __eq__(self, other: Any) -> bool:
+    def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and (self.format, self.dtype) == (other.format, other.dtype)
 
     def __hash__(self) -> int:
@@ -63,6 +69,12 @@ else:
         """Its methods need the Ops, which need this class. So `graphc.methods.sparse` adds them."""
 
 
+SparseOrDense: TypeAlias = Sparse | Tensor
+#: A sparse variable, or a SciPy matrix, which becomes a constant.
+SparseLike: TypeAlias = Sparse | storage.ScipyMatrix
+SparseOrDenseLike: TypeAlias = SparseLike | TensorLike
+
+
 class SparseVariable(Sparse):
     """A sparse matrix that is an input of a graph, or is computed in it."""
 
@@ -70,7 +82,7 @@ class SparseVariable(Sparse):
 class SparseConstant(Sparse, Constant):
     """A sparse matrix whose value is fixed. It holds its own read-only copy."""
 
-    def __init__(self, type: Any, data: Any, name: str | None = None) -> None:
+    def __init__(self, type: SparseType, data: object, name: str | None = None) -> None:
         super().__init__(type, data, name)
         self.data = storage.put_together(type.format, *storage.take_apart(self.data))
         self.data.data.flags.writeable = False
@@ -80,7 +92,7 @@ class SparseTensorSharedVariable(Sparse, SharedVariable):
     """A shared variable that holds a sparse matrix."""
 
 
-def is_sparse(x: Any) -> bool:
+def is_sparse(x: object) -> bool:
     """Whether `x` is a sparse variable, or one of SciPy's matrices."""
     return isinstance(x, Sparse) or storage.is_scipy_sparse(x)
 
@@ -92,33 +104,33 @@ def _type_of(value: Any) -> SparseType:
     return SparseType(value.format if value.format in storage.LINE_AXIS else "csr", value.dtype)
 
 
-def constant(x: Any, name: str | None = None) -> SparseConstant:
+def constant(x: object, name: str | None = None) -> SparseConstant:
     """A constant copy of a SciPy matrix. Every format but CSC becomes CSR."""
     return _type_of(x).make_constant(x, name)
 
 
-def as_sparse_variable(x: Any, name: str | None = None) -> Any:
+def as_sparse_variable(x: object, name: str | None = None) -> Sparse:
     """`x` itself if it is a sparse variable, or the constant for a SciPy matrix."""
     x = x.out if isinstance(x, Apply) else x
     return x if isinstance(x, Sparse) else constant(x, name)
 
 
-def as_sparse_or_tensor_variable(x: Any, name: str | None = None) -> Any:
+def as_sparse_or_tensor_variable(x: object, name: str | None = None) -> SparseOrDense:
     """`x` as a sparse variable if it is sparse, else as a tensor."""
     return as_sparse_variable(x, name) if is_sparse(x) else as_tensor_variable(x, name)
 
 
-def matrix(format: str, name: str | None = None, dtype: Any = None) -> SparseVariable:
+def matrix(format: str, name: str | None = None, dtype: DTypeLike | None = None) -> SparseVariable:
     """A new sparse variable, by default of floatX."""
-    return SparseType(format, dtype)(name)
+    return SparseType(format, dtype).make_variable(name)
 
 
-def csr_matrix(name: str | None = None, dtype: Any = None) -> SparseVariable:
+def csr_matrix(name: str | None = None, dtype: DTypeLike | None = None) -> SparseVariable:
     """A new variable for a matrix that is stored by rows."""
     return matrix("csr", name, dtype)
 
 
-def csc_matrix(name: str | None = None, dtype: Any = None) -> SparseVariable:
+def csc_matrix(name: str | None = None, dtype: DTypeLike | None = None) -> SparseVariable:
     """A new variable for a matrix that is stored by columns."""
     return matrix("csc", name, dtype)
 
@@ -128,20 +140,22 @@ csc_fmatrix, csc_dmatrix = SparseType("csc", "float32"), SparseType("csc", "floa
 
 
 def shared(
-    value: Any,
+    value: storage.ScipyMatrix,
     name: str | None = None,
     strict: bool = False,
     allow_downcast: bool | None = None,
     borrow: bool = False,
     format: str | None = None,
-) -> Any:
+) -> SparseTensorSharedVariable:
     """`graphc.shared` of a SciPy matrix, which is first converted to `format` if that is given."""
     own = _type_of(value)
     converted = SparseType(format or own.format, own.dtype).filter(value)
     return any_shared(converted, name, strict, allow_downcast, borrow)
 
 
-def _shared_variable(value: Any, name: str | None, strict: bool, allow_downcast: bool | None) -> Any:
+def _shared_variable(
+    value: object, name: str | None, strict: bool, allow_downcast: bool | None
+) -> SparseTensorSharedVariable | None:
     if not storage.is_scipy_sparse(value):
         return None
     type = _type_of(value)

@@ -156,7 +156,12 @@ class Sliding:
         return len(self.pads)
 
     def axes(
-        self, b: Builder, extents: Sequence[Any], window: Sequence[Any], stride: Sequence[Any], pad: Any = ()
+        self,
+        b: Builder,
+        extents: Sequence[Expr | int],
+        window: Sequence[Expr | int],
+        stride: Sequence[Expr | int],
+        pad: Sequence[Expr | int] = (),
     ) -> list[Axis]:
         """The axes of an image with these `extents`. `pad` has the amounts that `pads` leaves open."""
         extents, window, stride, pad = (tuple(map(ir.index, v)) for v in (extents, window, stride, pad))

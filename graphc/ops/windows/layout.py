@@ -3,7 +3,6 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from graphc import ir
 from graphc.graph.dtypes import arithmetic_dtype, float_dtypes
@@ -31,7 +30,7 @@ def spatial_slice(rank: int, ndim: int, channel_last: bool) -> slice:
     return slice(end - ndim, end)
 
 
-def require_shape(b: Builder, actual: Shape, wanted: Shape, message: str, *details: Any) -> None:
+def require_shape(b: Builder, actual: Shape, wanted: Shape, message: str, *details: object) -> None:
     """Requires two shapes to be equal, on pain of a ValueError."""
     b.same(ir.index(len(actual)), ir.index(len(wanted)), message, *details)
     for one, other in zip(actual, wanted):

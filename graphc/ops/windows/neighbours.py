@@ -1,12 +1,17 @@
 """The windows of an image as the rows of a matrix, and back."""
 
+from __future__ import annotations
+
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from graphc import ir
+from graphc.graph.annotations import ShapeLike, TensorLike
 from graphc.graph.basic import Apply
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr, Shape
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
@@ -57,7 +62,7 @@ class _Neighbours(TensorOp):
                 )
         return Windows(shape, slice(2, 4), axes)
 
-    def _positions(self, shape: Any, *geometry: np.ndarray) -> tuple[tuple[Any, ...], np.ndarray]:
+    def _positions(self, shape: Sequence[int] | np.ndarray, *geometry: np.ndarray) -> tuple[Any, np.ndarray]:
         """The NumPy key of every tap, by window and then by tap, and which of them are in the image."""
         b = Builder()
         axes = self._windows(b, tuple(map(ir.index, shape)), *map(b.literal, geometry)).axes
@@ -80,7 +85,7 @@ def _patch_shape(windows: Windows) -> Shape:
 class Images2Neibs(_Neighbours):
     """The Op of `images2neibs`."""
 
-    def make_node(self, ten4: Any, neib_shape: Any, neib_step: Any = None) -> Apply:
+    def make_node(self, ten4: TensorLike, neib_shape: ShapeLike, neib_step: ShapeLike | None = None) -> Apply:
         ten4, window = as_tensor_variable(ten4), integer_vector(neib_shape, "neib_shape")
         if ten4.ndim != 4:
             raise TypeError(f"The images must have 4 axes, not {ten4.ndim}.")
@@ -101,13 +106,13 @@ class Images2Neibs(_Neighbours):
 
         return b.reshape(b.map(_patch_shape(windows), x.dtype, element), _matrix_shape(windows))
 
-    def compute(self, x: np.ndarray, *geometry: np.ndarray) -> Any:
+    def compute(self, x: np.ndarray, *geometry: np.ndarray) -> np.ndarray:
         key, inside = self._positions(x.shape, *geometry)
         patches = np.zeros(x.shape[:2] + inside.shape, x.dtype)
         patches[:, :, inside] = x[key]
         return patches.reshape(-1, geometry[0].prod())
 
-    def gradients(self, g: Any, output: Any, x: Any, *geometry: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor, *geometry: Tensor) -> list[Tensor]:
         return [Neibs2Images(self.mode)(g, shape_of(x), *geometry)]
 
 
@@ -141,17 +146,21 @@ class Neibs2Images(_Neighbours):
 
         return b.map(windows.image_shape, neibs.dtype, element)
 
-    def compute(self, neibs: np.ndarray, shape: np.ndarray, *geometry: np.ndarray) -> Any:
+    def compute(self, neibs: np.ndarray, shape: np.ndarray, *geometry: np.ndarray) -> np.ndarray:
         key, inside = self._positions(shape, *geometry)
         images = np.zeros(shape, widest_dtype(neibs.dtype.name))
         np.add.at(images, key, neibs.reshape(*shape[:2], *inside.shape)[:, :, inside])
         return images
 
-    def gradients(self, g: Any, output: Any, neibs: Any, shape: Any, *geometry: Any) -> list[Any]:
+    def gradients(
+        self, g: Tensor, output: Tensor, neibs: Tensor, shape: Tensor, *geometry: Tensor
+    ) -> list[Tensor]:
         return [Images2Neibs(self.mode)(g, *geometry)]
 
 
-def images2neibs(ten4: Any, neib_shape: Any, neib_step: Any = None, mode: str = "valid") -> Any:
+def images2neibs(
+    ten4: TensorLike, neib_shape: ShapeLike, neib_step: ShapeLike | None = None, mode: str = "valid"
+) -> Tensor:
     """A matrix with one row for each window of the extents `neib_shape` on the last two of four axes.
 
     The windows lie `neib_step` apart, by default side by side. In the `mode` "valid" they must end with the
@@ -161,7 +170,9 @@ def images2neibs(ten4: Any, neib_shape: Any, neib_step: Any = None, mode: str = 
     return Images2Neibs(mode)(ten4, neib_shape, neib_step)
 
 
-def neibs2images(neibs: Any, neib_shape: Any, original_shape: Any, mode: str = "valid") -> Any:
+def neibs2images(
+    neibs: TensorLike, neib_shape: ShapeLike, original_shape: ShapeLike, mode: str = "valid"
+) -> Tensor:
     """The inverse of `images2neibs` for windows side by side. Borders that were ignored are zeros."""
     if mode not in ("valid", "ignore_borders"):
         raise NotImplementedError(f"neibs2images has the modes 'valid' and 'ignore_borders', not {mode!r}.")

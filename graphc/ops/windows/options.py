@@ -1,11 +1,12 @@
 """Reads the geometry that users pass to the window operators."""
 
 import operator
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
+from graphc.graph.annotations import IntLike, ShapeLike
 from graphc.graph.basic import Variable
 from graphc.graph.dtypes import integer_dtypes
 from graphc.graph.tensor import Tensor, TensorConstant
@@ -14,15 +15,18 @@ from graphc.ops.convert import as_integer, as_tensor_variable
 from graphc.ops.shapes.shape import with_static_shape
 from graphc.ops.windows.geometry import SAME_PADS, Pad, Sliding
 
+#: Padding as users give it: an amount, a (low, high) pair or a name, for all axes or for each.
+PadLike: TypeAlias = IntLike | str | np.ndarray | Sequence["PadLike"]
 
-def is_sequence(value: Any) -> bool:
+
+def is_sequence(value: object) -> TypeGuard[Sequence[Any]]:
     """Whether `value` has an entry for each of several axes."""
     if isinstance(value, Tensor | np.ndarray):
         return value.ndim > 0
     return isinstance(value, list | tuple | range)
 
 
-def per_axis(value: Any, ndim: int, what: str) -> list[Any]:
+def per_axis(value: object, ndim: int, what: str) -> list[Any]:
     """An option that is one value, or one for each axis, as `ndim` values."""
     if not is_sequence(value):
         return [value] * ndim
@@ -33,7 +37,7 @@ def per_axis(value: Any, ndim: int, what: str) -> list[Any]:
     return values
 
 
-def spatial_extents(value: Any, usual_ndim: int, what: str) -> list[Any]:
+def spatial_extents(value: object, usual_ndim: int, what: str) -> list[Any]:
     """An argument whose length gives the number of spatial axes. If that is unknown, it is `usual_ndim`."""
     if not is_sequence(value):
         raise TypeError(
@@ -54,12 +58,12 @@ def whole_number(value: Any, what: str, least: int) -> int:
     return number
 
 
-def whole_numbers(value: Any, ndim: int, what: str, least: int = 1) -> tuple[int, ...]:
+def whole_numbers(value: object, ndim: int, what: str, least: int = 1) -> tuple[int, ...]:
     """A `whole_number` for each axis."""
     return tuple(whole_number(entry, what, least) for entry in per_axis(value, ndim, what))
 
 
-def integer_vector(value: Any, what: str) -> Any:
+def integer_vector(value: object, what: str) -> Tensor:
     """A sequence of integers, any of which may be symbolic, as a vector."""
     if isinstance(value, list | tuple) and any(isinstance(entry, Variable) for entry in value):
         value = [as_integer(entry, f"Each entry of {what}") for entry in value]
@@ -76,7 +80,7 @@ def read_vector(b: Builder, vector: Array, length: int, what: str) -> Shape:
     return tuple(b.integer(vector, offset) for offset in range(length))
 
 
-def parse_pad(pad: Any, names: Collection[str]) -> Pad:
+def parse_pad(pad: PadLike, names: Collection[str]) -> Pad:
     """The padding of one axis, from a number, a (low, high) pair or one of `names`."""
     if isinstance(pad, str):
         if pad not in names:
@@ -89,7 +93,9 @@ def parse_pad(pad: Any, names: Collection[str]) -> Pad:
     return whole_number(sides[0], "Padding", 0), whole_number(sides[1], "Padding", 0)
 
 
-def parse_sliding(ndim: int, pad: Any, dilation: Any, ceil_mode: Any = False, ceil: str = "ceil") -> Sliding:
+def parse_sliding(
+    ndim: int, pad: PadLike, dilation: ShapeLike, ceil_mode: bool | str = False, ceil: str = "ceil"
+) -> Sliding:
     """The conventions that the options of `graphc.nn` name. `ceil` is the rounding for `ceil_mode=True`."""
     if ndim < 1:
         raise ValueError("A window needs at least one spatial axis.")

@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -68,7 +67,7 @@ class TapTable:
         """The pooled image that has these planes."""
         return self._restored(planes, self.pooled_shape)
 
-    def gather(self, image: np.ndarray, fill: Any = 0) -> np.ndarray:
+    def gather(self, image: np.ndarray, fill: float = 0) -> np.ndarray:
         """What each tap reads. Those outside the image read `fill`."""
         planes = self.planes(image)
         return np.hstack([planes, np.full((len(planes), 1), fill, planes.dtype)])[:, self.offsets]

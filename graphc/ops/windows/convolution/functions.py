@@ -1,17 +1,28 @@
 """The convolutions of `graphc.nn`: casts, layouts and a bias around the three Ops of `conv`."""
 
-from collections.abc import Sequence
-from typing import Any
+from __future__ import annotations
 
+from collections.abc import Sequence
+
+from graphc.graph.annotations import IntLike, ShapeLike, TensorLike
 from graphc.graph.dtypes import arithmetic_dtype, float_dtypes, upcast
+from graphc.graph.tensor import Tensor
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise.math import cast
 from graphc.ops.shapes.shape import dimshuffle, extents, shape_padright
 from graphc.ops.windows.convolution.ops import Conv, ConvFilterGrad, ConvInputGrad, ConvolutionOp
-from graphc.ops.windows.options import parse_sliding, per_axis, spatial_extents, whole_number, whole_numbers
+from graphc.ops.windows.geometry import Pad
+from graphc.ops.windows.options import (
+    PadLike,
+    parse_sliding,
+    per_axis,
+    spatial_extents,
+    whole_number,
+    whole_numbers,
+)
 
 
-def move_axis(x: Any, source: int, target: int) -> Any:
+def move_axis(x: Tensor, source: int, target: int) -> Tensor:
     """`x` with one axis moved. Both places count from the end, as negative numbers."""
     if x.ndim < -min(source, target):
         raise TypeError(f"{x} needs channels and {-min(source, target) - 1} more axes, not {x.ndim} in all.")
@@ -20,24 +31,24 @@ def move_axis(x: Any, source: int, target: int) -> Any:
     return dimshuffle(x, order)
 
 
-def channels_first(x: Any, ndim: int, channel_last: bool) -> Any:
+def channels_first(x: TensorLike, ndim: int, channel_last: bool) -> Tensor:
     """An image or filters with the channels before the `ndim` spatial axes."""
     x = as_tensor_variable(x)
     return move_axis(x, -1, -ndim - 1) if channel_last else x
 
 
-def in_layout(x: Any, ndim: int, channel_last: bool) -> Any:
+def in_layout(x: Tensor, ndim: int, channel_last: bool) -> Tensor:
     """The inverse of `channels_first`."""
     return move_axis(x, -ndim - 1, -1) if channel_last else x
 
 
-def working_dtype(*operands: Any) -> str:
+def working_dtype(*operands: Tensor) -> str:
     """The dtype in which products of these operands are summed."""
     dtype = upcast(*[operand.dtype for operand in operands])
     return arithmetic_dtype(dtype) if dtype in float_dtypes else "float64"
 
 
-def with_bias(y: Any, bias: Any, ndim: int) -> Any:
+def with_bias(y: Tensor, bias: TensorLike | None, ndim: int) -> Tensor:
     """The channels-first image `y` plus a vector with one value for each channel, or None."""
     if bias is None:
         return y
@@ -47,13 +58,19 @@ def with_bias(y: Any, bias: Any, ndim: int) -> Any:
     return y + shape_padright(bias, ndim)
 
 
-def result_dtype(*operands: Any) -> str:
+def result_dtype(*operands: TensorLike | None) -> str:
     """The common dtype of those operands that are not None."""
     return upcast(*[as_tensor_variable(operand).dtype for operand in operands if operand is not None])
 
 
 def convolution_op(
-    kind: type[ConvolutionOp], ndim: int, stride: Any, pad: Any, dilation: Any, groups: int, ceil_mode: Any
+    kind: type[ConvolutionOp],
+    ndim: int,
+    stride: ShapeLike,
+    pad: PadLike,
+    dilation: ShapeLike,
+    groups: int,
+    ceil_mode: bool | str,
 ) -> ConvolutionOp:
     """The Op of this kind for the options of `conv`."""
     sliding = parse_sliding(ndim, pad, dilation, ceil_mode)
@@ -61,15 +78,19 @@ def convolution_op(
 
 
 def _apply(
-    op: ConvolutionOp, operands: Sequence[Any], spatial: Sequence[Any], channel_last: bool, bias: Any = None
-) -> Any:
+    op: ConvolutionOp,
+    operands: Sequence[TensorLike],
+    spatial: Sequence[IntLike],
+    channel_last: bool,
+    bias: TensorLike | None = None,
+) -> Tensor:
     operands = [channels_first(operand, op.ndim, channel_last) for operand in operands]
     result = op(*[cast(operand, working_dtype(*operands)) for operand in operands], *spatial)
     result = cast(with_bias(result, bias, op.ndim), result_dtype(*operands, bias))
     return in_layout(result, op.ndim, channel_last)
 
 
-def _spatial_rank(w: Any) -> int:
+def _spatial_rank(w: TensorLike) -> int:
     ndim = as_tensor_variable(w).ndim
     if ndim < 3:
         raise TypeError(f"Filters need two channel axes and at least one spatial axis, not {ndim} in all.")
@@ -77,17 +98,17 @@ def _spatial_rank(w: Any) -> int:
 
 
 def conv(
-    x: Any,
-    w: Any,
-    bias: Any = None,
+    x: TensorLike,
+    w: TensorLike,
+    bias: TensorLike | None = None,
     *,
-    stride: Any = 1,
-    pad: Any = 0,
-    dilation: Any = 1,
+    stride: ShapeLike = 1,
+    pad: PadLike = 0,
+    dilation: ShapeLike = 1,
     groups: int = 1,
     ceil_mode: bool | str = False,
     channel_last: bool = False,
-) -> Any:
+) -> Tensor:
     """The cross-correlation of `x`, (..., C, *n), with the filters `w`, (O, C / groups, *k), plus `bias`.
 
     `stride`, `pad` and `dilation` are one value, or one for each axis. An axis's `pad` is a number, a
@@ -99,34 +120,34 @@ def conv(
 
 
 def conv_input_grad(
-    gy: Any,
-    w: Any,
-    size: Any,
+    gy: TensorLike,
+    w: TensorLike,
+    size: ShapeLike,
     *,
-    stride: Any = 1,
-    pad: Any = 0,
-    dilation: Any = 1,
+    stride: ShapeLike = 1,
+    pad: PadLike = 0,
+    dilation: ShapeLike = 1,
     groups: int = 1,
     ceil_mode: bool | str = False,
     channel_last: bool = False,
-) -> Any:
+) -> Tensor:
     """The gradient of `conv` for an image of the spatial extents `size`, given `gy` for its result."""
     op = convolution_op(ConvInputGrad, _spatial_rank(w), stride, pad, dilation, groups, ceil_mode)
     return _apply(op, (gy, w), per_axis(size, op.ndim, "size"), channel_last)
 
 
 def conv_filter_grad(
-    x: Any,
-    gy: Any,
-    window: Any,
+    x: TensorLike,
+    gy: TensorLike,
+    window: ShapeLike,
     *,
-    stride: Any = 1,
-    pad: Any = 0,
-    dilation: Any = 1,
+    stride: ShapeLike = 1,
+    pad: PadLike = 0,
+    dilation: ShapeLike = 1,
     groups: int = 1,
     ceil_mode: bool | str = False,
     channel_last: bool = False,
-) -> Any:
+) -> Tensor:
     """The gradient of `conv` for filters of the spatial extents `window`, given `gy` for its result.
 
     A `window` that is a vector of unknown length stands for all axes but the batch and the channels.
@@ -138,17 +159,17 @@ def conv_filter_grad(
 
 
 def conv_transpose(
-    x: Any,
-    w: Any,
-    bias: Any = None,
+    x: TensorLike,
+    w: TensorLike,
+    bias: TensorLike | None = None,
     *,
-    stride: Any = 1,
-    pad: Any = 0,
-    dilation: Any = 1,
+    stride: ShapeLike = 1,
+    pad: PadLike = 0,
+    dilation: ShapeLike = 1,
     groups: int = 1,
-    output_padding: Any = 0,
+    output_padding: ShapeLike = 0,
     channel_last: bool = False,
-) -> Any:
+) -> Tensor:
     """The transpose of `conv`, plus `bias`. `x` is (..., C, *n), and `w` is (C, O / groups, *k).
 
     An extent of the result is `(n - 1) * stride + span - low - high + output_padding`, or `n * stride` with
@@ -163,10 +184,12 @@ def conv_transpose(
     return _apply(op, (x, w), size, channel_last, bias)
 
 
-def _transposed_extent(count: Any, taps: Any, stride: int, dilation: int, pad: Any, extra: int) -> Any:
+def _transposed_extent(
+    count: Tensor, taps: Tensor, stride: int, dilation: int, pad: Pad, extra: int
+) -> Tensor:
     if extra >= stride:
         raise ValueError(f"output_padding must be less than the stride {stride}, but it is {extra}.")
-    if not isinstance(pad, str):
+    if isinstance(pad, tuple):
         return (count - 1) * stride + (taps - 1) * dilation + (1 - sum(pad) + extra)
     if extra:
         raise ValueError(

@@ -10,13 +10,14 @@ padding, and no zeros between its elements: the gradient for `x` sums only over 
 import copy
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from graphc import ir
+from graphc.graph.annotations import IntLike, TensorLike
 from graphc.graph.basic import Apply
 from graphc.graph.dtypes import float_dtypes
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr, Shape
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_integer, as_tensor_variable
@@ -61,7 +62,7 @@ class ConvolutionOp(TensorOp):
         """Adds one tap's part to the result, where the planes `x[..., read]` meet those of `y`."""
         raise NotImplementedError
 
-    def make_node(self, first: Any, second: Any, *spatial: Any) -> Apply:
+    def make_node(self, first: TensorLike, second: TensorLike, *spatial: IntLike) -> Apply:
         operands = as_tensor_variable(first), as_tensor_variable(second)
         if {operand.dtype for operand in operands} not in [{dtype} for dtype in float_dtypes]:
             raise TypeError(f"{self} needs two operands of one floating dtype.")
@@ -116,7 +117,7 @@ class ConvolutionOp(TensorOp):
         b.call(self.routine + "_winograd" * (self.method == "winograd"), inputs[:2], [result], parameters)
         return result
 
-    def compute(self, *inputs: np.ndarray) -> Any:
+    def compute(self, *inputs: np.ndarray) -> np.ndarray:
         b = Builder()
         shapes, axes = self.layout(b, [b.literal(value) for value in inputs])
         shape = [extent.value for extent in shapes[self.roles[2]]]
@@ -136,10 +137,12 @@ class ConvolutionOp(TensorOp):
         batch, plane = math.prod(array.shape[:channel_axis]), math.prod(array.shape[spatial_axis:])
         return array.reshape(batch, self.groups, channels // self.groups, *others, plane)
 
-    def gradients(self, g: Any, output: Any, first: Any, second: Any, *spatial: Any) -> list[Any]:
+    def gradients(
+        self, g: Tensor, output: Tensor, first: Tensor, second: Tensor, *spatial: Tensor
+    ) -> list[Tensor]:
         known = dict(zip(self.roles, (first, second, cast(g, output.dtype))))
 
-        def gradient(role: str) -> Any:
+        def gradient(role: str) -> Tensor:
             kind = {"y": Conv, "x": ConvInputGrad, "w": ConvFilterGrad}[role]
             size = [] if role == "y" else extents(known[role])[-self.ndim :]
             return kind(self.sliding, self.stride, self.groups)(*[known[r] for r in kind.roles[:2]], *size)

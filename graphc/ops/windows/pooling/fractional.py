@@ -1,15 +1,18 @@
 """Max pooling over regions of uneven sizes."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 
 from graphc import ir
+from graphc.graph.annotations import ShapeLike, TensorLike
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise.math import cast
 from graphc.ops.indexing.subtensor import take
+from graphc.ops.layers.options import SeedOrStreams
 from graphc.ops.shapes.shape import extent, extents, reshape
 from graphc.ops.windows.layout import spatial_slice
 from graphc.ops.windows.options import integer_vector
@@ -46,28 +49,28 @@ class RegionTaps(TensorOp):
 
         return b.map((ir.maximum(longest, 1), *regions), "int64", element)
 
-    def compute(self, sequence: np.ndarray, extent: np.ndarray) -> Any:
+    def compute(self, sequence: np.ndarray, extent: np.ndarray) -> np.ndarray:
         starts = sequence[:-1]
         stops = np.minimum(np.minimum(sequence[1:], extent) + self.overlapping, extent)
         if ((starts < 0) | (stops <= starts)).any():
             raise ValueError(_BAD_REGION.format(extent))
         return np.minimum(starts + np.arange((stops - starts).max())[:, None], stops - 1)
 
-    def gradients(self, g: Any, output: Any, *inputs: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, *inputs: Tensor) -> list[Tensor]:
         return []
 
 
 def fractional_max_pool(
-    x: Any,
-    rows: Any = None,
-    cols: Any = None,
+    x: TensorLike,
+    rows: ShapeLike | None = None,
+    cols: ShapeLike | None = None,
     *,
-    ratio: Any = None,
+    ratio: TensorLike | None = None,
     pseudo_random: bool = False,
     overlapping: bool = False,
-    seed: Any = None,
+    seed: SeedOrStreams = None,
     channel_last: bool = False,
-) -> tuple[Any, Any, Any]:
+) -> tuple[Tensor, Tensor, Tensor]:
     """The maximum of each region of two spatial axes, and the two sequences that bound the regions.
 
     Region `i` is `rows[i]:rows[i + 1]`, one longer if `overlapping`, and cut at the image's end. The gradient
@@ -88,7 +91,7 @@ def fractional_max_pool(
     return _pool_axis(y, rows, first, bool(overlapping)), rows, cols
 
 
-def _pool_axis(x: Any, sequence: Any, axis: int, overlapping: bool) -> Any:
+def _pool_axis(x: Tensor, sequence: Tensor, axis: int, overlapping: bool) -> Tensor:
     """The regions of one axis, stretched to one length along a new axis, which a regular pooling removes."""
     taps = RegionTaps(overlapping)(sequence, extent(x, axis))
     maxima = pool(take(x, taps, axis), [extent(taps, 0)] + [1] * (x.ndim - axis))

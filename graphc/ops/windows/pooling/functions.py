@@ -1,23 +1,33 @@
 """The pooling and unpooling of `graphc.nn`."""
 
-import dataclasses
-from typing import Any
+from __future__ import annotations
 
+import dataclasses
+
+from graphc.graph.annotations import IntLike, ShapeLike, TensorLike
 from graphc.graph.basic import Variable
 from graphc.graph.dtypes import upcast
+from graphc.graph.tensor import Tensor
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise.math import cast
 from graphc.ops.shapes.create import zeros
 from graphc.ops.shapes.shape import extents
 from graphc.ops.windows.layout import spatial_slice
-from graphc.ops.windows.options import parse_sliding, per_axis, spatial_extents
+from graphc.ops.windows.options import PadLike, parse_sliding, per_axis, spatial_extents
 from graphc.ops.windows.pooling.ops import AveragePoolGrad, MaxPoolGrad, Pool
 from graphc.ops.windows.pooling.settings import Pooling
 
 
 def _describe(
-    x: Any, window: Any, stride: Any, pad: Any, mode: str, dilation: Any, ceil_mode: Any, channel_last: bool
-) -> tuple[Pooling, tuple[list[Any], list[Any]]]:
+    x: Tensor,
+    window: ShapeLike,
+    stride: ShapeLike | None,
+    pad: PadLike,
+    mode: str,
+    dilation: ShapeLike,
+    ceil_mode: bool | str,
+    channel_last: bool,
+) -> tuple[Pooling, tuple[list[IntLike], list[IntLike]]]:
     """The settings, and the window and the stride."""
     window = spatial_extents(window, x.ndim - 2, "window")
     stride = window if stride is None else per_axis(stride, len(window), "stride")
@@ -26,17 +36,17 @@ def _describe(
 
 
 def pool(
-    x: Any,
-    window: Any,
-    stride: Any = None,
-    pad: Any = 0,
+    x: TensorLike,
+    window: ShapeLike,
+    stride: ShapeLike | None = None,
+    pad: PadLike = 0,
     mode: str = "max",
     *,
-    dilation: Any = 1,
+    dilation: ShapeLike = 1,
     ceil_mode: bool | str = False,
     channel_last: bool = False,
     ties: str = "first",
-) -> Any:
+) -> Tensor:
     """The "max", the "sum" or an average of each window on the last `len(window)` axes of `x`.
 
     An average divides by the taps in the image ("average_exc_pad"), by those in the padded image
@@ -52,16 +62,16 @@ def pool(
 
 
 def max_unpool(
-    y: Any,
-    x: Any,
-    window: Any,
-    stride: Any = None,
-    pad: Any = 0,
+    y: TensorLike,
+    x: TensorLike,
+    window: ShapeLike,
+    stride: ShapeLike | None = None,
+    pad: PadLike = 0,
     *,
-    dilation: Any = 1,
+    dilation: ShapeLike = 1,
     ceil_mode: bool | str = False,
     channel_last: bool = False,
-) -> Any:
+) -> Tensor:
     """Zeros shaped like `x`, with each element of `y` at the first maximum of its window of `x`.
 
     Where windows share that maximum, the last one wins. The geometry is that of `pool`.
@@ -74,7 +84,7 @@ def max_unpool(
     return cast(spread(x, maxima, y, *geometry), y.dtype)
 
 
-def unpool(x: Any, window: Any, *, channel_last: bool = False) -> Any:
+def unpool(x: TensorLike, window: ShapeLike, *, channel_last: bool = False) -> Tensor:
     """`x` with each element repeated to fill a window, on its last `len(window)` axes."""
     x = as_tensor_variable(x)
     pooling, (window, _) = _describe(x, window, None, 0, "sum", 1, False, channel_last)

@@ -20,6 +20,7 @@ from graphc.graph.dtypes import arithmetic_dtype
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr, Shape
 from graphc.ops.base import zero_gradient
+from graphc.ops.derivatives import tangent
 from graphc.ops.infer_shape import infer_shape
 from graphc.ops.windows.geometry import Axis
 from graphc.ops.windows.pooling.base import (
@@ -77,7 +78,7 @@ class Pool(PoolingOp):
 
     def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
         """A maximum moves with the taps that attain it. Sums and averages are linear."""
-        (x, *geometry), dx = inputs, _tangent(inputs, eval_points, 0)
+        (x, *geometry), dx = inputs, tangent(inputs, eval_points, 0)
         if self.mode == "max":
             return [self.derivative(DownsampleFactorMaxGradGrad)(x, self(*inputs), dx, *geometry)]
         return [self.derivative(Pool)(dx, *geometry)]
@@ -156,7 +157,7 @@ class MaxPoolGrad(PoolGrad):
     def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
         """The Op itself, on the change of `gz`."""
         x, maxout, _, *geometry = inputs
-        return [self(x, maxout, _tangent(inputs, eval_points, 2), *geometry)]
+        return [self(x, maxout, tangent(inputs, eval_points, 2), *geometry)]
 
     def lower(self, b: Builder, x: Array, maxout: Array, gz: Array, *geometry: Array) -> Array:
         windows, result_dtype = self.windows(b, x, geometry), gradient_dtype(x, gz)
@@ -214,7 +215,7 @@ class DownsampleFactorMaxGradGrad(PoolingOp):
     def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
         """The Op itself, on the change of `gz`."""
         x, maxout, _, *geometry = inputs
-        return [self(x, maxout, _tangent(inputs, eval_points, 2), *geometry)]
+        return [self(x, maxout, tangent(inputs, eval_points, 2), *geometry)]
 
     def lower(self, b: Builder, x: Array, maxout: Array, gz: Array, *geometry: Array) -> Array:
         windows, result_dtype = self.windows(b, x, geometry), gradient_dtype(x, gz)
@@ -271,7 +272,7 @@ class AveragePoolGrad(PoolGrad):
     def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
         """The Op itself, on the change of `gz`."""
         x, _, *geometry = inputs
-        return [self(x, _tangent(inputs, eval_points, 1), *geometry)]
+        return [self(x, tangent(inputs, eval_points, 1), *geometry)]
 
     def lower(self, b: Builder, x: Array, gz: Array, *geometry: Array) -> Array:
         windows, result_dtype = self.windows(b, x, geometry), gradient_dtype(x, gz)
@@ -295,12 +296,6 @@ class AveragePoolGrad(PoolGrad):
         if self.mode in AVERAGES:
             shares = shares / table.divisors(self.mode)
         return table.scatter(shares[..., None])
-
-
-def _tangent(inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None], position: int) -> Tensor:
-    """The change of one input: zeros if none is given."""
-    point = eval_points[position]
-    return zero_gradient(inputs[position]) if point is None else point
 
 
 def _safe_scale(axes: Sequence[Axis]) -> float:

@@ -1,14 +1,14 @@
 """Draws the sequences that bound the regions of fractional pooling."""
 
-from typing import Any
-
 import numpy as np
 
 from graphc import ir
+from graphc.graph.annotations import TensorLike
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
 from graphc.ops.base import TensorOp
 from graphc.ops.elemwise import math
-from graphc.ops.layers.options import number, streams_of
+from graphc.ops.layers.options import SeedOrStreams, number, streams_of
 from graphc.ops.random.streams import RandomStreams
 from graphc.ops.reductions.cumulative import cumsum
 from graphc.ops.shapes.create import arange
@@ -30,19 +30,19 @@ class RegionCount(TensorOp):
         # Beyond 2 ** 24, an extent may round up.
         return b.map((), "int64", lambda: ir.minimum(count, n))
 
-    def compute(self, extent: np.ndarray, ratio: np.ndarray) -> Any:
+    def compute(self, extent: np.ndarray, ratio: np.ndarray) -> int:
         return min(int(extent.astype("float32") / ratio), int(extent))
 
-    def gradients(self, g: Any, output: Any, *inputs: Any) -> list[Any]:
+    def gradients(self, g: Tensor, output: Tensor, *inputs: Tensor) -> list[Tensor]:
         return []
 
 
-def _random_starts(streams: RandomStreams, n: Any, m: Any) -> Any:
+def _random_starts(streams: RandomStreams, n: Tensor, m: Tensor) -> Tensor:
     steps = n // m + (streams.permutation(n=m) < n % m)
     return cumsum(steps) - steps
 
 
-def _pseudo_random_starts(streams: RandomStreams, n: Any, m: Any) -> Any:
+def _pseudo_random_starts(streams: RandomStreams, n: Tensor, m: Tensor) -> Tensor:
     mean, least = math.cast(n, "float64") / m, n // m
     # Beyond either bound, the first region would be too long or the last too short.
     bound = math.minimum((least + 2) / mean - 1, (n + 1 - least) / mean - m + 1)
@@ -50,7 +50,9 @@ def _pseudo_random_starts(streams: RandomStreams, n: Any, m: Any) -> Any:
     return math.switch(i > 0, math.cast(math.ceil(mean * (i + shift)), "int64") - 1, 0)
 
 
-def draw_sequences(x: Any, first: int, ratio: Any, pseudo_random: bool, seed: Any) -> list[Any]:
+def draw_sequences(
+    x: Tensor, first: int, ratio: TensorLike, pseudo_random: bool, seed: SeedOrStreams
+) -> list[Tensor]:
     """For the two axes of `x` from `first` on: a sequence from 0 to the extent, in steps of about `ratio`."""
     streams, draw = streams_of(seed), _pseudo_random_starts if pseudo_random else _random_starts
     sequences = []
