@@ -1,29 +1,39 @@
 """Settings. Code overrides `GRAPHC_FLAGS`, which overrides the file `~/.graphcrc` (or `$GRAPHCRC`)."""
 
+from __future__ import annotations
+
 import configparser
 import contextlib
 import difflib
 import os
 import random
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 __all__ = ["change_flags", "config"]
 
 
-@dataclass(frozen=True)
-class Setting:
-    """A default, and the function that checks a new value or parses it from text."""
-
-    default: Any
-    parse: Callable[[Any], Any] = str
+_Value = TypeVar("_Value")
 
 
-def _choice(default: str, *others: str) -> Setting:
-    def parse(value: Any) -> str:
+class Setting(Generic[_Value]):
+    """An attribute of `config`. `parse` checks a new value, or reads it from text."""
+
+    def __init__(self, default: _Value, parse: Callable[[Any], _Value]) -> None:
+        self.default = self.value = default
+        self.parse = parse
+
+    def __get__(self, section: Section, owner: type) -> _Value:
+        return self.value
+
+    def __set__(self, section: Section, value: object) -> None:
+        self.value = self.parse(value)
+
+
+def _choice(default: str, *others: str) -> Setting[str]:
+    def parse(value: str) -> str:
         if value not in (default, *others):
             raise ValueError(f"choose one of {', '.join((default, *others))}")
         return value
@@ -34,29 +44,29 @@ def _choice(default: str, *others: str) -> Setting:
 MODE_NAMES = "Mode", "FAST_RUN", "FAST_COMPILE", "DebugMode", "DEBUG_MODE", "NanGuardMode"
 
 
-def _mode(value: Any) -> Any:
+def _mode(value: object) -> object:
     if isinstance(value, str) and value not in MODE_NAMES:
         raise ValueError("choose FAST_RUN, FAST_COMPILE, DebugMode, NanGuardMode or a Mode object")
     return value
 
 
-def _count(value: Any) -> int:
+def _count(value: int | str) -> int:
     if not re.fullmatch(r"\d+", str(value)):
         raise ValueError("give a whole number, 0 or more")
     return int(value)
 
 
-def _seed(value: Any) -> int:
+def _seed(value: int | str) -> int:
     return random.SystemRandom().randrange(2**30) if value == "random" else _count(value)
 
 
-def _flag(value: Any) -> bool:
+def _flag(value: bool | str) -> bool:
     if str(value).lower() not in ("true", "false", "1", "0"):
         raise ValueError("choose True or False")
     return str(value).lower() in ("true", "1")
 
 
-def _device(value: Any) -> str:
+def _device(value: str) -> str:
     if not re.fullmatch(r"cpu|cuda[0-9]*", str(value)):
         raise ValueError("choose cpu, cuda, or a GPU by its number, as in cuda0")
     return value
@@ -67,77 +77,93 @@ def _default_cache_dir() -> str:
     return os.environ.get("GRAPHC_CACHE_DIR") or os.path.join(base, "graphc")
 
 
-SETTINGS: dict[str, Setting] = {
-    "floatX": _choice("float64", "float32", "float16"),
-    "device": Setting("cpu", _device),
-    "cuda.emulate": Setting(False, _flag),
-    "assert_no_cpu_op": _choice("ignore", "warn", "raise"),
-    "mode": Setting("FAST_RUN", _mode),
-    "optimizer_including": Setting(""),
-    "optimizer_excluding": Setting(""),
-    "on_unused_input": _choice("raise", "warn", "ignore"),
-    "compute_test_value": _choice("off", "ignore", "warn", "raise"),
-    "print_test_value": Setting(False, _flag),
-    "warn_float64": _choice("ignore", "warn", "raise"),
-    "cache_dir": Setting(_default_cache_dir(), lambda path: os.path.expanduser(os.fspath(path))),
-    "cache_megabytes": Setting(2000, _count),
-    "cc": Setting(os.environ.get("CC") or "cc"),
-    "cflags": Setting(""),
-    "random_branch": Setting(0, _count),
-    "threads": Setting(0, _count),
-    "unittests.rseed": Setting(666, _seed),
-}
+class Section:
+    """Settings as attributes. Their full names start with `_prefix`."""
 
+    _prefix = ""
 
-#: The settings that code or `GRAPHC_FLAGS` has given. Theano's flags leave these alone.
-chosen: set[str] = set()
+    def _settings(self) -> Iterator[tuple[str, Setting[object]]]:
+        for name, member in vars(type(self)).items():
+            if isinstance(member, Section):
+                yield from member._settings()
+            elif isinstance(member, Setting):
+                yield self._prefix + name, member
 
+    # A type checker that saw these two would accept any name.
+    if not TYPE_CHECKING:
 
-class Config:
-    """The settings as attributes. A dotted name is reached through its section: `config.unittests.rseed`."""
+        def __getattr__(self, name: str) -> object:
+            if name.startswith("_"):
+                raise AttributeError(name)
+            return _setting(self._prefix + name).value
 
-    _values: dict[str, Any]
-    _prefix: str
-
-    def __init__(self, values: dict[str, Any], prefix: str = "") -> None:
-        vars(self).update(_values=values, _prefix=prefix)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        name = self._prefix + name
-        if name in self._values:
-            return self._values[name]
-        if any(known.startswith(name + ".") for known in SETTINGS):
-            return Config(self._values, name + ".")
-        raise AttributeError(_unknown(name))
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        name = self._prefix + name
-        if name not in SETTINGS:
-            raise AttributeError(_unknown(name))
-        try:
-            self._values[name] = SETTINGS[name].parse(value)
-        except ValueError as error:
-            raise ValueError(f"{value!r} is not a value of the setting {name}: {error}.") from None
-        chosen.add(name)
+        def __setattr__(self, name: str, value: object) -> None:
+            name = self._prefix + name
+            try:
+                _setting(name).__set__(self, value)
+            except ValueError as error:
+                raise ValueError(f"{value!r} is not a value of the setting {name}: {error}.") from None
+            chosen.add(name)
 
     def __delattr__(self, name: str) -> None:
         setattr(self, name, SETTINGS[self._prefix + name].default)
         chosen.discard(self._prefix + name)
 
     def __dir__(self) -> list[str]:
-        names = (name.removeprefix(self._prefix) for name in SETTINGS if name.startswith(self._prefix))
-        return sorted({name.partition(".")[0] for name in names})
+        return [name for name in vars(type(self)) if not name.startswith("_")]
 
     def __repr__(self) -> str:
-        return "\n".join(f"{name} = {value!r}" for name, value in self._values.items())
+        return "\n".join(f"{name} = {setting.value!r}" for name, setting in SETTINGS.items())
 
 
-def _unknown(name: str) -> str:
+class _Cuda(Section):
+    _prefix = "cuda."
+    emulate = Setting(False, _flag)
+
+
+class _Unittests(Section):
+    _prefix = "unittests."
+    rseed = Setting(666, _seed)
+
+
+class Config(Section):
+    """The settings. Read and set them as attributes, such as `config.floatX` or `config.cuda.emulate`."""
+
+    floatX = _choice("float64", "float32", "float16")
+    device = Setting("cpu", _device)
+    cuda = _Cuda()
+    assert_no_cpu_op = _choice("ignore", "warn", "raise")
+    #: A name, or a `Mode`, which this layer cannot import.
+    mode: Setting[Any] = Setting("FAST_RUN", _mode)
+    optimizer_including = Setting("", str)
+    optimizer_excluding = Setting("", str)
+    on_unused_input = _choice("raise", "warn", "ignore")
+    compute_test_value = _choice("off", "ignore", "warn", "raise")
+    print_test_value = Setting(False, _flag)
+    warn_float64 = _choice("ignore", "warn", "raise")
+    cache_dir = Setting(_default_cache_dir(), lambda path: os.path.expanduser(os.fspath(path)))
+    cache_megabytes = Setting(2000, _count)
+    cc = Setting(os.environ.get("CC") or "cc", str)
+    cflags = Setting("", str)
+    random_branch = Setting(0, _count)
+    threads = Setting(0, _count)
+    unittests = _Unittests()
+
+
+config = Config()
+#: Each setting by its full name.
+SETTINGS = dict(config._settings())
+#: The settings that code or `GRAPHC_FLAGS` has given. Theano's flags leave these alone.
+chosen: set[str] = set()
+
+
+def _setting(name: str) -> Setting[object]:
+    if name in SETTINGS:
+        return SETTINGS[name]
     close = [known for known in SETTINGS if known.lower() == name.lower()]
     close = close or difflib.get_close_matches(name, SETTINGS, n=1, cutoff=0.5)
-    return f"There is no setting {name!r}." + (f" Did you mean {close[0]!r}?" if close else "")
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    raise AttributeError(f"There is no setting {name!r}.{hint}")
 
 
 def parse_flags(text: str, source: str) -> dict[str, str]:
@@ -190,21 +216,31 @@ def apply_flags(flags: Mapping[str, str], source: str) -> None:
             raise ValueError(f"{source}: {error}") from None
 
 
-config = Config({name: setting.default for name, setting in SETTINGS.items()})
-
-
 class change_flags(contextlib.ContextDecorator):
-    """Changes settings inside a `with` block or a decorated function.
+    """Changes settings inside a `with` block, or while a decorated function runs.
 
-    It is a class, since a generator that was entered by hand would undo its changes when it is collected.
+    Parameters
+    ----------
+    flags
+        New values by the settings' names. Use it for a name with a dot, such as "cuda.emulate".
+    **more
+        New values as keywords.
+
+    Examples
+    --------
+    >>> with graphc.change_flags(floatX="float32"):
+    ...     x = T.vector("x")
+    >>> x.dtype
+    'float32'
     """
 
+    # This is a class, since a generator that was entered by hand would undo its changes when it is collected.
     _config: object = config
 
-    def __init__(self, flags: Mapping[str, Any] | None = None, **more: Any) -> None:
+    def __init__(self, flags: Mapping[str, object] | None = None, **more: object) -> None:
         self._changes = dict(flags or {}) | more
         #: For each time that it has been entered: the values before, and which of them had been chosen.
-        self._before: list[tuple[dict[str, Any], set[str]]] = []
+        self._before: list[tuple[dict[str, object], set[str]]] = []
 
     def __enter__(self) -> None:
         self._before.append(({name: getattr(self._config, name) for name in self._changes}, set(chosen)))
@@ -219,7 +255,7 @@ class change_flags(contextlib.ContextDecorator):
         self._set(values)
         chosen.difference_update(values.keys() - was_chosen)
 
-    def _set(self, values: Mapping[str, Any]) -> None:
+    def _set(self, values: Mapping[str, object]) -> None:
         for name, value in values.items():
             setattr(self._config, name, value)
 

@@ -7,8 +7,8 @@ import itertools
 import sys
 import types
 import typing
-from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -31,6 +31,7 @@ else:
     _Op = TypeVar("_Op")
 
 _Item = TypeVar("_Item")
+_Input = TypeVar("_Input", bound="Variable")
 
 #: Numbers variables as they are made, so that a loop can tell what its step function has built.
 next_serial = itertools.count().__next__
@@ -41,10 +42,21 @@ class Tag(types.SimpleNamespace):
 
 
 class Type:
-    """The set of values that a variable can take."""
+    """The set of values that a variable can take.
+
+    Calling a type makes a new variable. A subclass defines `filter`, `__eq__` and `__hash__`.
+    """
 
     def filter(self, value: object, strict: bool = False, allow_downcast: bool | None = None) -> Any:
-        """Returns `value` in this type's own form, or raises TypeError."""
+        """Returns `value` in this type's own form, or raises TypeError.
+
+        Parameters
+        ----------
+        strict
+            Whether to refuse a value that needs any conversion.
+        allow_downcast
+            Whether the conversion may lose precision.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define filter().")
 
     def is_valid_value(self, value: object) -> bool:
@@ -56,7 +68,10 @@ class Type:
         return True
 
     def filter_variable(self, other: object, allow_convert: bool = True) -> Variable:
-        """Returns a variable of this type that equals `other`, or raises TypeError."""
+        """Returns a variable of this type that equals `other`, or raises TypeError.
+
+        A value that is no variable becomes a constant.
+        """
         if not isinstance(other, Variable):
             return self.make_constant(other)
         if other.type != self:
@@ -84,9 +99,10 @@ class Type:
 
 
 class Generic(Type):
-    """Any Python object."""
+    """The type of any Python object."""
 
     def filter(self, value: object, strict: bool = False, allow_downcast: bool | None = None) -> object:
+        """Returns `value` as it is."""
         return value
 
     def __eq__(self, other: object) -> bool:
@@ -100,12 +116,33 @@ class Generic(Type):
 
 
 class Variable(Linked):
-    """A symbolic value: an input of a graph, or output `index` of the node `owner`. Compared by identity."""
+    """A symbolic value: an input of a graph, or an output of a node.
+
+    Lists, sets and dicts find a variable by its identity.
+
+    Attributes
+    ----------
+    type
+        The values that it can take.
+    owner, index
+        The node that computes it, and its position among that node's outputs. Both are None for an input.
+    name
+        What printing and error messages call it. It may be None.
+    tag
+        Room for your own attributes, and for `test_value`.
+
+    Examples
+    --------
+    >>> x = T.dvector("x")
+    >>> y = T.exp(x)
+    >>> y.type, y.owner.inputs, x.owner
+    (TensorType(float64, vector), [x], None)
+    """
 
     # For an instance that no constructor made, such as one that Theano pickled.
     origin: Origin | None = None
     serial = -1
-    #: For a tensor that is made of Python numbers alone: those that a dtype must hold for it to take that.
+    #: A weak tensor is made of Python numbers alone. It adapts to any dtype that holds these numbers.
     weak: tuple[int | float, ...] | None = None
 
     def __init__(
@@ -129,8 +166,24 @@ class Variable(Linked):
         twin.serial = next_serial()
         return twin
 
-    def eval(self, inputs_to_values: Mapping[Any, object] | None = None) -> Any:
-        """Computes this variable from the given values. The compiled function is kept for the next time."""
+    @overload
+    def eval(self: Tensor, inputs_to_values: Mapping[_Input, object] | None = None) -> np.ndarray: ...  # type: ignore[misc]
+    @overload
+    def eval(self, inputs_to_values: Mapping[_Input, object] | None = None) -> Any: ...
+    def eval(self, inputs_to_values: Mapping[_Input, object] | None = None) -> Any:
+        """Computes this variable. The compiled function is cached for the next call.
+
+        Parameters
+        ----------
+        inputs_to_values
+            A dict with a value for each input that the variable depends on.
+
+        Examples
+        --------
+        >>> x, y = T.dvector("x"), T.dscalar("y")
+        >>> (x * y).eval({x: [1, 2], y: 10})
+        array([10., 20.])
+        """
         values = dict(inputs_to_values or {})
         functions = vars(self).setdefault("_functions", {})
         function = late.theano_function if is_theano_code() else late.function
@@ -148,7 +201,7 @@ class Variable(Linked):
         is_probe = sys._getframe(1).f_globals.get("__name__", "").startswith("scipy.sparse.")
         return as_object_array(self, dtype, is_expected=is_probe)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_functions"} | {"serial": -1}
 
     def __repr__(self) -> str:
@@ -181,13 +234,21 @@ class Constant(Variable):
 
 
 class Apply(Linked, typing.Generic[_Op]):
-    """One use of an Op: it computes `outputs` from `inputs`. `Apply[Dot]` annotates a node of a `Dot`."""
+    """A node of a graph: one use of `op`, which computes `outputs` from `inputs`.
+
+    In an annotation, `Apply[Dot]` is a node whose Op is a `Dot`.
+
+    Examples
+    --------
+    >>> x = T.dmatrix("x")
+    >>> node = T.dot(x, x).owner
+    >>> node.op, node.inputs, node.outputs
+    (Dot, [x, x], [Dot.0])
+    """
 
     def __init__(self, op: _Op, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
         self.op = op
-        # Typed as the tensors that nearly all are. Code that can meet another kind asks with `isinstance`.
-        self.inputs = cast("list[Tensor]", list(inputs))
-        self.outputs = cast("list[Tensor]", list(outputs))
+        self.inputs, self.outputs = typed_as_tensors(inputs), typed_as_tensors(outputs)
         self.tag = Tag()
         for variable in self.inputs + self.outputs:
             if not isinstance(variable, Variable):
@@ -232,7 +293,11 @@ class Apply(Linked, typing.Generic[_Op]):
         return self.clone_with_new_inputs(self.inputs)
 
     def clone_with_new_inputs(self, inputs: Sequence[Variable], strict: bool = True) -> Apply:
-        """This node on other inputs. They are converted to the old types, or without `strict` retype it."""
+        """A copy of this node that reads `inputs`.
+
+        With `strict`, each input is converted to the type of the old one. Without it, the Op finds the
+        outputs' types anew.
+        """
         inputs = list(inputs)
         if any(old.type != new.type for old, new in zip(self.inputs, inputs, strict=True)):
             if not strict:
@@ -244,6 +309,15 @@ class Apply(Linked, typing.Generic[_Op]):
 
     def __repr__(self) -> str:
         return f"{self.op}({', '.join(map(str, self.inputs))})"
+
+
+def typed_as_tensors(variables: Iterable[Variable]) -> list[Tensor]:
+    """The variables in a new list. Nothing is checked: this only informs a type checker.
+
+    The variables of nodes and graphs are typed as tensors, since nearly all are. Code that can meet another
+    kind, such as a sparse matrix or a disconnected gradient, asks with `isinstance`.
+    """
+    return list(variables)  # type: ignore[arg-type]
 
 
 def as_list(items: Sequence[_Item] | _Item | None) -> list[_Item]:

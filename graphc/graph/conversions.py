@@ -1,4 +1,4 @@
-"""Conversions to NumPy's arrays that would lose a meaning: that of a variable, a mask or a unit."""
+"""Conversion to NumPy's arrays. It refuses what would lose its meaning: a variable, a mask or a unit."""
 
 import functools
 import itertools
@@ -21,7 +21,7 @@ def has_no_value(variable: object, wanted: str) -> TypeError:
 
 
 def as_object_array(variable: object, dtype: DTypeLike | None, is_expected: bool) -> np.ndarray:
-    """The array whose one element is `variable`, for a caller that asks for objects or `is_expected` to."""
+    """An object array that holds `variable`. `dtype` must be object, or None if that `is_expected`."""
     if not (is_expected if dtype is None else np.dtype(dtype) == object):
         raise has_no_value(variable, "a NumPy array")
     holder = np.empty((), object)
@@ -31,7 +31,7 @@ def as_object_array(variable: object, dtype: DTypeLike | None, is_expected: bool
 
 @functools.cache
 def _is_nested(kind: type) -> bool:
-    """Whether values of this class hold further values. Raises for an array that is more than its numbers."""
+    """Whether values of this class hold further values. Raises for an array with a mask or a unit."""
     if issubclass(kind, np.ma.MaskedArray):
         raise TypeError("Masked arrays are not supported. Pass array.filled(value).")
     if issubclass(kind, np.ndarray) and kind.__array_ufunc__ is not np.ndarray.__array_ufunc__:
@@ -43,7 +43,7 @@ def _is_nested(kind: type) -> bool:
 
 
 def _are_python_numbers(items: Sequence[Any]) -> bool:
-    """A quick test, several times as fast as reading each item's class: anything else spoils their sum."""
+    """Whether all items are Python's numbers. A sum is several times as fast as reading each class."""
     try:
         return type(items[0]) in (int, float) and type(sum(items)) in (int, float)
     except (ArithmeticError, IndexError, TypeError, ValueError):

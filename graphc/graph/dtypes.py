@@ -2,9 +2,9 @@
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from graphc.config import config
 
@@ -20,7 +20,7 @@ Numbers = tuple[int | float, ...]
 CLOSENESS = {"float16": (1e-2, 1e-3), "float32": (1e-5, 1e-5), "float64": (1e-5, 1e-8)}
 
 
-def dtype_name(dtype: Any) -> str:
+def dtype_name(dtype: DTypeLike | None) -> str:
     """The name of a supported dtype. None and "floatX" stand for `config.floatX`."""
     if isinstance(dtype, str) and dtype in all_dtypes:
         return str(dtype)
@@ -33,7 +33,7 @@ def dtype_name(dtype: Any) -> str:
 
 
 @functools.cache
-def upcast(*dtypes: Any) -> str:
+def upcast(*dtypes: DTypeLike) -> str:
     """The smallest dtype that holds all of `dtypes`."""
     return np.result_type(*dtypes).name
 

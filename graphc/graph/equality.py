@@ -1,17 +1,18 @@
 """Whether two graphs compute the same, node for node."""
 
-from collections.abc import Sequence
-from typing import Any
+from __future__ import annotations
 
-from graphc.graph.basic import Constant
-from graphc.graph.traversal import clone
+from collections.abc import Sequence
+
+from graphc.graph.basic import Constant, Variable
+from graphc.graph.traversal import Pairs, clone
 
 
 def equal_computations(
-    xs: Sequence[Any],
-    ys: Sequence[Any],
-    in_xs: Sequence[Any] | None = None,
-    in_ys: Sequence[Any] | None = None,
+    xs: Sequence[Variable],
+    ys: Sequence[Variable],
+    in_xs: Sequence[Variable] | None = None,
+    in_ys: Sequence[Variable] | None = None,
 ) -> bool:
     """Whether each of `xs` comes from the same Ops, constants and inputs as its partner in `ys`.
 
@@ -41,7 +42,7 @@ def equal_computations(
     return True
 
 
-def is_same_graph(var1: Any, var2: Any, givens: Any = None) -> bool:
+def is_same_graph(var1: Variable, var2: Variable, givens: Pairs = None) -> bool:
     """Whether two variables are computed alike, once the replacements `givens` are made in both."""
     first, second = clone([var1, var2], givens)
     return equal_computations([first], [second])

@@ -1,14 +1,18 @@
 """A private copy of a graph that knows who reads each variable, and that rewrites change in place."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from __future__ import annotations
 
-from graphc.graph.basic import Apply, Constant, Variable
-from graphc.graph.gradient_types import is_null
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeAlias
+
+from graphc.graph.basic import Apply, Constant, Variable, typed_as_tensors
+from graphc.graph.gradient_types import NullType
 from graphc.graph.traversal import rebuild, toposort
 
-#: A node and the position among its inputs, or "output" and the position among the graph's outputs.
-Client = tuple[Any, int]
+#: What reads a variable: a node, or the graph's list of outputs.
+Reader: TypeAlias = Apply | Literal["output"]
+#: A reader, and the position at which it reads the variable.
+Client: TypeAlias = tuple[Reader, int]
 
 
 class MissingInputError(Exception):
@@ -16,14 +20,37 @@ class MissingInputError(Exception):
 
 
 class FunctionGraph:
-    """The nodes between `inputs` and `outputs`. With `clone`, they are copies of the given ones."""
+    """The nodes between `inputs` and `outputs`, with the readers of each variable.
+
+    Parameters
+    ----------
+    clone
+        Whether to work on a copy, so that the given graph stays as it is.
+
+    Attributes
+    ----------
+    clients
+        For each variable, its readers: a node and the position among its inputs, or "output" and the
+        position among the graph's outputs.
+
+    Raises
+    ------
+    MissingInputError
+        If the outputs need a variable that is neither an input nor a constant.
+
+    Examples
+    --------
+    >>> x = T.dvector("x")
+    >>> fgraph = graphc.FunctionGraph([x], [T.exp(x) + x])
+    >>> len(fgraph.toposort()), len(fgraph.clients[fgraph.inputs[0]])
+    (2, 2)
+    """
 
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable], clone: bool = True) -> None:
-        self.inputs: list[Any] = list(inputs)
-        self.outputs: list[Any] = list(outputs)
         if clone:
-            self.inputs = [v.type(v.name) if isinstance(v, Constant) else v.clone() for v in inputs]
-            self.outputs = rebuild(outputs, dict(zip(inputs, self.inputs)), copy_all=True)
+            copies = [x.type(x.name) if isinstance(x, Constant) else x.clone() for x in inputs]
+            inputs, outputs = copies, rebuild(outputs, dict(zip(inputs, copies)), copy_all=True)
+        self.inputs, self.outputs = typed_as_tensors(inputs), typed_as_tensors(outputs)
         # Dicts serve as ordered sets, which keeps rewriting deterministic.
         self.apply_nodes: dict[Apply, None] = {}
         self.clients: dict[Variable, dict[Client, None]] = {variable: {} for variable in self.inputs}
@@ -39,7 +66,7 @@ class FunctionGraph:
         return set(self.clients)
 
     def attach_feature(self, feature: Any) -> None:
-        """Calls `feature.on_attach(self)`. The graph itself does what Theano's own features did."""
+        """Calls `feature.on_attach(self)`. Theano's built-in features are not needed."""
         feature.on_attach(self)
 
     def toposort(self) -> list[Apply]:
@@ -49,26 +76,27 @@ class FunctionGraph:
     def replace(self, old: Variable, new: Variable) -> None:
         """Makes all present readers of `old` read `new`, and drops the nodes that are then unused."""
         readers = list(self.clients.get(old, ()))
-        if old is new or not readers:
-            return
-        self._redirect(readers, old, new)
+        if old is not new and readers:
+            self._redirect(readers, old, new)
 
-    def change_input(self, reader: Any, position: int, new: Variable) -> None:
+    def change_input(self, reader: Reader, position: int, new: Variable) -> None:
         """Makes one input of a node, or with "output" one output of the graph, read `new`."""
-        old = (self.outputs if reader == "output" else reader.inputs)[position]
-        self._redirect([(reader, position)], old, new)
+        self._redirect([(reader, position)], self._read_by(reader)[position], new)
+
+    def _read_by(self, reader: Reader) -> list[Any]:
+        return self.outputs if reader == "output" else reader.inputs
 
     def _redirect(self, readers: Sequence[Client], old: Variable, new: Variable) -> None:
         self._import(new)
         for reader, position in readers:
-            (self.outputs if reader == "output" else reader.inputs)[position] = new
+            self._read_by(reader)[position] = new
             del self.clients[old][reader, position]
             self.clients[new][reader, position] = None
             if reader != "output":
                 self._notify(reader)
         self._prune(old)
 
-    def replace_validate(self, old: Variable, new: Any, reason: Any = None) -> None:
+    def replace_validate(self, old: Variable, new: object, reason: object = None) -> None:
         """`replace`, once `new` is converted to the type of `old`. `reason` has no effect."""
         self.replace(old, old.type.filter_variable(new))
 
@@ -77,6 +105,7 @@ class FunctionGraph:
             listener(node)
 
     def _import(self, variable: Variable) -> None:
+        """Adds the nodes behind `variable` that the graph does not have yet."""
         stack = [variable]
         while stack:
             variable = stack[-1]
@@ -99,6 +128,7 @@ class FunctionGraph:
                 self._notify(node)
 
     def _prune(self, variable: Variable) -> None:
+        """Removes `variable` if nothing reads it, and then all that only it needed."""
         stack = [variable]
         while stack:
             variable = stack.pop()
@@ -122,7 +152,7 @@ class FunctionGraph:
 
 
 def _check_root(variable: Variable) -> None:
-    if is_null(variable):
+    if isinstance(variable.type, NullType):
         raise TypeError(f"The graph holds a gradient that has no value. {variable.type.why_null}")
     if not isinstance(variable, Constant):
         where = f" It was made at:\n  {variable.origin}" if variable.origin else ""

@@ -7,7 +7,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from graphc.graph.basic import Variable
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class _Compiler(Protocol):
-    def __call__(self, inputs: Sequence[Variable], outputs: Variable, /) -> Callable[..., Any]: ...
+    def __call__(self, inputs: Sequence[Variable], outputs: Variable, /) -> Callable[..., object]: ...
 
 
 class _Hooks:

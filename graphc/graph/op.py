@@ -1,5 +1,7 @@
 """The protocol that every Op follows, built in or a user's."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Sequence
 from typing import Any
@@ -19,11 +21,34 @@ class MethodNotDefined(NotImplementedError):
 
 
 class Op:
-    """An operation on variables.
+    """An operation on variables. Calling it adds a node to the graph, and returns the node's outputs.
 
     A subclass defines `make_node` (or `itypes` and `otypes`) and `perform`. It may add `infer_shape`,
-    `grad` or `L_op`, `R_op` and `connection_pattern`. `__props__` names the attributes that make two
-    instances equal; without it, an instance equals only itself.
+    `grad` or `L_op`, `R_op` and `connection_pattern`. It runs in Python: for native code, see `TensorOp`.
+
+    Attributes
+    ----------
+    __props__
+        The names of the attributes that make two instances equal. Without it, an instance equals only itself.
+    itypes, otypes
+        The types of the inputs and the outputs, for an Op that has no `make_node` of its own.
+    default_output
+        The position of the only output that a call returns. None stands for all.
+
+    Examples
+    --------
+    >>> class Double(graphc.Op):
+    ...     itypes = otypes = [T.dvector]
+    ...
+    ...     def perform(self, node, inputs, output_storage):
+    ...         output_storage[0][0] = 2 * inputs[0]
+    ...
+    ...     def grad(self, inputs, output_grads):
+    ...         return [2 * output_grads[0]]
+    >>> x = T.dvector("x")
+    >>> y = Double()(x)
+    >>> graphc.function([x], [y, graphc.grad(y.sum(), x)])([1, 5])
+    [array([ 2., 10.]), array([2., 2.])]
     """
 
     __props__: tuple[str, ...]
@@ -34,7 +59,7 @@ class Op:
     has_effects = False
     #: Whether zero gradients of the outputs are sure to give zero gradients of the inputs.
     passes_zero_gradients = False
-    #: Whether a Python Op computes each element of its outputs from that of its broadcast inputs alone.
+    #: For a Python Op: whether each output element depends only on the inputs' elements at its position.
     is_elementwise = False
 
     @property
@@ -69,7 +94,10 @@ class Op:
         raise MethodNotDefined(f"{self} cannot run: it must define perform.{hint}")
 
     def infer_shape(self, *arguments: Any) -> Any:
-        """The outputs' extents from the inputs', given `(node, shapes)` or `(fgraph, node, shapes)`."""
+        """The symbolic shape of each output, from those of the inputs.
+
+        Define it with the parameters `(node, shapes)` or `(fgraph, node, shapes)`.
+        """
         raise MethodNotDefined(f"{self} does not define infer_shape.")
 
     def grad(self, inputs: Sequence[Tensor], output_grads: Sequence[Tensor]) -> Sequence[Variable]:
@@ -131,7 +159,7 @@ def _run_thunk(node: Apply, inputs: Sequence[object], output_storage: Storage) -
 
 
 def call_infer_shape(node: Apply, shapes: Sequence[Sequence[Variable] | None], fgraph: object = None) -> Any:
-    """Calls the `infer_shape` of the node's Op in whichever of its two forms that has."""
+    """Calls the `infer_shape` of the node's Op, with or without `fgraph` as its signature asks."""
     try:
         inspect.signature(node.op.infer_shape).bind(node, shapes)
     except TypeError:

@@ -1,15 +1,15 @@
 """The order in which Theano's walks meet the operands of an expression.
 
-Programs collect their parameters by such a walk, and save them as a list. Where graphc builds an expression
-from other nodes than Theano does, the last node notes a path to each operand, in Theano's order. A path holds
-positions and no variables, so it stays true in a copy of the graph that has other operands.
+Programs collect their parameters by such a walk and save them as a list, so the order matters. graphc builds
+some expressions from other nodes than Theano does. The last node of such an expression records a path to each
+operand, in Theano's order. A path is a tuple of input positions, so it stays valid in a copy of the graph.
 """
 
 import collections
 import functools
 import inspect
 from collections.abc import Callable, Container, Iterable, Iterator
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 from graphc.graph.basic import Apply, Variable, as_list, next_serial
 from graphc.graph.dtypes import integer_dtypes
@@ -37,12 +37,13 @@ def noted_operands(node: Apply, blockers: Container[Variable]) -> Iterator[Varia
 
 
 def note_order(node: Apply, operands: Iterable[Variable], since: int = -2) -> None:
-    """Makes walks from `node` meet `operands` in this order, those that it depends on.
+    """Makes walks from `node` meet `operands` in this order. Those that it does not depend on are left out.
 
-    They are looked for only behind variables whose serial is greater than `since`.
+    The search passes only through variables whose serial is greater than `since`.
     """
     wanted = dict.fromkeys(operands)
-    # For each variable that is met: the one whose node reads it, and its position there.
+    # A breadth-first search. For each variable: the one from which it was reached (None for `node` itself),
+    # and its position among the inputs there.
     links: dict[Variable, tuple[Variable | None, int]] = {}
     missing = len(wanted)
     pending: collections.deque[Variable | None] = collections.deque([None])
@@ -51,7 +52,8 @@ def note_order(node: Apply, operands: Iterable[Variable], since: int = -2) -> No
         for position, x in enumerate(node.inputs if y is None else y.owner.inputs):
             if x not in links:
                 links[x] = y, position
-                missing -= x in wanted
+                if x in wanted:
+                    missing -= 1
                 if x.owner is not None and x.serial > since:
                     pending.append(x)
 
@@ -93,7 +95,7 @@ def found_in_order(*names: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
             results = function(*arguments, **options)
             given = signature.bind(*arguments, **options).arguments
             operands = list(_variables_in([given.get(name) for name in names]))
-            for y in as_list(results):
+            for y in _variables_in(results):
                 if y.owner is not None and y.serial > start:
                     note_order(y.owner, [*as_list(getattr(y, "rng", None)), *operands], start)
             return results
@@ -103,7 +105,7 @@ def found_in_order(*names: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
     return decorate
 
 
-def _variables_in(item: Any) -> Iterator[Variable]:
+def _variables_in(item: object) -> Iterator[Variable]:
     if isinstance(item, Variable):
         yield item
     elif isinstance(item, list | tuple):

@@ -58,7 +58,7 @@ def blame(op: object, origin: Origin | None) -> str:
 
 
 def as_conflict(error: Exception) -> Exception:
-    """`error`, marked as saying that shapes or indices do not fit, and not that some code has a fault."""
+    """Returns `error`, marked as a mismatch of shapes or indices and not a fault in some code."""
     vars(error)["is_conflict"] = True
     return error
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,10 @@ else:
 
     class Tensor(Variable):
         """Its methods need the Ops, which need this class. So `graphc.methods.tensor` adds them."""
+
+
+#: For a function that gives a `Tensor` for any kind of tensor, and else a `Variable`.
+TensorOrVariable = TypeVar("TensorOrVariable", Tensor, Variable)
 
 
 class TensorVariable(Tensor):
@@ -34,5 +38,6 @@ class TensorConstant(Tensor, Constant):
         self.data.flags.writeable = False
 
     def signature(self) -> Hashable:
+        """A key that is equal for constants with the same type and elements."""
         content = self.data.tobytes() if self.data.nbytes <= 256 else hashlib.blake2b(self.data.data).digest()
         return self.type, self.data.shape, content

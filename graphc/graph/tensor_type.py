@@ -1,4 +1,4 @@
-"""The type of an array: a dtype, and the extents that are known when the graph is built."""
+"""The type of an array: a dtype, and the lengths of axes that are known when the graph is built."""
 
 from __future__ import annotations
 
@@ -22,10 +22,30 @@ _NAMES = {(): "scalar", (None,): "vector", (None, None): "matrix", (1, None): "r
 
 
 class TensorType(Type):
-    """Arrays of one dtype and rank.
+    """The type of arrays with one dtype and one number of axes. Call it to make a variable.
 
-    `shape` has an int for each static extent and None for each free one. `broadcastable` says the same
-    with True for 1 and False for None. Only an axis that is statically 1 broadcasts.
+    Parameters
+    ----------
+    dtype
+        "floatX" and None stand for `config.floatX`.
+    broadcastable
+        For each axis, True if its length is always 1, and False if it may have any. Give this or `shape`.
+    name
+        What printing calls the type.
+    shape
+        For each axis, its static length, or None if it may have any.
+
+    Notes
+    -----
+    Unlike in NumPy, an axis broadcasts only if its type says that its length is 1.
+
+    Examples
+    --------
+    >>> points = T.TensorType("float32", shape=(None, 3))("points")
+    >>> points.type
+    TensorType(float32, (None, 3))
+    >>> points.sum(axis=0, keepdims=True).broadcastable
+    (True, False)
     """
 
     def __init__(
@@ -41,8 +61,8 @@ class TensorType(Type):
         elif shape is None or broadcastable is not None:
             raise TypeError("TensorType needs either broadcastable or shape, and not both.")
         self.dtype = dtype_name(dtype)
-        self.shape = tuple([_static_extent(extent) for extent in shape])
-        self.broadcastable = tuple([extent == 1 for extent in self.shape])
+        self.shape = tuple([_static_length(length) for length in shape])
+        self.broadcastable = tuple([length == 1 for length in self.shape])
         self.ndim = len(self.shape)
         if self.ndim > MAX_AXES:
             raise ValueError(f"A tensor has at most {MAX_AXES} axes, as in NumPy, not {self.ndim}.")
@@ -60,7 +80,7 @@ class TensorType(Type):
         *,
         shape: Iterable[int | None] | None = None,
     ) -> TensorType:
-        """This type with another dtype or other extents."""
+        """This type with another dtype or another shape."""
         if broadcastable is None and shape is None:
             shape = self.shape
         return TensorType(self.dtype if dtype is None else dtype, broadcastable, shape=shape)
@@ -75,14 +95,17 @@ class TensorType(Type):
             warnings.warn(message, stacklevel=2)
         return TensorVariable(self, name=name)
 
-    def __call__(self, name: str | None = None) -> TensorVariable:
+    def __call__(self, name: str | None = None) -> Tensor:
         return self.make_variable(name)
 
     def make_constant(self, value: object, name: str | None = None) -> TensorConstant:
         return TensorConstant(self, value, name)
 
     def filter(self, value: object, strict: bool = False, allow_downcast: bool | None = None) -> np.ndarray:
-        """An array may widen but not narrow. A list or a number passes if the conversion is exact."""
+        """Returns `value` as an array of this type, or raises TypeError.
+
+        An array may be cast to a wider dtype. A list or a number passes if the conversion is exact.
+        """
         if isinstance(value, Variable):
             raise TypeError(f"Expected an array, not the symbolic variable {value}. Use givens for that.")
         if strict and not (isinstance(value, np.ndarray) and value.dtype == self.dtype):
@@ -117,13 +140,16 @@ class TensorType(Type):
         return converted
 
     def admits(self, shape: tuple[int | None, ...]) -> bool:
-        """Whether `shape` has this rank and contradicts no static extent."""
+        """Whether `shape` has the right number of axes, and agrees with each static length."""
         return len(shape) == self.ndim and all(
             mine is None or theirs is None or mine == theirs for mine, theirs in zip(self.shape, shape)
         )
 
     def filter_variable(self, other: object, allow_convert: bool = True) -> Tensor:
-        """Static extents may differ where they do not conflict: those that `other` lacks get checked."""
+        """Returns `other` as a tensor of this type, or raises TypeError.
+
+        A static length that `other` lacks is checked when the function runs.
+        """
         if not isinstance(other, Variable):
             return self.make_constant(other)
         if isinstance(other, Tensor):
@@ -165,7 +191,7 @@ class TensorType(Type):
         return hash((self.dtype, self.shape))
 
     def __repr__(self) -> str:
-        is_free = all(extent is None for extent in self.shape)
+        is_free = all(length is None for length in self.shape)
         form = _NAMES.get(self.shape) or (f"{self.ndim}D" if is_free else self.shape)
         return self.name or f"TensorType({self.dtype}, {form})"
 
@@ -174,12 +200,12 @@ def _shape_of_pattern(pattern: list[int | None]) -> list[int | None]:
     # Old programs write a pattern with 0 and 1. Any other number, or None, makes it a shape.
     if all(flag in (0, 1) for flag in pattern):
         return [1 if flag else None for flag in pattern]
-    return [None if extent is False else extent for extent in pattern]
+    return [None if length is False else length for length in pattern]
 
 
-def _static_extent(extent: int | None) -> int | None:
-    if extent is None:
+def _static_length(length: int | None) -> int | None:
+    if length is None:
         return None
-    if operator.index(extent) < 0:
-        raise ValueError(f"An extent cannot be {extent}. Write None for one that is free.")
-    return int(extent)
+    if operator.index(length) < 0:
+        raise ValueError(f"An extent cannot be {length}. Write None for one that is free.")
+    return int(length)

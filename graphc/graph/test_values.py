@@ -1,10 +1,12 @@
 """Computes each variable as it is made, from the inputs' `tag.test_value`, so a fault shows at its line."""
 
+from __future__ import annotations
+
 import functools
 import warnings
 import weakref
 from collections.abc import Callable, Iterable
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeVar
 
 from graphc.config import config
 from graphc.graph.basic import Apply, Constant, Variable, as_list
@@ -16,8 +18,9 @@ from graphc.graph.suspension import are_checks_suspended, checks_suspended
 from graphc.graph.traversal import toposort
 
 P = ParamSpec("P")
+R = TypeVar("R")
 
-#: For nodes that could not be computed, the input to blame. It spares their readers the search.
+#: For each node that could not be computed, the input that lacks a test value. It saves searching again.
 _blamed: weakref.WeakKeyDictionary[Apply, Variable] = weakref.WeakKeyDictionary()
 
 
@@ -37,8 +40,8 @@ def has_test_value(x: Variable) -> bool:
     return isinstance(x, Constant | SharedVariable) or hasattr(x.tag, "test_value")
 
 
-def get_test_value(v: Any) -> Any:
-    """The value of a constant or shared variable, else `tag.test_value`. What is no variable is returned."""
+def get_test_value(v: object) -> Any:
+    """The value of a constant or a shared variable, or else `tag.test_value`. A plain value is returned."""
     if not isinstance(v, Variable):
         return v
     if isinstance(v, Constant):
@@ -62,18 +65,18 @@ def _complaint(x: Variable) -> str:
     return f"There is no test value. Set tag.test_value of the input {x}{_made_at(x)}"
 
 
-class _Known(set[Any]):
+class _Known(set[Variable]):
     """Where the walk back from a variable stops."""
 
-    def __contains__(self, x: Any) -> bool:
-        return has_test_value(x) or x.owner in _blamed
+    def __contains__(self, x: object) -> bool:
+        return isinstance(x, Variable) and (has_test_value(x) or x.owner in _blamed)
 
 
 def _compute(x: Variable) -> Variable | None:
     """Gives `x` and all behind it test values. Returns an input that lacks one, if that prevents it."""
     for node in toposort([x], _Known()):
-        if lacking := next(filter(None, map(_lacking_input, node.inputs)), None):
-            _blamed[node] = lacking
+        if lacking := [x for x in map(_lacking_input, node.inputs) if x is not None]:
+            _blamed[node] = lacking[0]
             continue
         results = perform(node, list(map(get_test_value, node.inputs)))
         for output, value in zip(node.outputs, results):
@@ -83,10 +86,12 @@ def _compute(x: Variable) -> Variable | None:
 
 
 def _lacking_input(x: Variable) -> Variable | None:
-    return None if has_test_value(x) else x if x.owner is None else _blamed[x.owner]
+    if has_test_value(x):
+        return None
+    return x if x.owner is None else _blamed[x.owner]
 
 
-def attach_test_values(variables: Iterable[Any]) -> None:
+def attach_test_values(variables: Iterable[object]) -> None:
     """Gives new variables their test values, as the setting `compute_test_value` says."""
     for x in variables:
         if not isinstance(x, Variable) or x.owner is None or is_null(x) or is_disconnected(x):
@@ -100,11 +105,11 @@ def attach_test_values(variables: Iterable[Any]) -> None:
             warnings.warn(_complaint(lacking), stacklevel=2)
 
 
-def builds_inner_graphs(build: Callable[P, Any]) -> Callable[P, Any]:
-    """For a function whose work has inputs of its own, without test values: only its results get some."""
+def builds_inner_graphs(build: Callable[P, R]) -> Callable[P, R]:
+    """A decorator. Only the function's results get test values, since the inputs that it makes have none."""
 
     @functools.wraps(build)
-    def wrapped(*arguments: P.args, **options: P.kwargs) -> Any:
+    def wrapped(*arguments: P.args, **options: P.kwargs) -> R:
         with checks_suspended():
             results = build(*arguments, **options)
         if wants_test_values():
@@ -118,7 +123,7 @@ def lend_test_value(inner: Variable, outer: Variable, first_row: bool = False) -
     """Gives the input `inner` of a loop's body the test value of `outer`, or of its first row."""
     if wants_test_values() and _compute(outer) is None:
         value = get_test_value(outer)
-        # A loop of no steps has no row to show, so its body is tried on zeros.
-        inner.tag.test_value = (
-            value if not first_row else value[0] if len(value) else value.sum(0, value.dtype)
-        )
+        if first_row:
+            # A loop of no steps has no row to show, so its body is tried on zeros.
+            value = value[0] if len(value) else value.sum(0, value.dtype)
+        inner.tag.test_value = value

@@ -1,13 +1,23 @@
 """Graphs as text: an indented tree of every node, and a formula."""
 
+from __future__ import annotations
+
 import string
 import sys
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, Literal, TextIO
 
 from graphc.graph.basic import Apply, Variable
-from graphc.graph.fgraph import FunctionGraph
+from graphc.graph.fgraph import Client, FunctionGraph
 from graphc.graph.traversal import toposort
+
+
+def graph_of(item: object, caller: str) -> Variable | Apply | FunctionGraph:
+    """What `caller` shows for `item`: for a compiled function its graph, and otherwise the item itself."""
+    item = item.maker.fgraph if hasattr(item, "maker") else item
+    if not isinstance(item, Variable | Apply | FunctionGraph):
+        raise TypeError(f"{caller} takes variables, nodes, graphs and compiled functions, not {item!r}.")
+    return item
 
 
 def _letters(number: int) -> str:
@@ -25,28 +35,22 @@ class _Tree:
             raise ValueError(f"ids must be 'CHAR', 'int', 'id' or '', not {ids!r}.")
         self.depth, self.print_type, self.ids = depth, print_type, ids
         self.stop_on_name, self.print_clients = stop_on_name, print_clients
-        self.done: dict[Any, str] = {}
-        self.used_ids: dict[Any, str] = {}
+        self.done: dict[object, str] = {}
+        self.used_ids: dict[object, str] = {}
         self.positions: dict[Apply, int] = {}
-        self.clients: dict[Variable, Any] = {}
-        #: An output of each printed node that holds a graph.
-        self.holders: list[Variable] = []
+        self.clients: dict[Variable, Collection[Client]] = {}
+        #: For each printed node that holds a graph: one of its outputs, and that graph.
+        self.inner_graphs: list[tuple[Variable, FunctionGraph]] = []
 
-    def roots(self, item: Any) -> Sequence[Variable]:
+    def roots(self, item: object) -> Sequence[Variable]:
         """The variables that printing `item` starts from."""
-        item = item.maker.fgraph if hasattr(item, "maker") else item
-        if isinstance(item, FunctionGraph):
-            self.positions.update({node: position for position, node in enumerate(item.toposort())})
-            self.clients.update(item.clients)
-        if isinstance(item, FunctionGraph | Apply):
-            return item.outputs
-        if not isinstance(item, Variable):
-            raise TypeError(
-                f"debugprint takes variables, nodes, graphs and compiled functions, not {item!r}."
-            )
-        return [item]
+        graph = graph_of(item, "debugprint")
+        if isinstance(graph, FunctionGraph):
+            self.positions.update({node: position for position, node in enumerate(graph.toposort())})
+            self.clients.update(graph.clients)
+        return [graph] if isinstance(graph, Variable) else graph.outputs
 
-    def label(self, item: Any) -> str:
+    def label(self, item: Variable | Apply) -> str:
         if item not in self.used_ids:
             count = len(self.used_ids)
             mark = {"CHAR": _letters(count), "int": count, "id": id(item)}.get(self.ids)
@@ -67,53 +71,83 @@ class _Tree:
     def lines(self, root: Variable, margin: str = "") -> Iterator[str]:
         pending = [(root, margin, margin, self.depth)] if self.depth else []
         while pending:
-            x, own, below, depth = pending.pop()
-            yield own + self.line(x)
+            x, margin, margin_below, depth = pending.pop()
+            yield margin + self.line(x)
             node = x.owner
             if node is None or node in self.done:
                 continue
             self.done[node] = self.label(node)
-            if isinstance(getattr(node.op, "inner_graph", None), FunctionGraph):
-                self.holders.append(x)
+            if isinstance(inner := getattr(node.op, "inner_graph", None), FunctionGraph):
+                self.inner_graphs.append((x, inner))
             if depth != 1 and not (self.stop_on_name and x.name is not None):
-                for rank, operand in enumerate(reversed(node.inputs)):
-                    pending.append((operand, below + " |", below + (" |" if rank else "  "), depth - 1))
+                for from_last, operand in enumerate(reversed(node.inputs)):
+                    # The bar ends at the last input.
+                    bar = " |" if from_last else "  "
+                    pending.append((operand, margin_below + " |", margin_below + bar, depth - 1))
 
-    def all_lines(self, items: Sequence[Any]) -> Iterator[str]:
+    def all_lines(self, items: Sequence[object]) -> Iterator[str]:
         for root in [root for item in items for root in self.roots(item)]:
             yield from self.lines(root)
-        if self.holders:
+        if self.inner_graphs:
             yield from ("", "Inner graphs:")
-        for holder in self.holders:
-            yield from ("", self.line(holder))
-            for root in holder.owner.op.inner_graph.outputs:
+        for output, graph in self.inner_graphs:
+            yield from ("", self.line(output))
+            for root in graph.outputs:
                 yield from self.lines(root, " >")
 
 
 def debugprint(
-    obj: Any,
+    obj: object,
     depth: int = -1,
     print_type: bool = False,
-    file: Any = None,
+    file: TextIO | Literal["str"] | None = None,
     ids: str = "CHAR",
     stop_on_name: bool = False,
-    done: dict[Any, str] | None = None,
+    done: dict[object, str] | None = None,
     print_storage: bool = False,
     print_clients: bool = False,
-    used_ids: dict[Any, str] | None = None,
-) -> Any:
-    """Prints a variable, a node, a `FunctionGraph`, a compiled function or a list of them, as a tree.
+    used_ids: dict[object, str] | None = None,
+) -> str | Any:
+    """Prints a graph as a tree, with each node's inputs below it.
 
-    A line shows the Op, an id, the variable's name and, in a compiled graph, when the node runs. A node's
-    inputs are shown below its first line only, down to `depth` levels, and with `stop_on_name` not below a
-    named variable. `ids` is "CHAR", "int", "id" or "". `print_clients` lists the readers of each variable
-    of a compiled graph that has several. Pass the same dicts as `done` and `used_ids` to carry on from an
-    earlier call. `file` is None for stdout, or an open file, which is returned; "str" returns the text.
+    A line shows the Op, an id and the variable's name. In a compiled graph, it also shows when the node runs.
+    A node that appears twice has its inputs shown only the first time.
+
+    Parameters
+    ----------
+    obj
+        A variable, a node, a `FunctionGraph`, a compiled function, or a list of them.
+    depth
+        How many levels to print, or -1 for all.
+    print_type
+        Whether to show each variable's type.
+    file
+        An open file to write to, which is returned. None is stdout. With "str", the text is returned.
+    ids
+        How to label the nodes: "CHAR" by letters, "int" by numbers, "id" by address, or "" not at all.
+    stop_on_name
+        Whether to leave out what lies below a named variable.
+    done, used_ids
+        Pass the same two dicts to several calls, and each carries on from the one before.
+    print_storage
+        Not supported.
+    print_clients
+        Whether to list the readers of each variable that has several, in a compiled graph.
+
+    Examples
+    --------
+    >>> x = T.dvector("x")
+    >>> graphc.printing.debugprint(T.exp(x) * x)
+    Elemwise{mul} [id A] ''
+     |Elemwise{exp} [id B] ''
+     | |x [id C]
+     |x [id C]
     """
     if print_storage:
         raise NotImplementedError("print_storage is not supported: a function keeps no intermediate values.")
     tree = _Tree(depth, print_type, ids, stop_on_name, print_clients)
-    tree.done, tree.used_ids = ({} if given is None else given for given in (done, used_ids))
+    tree.done = {} if done is None else done
+    tree.used_ids = {} if used_ids is None else used_ids
     text = "".join(line + "\n" for line in tree.all_lines(obj if isinstance(obj, list | tuple) else [obj]))
     if file == "str":
         return text
@@ -151,11 +185,18 @@ def _formula(node: Apply, operands: list[str]) -> str:
 
 
 def pprint(variable: Variable) -> str:
-    """The formula for a variable, such as `(exp(x) + y)`. A part that is used twice is written twice."""
+    """The formula for a variable, as a string. A part that is used twice is written twice.
+
+    Examples
+    --------
+    >>> x, y = T.dvectors("x", "y")
+    >>> graphc.pprint(T.exp(x) + x * y)
+    '(exp(x) + (x * y))'
+    """
     if not isinstance(variable, Variable):
         raise TypeError(f"pprint takes a variable, not {variable!r}. debugprint takes whole functions.")
     texts: dict[Variable, str] = {}
     for node in toposort([variable]):
         text = _formula(node, [texts.get(x) or str(x) for x in node.inputs])
-        texts.update({y: text + f".{y.index}" * (len(node.outputs) > 1) for y in node.outputs})
+        texts.update({y: f"{text}.{y.index}" if len(node.outputs) > 1 else text for y in node.outputs})
     return texts.get(variable) or str(variable)

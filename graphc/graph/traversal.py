@@ -1,10 +1,18 @@
 """Walks over graphs, and copies of them. All are iterative: graphs are thousands of nodes deep."""
 
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias, overload
 
 from graphc.graph.basic import Apply, Constant, Variable, as_list, shaped_like
 from graphc.graph.origin import inherit_origin
+from graphc.graph.tensor import TensorOrVariable
+
+#: Variables, each with a value or an expression: a dict, a list of pairs, or None for none.
+Pairs: TypeAlias = Mapping[Any, object] | Iterable[Sequence[object]] | None
+#: What replaces each variable.
+Memo: TypeAlias = dict[Variable, Variable]
 
 
 def toposort(outputs: Iterable[Variable], blockers: Collection[Variable] = ()) -> list[Apply]:
@@ -12,7 +20,7 @@ def toposort(outputs: Iterable[Variable], blockers: Collection[Variable] = ()) -
     blockers = blockers if isinstance(blockers, set | dict) else set(blockers)
     order: list[Apply] = []
     seen: set[Apply] = set()
-    stack: list[tuple[Apply | None, Any]] = [(None, iter(outputs))]
+    stack: list[tuple[Apply | None, Iterator[Variable]]] = [(None, iter(outputs))]
     while stack:
         node, pending = stack[-1]
         for variable in pending:
@@ -28,7 +36,7 @@ def toposort(outputs: Iterable[Variable], blockers: Collection[Variable] = ()) -
     return order
 
 
-def ancestors(outputs: Iterable[Variable], blockers: Collection[Variable] | None = None) -> list[Any]:
+def ancestors(outputs: Iterable[Variable], blockers: Collection[Variable] | None = None) -> list[Variable]:
     """`outputs` and all the variables that they depend on, depth first. The walk stops at `blockers`."""
     blockers = set(blockers or ())
     found: dict[Variable, None] = {}
@@ -42,14 +50,14 @@ def ancestors(outputs: Iterable[Variable], blockers: Collection[Variable] | None
     return list(found)
 
 
-def graph_inputs(outputs: Iterable[Variable], blockers: Collection[Variable] | None = None) -> list[Any]:
+def graph_inputs(outputs: Iterable[Variable], blockers: Collection[Variable] | None = None) -> list[Variable]:
     """The ancestors that no node computes: inputs, constants and shared variables."""
     return [variable for variable in ancestors(outputs, blockers) if variable.owner is None]
 
 
 def rebuild(
-    outputs: Iterable[Variable], memo: dict[Any, Any], strict: bool = True, copy_all: bool = False
-) -> list[Any]:
+    outputs: Iterable[TensorOrVariable], memo: Memo, strict: bool = True, copy_all: bool = False
+) -> list[TensorOrVariable]:
     """`outputs` with each key of `memo` replaced by its value. `memo` receives all that is rebuilt.
 
     Nodes that depend on no replacement are reused, unless `copy_all`.
@@ -57,7 +65,7 @@ def rebuild(
     outputs = list(outputs)
     for node in toposort(outputs, blockers=memo):
         if copy_all:
-            # A FunctionGraph takes the weakness from its variables, so it must not get the user's own.
+            # A FunctionGraph clears `weak` in its variables, so it must not get the user's own.
             memo.update({x: x.clone() for x in node.inputs if x not in memo and x.weak is not None})
         inputs = [memo.get(variable, variable) for variable in node.inputs]
         if copy_all or any(new is not old for new, old in zip(inputs, node.inputs)):
@@ -67,10 +75,10 @@ def rebuild(
                 memo.setdefault(old, new)
     if copy_all:
         memo.update({y: y.clone() for y in outputs if y not in memo and y.weak is not None})
-    return [memo.get(variable, variable) for variable in outputs]
+    return [memo.get(variable, variable) for variable in outputs]  # type: ignore[misc]
 
 
-def as_pairs(pairs: Any, what: str) -> list[tuple[Any, Any]]:
+def as_pairs(pairs: Pairs, what: str) -> list[tuple[Any, Any]]:
     """A mapping, a list of pairs or None as a list of pairs. An error calls it `what`."""
     if isinstance(pairs, Variable):
         raise ValueError(f"{what} must be a dict or a list of (variable, value) pairs, not a variable.")
@@ -80,7 +88,7 @@ def as_pairs(pairs: Any, what: str) -> list[tuple[Any, Any]]:
     return [(key, value) for key, value in items]
 
 
-def replacements(pairs: Any, strict: bool, what: str) -> dict[Any, Any]:
+def replacements(pairs: Pairs, strict: bool, what: str) -> Memo:
     """Checked replacements for `rebuild`. A value that is no variable becomes a constant."""
     memo = {}
     for old, new in as_pairs(pairs, what):
@@ -90,13 +98,41 @@ def replacements(pairs: Any, strict: bool, what: str) -> dict[Any, Any]:
     return memo
 
 
-def clone(output: Any, replace: Any = None, strict: bool = True, share_inputs: bool = True) -> Any:
-    """A copy of the graph behind `output` (a variable or a list), with the replacements made at once.
+@overload
+def clone(
+    output: TensorOrVariable, replace: Pairs = None, strict: bool = True, share_inputs: bool = True
+) -> TensorOrVariable: ...
+@overload
+def clone(
+    output: Sequence[TensorOrVariable], replace: Pairs = None, strict: bool = True, share_inputs: bool = True
+) -> list[TensorOrVariable]: ...
+def clone(
+    output: Variable | Sequence[Variable],
+    replace: Pairs = None,
+    strict: bool = True,
+    share_inputs: bool = True,
+) -> Variable | Sequence[Variable]:
+    """A copy of the graph behind `output`, with some variables replaced.
 
-    Without `strict` a replacement may have another type. Without `share_inputs` the inputs are copied too;
-    the copy of a shared variable shares its storage.
+    Parameters
+    ----------
+    output
+        A variable, or a list of them. The result has the same form.
+    replace
+        A dict, or a list of pairs, from variables to what replaces them. All are replaced at once.
+    strict
+        Whether each replacement must have the type of its variable.
+    share_inputs
+        Whether the copy reads the same inputs. If not, they are copied too. The copy of a shared variable
+        shares its storage.
+
+    Examples
+    --------
+    >>> x, y = T.dvectors("x", "y")
+    >>> graphc.pprint(graphc.clone(T.exp(x) + x, {x: -y}))
+    '(exp((-y)) + (-y))'
     """
-    outputs = as_list(output)
+    outputs: list[Variable] = as_list(output)
     memo = replacements(replace, strict, "replace")
     if not share_inputs:
         roots = [x for x in graph_inputs(outputs, memo) if x not in memo] + graph_inputs(memo.values())

@@ -1,17 +1,23 @@
 """The walks over graphs that Theano's programs know. The order of each result is Theano's."""
 
+from __future__ import annotations
+
 import collections
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 from graphc.graph.basic import Apply, Variable
 from graphc.graph.operand_order import noted_operands, operands_of
 from graphc.graph.shared import SharedVariable
 from graphc.graph.traversal import toposort
 
+_Item = TypeVar("_Item")
+#: Gives the neighbours of an item, or None if it has none.
+_Expand: TypeAlias = Callable[[_Item], Iterable[_Item] | None]
+
 
 def stack_search(
-    start: Iterable[Any], expand: Callable[[Any], Any], mode: str = "bfs", build_inv: bool = False
+    start: Iterable[_Item], expand: _Expand[_Item], mode: str = "bfs", build_inv: bool = False
 ) -> Any:
     """All that is reached from `start`, where `expand(item)` gives an item's neighbours or None.
 
@@ -20,8 +26,8 @@ def stack_search(
     if mode not in ("bfs", "dfs"):
         raise ValueError(f"mode is 'bfs' or 'dfs', not {mode!r}.")
     pending = collections.deque(start)
-    found: dict[int, Any] = {}
-    leading: dict[Any, list[Any]] = {}
+    found: dict[int, _Item] = {}
+    leading: dict[_Item, list[_Item]] = {}
     while pending:
         item = pending.popleft() if mode == "bfs" else pending.pop()
         if id(item) not in found:
@@ -33,7 +39,9 @@ def stack_search(
     return (list(found.values()), leading) if build_inv else list(found.values())
 
 
-def ancestors(variable_list: Iterable[Variable], blockers: Collection[Variable] | None = None) -> list[Any]:
+def ancestors(
+    variable_list: Iterable[Variable], blockers: Collection[Variable] | None = None
+) -> list[Variable]:
     """The variables and all that they depend on. The walk stops at `blockers`.
 
     It starts from the last variable, and goes depth first through each node's operands from the first.
@@ -46,14 +54,14 @@ def ancestors(variable_list: Iterable[Variable], blockers: Collection[Variable] 
     return stack_search(variable_list, operands, "dfs")
 
 
-def inputs(variable_list: Iterable[Variable], blockers: Collection[Variable] | None = None) -> list[Any]:
+def inputs(variable_list: Iterable[Variable], blockers: Collection[Variable] | None = None) -> list[Variable]:
     """The `ancestors` that no node computes: inputs, constants and shared variables."""
     return [x for x in ancestors(variable_list, blockers) if x.owner is None]
 
 
 def shared_in_order(
-    outputs: Iterable[Variable], updates: Mapping[Variable, Variable], blockers: Collection[Variable]
-) -> list[Any]:
+    outputs: Iterable[Variable], updates: Mapping[SharedVariable, Variable], blockers: Collection[Variable]
+) -> list[SharedVariable]:
     """A function's shared variables: those of each output, then of each update's value, then its variable."""
     roots = list(outputs)
     for variable, value in updates.items():
@@ -62,13 +70,13 @@ def shared_in_order(
 
 
 def general_toposort(
-    outputs: Iterable[Any], deps: Callable[[Any], Any], *, clients: dict[Any, list[Any]] | None = None
-) -> list[Any]:
+    outputs: Iterable[_Item], deps: _Expand[_Item], *, clients: dict[_Item, list[_Item]] | None = None
+) -> list[_Item]:
     """`outputs` and all that they depend on, each after its `deps(item)`. A cycle is a ValueError.
 
     This is Kahn's algorithm, first in first out. `clients` receives the items that depend on each item.
     """
-    needs: dict[Any, list[Any]] = {}
+    needs: dict[_Item, list[_Item]] = {}
     reached, readers = stack_search(
         outputs, lambda item: needs.setdefault(item, list(deps(item) or ())), "dfs", build_inv=True
     )
@@ -91,8 +99,8 @@ def general_toposort(
 def io_toposort(
     inputs: Iterable[Variable],
     outputs: Iterable[Variable],
-    orderings: Mapping[Apply, Any] | None = None,
-    clients: dict[Any, list[Any]] | None = None,
+    orderings: Mapping[Apply, Iterable[Apply]] | None = None,
+    clients: dict[Variable | Apply, list[Variable | Apply]] | None = None,
 ) -> list[Apply]:
     """The nodes between `inputs` and `outputs` in order. `orderings` maps nodes to others that go first.
 
@@ -102,8 +110,10 @@ def io_toposort(
     if not orderings and clients is None:
         return _last_operands_first(stops, outputs)
 
-    def needs(item: Any) -> list[Any]:
-        return [] if item in stops else [*item.get_parents(), *(orderings or {}).get(item, ())]
+    def needs(item: Variable | Apply) -> Sequence[Variable | Apply]:
+        if isinstance(item, Apply):
+            return [*item.inputs, *(orderings or {}).get(item, ())]
+        return [] if item in stops else item.get_parents()
 
     return [item for item in general_toposort(outputs, needs, clients=clients) if isinstance(item, Apply)]
 
@@ -111,15 +121,15 @@ def io_toposort(
 def _last_operands_first(stops: set[Variable], outputs: Iterable[Variable]) -> list[Apply]:
     """Depth first, from the first output and from each node's last operand."""
 
-    def makers(variables: Iterable[Variable]) -> list[Apply]:
+    def owners(variables: Iterable[Variable]) -> list[Apply]:
         return [x.owner for x in variables if x.owner is not None and x not in stops]
 
     done: dict[Apply, None] = {}
-    pending = makers(outputs)[::-1]
+    pending = owners(outputs)[::-1]
     while pending:
         node = pending[-1]
         operands = [*node.inputs, *noted_operands(node, stops)]
-        if missing := [maker for maker in makers(operands) if maker not in done]:
+        if missing := [owner for owner in owners(operands) if owner not in done]:
             pending += missing
         else:
             done[pending.pop()] = None
@@ -138,7 +148,9 @@ def ops(i: Iterable[Variable], o: Iterable[Variable]) -> set[Apply]:
     return set(toposort(o, set(i)))
 
 
-def variables_and_orphans(i: Iterable[Variable], o: Iterable[Variable]) -> tuple[list[Any], list[Any]]:
+def variables_and_orphans(
+    i: Iterable[Variable], o: Iterable[Variable]
+) -> tuple[list[Variable], list[Variable]]:
     """Both `variables` and `orphans`."""
     stops = set(i)
 
@@ -149,12 +161,12 @@ def variables_and_orphans(i: Iterable[Variable], o: Iterable[Variable]) -> tuple
     return found, [x for x in found if x.owner is None and x not in stops]
 
 
-def variables(i: Iterable[Variable], o: Iterable[Variable]) -> list[Any]:
+def variables(i: Iterable[Variable], o: Iterable[Variable]) -> list[Variable]:
     """The `ancestors` of `o` up to `i`, with the other outputs of their nodes."""
     return variables_and_orphans(i, o)[0]
 
 
-def orphans(i: Iterable[Variable], o: Iterable[Variable]) -> list[Any]:
+def orphans(i: Iterable[Variable], o: Iterable[Variable]) -> list[Variable]:
     """What `o` needs that no node computes and that is not among `i`."""
     return variables_and_orphans(i, o)[1]
 
@@ -165,8 +177,8 @@ def is_in_ancestors(l_node: Apply, f_node: Apply) -> bool:
 
 
 def clone_get_equiv(
-    inputs: Sequence[Any],
-    outputs: Sequence[Any],
+    inputs: Sequence[Variable],
+    outputs: Sequence[Variable],
     copy_inputs: bool = True,
     copy_orphans: bool = True,
     memo: dict[Any, Any] | None = None,
@@ -191,8 +203,8 @@ def clone_get_equiv(
 
 
 def clone_between(
-    i: Sequence[Any], o: Sequence[Any], copy_inputs: bool = True, copy_orphans: bool | None = None
-) -> tuple[list[Any], list[Any]]:
+    i: Sequence[Variable], o: Sequence[Variable], copy_inputs: bool = True, copy_orphans: bool | None = None
+) -> tuple[list[Variable], list[Variable]]:
     """The inputs and the outputs of a copy of the graph between `i` and `o`."""
     memo = clone_get_equiv(i, o, copy_inputs, copy_inputs if copy_orphans is None else copy_orphans)
     return [memo[x] for x in i], [memo[y] for y in o]

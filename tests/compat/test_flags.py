@@ -6,7 +6,7 @@ import pytest
 
 import graphc
 from graphc.compat import flags
-from graphc.config import apply_flags, chosen, parse_flags
+from graphc.config import SETTINGS, apply_flags, chosen, parse_flags
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def read(theano, monkeypatch, tmp_path):
     monkeypatch.setattr(flags, "has_gpu", lambda: False)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("THEANORC", raising=False)
-    before = dict(graphc.config._values)
+    before = {setting: setting.value for setting in SETTINGS.values()}
 
     def read(text="", file=None, own=""):
         monkeypatch.setenv("THEANO_FLAGS", text)
@@ -29,7 +29,8 @@ def read(theano, monkeypatch, tmp_path):
         return theano.config
 
     yield read
-    graphc.config._values.update(before)
+    for setting, value in before.items():
+        setting.value = value
 
 
 @pytest.mark.filterwarnings("error")
