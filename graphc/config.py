@@ -145,6 +145,7 @@ class Config(Section):
     cache_megabytes = Setting(2000, _count)
     cc = Setting(os.environ.get("CC") or "cc", str)
     cflags = Setting("", str)
+    verify_plans = Setting(False, _flag)
     random_branch = Setting(0, _count)
     threads = Setting(0, _count)
     unittests = _Unittests()

@@ -9,6 +9,8 @@ from graphc.backends.cuda.devices.libraries import compile_cubin
 from graphc.compile import FAST_COMPILE, FAST_RUN
 from graphc.testing import available_backends, fetch_seed
 
+graphc.config.verify_plans = True
+
 
 @pytest.fixture(params=[FAST_COMPILE, FAST_RUN], ids=["numpy", "native"])
 def mode(request):

@@ -9,7 +9,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 
 from graphc.graph.origin import Origin
-from graphc.planner.work import Source
+from graphc.planner.work import NodeOrigin
 
 
 class StepTime(NamedTuple):
@@ -30,7 +30,7 @@ class Profile:
         self.stages: dict[str, float] = {}
         self.call_count = 0
         self.call_seconds = 0.0
-        self._steps: Sequence[tuple[str, Collection[Source]]] = ()
+        self._steps: Sequence[tuple[str, Collection[NodeOrigin]]] = ()
         self._nanoseconds = np.zeros(0, "int64")
 
     @property
@@ -50,7 +50,7 @@ class Profile:
         yield
         self.stages[name] = time.perf_counter() - start
 
-    def timers(self, steps: Sequence[tuple[str, Collection[Source]]]) -> np.ndarray:
+    def timers(self, steps: Sequence[tuple[str, Collection[NodeOrigin]]]) -> np.ndarray:
         """For a backend to add to: the nanoseconds of each of these steps."""
         self._steps, self._nanoseconds = steps, np.zeros(len(steps), "int64")
         return self._nanoseconds
@@ -60,9 +60,9 @@ class Profile:
         """The steps over all calls so far, the slowest first."""
         found = [
             StepTime(
-                name, spent / 1e9, sorted({op for op, _ in sources}), sorted({at for _, at in sources if at})
+                name, spent / 1e9, sorted({op for op, _ in origins}), sorted({at for _, at in origins if at})
             )
-            for (name, sources), spent in zip(self._steps, self._nanoseconds.tolist())
+            for (name, origins), spent in zip(self._steps, self._nanoseconds.tolist())
         ]
         return sorted(found, key=lambda step: -step.seconds)
 

@@ -38,3 +38,8 @@ class Request:
     def argument_count(self) -> int:
         """The number of inputs that the caller passes."""
         return len(self.graph.inputs) - len(self.containers)
+
+    @property
+    def updated_inputs(self) -> list[int]:
+        """The positions of the updated shared variables among the graph's inputs."""
+        return [self.argument_count + position for position in self.updated]

@@ -178,6 +178,27 @@ class Function(Copyable):
         position = self._position(key)
         self._defaults[position] = own_copy(self.maker.convert(position, value))
 
+    def plan(self, after: str | None = None) -> str:
+        """The steps that a call runs, as text: checks, allocations, kernels and routines.
+
+        Parameters
+        ----------
+        after
+            The name of one of the planner's passes, for the plan as that pass left it. "all" gives the plan
+            after each pass that changed it.
+        """
+        if isinstance(self._linked, NumPyFunction):
+            raise ValueError("This function runs on NumPy, and has no plan. Compile it with mode='FAST_RUN'.")
+        texts = self._linked.plans()
+        if after == "all":
+            pairs = zip(texts.items(), [None, *texts.values()])
+            return "\n\n".join(
+                f"=== {name}\n{'(no change)' if text == before else text}" for (name, text), before in pairs
+            )
+        if after is not None and after not in texts:
+            raise ValueError(f"There is no pass {after!r}. Use 'all', or one of {', '.join(texts)}.")
+        return texts[after or [*texts][-1]]
+
     def c_source(self) -> str:
         """The generated C: one function for each kernel. On a GPU it is CUDA."""
         if isinstance(self._linked, NumPyFunction):

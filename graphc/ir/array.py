@@ -1,9 +1,8 @@
 """Arrays as kernels see them: contiguous, in row-major order, with symbolic extents."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from graphc.ir.expr import Expr, node
+from graphc.ir.expr import Expr, load
 from graphc.ir.polynomial import ONE, ZERO
 from graphc.ir.scalar import index, product
 
@@ -14,6 +13,9 @@ OBJECT = "object"
 
 class Array:
     """A tensor during lowering. `x[i, j]` is the expression for one of its elements."""
+
+    #: Its name in a printed plan. It never reaches generated code.
+    label: str | None = None
 
     def __init__(self, shape: Sequence[Expr | int], dtype: str) -> None:
         self.shape: Shape = tuple([index(extent) for extent in shape])
@@ -31,23 +33,23 @@ class Array:
         """The number of elements."""
         return product(self.shape)
 
-    def __getitem__(self, position: Any) -> Expr:
-        position = position if isinstance(position, tuple | list) else (position,)
+    def __getitem__(self, position: Expr | int | Sequence[Expr | int]) -> Expr:
+        position = position if isinstance(position, Sequence) else (position,)
         indices = [ZERO if n is ONE else index(i) for i, n in zip(position, self.shape, strict=True)]
         if self.elements is not None:
             offset = flat_offset(indices, self.shape).value
             if offset is not None and 0 <= offset < len(self.elements):
                 return self.elements[offset]
-        return node("load", self.dtype, tuple(indices), (self, False))
+        return load(self, indices)
 
     def flat(self, offset: Expr) -> Expr:
         """The element at `offset` in row-major order: a load with one index, whatever the rank."""
         if self.elements is not None and offset.value in range(len(self.elements)):
             return self.elements[offset.value]
-        return self[()] if self.ndim == 0 else node("load", self.dtype, (offset,), (self, False))
+        return self[()] if self.ndim == 0 else load(self, [offset])
 
     def __repr__(self) -> str:
-        return f"{self.dtype}@{id(self) & 0xFFFFF:x}"
+        return self.label or f"{self.dtype}@{id(self) & 0xFFFFF:x}"
 
 
 def flat_offset(indices: Sequence[Expr], shape: Sequence[Expr]) -> Expr:

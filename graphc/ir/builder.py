@@ -5,12 +5,13 @@ This base class follows only shapes, checks and small integer values. That alone
 """
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
+from graphc.graph.basic import Variable
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.origin import as_conflict
 from graphc.graph.tensor import Tensor, TensorConstant
@@ -18,6 +19,7 @@ from graphc.ir import polynomial
 from graphc.ir.array import OBJECT, Array, Shape, flat_offset
 from graphc.ir.expr import INDEX, Expr, loads_in, walk
 from graphc.ir.polynomial import FALSE
+from graphc.ir.routines import Routine
 from graphc.ir.scalar import (
     cast,
     constant,
@@ -40,8 +42,6 @@ _EXTENT_OPS = {"const", "symbol", "sum", "product", "floordiv", "min", "max", "s
 _EXTENT_OPS |= {"nonnegative", "and", "or", "not"}
 
 Element = Callable[..., Expr]
-#: For each code that a routine can return: the exception's class and message.
-Failures = Mapping[int, tuple[type[Exception], str]]
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Builder:
         """An array that is made elsewhere, with a new symbol for each extent that is not static."""
         return Array([self.symbol() if extent is None else extent for extent in static_shape], dtype)
 
-    def declare(self, variable: Any) -> Array:
+    def declare(self, variable: Variable) -> Array:
         """The array for a variable whose value comes from Python."""
         if isinstance(variable, TensorConstant):
             return self.literal(variable.data)
@@ -100,7 +100,7 @@ class Builder:
             array.elements = [constant(value, array.dtype) for value in data.flat]
         return array
 
-    def require(self, condition: Expr, error: type[Exception], message: str, *details: Any) -> None:
+    def require(self, condition: Expr, error: type[Exception], message: str, *details: object) -> None:
         """Raises `error` unless `condition` on extents holds: now if that is known, else at the call.
 
         The `details` fill the braces of `message`. They are extents, tuples of extents, or plain values.
@@ -108,8 +108,8 @@ class Builder:
         if condition is FALSE:
             raise as_conflict(error(message.format(*map(_describe, details))))
 
-    def same(self, a: Expr, b: Expr, message: str, *details: Any) -> Expr:
-        """Requires two extents to be equal, on pain of a ValueError, and returns the simpler."""
+    def same(self, a: Expr, b: Expr, message: str, *details: object) -> Expr:
+        """Requires two extents to be equal, or else raises a ValueError. Returns the simpler."""
         if a is not b:
             self.require(equal(a, b), ValueError, message, *details)
         return b if b.op == "const" else a
@@ -128,8 +128,8 @@ class Builder:
     def _with_reads(self, value: Expr) -> Expr:
         memo = {}
         for load in loads_in([value]):
-            array, offset = load.attr[0], flat_offset(load.args, load.attr[0].shape).value
-            if offset is not None and not load.attr[1] and not array.dtype.startswith("float"):
+            array, offset = load.array, flat_offset(load.args, load.array.shape).value
+            if offset is not None and not load.is_speculative and not array.dtype.startswith("float"):
                 memo[load] = cast(self._read(array, offset), array.dtype)
                 memo[index(load)] = self._read(array, offset)
         return rewrite([value], memo)[0]
@@ -260,23 +260,11 @@ class Builder:
             for a, b in pairs
         ]
 
-    def store(self, target: Array, patch: Patch, kind: str) -> None:
+    def store(self, target: Array, patch: Patch, kind: Literal["map", "reduce", "patch"]) -> None:
         """Records one loop nest that writes `target`: a "map" of all of it, a "reduce" or a "patch"."""
 
-    def call(
-        self,
-        routine: str,
-        operands: Sequence[Array],
-        results: Sequence[Array],
-        parameters: Sequence[Expr | int],
-        strided: bool = False,
-        failures: Failures | None = None,
-    ) -> None:
-        """Fills the new arrays `results` through a tuned routine of the runtime.
-
-        Operands are contiguous, unless the routine is `strided`: it then gets, after its parameters, the
-        stride of each axis of each operand, and views cost no copy.
-        """
+    def call(self, routine: Routine, operands: Sequence[Array], results: Sequence[Array]) -> None:
+        """Fills the new arrays `results` through a routine of the runtime."""
 
 
 def is_extent(value: Expr) -> bool:
@@ -314,7 +302,7 @@ def _apply_patches(array: Array, patches: Sequence[Patch], base: Element | None)
     return elements
 
 
-def _describe(detail: Any) -> Any:
+def _describe(detail: object) -> object:
     if isinstance(detail, tuple):
         return tuple(map(_describe, detail))
     return detail.value if isinstance(detail, Expr) else detail

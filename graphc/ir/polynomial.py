@@ -14,18 +14,18 @@ from graphc.ir.expr import INDEX, Expr, node
 Terms = dict[Expr, int]
 
 # The same few extents and counters meet again and again.
-_remembered = functools.lru_cache(maxsize=4096)
+_cached = functools.lru_cache(maxsize=4096)
 
 
-@_remembered
+@_cached
 def integer(value: int) -> Expr:
     """A constant index."""
-    return node("const", INDEX, (), value, (value, value))
+    return node("const", INDEX, (), (value, value), value=value)
 
 
 def truth(value: bool) -> Expr:
     """A constant condition."""
-    return node("const", "bool", (), value)
+    return node("const", "bool", value=value)
 
 
 ZERO, ONE = integer(0), integer(1)
@@ -34,24 +34,23 @@ TRUE, FALSE = truth(True), truth(False)
 
 def symbol(number: int, signed: bool = False) -> Expr:
     """An integer that is known only at run time. An extent is not `signed`."""
-    return node("symbol", INDEX, (), (number, signed), (-math.inf if signed else 0, math.inf))
+    return node("symbol", INDEX, (), (-math.inf if signed else 0, math.inf), number=number, is_signed=signed)
 
 
-def axis(position: int, extent: Expr) -> Expr:
-    """The counter of loop `position`, from 0 to `extent` - 1."""
+def axis(depth: int, extent: Expr) -> Expr:
+    """The counter of the loop at `depth`, from 0 to `extent` - 1."""
     if extent is ONE:
         return ZERO
-    return node("axis", INDEX, (extent,), position, (0, max(extent.bounds[1] - 1, 1)))
+    return node("axis", INDEX, (extent,), (0, max(extent.bounds[1] - 1, 1)), depth=depth)
 
 
 def terms(value: Expr) -> Terms:
     """`value` as a fresh dict of terms."""
     if value.op == "const":
-        return {ONE: value.attr} if value.attr else {}
+        return {ONE: value.value} if value.value else {}
     if value.op != "sum":
         return {value: 1}
-    offset, coefficients = value.attr
-    return dict(zip(value.args, coefficients)) | ({ONE: offset} if offset else {})
+    return dict(zip(value.args, value.coefficients)) | ({ONE: value.offset} if value.offset else {})
 
 
 def factors(monomial: Expr) -> tuple[Expr, ...]:
@@ -60,8 +59,8 @@ def factors(monomial: Expr) -> tuple[Expr, ...]:
 
 
 def _order(value: Expr) -> tuple[int, int]:
-    # Outer loops first: the compiler can then lift the leading terms out of the inner ones.
-    return max((a.attr if a.attr >= 0 else 99 for a in value.axes), default=-1), value.digest
+    # Outer loops first: the compiler can then hoist the leading terms out of the inner ones.
+    return max((a.depth if a.depth >= 0 else 99 for a in value.axes), default=-1), value.digest
 
 
 def _times(a: tuple[float, float], b: tuple[float, float]) -> tuple[float, float]:
@@ -75,7 +74,7 @@ def _monomial(atoms: tuple[Expr, ...]) -> Expr:
     bounds = atoms[0].bounds
     for atom in atoms[1:]:
         bounds = _times(bounds, atom.bounds)
-    return node("product", INDEX, tuple(sorted(atoms, key=_order)), None, bounds)
+    return node("product", INDEX, tuple(sorted(atoms, key=_order)), bounds)
 
 
 def from_terms(found: Terms) -> Expr:
@@ -92,10 +91,10 @@ def from_terms(found: Terms) -> Expr:
     for monomial, coefficient in zip(monomials, coefficients):
         least, greatest = monomial.bounds if coefficient > 0 else monomial.bounds[::-1]
         low, high = low + coefficient * least, high + coefficient * greatest
-    return node("sum", INDEX, tuple(monomials), (offset, coefficients), (low, high))
+    return node("sum", INDEX, tuple(monomials), (low, high), offset=offset, coefficients=coefficients)
 
 
-@_remembered
+@_cached
 def add(a: Expr, b: Expr, scale: int = 1) -> Expr:
     """`a + scale * b`."""
     if b is ZERO:
@@ -106,7 +105,7 @@ def add(a: Expr, b: Expr, scale: int = 1) -> Expr:
     return from_terms(found)
 
 
-@_remembered
+@_cached
 def multiply(a: Expr, b: Expr) -> Expr:
     """`a * b`."""
     if a is ONE or b is ONE:
@@ -151,17 +150,15 @@ def exact_quotient(a: Expr, b: Expr) -> Expr | None:
     return from_terms(quotient)
 
 
-@_remembered
+@_cached
 def floor_divide(a: Expr, b: Expr) -> Expr:
     """`a // b`. Dividing by 0 never traps, but gives any value."""
     if b.op != "const":
         if (exact := ONE if a is b else exact_quotient(a, b)) is not None:
             return exact
         is_natural = a.bounds[0] >= 0 and b.bounds[0] >= 0
-        return node(
-            "floordiv", INDEX, (a, b), None, (0, a.bounds[1]) if is_natural else (-math.inf, math.inf)
-        )
-    divisor = b.attr
+        return node("floordiv", INDEX, (a, b), (0, a.bounds[1]) if is_natural else (-math.inf, math.inf))
+    divisor = b.value
     if divisor <= 0:
         return floor_divide(add(ZERO, a, -1), integer(-divisor)) if divisor else ZERO
     found = terms(a)
@@ -169,7 +166,7 @@ def floor_divide(a: Expr, b: Expr) -> Expr:
     whole[ONE], found[ONE] = divmod(found.get(ONE, 0), divisor)
     rest = from_terms(found)
     low, high = (bound if math.isinf(bound) else bound // divisor for bound in rest.bounds)
-    quotient = integer(int(low)) if low == high else node("floordiv", INDEX, (rest, b), None, (low, high))
+    quotient = integer(int(low)) if low == high else node("floordiv", INDEX, (rest, b), (low, high))
     return add(from_terms(whole), quotient)
 
 
@@ -180,11 +177,11 @@ def is_nonnegative(value: Expr) -> bool:
     # Put each counter at the end of its range that does the most harm.
     for counter, coefficient in terms(value).items():
         if counter.op == "axis" and coefficient < 0:
-            value = add(value, add(add(counter.args[0], ONE, -1), counter, -1), coefficient)
+            value = add(value, add(add(counter.extent, ONE, -1), counter, -1), coefficient)
     return value.bounds[0] >= 0
 
 
-@_remembered
+@_cached
 def nonnegative(value: Expr) -> Expr:
     """The condition `value >= 0`."""
     if is_nonnegative(value):
@@ -200,4 +197,4 @@ def extreme(op: str, a: Expr, b: Expr) -> Expr:
         return b if op == "max" else a
     pick = max if op == "max" else min
     bounds = pick(a.bounds[0], b.bounds[0]), pick(a.bounds[1], b.bounds[1])
-    return node(op, INDEX, tuple(sorted((a, b), key=_order)), None, bounds)
+    return node(op, INDEX, tuple(sorted((a, b), key=_order)), bounds)

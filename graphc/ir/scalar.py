@@ -4,17 +4,16 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from graphc.ir import polynomial
-from graphc.ir.expr import INDEX, Expr, node, walk
+from graphc.ir.expr import INDEX, Expr, load, node, walk
 from graphc.ir.polynomial import FALSE, ONE, TRUE, ZERO
 
 #: The operands of a primitive share one dtype. Integers wrap, and dividing one by 0 gives 0. "max" and
 #: "min" keep a NaN. Constant operands are folded with the NumPy function given here.
-PRIMITIVES: dict[str, Callable[..., Any] | None] = {
+PRIMITIVES: dict[str, Callable[..., np.ndarray] | None] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
@@ -46,17 +45,17 @@ PRIMITIVES: dict[str, Callable[..., Any] | None] = {
 COMPARISONS = ("lt", "le", "eq", "ne")
 _ON_BOOLS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
 
-#: A fold of at most this many constant steps is written out.
+#: A fold of at most this many constant steps is unrolled.
 UNROLLED_STEPS = 32
 _fold_counters = itertools.count(-1, -1)
 
 
-def constant(value: Any, dtype: str) -> Expr:
+def constant(value: float | np.ndarray | np.generic, dtype: str) -> Expr:
     """`value` as a constant of `dtype`."""
     if dtype == INDEX:
         return polynomial.integer(int(value))
     with np.errstate(all="ignore"):
-        return node("const", dtype, (), np.asarray(value).astype(dtype).item())
+        return node("const", dtype, value=np.asarray(value).astype(dtype).item())
 
 
 def index(value: Expr | int) -> Expr:
@@ -64,7 +63,7 @@ def index(value: Expr | int) -> Expr:
     return cast(value, INDEX) if isinstance(value, Expr) else polynomial.integer(int(value))
 
 
-def _alike(operands: Sequence[Any]) -> tuple[str, tuple[Expr, ...]]:
+def _alike(operands: Sequence[Expr | float]) -> tuple[str, tuple[Expr, ...]]:
     dtypes = {operand.dtype for operand in operands if isinstance(operand, Expr)} or {INDEX}
     if len(dtypes) > 1:
         raise TypeError(f"Operands must have one dtype, not {sorted(dtypes)}. Cast them.")
@@ -72,7 +71,7 @@ def _alike(operands: Sequence[Any]) -> tuple[str, tuple[Expr, ...]]:
     return dtype, tuple([x if isinstance(x, Expr) else constant(x, dtype) for x in operands])
 
 
-def primitive(op: str, *operands: Any) -> Expr:
+def primitive(op: str, *operands: Expr | float) -> Expr:
     """One of `PRIMITIVES`. A Python number takes the dtype of the other operands."""
     dtype, args = _alike(operands)
     if dtype == INDEX:
@@ -81,7 +80,7 @@ def primitive(op: str, *operands: Any) -> Expr:
     evaluate = PRIMITIVES[op]
     if evaluate and all(arg.op == "const" for arg in args):
         with np.errstate(all="ignore"):
-            return constant(evaluate(*[np.asarray(arg.attr, dtype) for arg in args]), result_dtype)
+            return constant(evaluate(*[np.asarray(arg.value, dtype) for arg in args]), result_dtype)
     if dtype == "bool":
         return _on_conditions(_ON_BOOLS.get(op, op), args)
     if dtype == "int64" and op in _INDEX_OPS and all(map(_is_index, args)):
@@ -108,7 +107,7 @@ _INDEX_OPS = ("add", "sub", "mul", "floordiv", "mod", "neg", "abs", "max", "min"
 def _is_index(value: Expr) -> bool:
     """Whether an int64 is an extent or a small constant, whose arithmetic cannot wrap."""
     if value.op == "const":
-        return abs(value.attr) < 2**31
+        return abs(value.value) < 2**31
     return value.op == "cast" and value.args[0].dtype == INDEX and not value.has_loads
 
 
@@ -160,17 +159,17 @@ def _on_conditions(op: str, args: tuple[Expr, ...]) -> Expr:
     return node(op, "bool", args)
 
 
-def maximum(a: Any, b: Any) -> Expr:
+def maximum(a: Expr | float, b: Expr | float) -> Expr:
     """The greater of two values, or NaN if one is NaN."""
     return primitive("max", a, b)
 
 
-def minimum(a: Any, b: Any) -> Expr:
+def minimum(a: Expr | float, b: Expr | float) -> Expr:
     """The lesser of two values, or NaN if one is NaN."""
     return primitive("min", a, b)
 
 
-def equal(a: Any, b: Any) -> Expr:
+def equal(a: Expr | float, b: Expr | float) -> Expr:
     """The condition `a == b`."""
     return primitive("eq", a, b)
 
@@ -190,7 +189,7 @@ def inside(position: Expr, extent: Expr) -> Expr:
     return (position >= 0) & (position < extent)
 
 
-def select(condition: Expr, if_true: Any, if_false: Any) -> Expr:
+def select(condition: Expr, if_true: Expr | float, if_false: Expr | float) -> Expr:
     """One of two values. Both are computed."""
     dtype, (a, b) = _alike((if_true, if_false))
     if condition.op == "const" or a is b:
@@ -198,7 +197,7 @@ def select(condition: Expr, if_true: Any, if_false: Any) -> Expr:
     if dtype == "int64" and condition.is_uniform and _is_index(a) and _is_index(b):
         return cast(select(condition, index(a), index(b)), dtype)
     bounds = min(a.bounds[0], b.bounds[0]), max(a.bounds[1], b.bounds[1])
-    return node("select", dtype, (condition, a, b), None, bounds)
+    return node("select", dtype, (condition, a, b), bounds)
 
 
 def cast(value: Expr, dtype: str) -> Expr:
@@ -206,7 +205,7 @@ def cast(value: Expr, dtype: str) -> Expr:
     if value.dtype == dtype:
         return value
     if value.op == "const":
-        return constant(np.asarray(value.attr, "int64" if value.dtype == INDEX else value.dtype), dtype)
+        return constant(np.asarray(value.value, "int64" if value.dtype == INDEX else value.dtype), dtype)
     if dtype == "bool":
         return primitive("ne", value, 0)
     if value.op == "cast" and _keeps_all_values(value.args[0].dtype, value.dtype):
@@ -224,31 +223,31 @@ def _keeps_all_values(source: str, target: str) -> bool:
 def bitcast(value: Expr, dtype: str) -> Expr:
     """The bits of `value`, read as another dtype of the same size."""
     if value.op == "const":
-        return constant(np.asarray(value.attr, value.dtype).view(dtype), dtype)
+        return constant(np.asarray(value.value, value.dtype).view(dtype), dtype)
     return value if value.dtype == dtype else node("bitcast", dtype, (value,))
 
 
-def call(name: str, *operands: Any) -> Expr:
+def call(name: str, *operands: Expr | float) -> Expr:
     """A mathematical function, by its name in C's math library or in the backends' own."""
     dtype, args = _alike(operands)
-    return node("call", dtype, args, name)
+    return node("call", dtype, args, name=name)
 
 
 def rarely(condition: Expr, usual: Expr, name: str, *operands: Expr) -> Expr:
     """`usual`, but where `condition` holds the library's function `name`, which is called only there."""
-    return node("rarely", usual.dtype, (condition, usual, *operands), name)
+    return node("rarely", usual.dtype, (condition, usual, *operands), name=name)
 
 
 def speculative(value: Expr) -> Expr:
     """`value` made safe to compute at any index."""
 
     def loosen(part: Expr) -> Expr:
-        return node("load", part.dtype, part.args, (part.attr[0], True)) if part.op == "load" else part
+        return load(part.array, part.args, is_speculative=True) if part.op == "load" else part
 
     return rewrite([value], {}, loosen)[0]
 
 
-def guard(condition: Expr, value: Expr, otherwise: Any) -> Expr:
+def guard(condition: Expr, value: Expr, otherwise: Expr | float) -> Expr:
     """`value` where `condition` holds, and only there need its loads be inside their arrays."""
     return value if condition is TRUE else select(condition, speculative(value), otherwise)
 
@@ -270,7 +269,7 @@ def fold(
 ) -> Expr:
     """Combines `term(*position)` over a small box, such as a window, in a fixed order.
 
-    `within` are the extents of the folds that each term holds. They count when the box is written out.
+    `within` are the extents of the folds that each term holds. They count when the box is unrolled.
     """
     steps = product([*extents, *within]).value
     if steps is not None and 0 < steps <= UNROLLED_STEPS:
@@ -279,26 +278,29 @@ def fold(
     if not extents:
         return term()
     counter = polynomial.axis(next(_fold_counters), extents[0])
-    return _fold(combiner, counter, fold(combiner, extents[1:], functools.partial(term, counter), within))
+    return fold_over(combiner, counter, fold(combiner, extents[1:], functools.partial(term, counter), within))
 
 
-def _fold(combiner: str, counter: Expr, body: Expr) -> Expr:
-    return body if counter is ZERO else node("fold", body.dtype, (counter, body), combiner)
+def fold_over(combiner: str, counter: Expr, body: Expr, team: str | None = None) -> Expr:
+    """Combines `body` over all values of `counter`."""
+    return (
+        body if counter is ZERO else node("fold", body.dtype, (counter, body), combiner=combiner, team=team)
+    )
 
 
 def with_args(value: Expr, args: Sequence[Expr]) -> Expr:
     """`value` with other arguments, simplified anew."""
     match value.op:
         case "sum":
-            found = {ONE: value.attr[0]}
-            for arg, scale in zip(args, value.attr[1]):
+            found = {ONE: value.offset}
+            for arg, scale in zip(args, value.coefficients):
                 for monomial, coefficient in polynomial.terms(arg).items():
                     found[monomial] = found.get(monomial, 0) + scale * coefficient
             return polynomial.from_terms(found)
         case "product":
             return product(args)
         case "axis":
-            return polynomial.axis(value.attr, args[0])
+            return polynomial.axis(value.depth, args[0])
         case "nonnegative":
             return polynomial.nonnegative(args[0])
         case "select":
@@ -308,9 +310,9 @@ def with_args(value: Expr, args: Sequence[Expr]) -> Expr:
         case "bitcast":
             return bitcast(args[0], value.dtype)
         case "fold":
-            return _fold(value.attr, *args)
+            return fold_over(value.combiner, args[0], args[1], value.team)
         case "load" | "call" | "rarely":
-            return node(value.op, value.dtype, tuple(args), value.attr)
+            return node(value.op, value.dtype, tuple(args), value.bounds, **value.fields)
     return primitive(value.op, *args)
 
 

@@ -59,9 +59,9 @@ def operation_of(part: Expr, args: list[Tensor]) -> Tensor:
     """One step of index arithmetic, on the variables `args` that stand for its arguments."""
     match part.op:
         case "const":
-            return constant(part.attr, dtype="bool" if part.dtype == "bool" else "int64")
+            return constant(part.value, dtype="bool" if part.dtype == "bool" else "int64")
         case "sum":
-            offset, coefficients = part.attr
+            offset, coefficients = part.offset, part.coefficients
             terms = [arg if scale == 1 else arg * scale for arg, scale in zip(args, coefficients)]
             return functools.reduce(math.add, terms + [offset] * bool(offset))
         case "product":

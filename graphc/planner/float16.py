@@ -8,19 +8,19 @@ from graphc.graph.dtypes import arithmetic_dtype
 from graphc.ir import Array, Builder, Expr
 from graphc.ir.expr import node, walk
 from graphc.ir.scalar import bitcast, with_args
-from graphc.ops.base import lower_node
+from graphc.ops.base import TensorOp, lower_node
 from graphc.ops.shapes.along import converted
 
 #: The calls that a printer must provide. The second rounds to the nearest, and a tie to even.
 CONVERSIONS = ("from_float16", "to_float16")
 
 
-def lower_in_float32(b: Builder, apply: Apply, arrays: Sequence[Array]) -> list[Array]:
+def lower_in_float32(b: Builder, op: TensorOp, apply: Apply, arrays: Sequence[Array]) -> list[Array]:
     """The results of a node. Unless its Op keeps float16, it gets float32 and its results are rounded."""
-    if apply.op.keeps_float16 or all(array.dtype != "float16" for array in arrays):
-        return lower_node(b, apply.op, apply.inputs, arrays)
+    if op.keeps_float16 or all(array.dtype != "float16" for array in arrays):
+        return lower_node(b, op, apply.inputs, arrays)
     operands = [converted(b, x, arithmetic_dtype(x.dtype)) for x in arrays]
-    results = lower_node(b, apply.op, apply.inputs, operands)
+    results = lower_node(b, op, apply.inputs, operands)
     return [converted(b, result, output.dtype) for result, output in zip(results, apply.outputs, strict=True)]
 
 
@@ -46,7 +46,7 @@ def _on_bits(part: Expr, args: tuple[Expr, ...]) -> Expr:
         case "const":
             return bitcast(part, "uint16")
         case "load":
-            return node("load", "uint16", args, part.attr)
+            return node("load", "uint16", args, part.bounds, **part.fields)
         case "select":
             return ir.select(*args)
         case "bitcast":
@@ -55,23 +55,23 @@ def _on_bits(part: Expr, args: tuple[Expr, ...]) -> Expr:
     if part.op == "cast":
         result = wide[0]
     else:
-        result = ir.call(part.attr, *wide) if part.op == "call" else with_args(part, wide)
+        result = ir.call(part.name, *wide) if part.op == "call" else with_args(part, wide)
     return _rounded(result) if part.dtype == "float16" else ir.cast(result, part.dtype)
 
 
 def _widened(bits: Expr) -> Expr:
     if bits.op == "const":
         return ir.cast(bitcast(bits, "float16"), "float32")
-    return node("call", "float32", (bits,), "from_float16")
+    return node("call", "float32", (bits,), name="from_float16")
 
 
 def _rounded(value: Expr) -> Expr:
     single = _rounded_to_odd(value) if value.dtype == "float64" else ir.cast(value, "float32")
-    return node("call", "uint16", (single,), "to_float16")
+    return node("call", "uint16", (single,), name="to_float16")
 
 
 def _rounded_to_odd(value: Expr) -> Expr:
-    """A float32 that rounds on as the float64 would: the nearest one could land on a tie that is none."""
+    """A float32 that rounds to float16 as the float64 would. The nearest one could land on a false tie."""
     nearest = ir.cast(value, "float32")
     exact = ir.cast(nearest, "float64")
     truncated = bitcast(nearest, "uint32") - ir.cast(abs(exact) > abs(value), "uint32")

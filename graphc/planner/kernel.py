@@ -12,19 +12,20 @@ from graphc.ir.expr import node, walk
 from graphc.ir.polynomial import ONE, ZERO
 from graphc.ir.scalar import rewrite, with_args
 from graphc.planner.float16 import stored_dtype
-from graphc.planner.passes.inlining import offset_of, operations
+from graphc.planner.stages import offset_of, operations
 from graphc.planner.work import Block, Stage
 
-#: Bounds on a loop that is written out: its length, and the cost of all its positions.
-LONGEST_UNROLLED, MAX_UNROLLED_COST = 4, 300
+#: Bounds on a loop that is unrolled: its extent, and the cost of all its iterations.
+MAX_UNROLLED_EXTENT, MAX_UNROLLED_COST = 4, 300
 
 
 @dataclass(frozen=True)
-class Operand:
+class Operand(Array):
     """A kernel's name for one of the arrays that it is given."""
 
     number: int
     dtype: str
+    shape, elements = (), None
 
     def __repr__(self) -> str:
         return f"a{self.number}"
@@ -34,7 +35,7 @@ class Operand:
 class Store:
     """`target[offset] = value`, or with a combiner `target[offset] += value` and the like."""
 
-    target: Operand
+    target: Array
     offset: Expr
     value: Expr
     combiner: str | None
@@ -64,11 +65,6 @@ class Kernel:
         """Whether each position must wait for the one before."""
         return bool(self.carried) or self.stop is not None
 
-    def __str__(self) -> str:
-        loops = ", ".join(f"{axis} < {axis.args[0]}" for axis in self.axes)
-        lines = [f"    {s.target}[{s.offset}] {s.combiner or ''}= {s.value}" for s in self.stores]
-        return "\n".join([f"for {loops or 'once'}:", *lines])
-
 
 def cost(*values: Expr) -> int:
     """Roughly the number of operations for one position."""
@@ -87,16 +83,16 @@ def make_kernel(
 ) -> tuple[Kernel, list[Array], list[Expr]]:
     """The kernel of stages with the same loops, its arrays and its parameters.
 
-    A value that a later stage loads is handed over directly. Only the arrays in `stored` reach memory.
+    A value that a later stage loads is forwarded to it. Only the arrays in `stored` reach memory.
     """
-    handed: dict[Array, Expr] = {}
+    forwarded: dict[Array, Expr] = {}
 
     def flatten(part: Expr) -> Expr:
         if part.op != "load":
             return part
-        if part.attr[0] in handed:
-            return handed[part.attr[0]]
-        return node("load", part.dtype, (offset_of(block, part),), part.attr)
+        if part.array in forwarded:
+            return forwarded[part.array]
+        return with_args(part, [offset_of(block, part)])
 
     memo: dict[Expr, Expr] = {}
     kept, roots = [], []
@@ -105,7 +101,7 @@ def make_kernel(
             [flat_offset(stage.at, block.shape(stage.target)), stage.value], memo, flatten
         )
         if stage.kind == "map":
-            handed[stage.target] = value
+            forwarded[stage.target] = value
         if stage.target in stored:
             kept.append(stage)
             roots += [offset, value]
@@ -122,14 +118,14 @@ def make_kernel(
 
 
 def unroll_last_loop(kernel: Kernel, row_size: Expr) -> tuple[Kernel, Expr]:
-    """Writes out an innermost loop that is constant and short, so that vectors can run along the next one.
+    """Unrolls an innermost loop that is constant and short, so that vectors can run along the next one.
 
     The kernel is run on multiples of `row_size` positions. Returns the new kernel, and its new `row_size`.
     """
-    if len(kernel.axes) < 2 or kernel.axes[-1].args[0].value not in range(2, LONGEST_UNROLLED + 1):
+    if len(kernel.axes) < 2 or kernel.axes[-1].extent.value not in range(2, MAX_UNROLLED_EXTENT + 1):
         return kernel, row_size
     *outer, last = kernel.axes
-    count, fewer = last.args[0].value, polynomial.exact_quotient(row_size, last.args[0])
+    count, fewer = last.extent.value, polynomial.exact_quotient(row_size, last.extent)
     roots = [part for store in kernel.stores for part in (store.offset, store.value)]
     # Of several values that a scatter sends to one place, the last must still win.
     keeps_order = not any(store.offset.has_loads for store in kernel.stores)
@@ -144,21 +140,21 @@ def unroll_last_loop(kernel: Kernel, row_size: Expr) -> tuple[Kernel, Expr]:
 
 
 def collapse(axes: list[Expr], roots: list[Expr]) -> tuple[list[Expr], list[Expr]]:
-    """Joins neighbouring loops that only ever appear together, as one row-major position."""
+    """Collapses each pair of contiguous loops into one, which runs over both in row-major order."""
     for position in reversed(range(len(axes) - 1)):
         outer, inner = axes[position : position + 2]
         users = [part for part in walk(roots, lambda part: not part.axes) if part.dtype != INDEX]
         indices = {i for i in roots + [arg for part in users for arg in part.args] if i.dtype == INDEX}
-        if all(_runs_on(index, outer, inner) for index in indices):
-            joined = polynomial.axis(outer.attr, outer.args[0] * inner.args[0])
+        if all(_is_contiguous(index, outer, inner) for index in indices):
+            joined = polynomial.axis(outer.depth, outer.extent * inner.extent)
             roots = rewrite(roots, {outer: ZERO, inner: joined})
             axes[position : position + 2] = [joined]
     return axes, roots
 
 
-def _runs_on(index: Expr, outer: Expr, inner: Expr) -> bool:
+def _is_contiguous(index: Expr, outer: Expr, inner: Expr) -> bool:
     by_outer, by_inner = polynomial.linear_part(index, outer), polynomial.linear_part(index, inner)
-    return by_outer is not None and by_inner is not None and by_outer[0] is by_inner[0] * inner.args[0]
+    return by_outer is not None and by_inner is not None and by_outer[0] is by_inner[0] * inner.extent
 
 
 class Names:
@@ -185,9 +181,9 @@ class Names:
         fresh = polynomial.symbol(len(self.parameters), signed=core.bounds[0] < 0)
         return self.parameters.setdefault(core, fresh) * scale + offset
 
-    def counter(self, axis: Expr, position: int) -> Expr:
+    def counter(self, axis: Expr, depth: int) -> Expr:
         """`axis` under a new number."""
-        self.memo[axis] = polynomial.axis(position, self._index(axis.args[0]))
+        self.memo[axis] = polynomial.axis(depth, self._index(axis.extent))
         return self.memo[axis]
 
     def rename(self, roots: Sequence[Expr]) -> list[Expr]:
@@ -196,7 +192,11 @@ class Names:
             args = [self._index(arg) if arg.dtype == INDEX else self.memo[arg] for arg in part.args]
             if part.op == "load":
                 self.memo[part] = node(
-                    "load", part.dtype, tuple(args), (self.operand(part.attr[0]), part.attr[1])
+                    "load",
+                    part.dtype,
+                    tuple(args),
+                    array=self.operand(part.array),
+                    is_speculative=part.is_speculative,
                 )
             else:
                 self.memo[part] = with_args(part, args) if args else part

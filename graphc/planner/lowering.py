@@ -3,19 +3,46 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Literal
 
 from graphc import ir
-from graphc.graph.basic import Apply, Constant
+from graphc.graph.basic import Apply, Constant, Variable
 from graphc.graph.fgraph import FunctionGraph
-from graphc.ir import Array, Builder, Expr, Patch, polynomial
-from graphc.ir.builder import Failures, Iteration
+from graphc.ir import Array, Builder, Expr, Patch
+from graphc.ir.builder import Iteration
 from graphc.ir.expr import walk
 from graphc.ir.polynomial import FALSE, ONE, TRUE, ZERO
+from graphc.ir.routines import Routine
 from graphc.ops.base import TensorOp
-from graphc.planner.equalities import Equalities
 from graphc.planner.float16 import lower_in_float32
-from graphc.planner.work import Block, Branch, Call, Callback, Check, Loop, Open, Read, Source, Stage, Work
+from graphc.planner.stages import counters, loops_of
+from graphc.planner.unification import Unifier
+from graphc.planner.work import (
+    AllocateStack,
+    Block,
+    Branch,
+    Call,
+    Callback,
+    Check,
+    Loop,
+    NodeOrigin,
+    Plan,
+    Read,
+    Stage,
+    Work,
+)
+
+
+def lower(fgraph: FunctionGraph, updated_inputs: Sequence[int]) -> Plan:
+    """The plan as the Ops state it: each node's work by itself, in the order of the graph."""
+    recorder = Recorder()
+    inputs = [recorder.declare(variable) for variable in fgraph.inputs]
+    for array, variable in zip(inputs, fgraph.inputs):
+        array.label = variable.name
+    with recorder.block() as block:
+        block.results = recorder.graph(fgraph, inputs)
+    shapes, updated = list(map(block.shape, block.results)), [inputs[position] for position in updated_inputs]
+    return Plan(block, inputs, recorder.constants, shapes, updated, recorder.symbol(), recorder.symbol)
 
 
 class _CertainFailure(Exception):
@@ -27,9 +54,9 @@ class _Scope:
     """What is known while one block is recorded."""
 
     block: Block
-    equalities: Equalities
+    unifier: Unifier
     #: The arrays that the block's items write, and the symbols that they define.
-    computed: set[Any] = field(default_factory=set)
+    computed: set[Array | Expr] = field(default_factory=set)
     checks: dict[Expr, Work] = field(default_factory=dict)
     reads: dict[tuple[Array, int], Read] = field(default_factory=dict)
     indices: dict[tuple[Array, Expr], tuple[Array, frozenset[Work]]] = field(default_factory=dict)
@@ -42,48 +69,49 @@ class Recorder(Builder):
 
     def __init__(self) -> None:
         super().__init__()
-        self.constants: dict[Array, Any] = {}
+        self.constants: dict[Array, object] = {}
         self._scopes: list[_Scope] = []
-        self._source: Source = ("", None)
+        self._origin: NodeOrigin = NodeOrigin("", None)
         # The checks and reads that the node being lowered relies on, apart from those of a prologue.
         self._after: frozenset[Work] = frozenset()
 
     @contextlib.contextmanager
     def block(self) -> Iterator[Block]:
         """Records into a new block."""
-        equalities = Equalities(self._scopes[-1].equalities if self._scopes else None)
-        self._scopes.append(_Scope(Block(resolve=equalities.resolve), equalities))
-        outer = self._after, self._source
+        unifier = Unifier(self._scopes[-1].unifier if self._scopes else None)
+        self._scopes.append(_Scope(Block(resolve=unifier.resolve), unifier))
+        outer = self._after, self._origin
         self._after = frozenset()
         yield self._scopes[-1].block
         self._scopes.pop()
-        self._after, self._source = outer
+        self._after, self._origin = outer
 
     def graph(self, fgraph: FunctionGraph, inputs: Sequence[Array]) -> list[Array]:
-        scope, source, inherited = self._scopes[-1], self._source, self._after
+        scope, source, inherited = self._scopes[-1], self._origin, self._after
         arrays = dict(zip(fgraph.inputs, inputs, strict=True))
-        after: dict[Any, frozenset[Work]] = {}
+        after: dict[Variable, frozenset[Work]] = {}
         for variable in fgraph.clients:
             if isinstance(variable, Constant):
                 arrays[variable] = self.declare(variable)
                 self.constants[arrays[variable]] = variable.data
         for node in fgraph.toposort():
-            self._source = str(node.op), node.origin
+            self._origin = NodeOrigin(str(node.op), node.origin)
             self._after = inherited.union(*[after.get(variable, ()) for variable in node.inputs])
             if node.op.has_effects:
                 self._after |= scope.last_effect
             if len(self._after) > 4:
+                # One empty item stands for them all, which keeps the sets small.
                 self._wait_for(self._add(Work()))
             arrays.update(zip(node.outputs, self._lower(node, [arrays[x] for x in node.inputs]), strict=True))
             after.update(dict.fromkeys(node.outputs, self._after))
             if node.op.has_effects:
                 scope.last_effect = self._after
-        self._source = source
+        self._origin = source
         self._after = inherited.union(*[after.get(variable, ()) for variable in fgraph.outputs])
         return [arrays[variable] for variable in fgraph.outputs]
 
     def _lower(self, node: Apply, operands: list[Array]) -> list[Array]:
-        if not isinstance(node.op, TensorOp):
+        if not isinstance(op := node.op, TensorOp):
             results = [self.declare(output) for output in node.outputs]
             shapes = [operand.shape for operand in operands]
             callback = Callback(node, operands, shapes, results, is_needed=node.op.has_effects)
@@ -91,7 +119,7 @@ class Recorder(Builder):
             self._wait_for(self._add(callback, *[n for result in results for n in result.shape]))
             return results
         try:
-            return lower_in_float32(self, node, operands)
+            return lower_in_float32(self, op, node, operands)
         except _CertainFailure:
             zero = ir.index(0)
             return [self.map([n or 0 for n in y.type.shape], y.dtype, lambda *_: zero) for y in node.outputs]
@@ -99,7 +127,7 @@ class Recorder(Builder):
     def _add(self, item: Work, *symbols: Expr) -> Work:
         scope = self._scopes[-1]
         item.after |= self._after
-        item.sources = frozenset([self._source])
+        item.origins = frozenset([self._origin])
         scope.block.items.append(item)
         scope.computed.update(item.writes(), [symbol for symbol in symbols if symbol.op == "symbol"])
         return item
@@ -111,13 +139,13 @@ class Recorder(Builder):
         """Whether these are known before the block computes anything."""
         return self._scopes[-1].computed.isdisjoint(walk(values))
 
-    def require(self, condition: Expr, error: type[Exception], message: str, *details: Any) -> None:
+    def require(self, condition: Expr, error: type[Exception], message: str, *details: object) -> None:
         scope = self._scopes[-1]
-        resolved = scope.equalities.resolve(condition)
+        resolved = scope.unifier.resolve(condition)
         if resolved is TRUE:
             return
         if resolved not in scope.checks:
-            check = Check(resolved, error, message, details, self._source, is_needed=True)
+            check = Check(resolved, error, message, details, self._origin, is_needed=True)
             shown = [n for detail in details for n in (detail if isinstance(detail, tuple) else [detail])]
             # What a callback has printed before must be out when the check fails.
             is_after_effect = scope.has_called_effect and bool(self._after)
@@ -132,12 +160,12 @@ class Recorder(Builder):
         if resolved is FALSE:
             raise _CertainFailure
 
-    def same(self, a: Expr, b: Expr, message: str, *details: Any) -> Expr:
+    def same(self, a: Expr, b: Expr, message: str, *details: object) -> Expr:
         scope = self._scopes[-1]
-        condition = scope.equalities.resolve(ir.equal(a, b))
+        condition = scope.unifier.resolve(ir.equal(a, b))
         simpler = super().same(a, b, message, *details)
         if condition is not TRUE and not scope.checks[condition].is_needed:
-            scope.equalities.add(a, b)
+            scope.unifier.add(a, b)
         return simpler
 
     def _read(self, array: Array, offset: int) -> Expr:
@@ -158,46 +186,22 @@ class Recorder(Builder):
     def checked(self, indices: Array, extent: Expr, axis: int) -> Array:
         # A gather and its gradient check the same indices.
         scope = self._scopes[-1]
-        key = indices, scope.equalities.resolve(extent)
+        key = indices, scope.unifier.resolve(extent)
         if key not in scope.indices:
             scope.indices[key] = super().checked(indices, extent, axis), self._after
         self._after |= scope.indices[key][1]
         return scope.indices[key][0]
 
-    def store(self, target: Array, patch: Patch, kind: str) -> None:
+    def store(self, target: Array, patch: Patch, kind: Literal["map", "reduce", "patch"]) -> None:
         if patch.combiner and target.dtype == "float16":
-            raise TypeError(f"{self._source[0]} cannot accumulate in float16. Use float32.")
-        position: list[Expr] = []
-        for extent in map(ir.index, patch.extents):
-            position.append(polynomial.axis(sum(i is not ZERO for i in position), extent))
+            raise TypeError(f"{self._origin.op} cannot accumulate in float16. Use float32.")
+        position = counters(list(map(ir.index, patch.extents)))
         at = tuple([ZERO if n is ONE else ir.index(i) for i, n in zip(patch.at(*position), target.shape)])
         value = ir.cast(patch.value(*position), target.dtype)
-        self._add(
-            Stage(kind, target, tuple([i for i in position if i is not ZERO]), at, value, patch.combiner)
-        )
+        self._add(Stage(kind, target, loops_of(position), at, value, patch.combiner))
 
-    def call(
-        self,
-        routine: str,
-        operands: Sequence[Array],
-        results: Sequence[Array],
-        parameters: Sequence[Expr | int],
-        strided: bool = False,
-        failures: Failures | None = None,
-    ) -> None:
-        offsets, numbers = [ZERO] * len(operands), list(map(ir.index, parameters))
-        self._add(
-            Call(
-                routine,
-                list(operands),
-                offsets,
-                list(results),
-                numbers,
-                strided,
-                failures or {},
-                self._source,
-            )
-        )
+    def call(self, routine: Routine, operands: Sequence[Array], results: Sequence[Array]) -> None:
+        self._add(Call(routine, list(operands), [ZERO] * len(operands), list(results), self._origin))
 
     def loop(
         self,
@@ -222,14 +226,17 @@ class Recorder(Builder):
                 )
                 stacks.append(stack)
                 if not is_known:
-                    self._wait_for(self._add(Open(stack, row.shape, counter, self._source)))
+                    self._wait_for(self._add(AllocateStack(stack, row.shape, counter, self._origin)))
+                    late.append(stack)
                 self.store(stack, Patch(row.shape, lambda *i: (position, *i), _reader(row)), "patch")
                 block.items[-1].is_needed = True
-                late += [] if is_known else [stack]
             block.results = step.states + ([] if step.stop is None else [step.stop])
+        block.states, block.stacks = states, stacks
         done = count if step.stop is None else self.symbol()
         loop = Loop(counter, count, done, block, list(initial), states, stacks, late)
-        defined = [done] * (step.stop is not None) + [n for stack in late for n in stack.shape[1:]]
+        defined = [extent for stack in late for extent in stack.shape[1:]]
+        if step.stop is not None:
+            defined.append(done)
         self._add_compound(loop, [block], defined)
         return states, stacks, done
 
@@ -240,13 +247,14 @@ class Recorder(Builder):
                 block.results = side()
                 local |= self._scopes[-1].computed | {read.symbol for read in self._scopes[-1].reads.values()}
             blocks.append(block)
-        resolve, results, defined = self._scopes[-1].equalities.resolve, [], []
+        resolve, results, defined = self._scopes[-1].unifier.resolve, [], []
         for first, second in zip(*[block.results for block in blocks]):
             shape = []
             for a, b in zip(first.shape, second.shape):
                 is_known = resolve(a) is resolve(b) and local.isdisjoint(walk([a]))
                 shape.append(a if is_known else self.symbol())
-                defined += [] if is_known else shape[-1:]
+                if not is_known:
+                    defined.append(shape[-1])
             results.append(Array(shape, first.dtype))
         shapes = [[array.shape for array in block.results] for block in blocks]
         self._add_compound(Branch(condition, blocks, shapes, results, defined), blocks, defined)

@@ -3,13 +3,16 @@
 `Check`, `Read`, `Call` and `Callback` of `work` are steps as they stand.
 """
 
-from dataclasses import dataclass, field
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from graphc.ir import Array, Expr, Shape
 from graphc.ir.polynomial import ZERO
+from graphc.ir.routines import Routine
 from graphc.planner.kernel import Kernel
-from graphc.planner.work import Source
+from graphc.planner.work import Call, Callback, Check, NodeOrigin, Read, Work
 
 
 @dataclass
@@ -80,11 +83,11 @@ class KernelUse:
     views: list[View]
     parameters: list[Expr]
     row_size: Expr
-    sources: frozenset[Source]
+    origins: frozenset[NodeOrigin]
 
 
 @dataclass
-class Cut:
+class Partition:
     """Gives the first three symbols their values, for a launch of `rows` rows that each cost `row_cost`.
 
     A piece is worth a thread, and a tile stays in the cache if a row has up to `widest` positions; with 0
@@ -97,14 +100,18 @@ class Cut:
     tile_rows: Expr
     rows: Expr
     row_cost: Expr
-    most_pieces: Expr
+    max_pieces: Expr
     widest: Expr
     multiple: int
 
 
 @dataclass
 class Launch:
-    """Cuts `rows` into pieces for the threads, and those into tiles, for each of which all kernels run."""
+    """Runs fused kernels. Its `rows` are the iterations of the outer loops that they share.
+
+    A *piece* is the rows that one thread takes at a time. It goes through them *tile* by tile, and runs all
+    kernels on a tile before the next, while that is in the cache.
+    """
 
     rows: Expr
     piece_rows: Expr
@@ -114,13 +121,24 @@ class Launch:
 
 
 @dataclass
+class DeviceLaunch:
+    """Launches one kernel on a GPU. A rare one is compiled only when a call needs it."""
+
+    kernel: Kernel
+    arrays: list[Array]
+    parameters: tuple[Expr, ...]
+    origins: frozenset[NodeOrigin]
+    is_rare: bool = False
+
+
+@dataclass
 class Repeat:
     """Runs `body` while `counter`, which starts at 0, is below `count`. The body may lower `count`."""
 
     counter: Expr
     count: Expr
-    body: list[Any]
-    #: Whether the turns may run at once. What one allocates or assigns is then its own, and ends with it.
+    body: list[Step]
+    #: Whether the iterations may run at once. What one allocates or assigns is then its own, and ends with it.
     is_parallel: bool = False
 
 
@@ -129,8 +147,14 @@ class Choose:
     """Runs one of two lists of steps."""
 
     condition: Expr
-    if_true: list[Any]
-    if_false: list[Any] = field(default_factory=list)
+    if_true: list[Step]
+    if_false: list[Step] = field(default_factory=list)
+
+
+Step = (
+    Check | Read | Call | Callback | Assign | Allocate | Alias | Release
+    | Partition | Launch | DeviceLaunch | Repeat | Choose
+)  # fmt: skip
 
 
 @dataclass
@@ -143,11 +167,59 @@ class Program:
     """
 
     inputs: list[Array]
-    constants: dict[Array, Any]
+    constants: dict[Array, object]
     outputs: list[tuple[Array, Shape]]
-    steps: list[Any]
-    last_steps: list[Any]
+    steps: list[Step]
+    last_steps: list[Step]
     patched: list[Array]
     donated: list[Array]
     #: The symbol for the number of threads.
     threads: Expr
+
+
+def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
+    """The steps, and those within loops and branches."""
+    for step in steps:
+        yield step
+        if isinstance(step, Repeat | Choose):
+            yield from all_steps(step.body if isinstance(step, Repeat) else step.if_true + step.if_false)
+
+
+def replace_steps(steps: Sequence[Step], replacement: Callable[[Step], list[Step]]) -> list[Step]:
+    """New steps, with `replacement(step)` for each one that holds no others."""
+    found: list[Step] = []
+    for step in steps:
+        if isinstance(step, Repeat):
+            found.append(replace(step, body=replace_steps(step.body, replacement)))
+        elif isinstance(step, Choose):
+            sides = (replace_steps(side, replacement) for side in (step.if_true, step.if_false))
+            found.append(Choose(step.condition, *sides))
+        else:
+            found += replacement(step)
+    return found
+
+
+def assigned_symbols(steps: Sequence[Step]) -> Iterator[Expr]:
+    """The symbols to which these steps give values, at any depth."""
+    for step in all_steps(steps):
+        match step:
+            case Assign() | Read():
+                yield step.symbol
+            case Partition():
+                yield from (step.pieces, step.piece_rows, step.tile_rows)
+            case Callback():
+                yield from (extent for array in step.results for extent in array.shape)
+            case Repeat():
+                yield step.counter
+
+
+def parts_of(item: Work | Step) -> Iterator[Array | Expr]:
+    """The arrays and expressions in the fields of `item`, but not in the steps or blocks that it holds."""
+    pending = list(vars(item).values())
+    for part in pending:
+        if isinstance(part, Array | Expr):
+            yield part
+        elif isinstance(part, Routine | View | Fill | KernelUse):
+            pending += vars(part).values()
+        elif isinstance(part, list | tuple):
+            pending += part

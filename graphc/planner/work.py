@@ -1,19 +1,26 @@
-"""What lowering leaves: blocks of work, in an order in which they could run, not yet fused or allocated."""
+"""The `Plan`, on which the passes work: blocks of work, in an order in which it could run."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from graphc.graph.basic import Apply
 from graphc.graph.origin import Origin
 from graphc.ir import Array, Expr, Shape
-from graphc.ir.builder import Failures
 from graphc.ir.expr import loads_in
+from graphc.ir.routines import Routine
 
-#: The Op's name and the user's line, for messages.
-Source = tuple[str, Origin | None]
+if TYPE_CHECKING:
+    from graphc.planner.program import Program, Step
+
+
+class NodeOrigin(NamedTuple):
+    """The node behind a piece of work, for errors and profiles: its Op's name, and the user's line."""
+
+    op: str
+    line: Origin | None
 
 
 @dataclass(eq=False, kw_only=True)
@@ -24,7 +31,7 @@ class Work:
     #: Whether it must run even if nothing reads its results.
     is_needed: bool = False
     #: The nodes whose work it does.
-    sources: frozenset[Source] = frozenset()
+    origins: frozenset[NodeOrigin] = frozenset()
 
     def reads(self) -> Sequence[Array]:
         """The arrays whose elements it reads."""
@@ -37,6 +44,10 @@ class Work:
     def redirect(self, storage: Callable[[Array], Array]) -> None:
         """Reads `storage(array)`, which has the same elements in the same order, in place of each array."""
 
+    def blocks(self) -> Sequence[Block]:
+        """The blocks within it that remain to be planned, in the order in which they run."""
+        return ()
+
 
 @dataclass(eq=False)
 class Stage(Work):
@@ -46,26 +57,26 @@ class Stage(Work):
     part of an array that other stages write too.
     """
 
-    kind: str
+    kind: Literal["map", "reduce", "patch"]
     target: Array
     axes: tuple[Expr, ...]
     at: tuple[Expr, ...]
     value: Expr
     combiner: str | None = None
-    #: For a reduction that is cut into pieces: their count. Piece `p` has row `p` of the target to itself.
+    #: For a reduction that threads share: the number of its pieces. Piece `p` reduces into row `p`.
     pieces: Expr | None = None
 
     @property
     def extents(self) -> Shape:
         """The extent of each loop."""
-        return tuple([axis.args[0] for axis in self.axes])
+        return tuple([axis.extent for axis in self.axes])
 
     def loads(self) -> list[Expr]:
         """Its distinct loads."""
         return loads_in([*self.at, self.value])
 
     def reads(self) -> Sequence[Array]:
-        return list(dict.fromkeys(load.attr[0] for load in self.loads()))
+        return list(dict.fromkeys(load.array for load in self.loads()))
 
     def writes(self) -> Sequence[Array]:
         return [self.target]
@@ -78,8 +89,8 @@ class Check(Work):
     condition: Expr
     error: type[Exception]
     message: str
-    details: tuple[Any, ...]
-    source: Source
+    details: tuple[object, ...]
+    origin: NodeOrigin
 
 
 @dataclass(eq=False)
@@ -101,15 +112,11 @@ class Read(Work):
 class Call(Work):
     """Calls a routine of the runtime. Each operand starts at its entry of `offsets`."""
 
-    routine: str
+    routine: Routine
     operands: list[Array]
     offsets: list[Expr]
     results: list[Array]
-    parameters: list[Expr]
-    #: Whether the operands' strides are yet to be appended to the parameters.
-    strided: bool
-    failures: Failures
-    source: Source
+    origin: NodeOrigin
 
     def reads(self) -> Sequence[Array]:
         return self.operands
@@ -138,27 +145,27 @@ class Callback(Work):
 
 
 @dataclass(eq=False)
-class Take(Work):
-    """Makes `target` a copy of `array`, by taking over its memory if nothing else holds that."""
+class Reuse(Work):
+    """Makes `target` a copy of `original`, by taking over its memory if nothing else holds that."""
 
     target: Array
-    array: Array
+    original: Array
 
     def reads(self) -> Sequence[Array]:
-        return [self.array]
+        return [self.original]
 
     def writes(self) -> Sequence[Array]:
         return [self.target]
 
 
 @dataclass(eq=False)
-class Open(Work):
+class AllocateStack(Work):
     """In a loop's first run, allocates `stack` for rows of `row_shape`. Later rows must have that shape."""
 
     stack: Array
     row_shape: Shape
     counter: Expr
-    source: Source
+    origin: NodeOrigin
 
 
 @dataclass(eq=False)
@@ -166,11 +173,18 @@ class Block:
     """A function, the body of a loop, or one side of a branch."""
 
     #: Checks and reads that need nothing computed in this block. They run first, in this order.
-    prologue: list[Work] = field(default_factory=list)
+    prologue: list[Check | Read] = field(default_factory=list)
     items: list[Work] = field(default_factory=list)
     results: list[Array] = field(default_factory=list)
     #: Simplifies extents with all that the prologue has shown to be equal.
     resolve: Callable[[Expr], Expr] = lambda extent: extent
+    #: Arrays from outside: those that die with the block, and those of which it writes a part.
+    states: Sequence[Array] = ()
+    stacks: Sequence[Array] = ()
+    #: Changes of shared variables in place. They run after `items`, once nothing can fail any more.
+    last_phase: list[Work] = field(default_factory=list)
+    #: `items` once they are fused and ordered. Each group is one launch, or a single item that is no stage.
+    groups: list[list[Work]] = field(default_factory=list)
 
     def shape(self, array: Array) -> Shape:
         """The simplest form of an array's extents."""
@@ -178,7 +192,7 @@ class Block:
 
     def free_reads(self) -> list[Array]:
         """The arrays from outside that the block reads or returns."""
-        work = self.prologue + self.items
+        work = [*self.prologue, *self.items, *self.last_phase]
         written = {array for item in work for array in item.writes()}
         used = [array for item in work for array in item.reads()] + self.results
         return [array for array in dict.fromkeys(used) if array not in written]
@@ -190,7 +204,7 @@ class Loop(Work):
 
     `states` start as `initial`. After each run they become the body's first results, and the loop ends if a
     further result, the stop flag, is true. The body writes one row of each of `stacks`. Those in
-    `late_stacks` have rows whose extents only the body knows, and it opens them.
+    `late_stacks` have rows whose extents only the body knows, and it allocates them.
     """
 
     counter: Expr
@@ -201,6 +215,11 @@ class Loop(Work):
     states: list[Array]
     stacks: list[Array]
     late_stacks: list[Array]
+    #: The work that was hoisted out of the body.
+    before: Block = field(default_factory=Block)
+    #: At most one of these replaces the body: the steps that run the loop as one kernel, or a split by rows.
+    scalar_steps: list[Step] | None = None
+    split: RowSplit | None = None
 
     @property
     def stop(self) -> Array | None:
@@ -208,7 +227,8 @@ class Loop(Work):
         return self.body.results[-1] if len(self.body.results) > len(self.states) else None
 
     def reads(self) -> Sequence[Array]:
-        return self.initial + [array for array in self.body.free_reads() if array not in self.states]
+        own = {*self.states, *self.before.results}
+        return self.initial + [a for a in self.before.free_reads() + self.body.free_reads() if a not in own]
 
     def writes(self) -> Sequence[Array]:
         return self.states + self.stacks
@@ -216,29 +236,76 @@ class Loop(Work):
     def redirect(self, storage: Callable[[Array], Array]) -> None:
         self.initial = list(map(storage, self.initial))
 
+    def blocks(self) -> Sequence[Block]:
+        if self.split is not None:
+            return self.before, self.split.enter, self.split.loop.body, self.split.leave
+        return (self.before, self.body) if self.scalar_steps is None else (self.before,)
+
+
+@dataclass
+class RowSplit:
+    """A loop as independent pieces. Each runs `enter`, then `loop`, then `leave`, which fills `finals`."""
+
+    #: The symbol for a piece's number, and the one that must be given the value `rows_wanted`.
+    piece: Expr
+    piece_rows: Expr
+    rows_wanted: Expr
+    pieces: Expr
+    enter: Block
+    loop: Loop
+    leave: Block
+    finals: list[Array]
+
 
 @dataclass(eq=False)
 class Branch(Work):
     """Runs one of two blocks. Its results become `results`, and their `shapes` give the `symbols` values."""
 
     condition: Expr
-    blocks: list[Block]
+    sides: list[Block]
     shapes: list[list[Shape]]
     results: list[Array]
     symbols: list[Expr]
 
     def reads(self) -> Sequence[Array]:
-        return [array for block in self.blocks for array in block.free_reads()]
+        return [array for block in self.sides for array in block.free_reads()]
 
     def writes(self) -> Sequence[Array]:
         return self.results
 
+    def blocks(self) -> Sequence[Block]:
+        return self.sides
 
-def sources_of(items: Sequence[Work]) -> frozenset[Source]:
+
+@dataclass
+class Plan:
+    """A function on its way through the passes."""
+
+    block: Block
+    #: The arguments and the shared variables.
+    inputs: list[Array]
+    constants: dict[Array, object]
+    output_shapes: list[Shape]
+    #: The shared variables that are updated. Their next values are the last results of `block`.
+    updated: list[Array]
+    #: The symbol for the number of threads.
+    threads: Expr
+    new_symbol: Callable[[], Expr]
+    #: What the last pass makes.
+    program: Program | None = None
+
+    def blocks(self) -> Iterator[Block]:
+        """All blocks, each before those within it. A pass may change a block when it gets it."""
+        pending = [self.block]
+        while pending:
+            yield (block := pending.pop())
+            pending += [inner for item in block.items for inner in item.blocks()][::-1]
+
+    def loops(self) -> Iterator[Loop]:
+        """All loops, each before those within it."""
+        return (item for block in self.blocks() for item in block.items if isinstance(item, Loop))
+
+
+def origins_of(items: Sequence[Work]) -> frozenset[NodeOrigin]:
     """The nodes whose work these items do."""
-    return frozenset().union(*[item.sources for item in items])
-
-
-def inner_blocks(item: Work) -> list[Block]:
-    """The blocks that a piece of work holds."""
-    return [item.body] if isinstance(item, Loop) else item.blocks if isinstance(item, Branch) else []
+    return frozenset().union(*[item.origins for item in items])

@@ -9,7 +9,7 @@ import graphc.tensor as T
 from graphc.compile import FAST_RUN, Mode
 from graphc.ifelse import ifelse
 from graphc.ir.polynomial import ZERO
-from graphc.planner.pipeline import plan
+from graphc.planner.pipeline import make_program
 from graphc.planner.program import Allocate, Launch
 from graphc.tensor.signal.pool import pool_2d
 
@@ -20,7 +20,7 @@ def native(request):
 
 
 def planned(inputs, outputs):
-    return plan(graphc.function(inputs, outputs, Mode("py", "fast_run")).maker.fgraph, [])
+    return make_program(graphc.function(inputs, outputs, Mode("py", "fast_run")).maker.fgraph)
 
 
 def launches(program):
@@ -183,5 +183,5 @@ def test_a_product_reads_a_stored_operand_through_its_transpose():
     x, w = T.fmatrices("x", "w")
     hidden = T.maximum(T.dot(x, w), 0)
     f = graphc.function([x, w], [T.dot(hidden, w), T.dot(hidden.T, x)], graphc.Mode("py", "fast_run"))
-    launches = [step for step in plan(f.maker.fgraph, []).steps if isinstance(step, Launch)]
+    launches = [step for step in make_program(f.maker.fgraph).steps if isinstance(step, Launch)]
     assert [len(use.kernel.stores) for launch in launches for use in launch.kernels] == [1]

@@ -40,6 +40,7 @@ def fails_alike(error, check, seed, emulate, left_out):
 def work(seeds, kind, emulate):
     """Names each seed before it starts, so that the parent knows which one has ended the process."""
     warnings.simplefilter("ignore")
+    graphc.config.verify_plans = True
     build, check = KINDS[kind]
     for seed in seeds:
         print(f"start {seed}", flush=True)

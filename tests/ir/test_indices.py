@@ -11,7 +11,7 @@ from graphc.ir import polynomial
 from graphc.ir.array import flat_offset
 from graphc.ir.polynomial import FALSE, TRUE, ZERO
 from graphc.ir.scalar import substitute
-from graphc.planner.equalities import Equalities
+from graphc.planner.unification import Unifier
 
 N, M, SHIFT = polynomial.symbol(0), polynomial.symbol(1), polynomial.symbol(2, signed=True)
 ROW, COLUMN, TAP = polynomial.axis(0, N), polynomial.axis(1, M + 1), polynomial.axis(2, ir.index(4))
@@ -90,7 +90,7 @@ def test_flat_offsets_are_row_major():
 
 @pytest.mark.parametrize("pairs", [*itertools.permutations([(N, M), (M, SHIFT + 1), (SHIFT, ir.index(4))])])
 def test_equal_extents_are_unified_in_any_order(pairs):
-    equalities = Equalities()
+    equalities = Unifier()
     for a, b in pairs:
         equalities.add(a, b)
     assert value_at(equalities.resolve(N * M - SHIFT), {SHIFT: 4}) == 21
@@ -98,15 +98,15 @@ def test_equal_extents_are_unified_in_any_order(pairs):
 
 
 def test_a_chain_of_equalities_may_be_long():
-    equalities, extents = Equalities(), list(map(polynomial.symbol, range(2000)))
+    equalities, extents = Unifier(), list(map(polynomial.symbol, range(2000)))
     for earlier, later in reversed(list(itertools.pairwise(extents))):
         equalities.add(later, earlier)
     assert equalities.resolve(extents[-1]) is extents[0]
 
 
 def test_an_inner_block_keeps_its_equalities_to_itself():
-    outer = Equalities()
-    inner = Equalities(outer)
+    outer = Unifier()
+    inner = Unifier(outer)
     inner.add(N, M)
     assert inner.resolve(N - M) is ZERO
     assert outer.resolve(N - M) is N - M

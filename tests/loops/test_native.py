@@ -12,8 +12,8 @@ import graphc.tensor as T
 from graphc import function, grad, scan
 from graphc.ifelse import ifelse
 from graphc.loops.loop import Loop
-from graphc.planner.passes.sequential import STEPS_AT_A_TIME
-from graphc.planner.pipeline import plan
+from graphc.planner.passes.scalar_loops import STEPS_AT_A_TIME
+from graphc.planner.pipeline import make_program
 from graphc.planner.program import Choose, Launch, Repeat
 from graphc.planner.work import Call
 
@@ -32,7 +32,7 @@ def loops_of(fgraph):
 def products(steps, depth=0):
     """For each matrix product, the number of loops around it."""
     for step in steps:
-        if isinstance(step, Call) and step.routine == "matmul":
+        if isinstance(step, Call) and step.routine.name == "matmul":
             yield depth
         elif isinstance(step, Repeat):
             yield from products(step.body, depth + 1)
@@ -46,7 +46,7 @@ def test_only_the_products_of_the_state_stay_in_the_loops():
     cost = (stack**2).sum()
     fgraph = rewritten([rows, h, w, u], [cost, *grad(cost, [w, u])])
     assert [op.backwards for op in loops_of(fgraph)] == [False, True]
-    assert sum(products(plan(fgraph, []).steps)) == 2
+    assert sum(products(make_program(fgraph).steps)) == 2
 
 
 def test_only_what_is_used_is_kept():
@@ -98,7 +98,7 @@ def test_a_tiny_body_is_one_kernel(step, rng):
     start = T.tensor("float64", shape=(3,))
     stack, _ = scan(lambda t, s: step(T, ifelse, t, s, x), T.arange(n), start)
     f = function([start, x, n], stack, "FAST_RUN", on_unused_input="ignore")
-    (kernel,) = kernels_in_loops(plan(f.maker.fgraph, []).steps)
+    (kernel,) = kernels_in_loops(make_program(f.maker.fgraph).steps)
     assert kernel.is_sequential
     states, table = [rng.normal(size=3)], rng.normal(size=9)
     with np.errstate(invalid="ignore"):

@@ -5,7 +5,7 @@ import pytest
 
 import graphc
 import graphc.tensor as T
-from graphc.backends.c.planning.planner import plan_for_c
+from graphc.planner.pipeline import make_program
 from graphc.planner.program import Choose, Repeat
 
 rows, first, w, v = T.dtensor3("rows"), T.dmatrix("first"), T.dmatrix("w"), T.dvector("v")
@@ -37,7 +37,7 @@ def test_values_and_gradients(name, rng):
     inputs = [rows, first, w, v]
     stack, _ = graphc.scan((APART | TIED)[name], rows, first)
     forward = graphc.function(inputs, stack, graphc.Mode("py", "fast_run"), on_unused_input="ignore")
-    assert is_split(plan_for_c(forward.maker.fgraph, []).steps) == (name in APART)
+    assert is_split(make_program(forward.maker.fgraph).steps) == (name in APART)
 
     outputs = [stack, stack[-1], *graphc.grad((stack**2).sum(), inputs, disconnected_inputs="ignore")]
     native, plain = (graphc.function(inputs, outputs, mode) for mode in ("FAST_RUN", "FAST_COMPILE"))

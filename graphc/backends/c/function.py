@@ -28,6 +28,7 @@ class NativeFunction:
         with request.profile.stage("runtime"):
             toolchain = current_toolchain()
             runtime = load_runtime(toolchain)
+        self._request, self._vector_bytes = request, toolchain.vector_bytes
         encoded = _encoded(request, toolchain)
         self.kernels = [function for function in encoded.functions if isinstance(function, Source)]
         #: The nodes that run in Python, through `perform`.
@@ -54,6 +55,14 @@ class NativeFunction:
             functools.partial(_fail, encoded, loaded),
         )
 
+    def plans(self) -> dict[str, str]:
+        """The text of the plan after each pass."""
+        from graphc.backends.c.codegen.source import kernel_source  # noqa: PLC0415  (as in `_encoded`)
+        from graphc.planner import pipeline, text  # noqa: PLC0415
+
+        plans = pipeline.run_passes(self._request.rewritten(), self._request.updated_inputs, pipeline.PASSES)
+        return text.plan_texts(plans, lambda kernel: kernel_name(kernel_source(kernel, self._vector_bytes)))
+
     def source(self) -> str:
         """The C of all its kernels."""
         return translation_unit((kernel_name(kernel), kernel) for kernel in self.kernels)
@@ -68,12 +77,12 @@ def _encoded(request: Request, toolchain: Toolchain) -> Encoded:
             return pickle.loads(stored)
     # These are most of the backend, and a cached program starts sooner without them.
     from graphc.backends.c.bytecode import encoding  # noqa: PLC0415
-    from graphc.backends.c.planning import planner  # noqa: PLC0415
+    from graphc.planner import pipeline  # noqa: PLC0415
 
     with request.profile.stage("rewrite"):
         fgraph = request.rewritten()
     with request.profile.stage("plan"):
-        program = planner.plan_for_c(fgraph, [request.argument_count + cell for cell in request.updated])
+        program = pipeline.make_program(fgraph, request.updated_inputs)
     with request.profile.stage("print"):
         encoded = encoding.encode(
             program, request.argument_count, request.updated, request.single, toolchain.vector_bytes

@@ -6,21 +6,18 @@ runs the call again with its checks in place, to raise the right error.
 """
 
 import dataclasses
-from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from graphc import ir
 from graphc.backends.cuda.devices.base import Device
 from graphc.backends.cuda.kernels.building import GridStore, named_run
-from graphc.backends.cuda.planning import all_steps, replace_steps
 from graphc.backends.cuda.routines import ROUTINES
 from graphc.ir import Array, Expr
-from graphc.ir.expr import node, walk
+from graphc.ir.expr import load, walk
 from graphc.ir.polynomial import ZERO
 from graphc.ir.scalar import substitute
-from graphc.planner.program import Alias, Program
+from graphc.planner.program import Alias, Program, Step, all_steps, parts_of, replace_steps
 from graphc.planner.work import Call, Callback, Check, Read
 
 #: In a program, these stand for the two words of the `Alarm`.
@@ -50,41 +47,27 @@ def with_checks_on_device(program: Program) -> Program | None:
     steps, given = list(all_steps(program.steps)), {*program.inputs, *program.constants}
     reads = [step for step in steps if isinstance(step, Read) and step.array not in given]
     if not reads or any(
-        isinstance(s, Callback) or (isinstance(s, Call) and s.routine not in ROUTINES) for s in steps
+        isinstance(s, Callback) or (isinstance(s, Call) and s.routine.name not in ROUTINES) for s in steps
     ):
         return None
     others = [step for step in steps + program.last_steps if not isinstance(step, Read | Check)]
-    needed = set(walk(_extents([*[shape for _, shape in program.outputs], *map(_fields, others)])))
+    extents = [part for step in others for part in parts_of(step) if isinstance(part, Expr)]
+    needed = set(walk([*extents, *[extent for _, shape in program.outputs for extent in shape]]))
     if any(read.symbol in needed for read in reads):
         return None
     held = {read: Array((), read.array.dtype) for read in reads}
-    loads = {
-        r.symbol: ir.index(node("load", a.dtype, (ir.index(r.offset),), (a, False))) for r, a in held.items()
-    }
+    loads = {r.symbol: ir.index(load(a, [ir.index(r.offset)])) for r, a in held.items()}
 
-    def on_device(step: Any) -> list[Any]:
+    def on_device(step: Step) -> list[Step]:
         if isinstance(step, Read) and step in held:
             return [Alias(held[step], step.array)]
         if not isinstance(step, Check):
             return [step]
-        shown = walk([step.condition, *_extents(step.details)])
+        shown = walk(part for part in parts_of(step) if isinstance(part, Expr))
         if loads.keys().isdisjoint(shown):
             return [step]
         fails, one = ~substitute(step.condition, loads), ir.constant(1, "int32")
-        words: list[Any] = [FLAG, BELL]
-        stores = [GridStore(word, ZERO, one, None, False, condition=fails) for word in words]
-        return [named_run([], stores, frozenset([step.source]))]
+        stores = [GridStore(word, ZERO, one, None, False, condition=fails) for word in (FLAG, BELL)]
+        return [named_run([], stores, frozenset([step.origin]))]
 
     return dataclasses.replace(program, steps=replace_steps(program.steps, on_device))
-
-
-def _fields(step: Any) -> list[Any]:
-    return list(vars(step).values())
-
-
-def _extents(item: Any) -> Iterator[Expr]:
-    if isinstance(item, Expr):
-        yield item
-    elif isinstance(item, list | tuple):
-        for member in item:
-            yield from _extents(member)

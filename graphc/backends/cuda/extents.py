@@ -42,11 +42,11 @@ def _function(
         args = [names.get(arg, "") for arg in part.args]
         match part.op:
             case "const":
-                text = str(number(part.attr))
+                text = str(number(part.value))
             case "symbol":
-                text = f"symbols[{part.attr[0]}]" if number is int else f"abs(symbols[{part.attr[0]}])"
+                text = f"symbols[{part.number}]" if number is int else f"abs(symbols[{part.number}])"
             case "sum":
-                offset, scales = part.attr
+                offset, scales = part.offset, part.coefficients
                 text = " + ".join(
                     [*[f"{number(c)} * {arg}" for c, arg in zip(scales, args)], str(number(offset))]
                 )

@@ -12,9 +12,9 @@ from graphc.backends.cuda.arrays import GpuArray, checked, on_device
 from graphc.backends.cuda.checks import BELL, FLAG, Alarm, with_checks_on_device
 from graphc.backends.cuda.devices import current_device
 from graphc.backends.cuda.devices.base import Block, Queue
-from graphc.backends.cuda.kernels.building import Run
+from graphc.backends.cuda.kernels.launching import launcher_of
 from graphc.backends.cuda.placement import is_asked_on_device, place_on_gpu
-from graphc.backends.cuda.planning import all_steps, plan_for_gpu
+from graphc.backends.cuda.planning import GPU_PASSES
 from graphc.backends.cuda.replay import Planned, Recent, Recording, Replay
 from graphc.backends.cuda.walk import Prepared, Storage, Walk
 from graphc.backends.request import Request
@@ -22,6 +22,9 @@ from graphc.graph.origin import extend_message
 from graphc.graph.shared import Container, is_device_array
 from graphc.ir.array import OBJECT
 from graphc.ir.builder import FOLLOWED_SIZE
+from graphc.planner.pipeline import make_program, run_passes
+from graphc.planner.program import DeviceLaunch, all_steps
+from graphc.planner.text import plan_texts
 from graphc.planner.work import Call, Callback, Read
 
 #: A function remembers so many sets of shapes. A call of more launches than these is not recorded.
@@ -68,9 +71,7 @@ class GpuFunction:
             fgraph = request.rewritten()
             place_on_gpu(fgraph, request.argument_count, self._stays)
         with request.profile.stage("plan"):
-            program = self._program = plan_for_gpu(
-                fgraph, [request.argument_count + k for k in request.updated]
-            )
+            program = self._program = make_program(fgraph, request.updated_inputs, GPU_PASSES)
             self._exact, quick = Prepared(program), with_checks_on_device(program)
             self._quick = self._exact if quick is None else Prepared(quick)
         with request.profile.stage("print"):
@@ -96,6 +97,11 @@ class GpuFunction:
         #: For an update, by its position among the outputs: the size and the block of the value before last.
         self._spares: dict[int, tuple[int, Block]] = {}
         self._timer = self._timers() if request.is_timed else None
+
+    def plans(self) -> dict[str, str]:
+        """The text of the plan after each pass."""
+        plans = run_passes(self._request.rewritten(), self._request.updated_inputs, GPU_PASSES)
+        return plan_texts(plans, lambda kernel: launcher_of(kernel).sources[0].name)
 
     def source(self) -> str:
         """The CUDA of its generated kernels."""
@@ -255,14 +261,14 @@ class GpuFunction:
     def _timers(self) -> Any:
         """The function that adds a step's time to the profile."""
         steps = all_steps(self._quick.program.steps + self._program.last_steps)
-        timed = [step for step in steps if isinstance(step, Run | Call | Callback)]
+        timed = [step for step in steps if isinstance(step, DeviceLaunch | Call | Callback)]
 
         def name(step: Any) -> str:
-            if isinstance(step, Run):
+            if isinstance(step, DeviceLaunch):
                 return self._quick.launcher(step).sources[0].name
-            return step.routine if isinstance(step, Call) else "Python"
+            return step.routine.name if isinstance(step, Call) else "Python"
 
-        totals = self._request.profile.timers([(name(step), step.sources) for step in timed])
+        totals = self._request.profile.timers([(name(step), step.origins) for step in timed])
         numbers = {id(step): number for number, step in enumerate(timed)}
         return lambda step, nanoseconds: np.add.at(totals, numbers[id(step)], nanoseconds)
 

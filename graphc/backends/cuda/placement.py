@@ -11,6 +11,8 @@ from graphc.graph.basic import Apply, Constant
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.origin import blame, inherit_origin
 from graphc.graph.tensor import Tensor
+from graphc.ir import Array
+from graphc.ir.routines import Routine
 from graphc.loops.body import GraphOp
 from graphc.ops.base import Inference, TensorOp, may_be_shape
 from graphc.ops.shapes.shape import Shape
@@ -60,8 +62,8 @@ class _RoutineFinder(Inference):
         super().__init__(checks=False)
         self.routines: set[str] = set()
 
-    def call(self, routine: str, *_: Any, **__: Any) -> None:
-        self.routines.add(routine)
+    def call(self, routine: Routine, operands: Sequence[Array], results: Sequence[Array]) -> None:
+        self.routines.add(routine.name)
 
 
 def _has_device_form(node: Apply) -> bool:

@@ -13,15 +13,23 @@ from graphc.backends.c.toolchain.compiler import current_toolchain
 from graphc.backends.c.toolchain.library import load_routine
 from graphc.backends.cuda.devices.base import Block, Device, Queue
 from graphc.backends.cuda.extents import Evaluator, evaluator
-from graphc.backends.cuda.kernels.building import Run
 from graphc.backends.cuda.kernels.launching import Launcher, launcher_of
-from graphc.backends.cuda.planning import all_steps
 from graphc.backends.cuda.routines import ROUTINES
 from graphc.graph.evaluate import perform
 from graphc.graph.origin import blame
 from graphc.ir import Array, Expr
 from graphc.ir.array import OBJECT
-from graphc.planner.program import Alias, Allocate, Assign, Choose, Program, Release, Repeat
+from graphc.planner.program import (
+    Alias,
+    Allocate,
+    Assign,
+    Choose,
+    DeviceLaunch,
+    Program,
+    Release,
+    Repeat,
+    all_steps,
+)
 from graphc.planner.work import Call, Callback, Check, Read
 
 _HostRoutine = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
@@ -45,11 +53,13 @@ class Prepared:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.runs = [step for step in all_steps(program.steps + program.last_steps) if isinstance(step, Run)]
+        self.runs = [
+            step for step in all_steps(program.steps + program.last_steps) if isinstance(step, DeviceLaunch)
+        ]
         self.launchers: dict[int, Launcher] = {}
         self.evaluators: dict[tuple[Expr, ...], Evaluator] = {}
 
-    def launcher(self, run: Run) -> Launcher:
+    def launcher(self, run: DeviceLaunch) -> Launcher:
         """What launches the kernel of a step."""
         if id(run) not in self.launchers:
             self.launchers[id(run)] = launcher_of(run.kernel)
@@ -76,7 +86,7 @@ class Walk:
         self._arrays[array] = storage
         for extent, value in zip(array.shape, shape):
             if extent.op == "symbol":
-                self._symbols[extent.attr[0]] = value
+                self._symbols[extent.number] = value
 
     def finish(self, stays_on_device: Sequence[bool]) -> list[tuple[Storage, tuple[int, ...]]]:
         """Runs the program, and gives its outputs. Each that stays on the device has its memory to itself."""
@@ -107,7 +117,7 @@ class Walk:
 
     def _run(self, steps: Sequence[Any]) -> None:
         for step in steps:
-            if self.timer is not None and isinstance(step, Run | Call | Callback):
+            if self.timer is not None and isinstance(step, DeviceLaunch | Call | Callback):
                 start = time.perf_counter_ns()
                 _HANDLERS[type(step)](self, step)
                 self._device.synchronize()
@@ -138,7 +148,7 @@ class Walk:
             storage.holders -= 1
 
     def _assign(self, step: Assign) -> None:
-        self._symbols[step.symbol.attr[0]] = self._value(step.value)
+        self._symbols[step.symbol.number] = self._value(step.value)
 
     def _allocate(self, step: Allocate) -> None:
         size = max(self._value(step.size), 0) * _itemsize(step.array)
@@ -165,7 +175,7 @@ class Walk:
             return self._value(detail) if isinstance(detail, Expr) else detail
 
         if not self._value(step.condition):
-            raise step.error(step.message.format(*shown(step.details)) + blame(*step.source))
+            raise step.error(step.message.format(*shown(step.details)) + blame(*step.origin))
 
     def _read(self, step: Read) -> None:
         storage = self._arrays[step.array]
@@ -175,19 +185,19 @@ class Walk:
             value = self._device.download(address, (), step.array.dtype)
         else:
             value = storage.host.flat[step.offset]
-        self._symbols[step.symbol.attr[0]] = int(value.astype("int64"))
+        self._symbols[step.symbol.number] = int(value.astype("int64"))
 
     def _repeat(self, step: Repeat) -> None:
         counter = 0
         while counter < self._value(step.count):
-            self._symbols[step.counter.attr[0]] = counter
+            self._symbols[step.counter.number] = counter
             self._run(step.body)
             counter += 1
 
     def _choose(self, step: Choose) -> None:
         self._run(step.if_true if self._value(step.condition) else step.if_false)
 
-    def _launch(self, step: Run) -> None:
+    def _launch(self, step: DeviceLaunch) -> None:
         storages = [self._arrays[array] for array in step.arrays]
         addresses = [*map(self._address, storages), self._flag]
         sizes = [storage.size // _itemsize(array) for storage, array in zip(storages, step.arrays)]
@@ -195,14 +205,14 @@ class Walk:
         self.launch_count += 1
 
     def _call(self, step: Call) -> None:
-        arrays, parameters = [*step.operands, *step.results], self._values(tuple(step.parameters))
+        arrays, parameters = [*step.operands, *step.results], self._values(tuple(step.routine.parameters()))
         offsets = [*self._values(tuple(step.offsets)), *[0] * len(step.results)]
         storages = [self._arrays[array] for array in arrays]
         shifts = [offset * _itemsize(array) for array, offset in zip(arrays, offsets)]
-        if step.routine not in ROUTINES:
+        if step.routine.name not in ROUTINES:
             return self._call_on_host(step, storages, shifts, parameters)
         addresses = [self._address(storage) + shift for storage, shift in zip(storages, shifts)]
-        ROUTINES[step.routine](self._queue, arrays[0].dtype, addresses, *parameters)
+        ROUTINES[step.routine.name](self._queue, arrays[0].dtype, addresses, *parameters)
         self.launch_count += 1
 
     def _call_on_host(
@@ -220,15 +230,15 @@ class Walk:
         ]
         pointers = np.array([host.ctypes.data + shift for host, shift in zip(hosts, shifts)], "uint64")
         numbers = np.array(parameters, "int64")
-        routine = _HostRoutine(load_routine(current_toolchain(), step.routine, hosts[0].dtype.name))
+        routine = _HostRoutine(load_routine(current_toolchain(), step.routine.name, hosts[0].dtype.name))
         if code := routine(pointers.ctypes.data, numbers.ctypes.data):
             unknown = (
                 (MemoryError, "Cannot allocate working memory.")
                 if code < 0
                 else (RuntimeError, f"A routine failed with the code {code}.")
             )
-            error, message = step.failures.get(code, unknown)
-            raise error(message + blame(*step.source))
+            error, message = step.routine.failures.get(code, unknown)
+            raise error(message + blame(*step.origin))
 
     def _call_back(self, step: Callback) -> None:
         self.depends_on_data = True
@@ -252,7 +262,7 @@ _HANDLERS: dict[type, Callable[[Walk, Any], None]] = {
     Read: Walk._read,
     Repeat: Walk._repeat,
     Choose: Walk._choose,
-    Run: Walk._launch,
+    DeviceLaunch: Walk._launch,
     Call: Walk._call,
     Callback: Walk._call_back,
 }

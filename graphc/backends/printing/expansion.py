@@ -16,8 +16,8 @@ def expand(values: Sequence[Expr], memo: dict[Expr, Expr] | None = None) -> list
         values, memo = without_float16(values), {}
     for part in walk(values, memo.__contains__):
         # An expansion sees its operands as they were written, since their form may allow a shortcut.
-        is_known = part.op == "call" and part.attr in EXPANSIONS
-        if is_known and (written := EXPANSIONS[part.attr](*part.args)) is not None:
+        is_known = part.op == "call" and part.name in EXPANSIONS
+        if is_known and (written := EXPANSIONS[part.name](*part.args)) is not None:
             memo[part] = expand([written], memo)[0]
     return rewrite(values, memo, _portable)
 

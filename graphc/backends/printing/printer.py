@@ -47,7 +47,7 @@ def c_type(dtype: str) -> str:
 
 def literal(value: Expr) -> str:
     """A constant as C text that has exactly its value."""
-    number, dtype = value.attr, value.dtype
+    number, dtype = value.value, value.dtype
     if dtype.startswith("float"):
         suffix = "f" if dtype == "float32" else ""
         if math.isfinite(number):
@@ -157,14 +157,18 @@ class Printer:
 
     def counting(self, scope: Scope, counter: Expr) -> str:
         """The header of the loop that runs `counter` through its extent."""
-        extent = self.scalar(scope, counter.args[0])
+        extent = self.scalar(scope, counter.extent)
         return f"for ({self.type_of(counter)} {counter} = 0; {counter} < {extent}; {counter}++)"
 
     def _fold(self, scope: Scope, fold: Expr) -> str:
         counter, term = fold.args
-        total = self.declare(scope, c_type(fold.dtype), literal(ir.identity_of(fold.attr, fold.dtype)), "")
+        total = self.declare(
+            scope, c_type(fold.dtype), literal(ir.identity_of(fold.combiner, fold.dtype)), ""
+        )
         body = scope.inner(counter)
-        body.lines.append(f"{total} = {self.combine(fold.attr, fold.dtype, total, self.scalar(body, term))};")
+        body.lines.append(
+            f"{total} = {self.combine(fold.combiner, fold.dtype, total, self.scalar(body, term))};"
+        )
         body.close(self.counting(scope, counter))
         return total
 
@@ -181,8 +185,8 @@ class Printer:
         places = [(store.target, store.offset) for store in kernel.stores if store.target in kernel.carried]
         variables = {(a, k): self.declare(top, c_type(a.dtype), f"{a}[{k}]", "") for a, k in places}
         for load in loads_in([part for store in kernel.stores for part in (store.offset, store.value)]):
-            if load.attr[0] in kernel.carried:
-                earlier = variables[load.attr[0], load.args[0] - counter] + " != 0" * (load.dtype == "bool")
+            if load.array in kernel.carried:
+                earlier = variables[load.array, load.args[0] - counter] + " != 0" * (load.dtype == "bool")
                 body.names[load] = self.declare(body, c_type(load.dtype), earlier)
         for store in kernel.stores:
             value = self.scalar(body, store.value)
@@ -208,7 +212,7 @@ class Printer:
         dtype = value.dtype
         match value.op:
             case "sum":
-                offset, scales = value.attr
+                offset, scales = value.offset, value.coefficients
                 terms = [
                     arg if abs(scale) == 1 else f"{abs(scale)} * {arg}" for scale, arg in zip(scales, args)
                 ]
@@ -240,9 +244,9 @@ class Printer:
             case "fma":
                 return f"gc_fma_{dtype}({', '.join(args)})"
             case "call":
-                return self.call(value.attr, dtype, args)
+                return self.call(value.name, dtype, args)
             case "rarely":
-                return f"{args[0]} ? {self.call(value.attr, dtype, args[2:])} : {args[1]}"
+                return f"{args[0]} ? {self.call(value.name, dtype, args[2:])} : {args[1]}"
             case op if op in INFIX:
                 return f"{args[0]} {INFIX[op]} {args[1]}"
         return self.call(value.op, dtype, args)
@@ -259,15 +263,15 @@ class Printer:
         return f"gc_{name}({', '.join(args)})"
 
     def _load(self, load: Expr, offset: str) -> str:
-        array, is_speculative = load.attr
+        array, is_speculative = load.array, load.is_speculative
         element = f"{array}[{offset}]" + " != 0" * (load.dtype == "bool")
         return f"GC_READABLE({array}, {offset}, 1) ? {element} : 0" if is_speculative else element
 
     def _division(self, value: Expr, a: str, b: str) -> str:
         dividend, divisor = value.args
         if value.dtype == INDEX and divisor.op == "const":
-            if divisor.attr.bit_count() == 1:
-                return f"{a} >> {divisor.attr.bit_length() - 1}"
+            if divisor.value.bit_count() == 1:
+                return f"{a} >> {divisor.value.bit_length() - 1}"
             if dividend.bounds[0] >= 0:
                 return f"{a} / {b}"
         kind = (

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from graphc.backends.c.bytecode.encoding import encode
-from graphc.backends.c.planning.planner import plan_for_c
 from graphc.compile.interface import In, close_graph
 from graphc.compile.mode import FAST_RUN
 from graphc.formats.atomic import replacing
@@ -20,6 +19,7 @@ from graphc.formats.standalone import interface, program
 from graphc.formats.standalone.sources import Sources, banner
 from graphc.graph.origin import blame
 from graphc.graph.tensor import Tensor
+from graphc.planner.pipeline import make_program
 from graphc.planner.work import Source
 from graphc.rewrite import optimize
 
@@ -39,7 +39,7 @@ def write(directory: str | os.PathLike[str], model: Model, name: str) -> None:
     graph, shared, updated = close_graph(inputs, model.outputs, model.updates, frozen, False, True, "ignore")
     optimize(graph, FAST_RUN.optimizer)
     # The host stores the updates, so to the planner they are results.
-    planned = plan_for_c(graph, [])
+    planned = make_program(graph)
     encodings = {width: encode(planned, len(inputs), [], False, width) for width in program.VECTOR_WIDTHS}
     encoded = encodings[program.VECTOR_WIDTHS[0]]
     _refuse_what_needs_more_than_c(encoded)

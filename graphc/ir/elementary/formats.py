@@ -104,8 +104,8 @@ def subtract_multiple(x: Expr, n: Expr, parts: Sequence[float]) -> Expr:
 def sign_of(x: Expr, depth: int = 4) -> int:
     """1 if the form of `x` shows that it is never below 0, -1 if never above, else 0. It may be NaN."""
     if x.op == "const":
-        return 1 if x.attr >= 0 else -1
-    if x.op == "abs" or (x.op == "call" and x.attr == "exp"):
+        return 1 if x.value >= 0 else -1
+    if x.op == "abs" or (x.op == "call" and x.name == "exp"):
         return 1
     if depth == 0 or x.op not in ("neg", "mul", "div", "add"):
         return 0

@@ -73,7 +73,7 @@ def log10(x: Expr) -> Expr:
 def log1p(x: Expr) -> Expr:
     """`log(1 + x)`. The rounded sum only chooses `k`: `f` is `x / 2 ** k - (1 - 1 / 2 ** k)`."""
     form = FORMATS[x.dtype]
-    if x.op == "call" and x.attr == "exp" and sign_of(x.args[0]) < 0:
+    if x.op == "call" and x.name == "exp" and sign_of(x.args[0]) < 0:
         # As in softplus: x lies between 0 and 1, so k is 0 or 1. The bits are the same.
         is_halved = x + 1 >= 2 * ROOT_HALF
         rest = _log1p_near_zero(select(is_halved, fma(x, 0.5, -0.5), x))

@@ -9,7 +9,7 @@ import numpy as np
 from graphc import ir
 from graphc.graph.annotations import TensorLike
 from graphc.graph.tensor import Tensor
-from graphc.ir import Array, Builder
+from graphc.ir import Array, Builder, routines
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise import math
@@ -30,7 +30,7 @@ class FlatNonzero(TensorOp):
         mask = converted(b, x, "bool")
         count = ir.maximum(b.integer(b.reduce("add", x.shape, range(x.ndim), "int64", lambda *i: mask[i])), 0)
         offsets = Array([count], "int64")
-        b.call("nonzero", [mask], [offsets], [x.size, count])
+        b.call(routines.Nonzero(x.size, count), [mask], [offsets])
         return offsets
 
     def compute(self, x: np.ndarray, *indexed: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Apply, as_list
 from graphc.graph.dtypes import arithmetic_dtype, upcast_to_float
 from graphc.graph.tensor import Tensor
-from graphc.ir import Array, Builder, Expr
+from graphc.ir import Array, Builder, Expr, routines
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.derivatives import tangent
@@ -55,11 +55,12 @@ class MatrixOp(TensorOp):
         b.require(fits, ValueError, "A matrix of shape {} is too large for LAPACK.", (rows, columns))
         dtype = upcast_to_float(*[x.dtype for x in operands])
         results = [Array([*stack, *core], dtype) for core in cores]
-        sizes = [ir.product(x.shape[len(stack) :]) for x in (*operands, *results)]
-        counts = option, len(operands), len(sizes)
-        parameters: list[Expr | int] = [ir.product(stack), rows, columns, *counts, *sizes]
-        floats = [converted(b, x, dtype) for x in operands]
-        b.call(f"lapack_{routine}", floats, results, parameters, failures={1: (LinAlgError, self.failure)})
+        sizes = tuple(ir.product(x.shape[len(stack) :]) for x in (*operands, *results))
+        counts, failures = (len(operands), len(sizes)), {1: (LinAlgError, self.failure)}
+        call = routines.Lapack(
+            ir.product(stack), rows, columns, option, *counts, sizes, variant=routine, failures=failures
+        )
+        b.call(call, [converted(b, x, dtype) for x in operands], results)
         return results
 
     def read_part(self, x: np.ndarray) -> np.ndarray:

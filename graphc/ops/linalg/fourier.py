@@ -8,7 +8,7 @@ from graphc import ir
 from graphc.graph.annotations import TensorLike
 from graphc.graph.dtypes import upcast_to_float
 from graphc.graph.tensor import Tensor
-from graphc.ir import Array, Builder
+from graphc.ir import Array, Builder, routines
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise import math
@@ -37,7 +37,7 @@ class Fourier(TensorOp):
         )
         rows = b.map([*batch, length, 2], "float64", lambda *i: x[moved(i, -2, self.axis)])
         result = Array(rows.shape, "float64")
-        b.call("fourier", [rows], [result], [ir.product(batch), length, int(self.inverse)])
+        b.call(routines.Fourier(ir.product(batch), length, self.inverse), [rows], [result])
         shape = [*x.shape[:-1], ir.index(2)]
         return b.map(shape, upcast_to_float(x.dtype), lambda *i: result[moved(i, self.axis, -2)])
 

@@ -13,7 +13,7 @@ from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Apply, Variable
 from graphc.graph.dtypes import float_dtypes, upcast
 from graphc.graph.tensor import Tensor
-from graphc.ir import Array, Builder, Expr
+from graphc.ir import Array, Builder, Expr, routines
 from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.convert import as_tensor_variable, normalize_axis
 from graphc.ops.derivatives import product_rule
@@ -66,9 +66,10 @@ class Product(TensorOp):
 
             result = Array([*batch, *rows, *columns], dtype)
             operands = [stacked(x, *rows, inner), stacked(y, inner, *columns)]
-            sizes = [ir.product(batch), *rows, *columns, inner]
             masking = 0 if self.masking is None else 1 + self.masking
-            b.call("matmul", operands, [result], [*sizes, masking], strided=True)
+            b.call(
+                routines.MatMul(ir.product(batch), rows[0], columns[0], inner, masking), operands, [result]
+            )
             return result
 
         # A reduction in the operands' own axis order reads them in step, and fuses with its neighbours.

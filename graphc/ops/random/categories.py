@@ -8,7 +8,7 @@ import numpy as np
 from graphc import ir
 from graphc.graph.annotations import TensorLike
 from graphc.graph.tensor import Tensor
-from graphc.ir import Array, Builder
+from graphc.ir import Array, Builder, routines
 from graphc.ops.base import TensorOp
 from graphc.ops.control.checks import checked
 from graphc.ops.control.gradient_control import UndefinedGrad
@@ -31,7 +31,7 @@ class Apportion(TensorOp):
             for wanted, own in zip(u.shape, x.shape):
                 b.same(wanted, own, "The shapes {} and {} must agree.", u.shape, x.shape)
         counts = Array(u.shape, "int64")
-        b.call("apportion", [u, shares, n], [counts], [ir.product(u.shape[:-1]), u.shape[-1]])
+        b.call(routines.Apportion(ir.product(u.shape[:-1]), u.shape[-1]), [u, shares, n], [counts])
         return counts
 
     def compute(self, u: np.ndarray, shares: np.ndarray, n: np.ndarray) -> np.ndarray:

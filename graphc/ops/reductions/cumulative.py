@@ -12,7 +12,7 @@ from graphc.graph.annotations import TensorLike
 from graphc.graph.dialect import is_theano_code
 from graphc.graph.dtypes import float_dtypes, integer_dtypes, uint_dtypes, upcast_to_float
 from graphc.graph.tensor import Tensor
-from graphc.ir import Array, Builder
+from graphc.ir import Array, Builder, routines
 from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.convert import constant
 from graphc.ops.elemwise import math
@@ -41,13 +41,13 @@ class _Running(TensorOp):
             for own, extent in zip(operands[0].shape, other.shape, strict=True):
                 b.same(own, extent, "The shapes {} and {} must be equal.", operands[0].shape, other.shape)
         shape, axis = operands[0].shape, self.axis
-        routine, carried = (
-            ("cumulative", dtype) if dtype in float_dtypes else ("cumulative_integers", "int64")
-        )
+        variant, carried = ("", dtype) if dtype in float_dtypes else ("integers", "int64")
         results = [Array(shape, carried) for _ in range(2 if kind == "scaled_recurrence" else 1)]
         box = ir.product(shape[:axis]), shape[axis], ir.product(shape[axis + 1 :])
         operands = tuple(converted(b, x, carried) for x in operands)
-        b.call(routine, operands, results, [*box, _KINDS.index(kind), int(self.reverse)])
+        b.call(
+            routines.Cumulative(*box, _KINDS.index(kind), self.reverse, variant=variant), operands, results
+        )
         return [converted(b, result, dtype) for result in results]
 
     def oriented(self, x: np.ndarray) -> np.ndarray:

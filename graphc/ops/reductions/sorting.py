@@ -14,7 +14,7 @@ from graphc.graph.basic import Apply
 from graphc.graph.dtypes import dtype_name, float_dtypes, integer_dtypes, upcast
 from graphc.graph.gradient_types import is_disconnected
 from graphc.graph.tensor import Tensor
-from graphc.ir import Array, Builder, Expr
+from graphc.ir import Array, Builder, Expr, routines
 from graphc.ir.scalar import bitcast
 from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.convert import as_integer, as_tensor_variable
@@ -53,7 +53,7 @@ class Sort(TensorOp):
         *rows, length = moved(x.shape, axis, -1)
         keys = b.map([*rows, length], "int64", lambda *i: key(x[moved(i, -1, axis)]))
         order = Array([*rows, count], "int64")
-        b.call("order", [keys], [order], [ir.product(rows), length, 1, count])
+        b.call(routines.Order(ir.product(rows), length, key_width=1, wanted=count), [keys], [order])
 
         def source(*i: Expr) -> Expr:
             return order[moved(i, axis, -1)]
@@ -106,7 +106,9 @@ class RowOrder(TensorOp):
     def lower(self, b: Builder, x: Array) -> Array:
         count, width = x.shape
         order = Array([count], "int64")
-        b.call("order", [b.map(x.shape, "int64", lambda *i: _key(x[i]))], [order], [1, count, width, count])
+        b.call(
+            routines.Order(1, count, width, count), [b.map(x.shape, "int64", lambda *i: _key(x[i]))], [order]
+        )
         return order
 
     def compute(self, x: np.ndarray) -> np.ndarray:
@@ -137,8 +139,9 @@ class SearchSorted(TensorOp):
             return converted(b, array, dtype if dtype in float_dtypes else "int64")
 
         places = Array(v.shape, "int64")
-        routine = "search" if dtype in float_dtypes else "search_integers"
-        b.call(routine, [comparable(x), comparable(v)], [places], [x.size, v.size, int(self.side == "right")])
+        variant = "" if dtype in float_dtypes else "integers"
+        search = routines.Search(x.size, v.size, self.side == "right", variant=variant)
+        b.call(search, [comparable(x), comparable(v)], [places])
         return places
 
     def compute(self, x: np.ndarray, v: np.ndarray) -> np.ndarray:

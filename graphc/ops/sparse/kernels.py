@@ -9,7 +9,7 @@ import numpy as np
 
 from graphc.graph.dtypes import upcast_to_float
 from graphc.graph.tensor import Tensor
-from graphc.ir import Array, Builder
+from graphc.ir import Array, Builder, routines
 from graphc.ops.base import TensorOp
 from graphc.ops.derivatives import product_rule
 from graphc.ops.elemwise import math
@@ -51,8 +51,9 @@ class SparseProduct(_Bilinear):
         b.same(inner, dense.shape[0], MISMATCH, inner, dense.shape[0])
         result = Array([outer, dense.shape[1]], upcast_to_float(data.dtype, dense.dtype))
         operands = [converted(b, data, result.dtype), converted(b, dense, result.dtype), indices, indptr]
-        routine = "sparse_transposed_product" if self.transposed else "sparse_product"
-        b.call(routine, operands, [result], [rows, columns, data.size, dense.shape[1]], failures=_FAILURES)
+        variant = "transposed_product" if self.transposed else "product"
+        sizes = rows, columns, data.size, dense.shape[1]
+        b.call(routines.SparseProduct(*sizes, variant=variant, failures=_FAILURES), operands, [result])
         return result
 
     def compute(self, data: np.ndarray, dense: np.ndarray, *pattern: np.ndarray) -> np.ndarray:
@@ -85,8 +86,8 @@ class SampledProduct(_Bilinear):
         inner = b.same(x.shape[1], y.shape[1], MISMATCH, x.shape[1], y.shape[1])
         result = Array(indices.shape, upcast_to_float(x.dtype, y.dtype))
         operands = [converted(b, x, result.dtype), converted(b, y, result.dtype), indices, indptr]
-        parameters = [x.shape[0], y.shape[0], indices.size, inner]
-        b.call("sampled_product", operands, [result], parameters, failures=_FAILURES)
+        sizes = x.shape[0], y.shape[0], indices.size, inner
+        b.call(routines.SampledProduct(*sizes, failures=_FAILURES), operands, [result])
         return result
 
     def compute(self, x: np.ndarray, y: np.ndarray, indices: np.ndarray, indptr: np.ndarray) -> np.ndarray:

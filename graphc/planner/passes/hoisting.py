@@ -1,22 +1,29 @@
-"""Takes out of a loop's body what need not be done step by step."""
+"""Hoisting: takes out of a loop's body what need not be done step by step."""
 
+import dataclasses
 from collections.abc import Callable
 
 from graphc import ir
 from graphc.ir import Array, Expr, polynomial, product
-from graphc.ir.expr import node, walk
-from graphc.ir.polynomial import ZERO
+from graphc.ir.expr import load, walk
+from graphc.ir.polynomial import ONE
+from graphc.ir.routines import MatMul
 from graphc.ir.scalar import rewrite
-from graphc.planner.passes.inlining import inline_cheap, reorder
-from graphc.planner.work import Block, Branch, Call, Callback, Loop, Open, Stage, Work
+from graphc.planner.passes.inlining import inline_cheap
+from graphc.planner.stages import counters, loops_of, reorder
+from graphc.planner.work import AllocateStack, Block, Branch, Call, Callback, Loop, Plan, Stage, Work
 
 
-def lift_out(loop: Loop) -> Block:
-    """The work that runs once before the first step, taken out of the body.
+def hoist(plan: Plan) -> None:
+    """Moves before each loop the work that is the same in all steps, and the products of sequences' rows.
 
-    That is all that does not change from step to step, and the matrix products of sequences' rows. It does
-    not run for a loop of no steps, so it raises no error that the loop would not.
+    Hoisted work does not run for a loop of no steps, so it raises no error that the loop would not.
     """
+    for loop in plan.loops():
+        loop.before = _hoisted(loop)
+
+
+def _hoisted(loop: Loop) -> Block:
     body = loop.body
     stepwise = _downstream(body, lambda item: _is_bound_to_step(item, loop))
     varying = _downstream(body, lambda item: item in stepwise or _uses(item, loop.counter))
@@ -36,7 +43,7 @@ def lift_out(loop: Loop) -> Block:
 def _is_bound_to_step(item: Work, loop: Loop) -> bool:
     has_effects = isinstance(item, Callback) and item.is_needed
     touches_state = not {*loop.states, *loop.stacks}.isdisjoint([*item.reads(), *item.writes()])
-    return has_effects or touches_state or isinstance(item, Loop | Branch | Open)
+    return has_effects or touches_state or isinstance(item, Loop | Branch | AllocateStack)
 
 
 def _uses(item: Work, counter: Expr) -> bool:
@@ -78,7 +85,8 @@ def _batch_products(loop: Loop, before: Block, per_row: set[Work]) -> None:
 
     batchable: set[Work] = set()
     for item in body.items:
-        batchable.update([item] if item in per_row and can_batch(item) else [])
+        if item in per_row and can_batch(item):
+            batchable.add(item)
     chosen: set[Work] = set()
     needed: set[Array] = set()
     for item in reversed(body.items):
@@ -100,16 +108,14 @@ def _batch_products(loop: Loop, before: Block, per_row: set[Work]) -> None:
         elif isinstance(item, Call):
             before.items.append(_batched_product(item, counter, count, stacks))
         # The body reads its row of the stack through a view.
-        position = [polynomial.axis(number, extent) for number, extent in enumerate(stack.shape[1:])]
-        view = Stage("map", result, (), tuple(position), stack[(counter, *position)])
-        reorder(view, [axis for axis in position if axis is not ZERO])
-        items.append(view)
+        at = tuple(counters(stack.shape[1:]))
+        items.append(Stage("map", result, loops_of(at), at, stack[(counter, *at)]))
     body.items = items
 
 
 def is_row_product(item: Work, counter: Expr) -> bool:
     """Whether `item` is one matrix product, whose operands move evenly from step to step, if at all."""
-    if not isinstance(item, Call) or item.routine != "matmul" or item.parameters[0].value != 1:
+    if not isinstance(item, Call) or not (isinstance(item.routine, MatMul) and item.routine.batch is ONE):
         return False
     return all(_slope(offset, counter) is not None for offset in item.offsets)
 
@@ -125,31 +131,40 @@ def _batched_stage(stage: Stage, counter: Expr, count: Expr, stacks: dict[Array,
     step = polynomial.axis(len(stage.axes), count)
 
     def from_stack(part: Expr) -> Expr:
-        if part.op != "load" or part.attr[0] not in stacks:
+        if part.op != "load" or part.array not in stacks:
             return part
-        stack = stacks[part.attr[0]]
+        stack = stacks[part.array]
         is_flat = len(part.args) != stack.ndim - 1
         indices = (step * product(stack.shape[1:]) + part.args[0],) if is_flat else (step, *part.args)
-        return node("load", part.dtype, indices, (stack, part.attr[1]))
+        return load(stack, indices, part.is_speculative)
 
     (value,) = rewrite([stage.value], {counter: step}, from_stack)
     batched = Stage(
         stage.kind, stacks[stage.target], (), (step, *stage.at), value, stage.combiner, after=stage.after
     )
-    batched.sources = stage.sources
-    reorder(batched, [axis for axis in (step, *stage.axes) if axis is not ZERO])
+    batched.origins = stage.origins
+    reorder(batched, [step, *stage.axes])
     return batched
 
 
 def _batched_product(call: Call, counter: Expr, count: Expr, stacks: dict[Array, Array]) -> Call:
     """The steps become the product's batch. The routine joins them into one matrix where strides allow."""
-    parameters, operands, offsets = [count, *call.parameters[1:]], [], []
-    for stride_position, operand, offset in zip((5, 8), call.operands, call.offsets):
+    assert isinstance(call.routine, MatMul)
+    all_strides, operands, offsets = [], [], []
+    for strides, operand, offset in zip(call.routine.strides, call.operands, call.offsets):
         slope = _slope(offset, counter)
         assert slope is not None
         row_size = product(stacks[operand].shape[1:]) if operand in stacks else ir.index(0)
-        parameters[stride_position] = slope + row_size
+        all_strides.append(strides._replace(batch=slope + row_size))
         operands.append(stacks.get(operand, operand))
         offsets.append(offset - slope * counter)
-    results = [stacks[call.results[0]]]
-    return Call("matmul", operands, offsets, results, parameters, False, {}, call.source, after=call.after)
+    routine = dataclasses.replace(call.routine, batch=count, strides=tuple(all_strides))
+    return Call(
+        routine,
+        operands,
+        offsets,
+        [stacks[call.results[0]]],
+        call.origin,
+        after=call.after,
+        origins=call.origins,
+    )

@@ -5,16 +5,21 @@ from collections.abc import Collection, Mapping
 
 from graphc.ir import Array, product
 from graphc.ir.expr import loads_in
-from graphc.planner.passes.inlining import whole_view
-from graphc.planner.work import Block, Branch, Loop, Stage, Take, Work
+from graphc.planner.stages import whole_view
+from graphc.planner.work import Block, Branch, Loop, Plan, Reuse, Stage, Work
 
 
-def overwrite_originals(block: Block, owned: Collection[Array], updates: Mapping[Array, Array]) -> list[Work]:
-    """Replaces copies by `Take` where the original is no longer needed.
+def reuse_in_place(plan: Plan) -> None:
+    """Lets a changed copy take over the memory of its original, if nothing reads that later."""
+    next_values = plan.block.results[len(plan.block.results) - len(plan.updated) :]
+    for block in plan.blocks():
+        _reuse(block, dict(zip(next_values, plan.updated)) if block is plan.block else {})
 
-    `owned` are the arrays from outside that die with the block. `updates` gives, for the next value of a
-    shared variable, its present one. Such a variable may change only once nothing can fail any more: the
-    work that does it is taken out of the block, and returned.
+
+def _reuse(block: Block, updates: Mapping[Array, Array]) -> None:
+    """`updates` gives, for the next value of a shared variable, its present one.
+
+    Such a variable may change only once nothing can fail any more, so that work moves to the last phase.
     """
     readers: dict[Array, list[Work]] = defaultdict(list)
     writers: dict[Array, list[Work]] = defaultdict(list)
@@ -40,24 +45,23 @@ def overwrite_originals(block: Block, owned: Collection[Array], updates: Mapping
         is_last_phase = (
             updates.get(target) is original and not readers[target] and block.results.count(target) == 1
         )
-        is_dying = (original in writers or original in owned) and original not in block.results
+        is_dying = (original in writers or original in block.states) and original not in block.results
         changing = {*updates.values(), *aliases} if is_last_phase else {original}
-        if any(load.attr[0] in changing for stage in stages for load in loads_in(stage.at)):
+        if any(load.array in changing for stage in stages for load in loads_in(stage.at)):
             continue
         is_read_later = any(place[item] > place[copy] or item in last_phase for item in others)
         if is_last_phase or (is_dying and not is_read_later):
             values = [value for stage in stages if (value := _store_value_first(stage, changing))]
-            waits = [
-                *values,
-                *([] if is_last_phase else [new for item in others for new in replaced.get(item, [item])]),
-            ]
-            take = Take(target, original, after=copy.after | set(waits))
-            replaced[copy] = [*values, take]
+            waits: list[Work] = list(values)
+            if not is_last_phase:
+                waits += [new for item in others for new in replaced.get(item, [item])]
+            reuse = Reuse(target, original, after=copy.after | set(waits))
+            replaced[copy] = [*values, reuse]
             if is_last_phase:
-                last_phase += [take, *stages]
+                last_phase += [reuse, *stages]
     moved = set(last_phase)
     block.items = [new for item in block.items for new in replaced.get(item, [item]) if new not in moved]
-    return last_phase
+    block.last_phase = last_phase
 
 
 def _store_value_first(patch: Stage, changing: Collection[Array]) -> Stage | None:

@@ -1,56 +1,38 @@
 """Inlines producers into their readers: views and the like always, others where no work is repeated."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from graphc.ir import INDEX, Array, Expr, polynomial, product
-from graphc.ir.array import flat_offset
-from graphc.ir.expr import node, walk
+from graphc.ir import Array, Expr, expr, polynomial, product
 from graphc.ir.polynomial import ZERO
+from graphc.ir.routines import MatMul, Strides
 from graphc.ir.scalar import rewrite, speculative, substitute
-from graphc.planner.work import Block, Call, Loop, Stage, Work, inner_blocks
+from graphc.planner.stages import contiguous_view, offset_of, operations, reorder, whole_view
+from graphc.planner.work import Block, Call, Loop, Plan, Stage, Work
 
 #: A producer of more operations than this is stored, which keeps inlining linear in time.
-LARGEST_INLINED = 80
+MAX_INLINED_OPERATIONS = 80
 
 
-def operations(*values: Expr) -> list[Expr]:
-    """The parts of `values` that cost work for each element: all but constants and index arithmetic."""
-    return [part for part in walk(values, lambda e: e.is_uniform) if part.dtype != INDEX]
+def unify_extents(plan: Plan) -> None:
+    """Writes alike the extents that checks have shown to be equal, so that their loops can fuse."""
+    for block in plan.blocks():
+        for stage in block.items:
+            if isinstance(stage, Stage):
+                stage.at, stage.value = tuple(map(block.resolve, stage.at)), block.resolve(stage.value)
+                reorder(stage, list(map(block.resolve, stage.axes)))
 
 
-def offset_of(block: Block, load: Expr) -> Expr:
-    """The row-major offset of a load."""
-    return flat_offset(load.args, block.shape(load.attr[0]))
+def inline_views(plan: Plan) -> None:
+    """Inlines views, constants and near-free arithmetic into all their readers, and removes dead work."""
+    inline_cheap(plan.block, {})
 
 
-def contiguous_view(block: Block, stage: Stage) -> tuple[Array, Expr] | None:
-    """If a map only shows consecutive elements of another array: that array, and the first one's offset."""
-    if stage.value.op != "load" or stage.value.attr[1]:
-        return None
-    start = offset_of(block, stage.value) - flat_offset(stage.at, block.shape(stage.target))
-    return (stage.value.attr[0], start) if start.is_uniform else None
-
-
-def whole_view(block: Block, stage: Stage) -> Array | None:
-    """The array whose first elements a map shows in their own order, if there is one."""
-    view = contiguous_view(block, stage)
-    return view[0] if view and view[1] is ZERO else None
-
-
-def normalize(block: Block) -> None:
-    """Writes equal extents alike, and numbers the loops that remain."""
-    for stage in block.items:
-        if isinstance(stage, Stage):
-            stage.at, stage.value = tuple(map(block.resolve, stage.at)), block.resolve(stage.value)
-            reorder(stage, [axis for axis in map(block.resolve, stage.axes) if axis is not ZERO])
-
-
-def reorder(stage: Stage, axes: list[Expr]) -> None:
-    """Makes `axes` the stage's loops, outermost first."""
-    renamed = {axis: polynomial.axis(position, axis.args[0]) for position, axis in enumerate(axes)}
-    stage.axes = tuple(renamed.values())
-    stage.at, stage.value = tuple(substitute(i, renamed) for i in stage.at), substitute(stage.value, renamed)
+def inline_single_use(plan: Plan) -> None:
+    """Inlines each producer that has one reader, if that reads each element at most once."""
+    for block in plan.blocks():
+        _inline_single_use(block)
 
 
 def remove_unused(block: Block) -> None:
@@ -60,7 +42,7 @@ def remove_unused(block: Block) -> None:
     kept = []
     for item in reversed(block.items):
         if item.is_needed or item in awaited or not arrays.isdisjoint(item.writes()):
-            if isinstance(item, Loop):
+            if isinstance(item, Loop) and item.body in item.blocks():
                 _remove_unused_stacks(item, arrays)
             kept.append(item)
             arrays.update(item.reads())
@@ -89,24 +71,24 @@ def _element(block: Block, producer: Stage, load: Expr) -> Expr | None:
     elif not producer.value.axes:
         value = producer.value
     elif (view := contiguous_view(block, producer)) and view[0].ndim:
-        value = node("load", load.dtype, (view[1] + load.args[0],), (view[0], False))
+        value = expr.load(view[0], [view[1] + load.args[0]])
     else:
         return None
-    return speculative(value) if load.attr[1] else value
+    return speculative(value) if load.is_speculative else value
 
 
 def _inline(block: Block, stage: Stage, producers: Mapping[Array, Stage], is_local: bool = True) -> None:
     def visit(part: Expr) -> Expr:
-        producer = producers.get(part.attr[0]) if part.op == "load" else None
+        producer = producers.get(part.array) if part.op == "load" else None
         value = None if producer is None else _element(block, producer, part)
         if producer is None or value is None:
             return part
-        stage.sources |= producer.sources
+        stage.origins |= producer.origins
         if is_local:
             stage.after |= producer.after
         return value if is_local else block.resolve(value)
 
-    if any(load.attr[0] in producers for load in stage.loads()):
+    if any(load.array in producers for load in stage.loads()):
         *at, stage.value = rewrite([*stage.at, stage.value], {}, visit)
         stage.at = tuple(at)
 
@@ -126,7 +108,7 @@ def _is_free(stage: Stage) -> bool:
 
 
 def inline_cheap(block: Block, outer: Mapping[Array, Stage]) -> None:
-    """Inlines views, constants and near-free arithmetic into all their readers. `outer` has the parent's."""
+    """`inline_views` of one block. `outer` has the producers to inline from the blocks around it."""
     sole = _sole_maps(block)
     free: dict[Array, Stage] = {}
     producers: dict[Array, Stage] = {}
@@ -147,8 +129,7 @@ def inline_cheap(block: Block, outer: Mapping[Array, Stage]) -> None:
         elif isinstance(item, Call):
             _bind_operands(block, item, lambda array: sole.get(array) or outer.get(array))
         item.redirect(storage)
-        for inner in inner_blocks(item):
-            normalize(inner)
+        for inner in item.blocks():
             inline_cheap(inner, {**outer, **free})
     # A result that is a view needs no stage, but its extents may still have to be computed.
     views = [sole[array] for array in block.results if array in sole and storage(array) is not array]
@@ -158,21 +139,24 @@ def inline_cheap(block: Block, outer: Mapping[Array, Stage]) -> None:
 
 
 def _bind_operands(block: Block, call: Call, producer_of: Callable[[Array], Stage | None]) -> None:
-    """Lets a routine read the arrays behind views, and tells a strided one their strides."""
+    """Lets a routine read the arrays behind views, and tells a matrix product their strides."""
+    matmul = call.routine if isinstance(call.routine, MatMul) and not call.routine.strides else None
+    all_strides = []
     for position, operand in enumerate(call.operands):
         stage, shape = producer_of(operand), block.shape(operand)
         strides = [product(shape[axis + 1 :]) for axis in range(len(shape))]
-        if stage is not None and call.strided and (found := _strided_view(block, stage)):
+        if stage is not None and matmul and (found := _strided_view(block, stage)):
             call.operands[position], call.offsets[position], strides = found
         elif stage is not None and (view := contiguous_view(block, stage)):
             call.operands[position] = view[0]
             call.offsets[position] += view[1]
-        call.parameters += strides if call.strided else []
-    call.strided = False
+        all_strides.append(strides)
+    if matmul:
+        call.routine = dataclasses.replace(matmul, strides=tuple(map(Strides._make, all_strides)))
 
 
 def _strided_view(block: Block, stage: Stage) -> tuple[Array, Expr, list[Expr]] | None:
-    if stage.value.op != "load" or stage.value.attr[1]:
+    if stage.value.op != "load" or stage.value.is_speculative:
         return None
     rest, strides = offset_of(block, stage.value), []
     for axis in stage.at:
@@ -180,19 +164,18 @@ def _strided_view(block: Block, stage: Stage) -> tuple[Array, Expr, list[Expr]] 
             return None
         stride, rest = parts
         strides.append(stride)
-    return (stage.value.attr[0], rest, strides) if all(n.is_uniform for n in [rest, *strides]) else None
+    return (stage.value.array, rest, strides) if all(n.is_uniform for n in [rest, *strides]) else None
 
 
-def inline_single_use(block: Block) -> None:
-    """Inlines each producer that one load reads, and that load each element at most once."""
+def _inline_single_use(block: Block) -> None:
     readers: Counter[Array] = Counter(block.results)
     repeated = set(block.results)
     for item in block.items:
         if isinstance(item, Stage):
             for load in item.loads():
-                readers[load.attr[0]] += 1
+                readers[load.array] += 1
                 if not _reads_once(item, load):
-                    repeated.add(load.attr[0])
+                    repeated.add(load.array)
         else:
             repeated.update(item.reads())
     sole = _sole_maps(block)
@@ -201,7 +184,7 @@ def inline_single_use(block: Block) -> None:
         if isinstance(item, Stage):
             _inline(block, item, producers)
             is_single = item.target in sole and readers[item.target] == 1 and item.target not in repeated
-            if is_single and len(operations(item.value)) <= LARGEST_INLINED:
+            if is_single and len(operations(item.value)) <= MAX_INLINED_OPERATIONS:
                 producers[item.target] = item
     remove_unused(block)
 

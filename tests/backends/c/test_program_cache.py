@@ -4,8 +4,8 @@ import pytest
 import graphc
 import graphc.tensor as T
 from graphc.backends.c import function as native
-from graphc.backends.c.planning import planner
 from graphc.backends.c.toolchain.compiler import current_toolchain
+from graphc.planner import pipeline
 from graphc.tensor.signal.pool import pool_2d
 
 VALUES = np.arange(12.0).reshape(3, 4)
@@ -14,9 +14,9 @@ VALUES = np.arange(12.0).reshape(3, 4)
 @pytest.fixture
 def plans(monkeypatch):
     """The graphs that are planned from now on."""
-    planned, plan = [], planner.plan_for_c
+    planned, plan = [], pipeline.make_program
     monkeypatch.setattr(
-        planner, "plan_for_c", lambda graph, updated: planned.append(graph) or plan(graph, updated)
+        pipeline, "make_program", lambda graph, updated: planned.append(graph) or plan(graph, updated)
     )
     return planned
 

@@ -99,7 +99,7 @@ class Assembler:
         args = list(map(self.register, part.args))
         match part.op:
             case "sum":
-                offset, scales = part.attr
+                offset, scales = part.offset, part.coefficients
                 terms = [*map(scaled, args, scales), *[self.register(ir.index(offset))] * bool(offset)]
                 return functools.reduce(functools.partial(instruction, Op.ADD), terms)
             case "nonnegative":

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from graphc.graph.basic import Apply
-from graphc.ir.builder import Failures
-from graphc.planner.work import Source as Blamed
+from graphc.ir.routines import Failures
+from graphc.planner.work import NodeOrigin
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Failure:
 
     errors: Failures
     details: tuple[Any, ...]
-    source: Blamed
+    source: NodeOrigin
 
 
 @dataclass
@@ -56,4 +56,4 @@ class Encoded:
     failures: list[Failure] = field(default_factory=list)
     callbacks: list[Apply] = field(default_factory=list)
     #: For each timer: the function that it times, or None for a callback, and the nodes behind that.
-    timed: list[tuple[int | None, Collection[Blamed]]] = field(default_factory=list)
+    timed: list[tuple[int | None, Collection[NodeOrigin]]] = field(default_factory=list)

@@ -1,6 +1,6 @@
 """Writes a `Program` as the words that the runtime interprets: see runtime/program.h."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,23 +10,24 @@ from graphc.backends.c.bytecode.encoded import Encoded, Failure, Register
 from graphc.backends.c.codegen.source import kernel_source
 from graphc.ir import Array, Expr
 from graphc.ir.array import OBJECT
-from graphc.ir.builder import Failures
 from graphc.ir.polynomial import ZERO
+from graphc.ir.routines import Failures
 from graphc.planner.program import (
     Alias,
     Allocate,
     Assign,
     Choose,
-    Cut,
     Fill,
     Launch,
+    Partition,
     Program,
     Release,
     Repeat,
+    Step,
     View,
+    assigned_symbols,
 )
-from graphc.planner.work import Call, Callback, Check, Read
-from graphc.planner.work import Source as Blamed
+from graphc.planner.work import Call, Callback, Check, NodeOrigin, Read
 
 
 def encode(
@@ -56,21 +57,6 @@ def encode(
     return encoder.result
 
 
-def _assigned(steps: Sequence[Any]) -> Iterator[Expr]:
-    for step in steps:
-        match step:
-            case Assign() | Read():
-                yield step.symbol
-            case Cut():
-                yield from (step.pieces, step.piece_rows, step.tile_rows)
-            case Callback():
-                yield from (extent for array in step.results for extent in array.shape)
-            case Repeat():
-                yield from (step.counter, *_assigned(step.body))
-            case Choose():
-                yield from _assigned(step.if_true + step.if_false)
-
-
 class _Encoder(Assembler):
     def __init__(self, threads: Expr, vector_bytes: int) -> None:
         super().__init__(threads)
@@ -90,8 +76,8 @@ class _Encoder(Assembler):
             self.result.functions.append(key)
         return self.functions[key]
 
-    def apart(self, steps: Sequence[Any], *also_assigned: Expr) -> list[Any]:
-        with self.nested({*also_assigned, *_assigned(steps)}) as words:
+    def apart(self, steps: Sequence[Step], *also_assigned: Expr) -> list[Any]:
+        with self.nested({*also_assigned, *assigned_symbols(steps)}) as words:
             self.steps(steps)
         return words
 
@@ -108,7 +94,7 @@ class _Encoder(Assembler):
             extents = list(map(self.register, shape))
         return [self.slot(array), array.dtype, np.dtype(array.dtype).itemsize, len(extents), *extents]
 
-    def failure(self, errors: Failures, details: tuple[Any, ...], source: Blamed) -> int:
+    def failure(self, errors: Failures, details: tuple[Any, ...], source: NodeOrigin) -> int:
         def detail(item: Any) -> Any:
             if isinstance(item, tuple):
                 return tuple(map(detail, item))
@@ -117,13 +103,13 @@ class _Encoder(Assembler):
         self.result.failures.append(Failure(errors, detail(details), source))
         return len(self.result.failures) - 1
 
-    def steps(self, steps: Sequence[Any]) -> None:
+    def steps(self, steps: Sequence[Step]) -> None:
         for step in steps:
             if isinstance(step, Assign | Read | Callback):
-                self.forget(set(_assigned([step])))
+                self.forget(set(assigned_symbols([step])))
             self.step(step)
 
-    def step(self, step: Any) -> None:
+    def step(self, step: Step) -> None:
         match step:
             case Assign():
                 self.emit(Op.MOVE, self.register(step.symbol), self.register(step.value))
@@ -142,9 +128,9 @@ class _Encoder(Assembler):
                 self.emit(Op.ALIAS, self.slot(step.array), self.slot(step.original), int(step.is_last_use))
             case Release() if step.array in self.slots:
                 self.emit(Op.RELEASE, self.slot(step.array))
-            case Cut():
+            case Partition():
                 results = step.pieces, step.piece_rows, step.tile_rows
-                operands = step.rows, step.row_cost, step.most_pieces, step.widest
+                operands = step.rows, step.row_cost, step.max_pieces, step.widest
                 self.emit(Op.CUT, *map(self.register, results + operands), step.multiple)
             case Launch():
                 self.launch(step)
@@ -171,7 +157,7 @@ class _Encoder(Assembler):
 
     def callback(self, step: Callback) -> None:
         words = [
-            self.timer(None, step.sources),
+            self.timer(None, step.origins),
             len(self.result.callbacks),
             len(step.operands),
             len(step.results),
@@ -182,7 +168,7 @@ class _Encoder(Assembler):
         self.emit_sized(Op.CALLBACK, words)
 
     def check(self, step: Check) -> None:
-        failure = self.failure({0: (step.error, step.message)}, step.details, step.source)
+        failure = self.failure({0: (step.error, step.message)}, step.details, step.origin)
         self.emit(Op.CHECK, self.register(step.condition), failure)
 
     def view(self, view: View) -> list[int]:
@@ -200,7 +186,7 @@ class _Encoder(Assembler):
             int(fill.is_per_piece),
         ]
 
-    def timer(self, function: int | None, sources: Collection[Blamed]) -> int:
+    def timer(self, function: int | None, sources: Collection[NodeOrigin]) -> int:
         self.result.timed.append((function, sources))
         return len(self.result.timed) - 1
 
@@ -212,7 +198,7 @@ class _Encoder(Assembler):
             function = self.function(kernel_source(use.kernel, self.vector_bytes))
             words += [function, self.register(use.row_size), len(use.views), len(use.parameters)]
             words += [
-                self.timer(function, use.sources),
+                self.timer(function, use.origins),
                 *[word for view in use.views for word in self.view(view)],
             ]
             words += map(self.register, use.parameters)
@@ -221,13 +207,13 @@ class _Encoder(Assembler):
     def call(self, call: Call) -> None:
         arrays = [*call.operands, *call.results]
         offsets = [*call.offsets, *[ZERO] * len(call.results)]
-        function = self.function((call.routine, arrays[0].dtype))
+        function = self.function((call.routine.name, arrays[0].dtype))
         words = [
-            self.timer(function, [call.source]),
+            self.timer(function, [call.origin]),
             function,
-            self.failure(call.failures, (), call.source),
+            self.failure(call.routine.failures, (), call.origin),
             len(arrays),
         ]
         for array, offset in zip(arrays, offsets):
             words += [self.slot(array), self.byte_count(array, offset)]
-        self.emit_sized(Op.CALL, [*words, *map(self.register, call.parameters)])
+        self.emit_sized(Op.CALL, [*words, *map(self.register, call.routine.parameters())])

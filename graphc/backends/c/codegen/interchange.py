@@ -39,7 +39,7 @@ class Band:
         self.step = polynomial.axis(STEP, ir.index(self.most_rows))
 
     def _is_transposed(self, load: Expr) -> bool:
-        offset, is_speculative = load.args[0], load.attr[1]
+        offset, is_speculative = load.args[0], load.is_speculative
         uses_both = {self.down, self.across} <= load.axes <= set(self.row.kernel.axes)
         if is_speculative or not uses_both or _slope(offset, self.down) is not ONE:
             return False

@@ -70,7 +70,7 @@ def lane_pattern(index: Expr, lane: Expr) -> Pattern | None:
     phase = phases.pop() if phases else polynomial.ZERO
     if phase.bounds[0] < 0 or phase.bounds[1] >= MAX_PHASES:
         return None
-    positions = [ir.index(position) for position in range(lane.args[0].value)]
+    positions = [ir.index(position) for position in range(lane.extent.value)]
     by_phase = [substitute(moving, {phase: ir.index(value)}) for value in range(int(phase.bounds[1]) + 1)]
     rows = [[substitute(row, {lane: position}).value for position in positions] for row in by_phase]
     is_small = all(step is not None and abs(step) < 2**20 for row in rows for step in row)

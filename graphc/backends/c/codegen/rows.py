@@ -64,7 +64,7 @@ class Row:
 
     def _is_worth_vectors(self) -> bool:
         """Not if the row is tiny, or if the kernel mostly gathers and scatters single elements."""
-        if self.counter.args[0].value in (2, 3) and self._longest_chain() < LONG_CHAIN:
+        if self.counter.extent.value in (2, 3) and self._longest_chain() < LONG_CHAIN:
             return False
         offsets = [part.args[0] for part in self.moving if part.op == "load"]
         scattered = sum(self.printer.shuffle_of(offset) is None for offset in self._by_vector(offsets))
@@ -101,7 +101,7 @@ class Row:
 
     def _vector_loops(self, row: Scope) -> dict[Store, str]:
         """Returns the variables that then hold the row's totals."""
-        is_long = self.counter.args[0].bounds[1] > VECTORS_PER_RUN * self.lanes
+        is_long = self.counter.extent.bounds[1] > VECTORS_PER_RUN * self.lanes
         totals = {store: Total(self.printer, row, store, is_long) for store in self.reducing}
         row.lines.append(f"int64_t {self.counter} = first{f' / {self.lanes}' * (self.unit > 1)};")
         affordable = min(MAX_INTERLEAVED, MAX_INTERLEAVED_OPERATIONS // max(len(self.moving), 1))
@@ -171,7 +171,7 @@ class Row:
         lowest = [-(rest // slope) for slope, rest in borders.values() if slope > 0]
         highest = [rest // -slope for slope, rest in borders.values() if slope < 0]
         low = functools.reduce(ir.maximum, lowest, polynomial.ZERO)
-        high = functools.reduce(ir.minimum, highest, (counter.args[0] - self.lanes) // self.unit)
+        high = functools.reduce(ir.minimum, highest, (counter.extent - self.lanes) // self.unit)
 
         printer.plan_loads(values, is_partial=False)
         readable = self._checks(row, low, high)

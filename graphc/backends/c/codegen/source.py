@@ -58,7 +58,7 @@ def _print_loops(row: Row, top: Scope) -> None:
         _print_rows(row, top, band)
     else:
         short, long = top.inner(), top.inner()
-        width = row.printer.scalar(top, inner.args[0])
+        width = row.printer.scalar(top, inner.extent)
         _print_rows(row, short, band)
         _print_rows(row, long)
         short.close(f"if ({width} <= {LONGEST_TOTALLED})")
@@ -68,7 +68,7 @@ def _print_loops(row: Row, top: Scope) -> None:
 def _print_rows(row: Row, top: Scope, band: Band | None = None) -> None:
     """Walks the range `begin` to `end` by rows, which are runs of the innermost loop, or by bands."""
     *outer, inner = row.kernel.axes
-    extent = {axis: row.printer.scalar(top, axis.args[0]) for axis in row.kernel.axes}
+    extent = {axis: row.printer.scalar(top, axis.extent) for axis in row.kernel.axes}
     width = extent[inner]
     top.lines.append(f"int64_t first = begin % {width}, {outer[-1]} = begin / {width};")
     for above, below in reversed(list(itertools.pairwise(outer))):

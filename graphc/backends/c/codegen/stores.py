@@ -8,7 +8,7 @@ from graphc.backends.c.codegen.vectors import VectorPrinter
 from graphc.backends.printing.printer import Scope, c_type
 from graphc.ir import Expr, polynomial
 from graphc.ir.scalar import substitute
-from graphc.planner.kernel import LONGEST_UNROLLED, Store
+from graphc.planner.kernel import MAX_UNROLLED_EXTENT, Store
 
 #: A float32 sum starts anew after this many vectors, so that it does not dwarf its own terms.
 VECTORS_PER_RUN = 512
@@ -102,7 +102,7 @@ def interleaved(stores: Sequence[Store], counter: Expr) -> list[list[Store]]:
     found = []
     for target, offset in plain:
         line = polynomial.linear_part(offset, counter)
-        if line and not offset.has_loads and line[0].value in range(2, LONGEST_UNROLLED + 1):
+        if line and not offset.has_loads and line[0].value in range(2, MAX_UNROLLED_EXTENT + 1):
             places = [(target, offset + step) for step in range(line[0].value)]
             if {place for place in plain if place[0] == target} == set(places):
                 found.append([plain[place] for place in places])

@@ -13,10 +13,10 @@ import numpy as np
 from graphc import ir
 from graphc.backends.c.codegen.lanes import Pattern, lane_pattern
 from graphc.backends.printing.printer import INFIX, Printer, Scope, c_type
-from graphc.ir import INDEX, Expr, polynomial
+from graphc.ir import INDEX, Array, Expr, polynomial
 from graphc.ir.expr import loads_in, walk
 from graphc.planner.float16 import CONVERSIONS
-from graphc.planner.kernel import LONGEST_UNROLLED, Operand
+from graphc.planner.kernel import MAX_UNROLLED_EXTENT, Operand
 
 #: The position of the loop over a vector's lanes.
 LANE = 99
@@ -39,7 +39,7 @@ class VectorPrinter(Printer):
         self.mask_dtype = f"int{8 * width}"
         #: The dtype and the lanes of each vector type that is used.
         self.types: set[tuple[str, int]] = set()
-        self._windows: dict[tuple[Operand, Expr], tuple[Expr, int]] = {}
+        self._windows: dict[tuple[Array, Expr], tuple[Expr, int]] = {}
 
     def type(self, dtype: str) -> str:
         """The name of the vector type for values of `dtype`."""
@@ -152,7 +152,7 @@ class VectorPrinter(Printer):
     def _rarely(self, scope: Scope, value: Expr, args: Sequence[str]) -> str:
         condition, usual, *operands = args
         result = self.declare(scope, self.type(value.dtype), usual, "")
-        text = self.call(value.attr, value.dtype, [f"{operand}[l]" for operand in operands])
+        text = self.call(value.name, value.dtype, [f"{operand}[l]" for operand in operands])
         scope.lines.append(f"if (__builtin_expect({self.type('bool')}_any({condition}), 0))")
         scope.lines.append(f"    for (int l = 0; l < {scope.active or self.lanes}; l++)")
         scope.lines.append(f"        if ({condition}[l]) {result}[l] = {text};")
@@ -161,11 +161,11 @@ class VectorPrinter(Printer):
     def _vector_fold(self, scope: Scope, fold: Expr) -> str:
         counter, term = fold.args
         total = self.declare(
-            scope, self.type(fold.dtype), self.vector(scope, ir.identity_of(fold.attr, fold.dtype)), ""
+            scope, self.type(fold.dtype), self.vector(scope, ir.identity_of(fold.combiner, fold.dtype)), ""
         )
         body = scope.inner(counter)
         body.lines.append(
-            f"{total} = {self.combine_vectors(fold.attr, fold.dtype, total, self.vector(body, term))};"
+            f"{total} = {self.combine_vectors(fold.combiner, fold.dtype, total, self.vector(body, term))};"
         )
         body.close(self.counting(scope, counter))
         return total
@@ -207,8 +207,8 @@ class VectorPrinter(Printer):
                 return self.convert(f"-{args[0]}", self.mask_dtype, value.dtype)
             case "cast":
                 return self.convert(args[0], source, value.dtype)
-            case "call" if value.attr in CONVERSIONS:
-                return f"gc_{value.attr}_x{self.lanes}({args[0]})"
+            case "call" if value.name in CONVERSIONS:
+                return f"gc_{value.name}_x{self.lanes}({args[0]})"
             case "bitcast":
                 return f"({type}){args[0]}"
             case "neg" | "not":
@@ -216,7 +216,7 @@ class VectorPrinter(Printer):
             case "max" | "min":
                 return self._extreme(value, args)
             case "shl" | "shr" if value.args[1].op == "const":
-                return f"{args[0]} {INFIX[value.op]} {value.args[1].attr}"
+                return f"{args[0]} {INFIX[value.op]} {value.args[1].value}"
             case op if op in INFIX:
                 return f"{args[0]} {INFIX[op]} {args[1]}"
             case op if op in _FLOAT_HELPERS or op == "mulhi":
@@ -226,7 +226,7 @@ class VectorPrinter(Printer):
     def _extreme(self, value: Expr, args: Sequence[str]) -> str:
         # Beside a number that is no NaN, one instruction does it: that gives its second operand for a NaN.
         for known, names in zip(value.args, (args, args[::-1])):
-            if value.dtype.startswith("float") and known.op == "const" and known.attr == known.attr:
+            if value.dtype.startswith("float") and known.op == "const" and known.value == known.value:
                 return f"{self.type(value.dtype)}_{value.op}_or_second({', '.join(names)})"
         return self.combine_vectors(value.op, value.dtype, *args)
 
@@ -260,7 +260,7 @@ class VectorPrinter(Printer):
         found = lane_pattern(offset, self.lane)
         if found is None or self.lane not in offset.axes:
             return None
-        if found.greatest - found.least >= (LONGEST_UNROLLED if found.steps else 1) * self.lanes:
+        if found.greatest - found.least >= (MAX_UNROLLED_EXTENT if found.steps else 1) * self.lanes:
             return None
         # Taps at 2 * i and 2 * i + 1 then read the same two vectors.
         shift = found.least - _constant_term(found.shared) % (found.stride or 1)
@@ -276,10 +276,10 @@ class VectorPrinter(Printer):
         for load in loads_in(values):
             starts, picks = self.shuffle_of(load.args[0]) or ([], None)
             is_whole = picks is not None and sorted(picks.steps or ()) == list(range(self.lanes))
-            if is_whole and not load.attr[1] and not is_partial:
-                exact.add((load.attr[0], starts[0]))
+            if is_whole and not load.is_speculative and not is_partial:
+                exact.add((load.array, starts[0]))
             for start in starts:
-                loose[load.attr[0], start - _constant_term(start)].add(_constant_term(start))
+                loose[load.array, start - _constant_term(start)].add(_constant_term(start))
         self._windows = {}
         for (array, base), offsets in loose.items():
             remaining = sorted(offset for offset in offsets if (array, base + offset) not in exact)
@@ -301,12 +301,12 @@ class VectorPrinter(Printer):
         starts, pattern = found
         picks = pattern.steps
         dtype = "uint8" if load.dtype == "bool" else load.dtype
-        if scope.active and pattern.stride == 1 and not load.attr[1]:
+        if scope.active and pattern.stride == 1 and not load.is_speculative:
             start = self.scalar(scope, starts[0])
-            text = f"GC_LOAD_FIRST({self.type(dtype)}, {load.attr[0]}, {start}, {scope.active})"
+            text = f"GC_LOAD_FIRST({self.type(dtype)}, {load.array}, {start}, {scope.active})"
             parts = [self.declare(scope, self.type(dtype), text)]
         else:
-            parts = [self._whole(scope, load.attr[0], dtype, start) for start in starts]
+            parts = [self._whole(scope, load.array, dtype, start) for start in starts]
         text = parts[0]
         bits = self.type(f"int{8 * item_size(dtype)}")
         if picks is None:
@@ -317,7 +317,7 @@ class VectorPrinter(Printer):
             text = self.shuffle(parts, picks)
         return self.as_mask(f"{text} != 0", dtype) if load.dtype == "bool" else text
 
-    def _whole(self, scope: Scope, array: Operand, dtype: str, start: Expr) -> str:
+    def _whole(self, scope: Scope, array: Array, dtype: str, start: Expr) -> str:
         if not scope.find((array, start)):
             if (array, start) in self._windows:
                 first, count = self._windows[array, start]
@@ -329,7 +329,7 @@ class VectorPrinter(Printer):
             )
         return scope.find((array, start)) or ""
 
-    def _window(self, scope: Scope, array: Operand, first: Expr, count: int) -> str:
+    def _window(self, scope: Scope, array: Array, first: Expr, count: int) -> str:
         if not scope.find((array, first, count)):
             offset, name = self.scalar(scope, first), self.new_name()
             scope.lines.append(f"GC_WINDOW({c_type(array.dtype)}, {name}, {array}, {offset}, {count});")

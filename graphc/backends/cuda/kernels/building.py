@@ -9,15 +9,16 @@ from typing import Any
 from graphc import ir
 from graphc.backends.cuda.kernels.fusion import Fused
 from graphc.backends.cuda.kernels.scatter import contested_axes
-from graphc.backends.cuda.kernels.teams import is_team_fold
+from graphc.backends.cuda.kernels.teams import are_alike, is_team_fold
 from graphc.ir import INDEX, Array, Expr, polynomial
 from graphc.ir.array import flat_offset
-from graphc.ir.expr import node, walk
+from graphc.ir.expr import walk
 from graphc.ir.polynomial import TRUE
-from graphc.ir.scalar import rewrite, speculative
+from graphc.ir.scalar import rewrite, speculative, with_args
 from graphc.planner.kernel import Kernel, Names, Store, collapse
-from graphc.planner.passes.inlining import offset_of, operations
-from graphc.planner.work import Block, Source, sources_of
+from graphc.planner.program import DeviceLaunch
+from graphc.planner.stages import offset_of, operations
+from graphc.planner.work import Block, NodeOrigin, origins_of
 
 #: Bounds on the cell of positions that one thread runs where a loop is split by phase.
 MAX_PHASES, MAX_CELL, MAX_CELL_OPERATIONS = 4, 9, 1000
@@ -37,17 +38,6 @@ class GridStore(Store):
         return [self.offset, self.value, self.condition]
 
 
-@dataclass
-class Run:
-    """The step of a program that launches a kernel. A rare one is compiled only when a call needs it."""
-
-    kernel: Kernel
-    arrays: list[Array]
-    parameters: tuple[Expr, ...]
-    sources: frozenset[Source]
-    is_rare: bool = False
-
-
 def with_roots(stores: Sequence[GridStore], roots: Sequence[Expr]) -> list[GridStore]:
     """The stores with other expressions, given in the order of `roots_of`."""
     parts = zip(stores, roots[::3], roots[1::3], roots[2::3], strict=True)
@@ -59,15 +49,15 @@ def roots_of(stores: Sequence[GridStore]) -> list[Expr]:
     return [root for store in stores for root in store.roots]
 
 
-def run_of(block: Block, fused: Fused, stored: Collection[Array]) -> Run:
+def run_of(block: Block, fused: Fused, stored: Collection[Array]) -> DeviceLaunch:
     """The step for fused stages, of which only those that write the arrays `stored` reach memory."""
 
     def flatten(part: Expr) -> Expr:
         if part.op == "load":
-            return node("load", part.dtype, (offset_of(block, part),), part.attr)
-        if is_team_fold(part) and part.args[1].op == "fold" and part.args[1].attr == part.attr:
+            return with_args(part, [offset_of(block, part)])
+        if is_team_fold(part) and are_alike(part, part.args[1]):
             counters, (term,) = collapse([part.args[0], part.args[1].args[0]], [part.args[1].args[1]])
-            return node("fold", part.dtype, (counters[0], term), part.attr) if len(counters) == 1 else part
+            return with_args(part, [counters[0], term]) if len(counters) == 1 else part
         return part
 
     memo: dict[Expr, Expr] = {}
@@ -82,7 +72,7 @@ def run_of(block: Block, fused: Fused, stored: Collection[Array]) -> Run:
     rows = list(fused.rows)
     if not fused.folds:
         rows, stores = _split_by_phase(rows, stores)
-    return named_run(rows, stores, sources_of(list(fused.members)))
+    return named_run(rows, stores, origins_of(list(fused.members)))
 
 
 def _split_by_phase(axes: list[Expr], stores: list[GridStore]) -> tuple[list[Expr], list[GridStore]]:
@@ -101,17 +91,19 @@ def _split_by_phase(axes: list[Expr], stores: list[GridStore]) -> tuple[list[Exp
             strides, cell = {axis: stride} | strides, cell * stride
     if not strides:
         return axes, stores
-    coarse = {a: polynomial.axis(a.attr, (a.args[0] + n - 1) // n) for a, n in strides.items()}
+    coarse = {a: polynomial.axis(a.depth, (a.extent + n - 1) // n) for a, n in strides.items()}
     # The last cell may reach beyond the arrays.
     roots, split = list(map(speculative, roots)), []
     for phases in itertools.product(*map(range, strides.values())):
         moved = {axis: coarse[axis] * strides[axis] + phase for axis, phase in zip(strides, phases)}
-        exists = ir.all_of(moved[axis] < axis.args[0] for axis, phase in zip(strides, phases) if phase)
+        exists = ir.all_of(moved[axis] < axis.extent for axis, phase in zip(strides, phases) if phase)
         split += [dataclasses.replace(s, condition=exists) for s in with_roots(stores, rewrite(roots, moved))]
     return [new for axis in axes if (new := coarse.get(axis, axis)).op == "axis"], split
 
 
-def named_run(rows: Sequence[Expr], stores: Sequence[GridStore], sources: frozenset[Source]) -> Run:
+def named_run(
+    rows: Sequence[Expr], stores: Sequence[GridStore], origins: frozenset[NodeOrigin]
+) -> DeviceLaunch:
     """The step for stores into arrays: their loops are joined where they run on, and all gets its name."""
     rows, roots = collapse(list(rows), roots_of(stores))
     stores, names = with_roots(stores, roots), Names()
@@ -120,10 +112,10 @@ def named_run(rows: Sequence[Expr], stores: Sequence[GridStore], sources: frozen
     for inner in dict.fromkeys(store.inner for store in stores):
         members: list[Any] = [store for store in stores if store.inner == inner]
         loops, roots = collapse(list(inner), roots_of(members))
-        loops = [names.counter(axis, axis.attr) for axis in loops]
+        loops = [names.counter(axis, axis.depth) for axis in loops]
         named += [
             dataclasses.replace(store, target=names.operand(member.target), inner=tuple(loops))
             for member, store in zip(members, with_roots(members, names.rename(roots)))
         ]
     kernel = Kernel(tuple(rows), tuple(named), tuple(names.operands.values()), len(names.parameters))
-    return Run(kernel, list(names.operands), tuple(names.parameters), sources)
+    return DeviceLaunch(kernel, list(names.operands), tuple(names.parameters), origins)

@@ -6,11 +6,10 @@ import numpy as np
 
 from graphc.backends.cuda.kernels.building import GridStore
 from graphc.backends.printing.printer import Printer, Scope, c_type
-from graphc.ir import INDEX, Expr
+from graphc.ir import INDEX, Array, Expr
 from graphc.ir.builder import is_extent
 from graphc.ir.expr import walk
 from graphc.ir.polynomial import TRUE
-from graphc.planner.kernel import Operand
 
 _BOUNDED = {"const", "symbol", "axis", "sum", "product", "floordiv", "min", "max", "select"}
 #: The dtypes that `atomicAdd` takes, and the one in which it takes each.
@@ -28,7 +27,7 @@ class CudaPrinter(Printer):
         self.bounded: dict[Expr, None] = {}
         #: The extents for which the kernel gets a magic number, and the arrays for which it gets a size.
         self.divisors: dict[Expr, int] = {}
-        self.sized: dict[Operand, None] = {}
+        self.sized: dict[Array, None] = {}
         self.admit(*roots)
 
     def admit(self, *roots: Expr) -> None:
@@ -49,8 +48,8 @@ class CudaPrinter(Printer):
     def unravel(self, scope: Scope, position: str, axes: Sequence[Expr]) -> None:
         """Declares the counters `axes`, from their row-major `position`."""
         for axis in axes[:0:-1]:
-            extent = self.extent(scope, axis.args[0])
-            outer = self.declare(scope, "index_t", self._quotient(position, extent, axis.args[0]))
+            extent = self.extent(scope, axis.extent)
+            outer = self.declare(scope, "index_t", self._quotient(position, extent, axis.extent))
             scope.lines.append(f"const index_t {axis} = {position} - {outer} * {extent};")
             position = outer
         scope.lines += [f"const index_t {axis} = {position};" for axis in axes[:1] if repr(axis) != position]
@@ -58,12 +57,12 @@ class CudaPrinter(Printer):
     def _quotient(self, a: str, b: str, divisor: Expr) -> str:
         """For an `a` of 0 or more."""
         if divisor.op == "const":
-            return f"(index_t)((count_t){a} / {max(divisor.attr, 1)})"
+            return f"(index_t)((count_t){a} / {max(divisor.value, 1)})"
         return f"GC_DIVIDE({a}, {b}, magic{self.divisors.setdefault(divisor, len(self.divisors))})"
 
     def _division(self, value: Expr, a: str, b: str) -> str:
         dividend, divisor = value.args
-        is_shift = divisor.op == "const" and value.dtype == INDEX and divisor.attr.bit_count() == 1
+        is_shift = divisor.op == "const" and value.dtype == INDEX and divisor.value.bit_count() == 1
         if is_shift or value not in self.bounded or not is_extent(divisor) or divisor.bounds[0] < 0:
             return super()._division(value, a, b)
         if dividend.bounds[0] >= 0:
@@ -71,7 +70,7 @@ class CudaPrinter(Printer):
         return f"{a} < 0 ? ~{self._quotient(f'~{a}', b, divisor)} : {self._quotient(a, b, divisor)}"
 
     def _load(self, load: Expr, offset: str) -> str:
-        array, is_speculative = load.attr
+        array, is_speculative = load.array, load.is_speculative
         element = f"{array}[{offset}]" + " != 0" * (load.dtype == "bool")
         if not is_speculative:
             return element

@@ -8,13 +8,13 @@ expressions. What a row needs in several passes is computed again, which costs l
 from collections import Counter
 from collections.abc import Sequence
 
-from graphc.backends.cuda.kernels.teams import ALONG, direction_of, has_nested_folds, team_folds
+from graphc.backends.cuda.kernels.teams import ALONG, has_nested_folds, team_folds
 from graphc.ir import Array, Expr
 from graphc.ir.polynomial import ZERO
 from graphc.ir.scalar import rewrite, substitute
-from graphc.planner.passes.grouping import dependencies
-from graphc.planner.passes.inlining import operations
-from graphc.planner.passes.launches import MAX_ARRAYS, MAX_OPERATIONS
+from graphc.planner.grouping import dependencies
+from graphc.planner.launches import MAX_ARRAYS_PER_KERNEL, MAX_OPS_PER_KERNEL
+from graphc.planner.stages import operations
 from graphc.planner.work import Stage
 
 #: A kernel is closed once so many stages in a row did not fit, which keeps fusion linear in time.
@@ -49,14 +49,12 @@ class Fused:
         if (own_folds and stage.axes != rows) or (stage.target in producers and stage.axes):
             return False
         if not all(
-            self._can_hand(producers[x.attr[0]], x, stage, rows)
-            for x in stage.loads()
-            if x.attr[0] in producers
+            self._can_hand(producers[x.array], x, stage, rows) for x in stage.loads() if x.array in producers
         ):
             return False
 
         def hand_over(part: Expr) -> Expr:
-            if part.op != "load" or (producer := producers.get(part.attr[0])) is None:
+            if part.op != "load" or (producer := producers.get(part.array)) is None:
                 return part
             position = {axis: index for axis, index in zip(producer.at, part.args) if axis is not ZERO}
             return substitute(self.members[producer][-1], position)
@@ -66,8 +64,12 @@ class Fused:
         folds = team_folds(*values)
         if self.members:
             arrays = {array for member in members for array in [member.target, *member.reads()]}
-            directions = set(map(direction_of, folds))
-            if len(operations(*values)) > MAX_OPERATIONS or len(arrays) > MAX_ARRAYS or len(directions) > 1:
+            directions = {fold.team for fold in folds}
+            if (
+                len(operations(*values)) > MAX_OPS_PER_KERNEL
+                or len(arrays) > MAX_ARRAYS_PER_KERNEL
+                or len(directions) > 1
+            ):
                 return False
             if (
                 folds
@@ -81,7 +83,7 @@ class Fused:
     def _can_hand(self, producer: Stage, load: Expr, reader: Stage, rows: tuple[Expr, ...]) -> bool:
         """Whether `load` stays in its row, and computes each element of it at most once."""
         is_whole = producer.kind == "map" and self._writers[producer.target] == 1
-        if not is_whole or load.attr[1] or len(load.args) != len(producer.at):
+        if not is_whole or load.is_speculative or len(load.args) != len(producer.at):
             return False
         position = dict(zip(producer.at, load.args))
         inner = [position[axis] for axis in producer.axes[len(rows) :]]
@@ -94,7 +96,7 @@ def _has_passes(members: dict[Stage, list[Expr]], rows: tuple[Expr, ...]) -> boo
     return any(stage.axes != rows for stage in members) or has_nested_folds(*values)
 
 
-def fuse_stages(stages: Sequence[Stage], in_passes: bool) -> list[Fused]:
+def form_kernels(stages: Sequence[Stage], in_passes: bool) -> list[Fused]:
     """The kernels of a launch, in order."""
     waits, writers = dependencies(stages), Counter(stage.target for stage in stages)
     pending, kernels = dict.fromkeys(stages), []

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from graphc.backends.cuda.devices.base import Dimensions, Queue, Source
 from graphc.backends.cuda.extents import evaluator
 from graphc.backends.cuda.kernels.source import TILE, TILE_LINES, Printed, transposed_loads
-from graphc.backends.cuda.kernels.teams import ACROSS, direction_of
+from graphc.backends.cuda.kernels.teams import ACROSS
 from graphc.planner.kernel import Kernel
 
 WARP, THREADS, MAX_THREADS = 32, 256, 512
@@ -42,7 +42,7 @@ class Launcher:
             axis = next(iter(transposed))
             self._tiled, self._sides = (
                 Printed(kernel, axis),
-                evaluator([axis.args[0], kernel.axes[-1].args[0]]),
+                evaluator([axis.extent, kernel.axes[-1].extent]),
             )
         self._setup = functools.lru_cache(maxsize=64)(self._new_setup)
 
@@ -80,7 +80,7 @@ class Launcher:
         elif printed is self._tiled:
             grid, block = (min(rows, MAX_BLOCKS), 1, 1), (TILE, TILE_LINES, 1)
         elif inner:
-            is_across = any(direction_of(fold) == ACROSS for fold in printed.folds)
+            is_across = any(fold.team == ACROSS for fold in printed.folds)
             grid, block = _teams(rows, max(*inner, 1), is_across, printed.splits)
         else:
             each = 4 if printed.is_unrolled and rows >= 4 * RESIDENT_THREADS else 1

@@ -3,26 +3,25 @@
 from collections import defaultdict
 
 from graphc import ir
-from graphc.ir import Array, Expr, polynomial
+from graphc.ir import Array, Expr
 from graphc.ir.array import flat_offset
-from graphc.ir.polynomial import ZERO
 from graphc.ir.scalar import substitute
-from graphc.planner.passes.inlining import reorder
-from graphc.planner.work import Block, Stage, Work
+from graphc.planner.stages import reorder, writes_apart
+from graphc.planner.work import Block, Plan, Stage, Work
 
 
 def contested_axes(stage: Stage) -> list[Expr]:
     """The loops of which two turns may write the same element."""
-
-    def is_apart(axis: Expr) -> bool:
-        lines = [polynomial.linear_part(i, axis) for i in stage.at if i.axes == {axis} and not i.has_loads]
-        return any(line is not None and line[0] is not ZERO for line in lines)
-
-    return [axis for axis in stage.axes if not is_apart(axis)]
+    return [axis for axis in stage.axes if not writes_apart(stage, axis)]
 
 
-def order_stores(block: Block) -> None:
+def order_stores(plan: Plan) -> None:
     """Lets the last store to an element win, as on the host: all that meet there store its value."""
+    for block in plan.blocks():
+        _order_stores(block)
+
+
+def _order_stores(block: Block) -> None:
     elections: dict[Array, list[Work]] = defaultdict(list)
     for item in block.items:
         if isinstance(item, Stage) and item.kind == "patch" and not item.combiner:
@@ -42,12 +41,12 @@ def _elect(block: Block, stage: Stage, contested: list[Expr]) -> list[Stage]:
     axes = set(contested).union(*[index.axes for index in stage.at if index.axes.intersection(contested)])
     dimensions = [d for d, index in enumerate(stage.at) if index.axes and index.axes <= axes]
     winners = Array([block.shape(stage.target)[d] for d in dimensions], "int64")
-    at, extents = tuple(stage.at[d] for d in dimensions), [axis.args[0] for axis in contested]
+    at, extents = tuple(stage.at[d] for d in dimensions), [axis.extent for axis in contested]
     turn = ir.cast(flat_offset(contested, extents), "int64")
     stages = []
     for value, combiner in (ir.constant(0, "int64"), None), (turn, "max"):
         stages.append(
-            Stage("patch", winners, (), at, value, combiner, after=stage.after, sources=stage.sources)
+            Stage("patch", winners, (), at, value, combiner, after=stage.after, origins=stage.origins)
         )
         reorder(stages[-1], [axis for axis in stage.axes if axis in axes])
     rest, last = ir.index(winners[at]), {}

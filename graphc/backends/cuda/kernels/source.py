@@ -10,7 +10,7 @@ from graphc.backends.cuda.devices.base import Source
 from graphc.backends.cuda.extents import evaluator, magnitudes
 from graphc.backends.cuda.kernels.building import GridStore, roots_of, with_roots
 from graphc.backends.cuda.kernels.dialect import CudaPrinter
-from graphc.backends.cuda.kernels.teams import combiner_of, has_nested_folds, is_team_fold, team_folds, unnest
+from graphc.backends.cuda.kernels.teams import has_nested_folds, is_team_fold, team_folds, unnest
 from graphc.backends.printing.expansion import expand
 from graphc.backends.printing.printer import Scope, c_type, literal
 from graphc.ir import Expr, polynomial
@@ -114,12 +114,12 @@ class Printed:
         printer, top, last = self._printer, self._top, self.kernel.axes[-1]
         others = [axis for axis in self.kernel.axes[:-1] if axis is not tiled]
         down, across = (
-            polynomial.axis(len(self.kernel.axes) + k, ir.maximum((axis.args[0] + TILE - 1) // TILE, 0))
+            polynomial.axis(len(self.kernel.axes) + k, ir.maximum((axis.extent + TILE - 1) // TILE, 0))
             for k, axis in enumerate([tiled, last])
         )
         loops = [axis for axis in [*others, down, across] if axis.op == "axis"]
         tile = self._loop(top, loops, "tile")
-        is_inside = " && ".join(f"{axis} < {printer.extent(top, axis.args[0])}" for axis in (tiled, last))
+        is_inside = " && ".join(f"{axis} < {printer.extent(top, axis.extent)}" for axis in (tiled, last))
 
         def turns(fast: Expr, body: Scope) -> None:
             lines = tile.inner()
@@ -175,8 +175,8 @@ class Printed:
 
     def _print_fold(self, row: Scope, fold: Expr, number: int) -> str:
         printer, (counters, term) = self._printer, unnest(fold)
-        type, combine = c_type(fold.dtype), functools.partial(printer.combine, combiner_of(fold), fold.dtype)
-        total = printer.declare(row, type, literal(ir.identity_of(combiner_of(fold), fold.dtype)), "")
+        type, combine = c_type(fold.dtype), functools.partial(printer.combine, fold.combiner, fold.dtype)
+        total = printer.declare(row, type, literal(ir.identity_of(fold.combiner, fold.dtype)), "")
         body = self._loop(row, counters, "position")
         body.lines.append(f"{total} = {combine(total, printer.scalar(body, term))};")
         count = "combined ? 0 : " * self.splits + printer.extent(row, _count(counters))
@@ -205,7 +205,7 @@ def transposed_loads(kernel: Kernel) -> dict[Expr, list[Expr]]:
     found: dict[Expr, list[Expr]] = {}
     for load in loads_in([store.value for store in kernel.stores]) if len(kernel.axes) > 1 else ():
         (offset,) = load.args
-        if load.attr[1] or offset.has_loads or not load.axes <= set(kernel.axes):
+        if load.is_speculative or offset.has_loads or not load.axes <= set(kernel.axes):
             continue
         slopes = [
             (polynomial.linear_part(offset, axis) or [polynomial.ZERO])[0].value for axis in kernel.axes
@@ -216,14 +216,14 @@ def transposed_loads(kernel: Kernel) -> dict[Expr, list[Expr]]:
 
 
 def _count(axes: Sequence[Expr]) -> Expr:
-    return ir.product(ir.maximum(axis.args[0], 0) for axis in axes)
+    return ir.product(ir.maximum(axis.extent, 0) for axis in axes)
 
 
 def _is_light(roots: Sequence[Expr]) -> bool:
     parts = walk(roots, lambda part: not part.axes or is_team_fold(part))
     loads = sum(part.op == "load" for part in parts)
     is_straight = not any(
-        part.op in ("fold", "call", "rarely") and "float16" not in part.attr for part in parts
+        part.op == "fold" or (part.op in ("call", "rarely") and "float16" not in part.name) for part in parts
     )
     return is_straight and 0 < loads <= MAX_UNROLLED_LOADS and len(parts) <= MAX_UNROLLED_OPERATIONS
 

@@ -14,8 +14,9 @@ from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr, Patch, Shape
 from graphc.ir.array import flat_offset
-from graphc.ir.builder import Element, Failures, Iteration
+from graphc.ir.builder import Element, Iteration
 from graphc.ir.expr import walk
+from graphc.ir.routines import Routine
 from graphc.ir.scalar import substitute
 from graphc.loops.body import GraphOp
 from graphc.ops.base import TensorOp, lower_node
@@ -130,15 +131,7 @@ class OnnxBuilder(Builder):
         kept = [n for axis, n in enumerate(shape) if axis not in axes]
         return self.array(self.nodes.reduce(combiner, terms, axes), kept)
 
-    def call(
-        self,
-        routine: str,
-        operands: Sequence[Array],
-        results: Sequence[Array],
-        parameters: Sequence[Expr | int],
-        strided: bool = False,
-        failures: Failures | None = None,
-    ) -> None:
+    def call(self, routine: Routine, operands: Sequence[Array], results: Sequence[Array]) -> None:
         self.values.update({result: self.nodes.lacking(result.dtype, result.ndim) for result in results})
 
     # Graphs
@@ -260,7 +253,7 @@ class OnnxBuilder(Builder):
 
 def _newest(extent: Expr) -> int:
     """The number of the last symbol that an extent needs."""
-    return max((part.attr[0] for part in walk([extent]) if part.op == "symbol"), default=-1)
+    return max((part.number for part in walk([extent]) if part.op == "symbol"), default=-1)
 
 
 def _complexity(extent: Expr) -> tuple[int, int, int]:

@@ -77,7 +77,7 @@ class Frame:
         emit, dtype = self.emit, "int64" if part.dtype == INDEX else part.dtype
         match part.op:
             case "const":
-                return emit.constant(part.attr, dtype)
+                return emit.constant(part.value, dtype)
             case "symbol":
                 return self.source.symbol_value(part)
             case "axis":
@@ -94,12 +94,12 @@ class Frame:
             case "fold":
                 return self._fold(part)
         args = [self(arg) for arg in part.args]
-        name = part.attr if part.op == "call" else part.op
+        name = part.name if part.op == "call" else part.op
         match name:
             case "cast":
                 return emit.cast(args[0], dtype)
             case "sum":
-                offset, scales = part.attr
+                offset, scales = part.offset, part.coefficients
                 terms = [
                     x if scale == 1 else emit("Mul", x, emit.constant(scale))
                     for x, scale in zip(args, scales)
@@ -132,10 +132,10 @@ class Frame:
         counter, body = fold.args
         inner = Frame(self.source, [counter, *self.counters])
         terms = inner._covering(body, body.axes | {counter})
-        return self.emit.reduce(fold.attr, terms, [0])
+        return self.emit.reduce(fold.combiner, terms, [0])
 
     def _load(self, load: Expr) -> Value:
-        (array, is_speculative), indices = load.attr, load.args
+        array, is_speculative, indices = load.array, load.is_speculative, load.args
         x, shape = self.source.values[array], array.shape
         if len(indices) != array.ndim:
             if self._is_whole(array.size, ir.product(self.extents)) and indices[0] is flat_offset(

@@ -18,7 +18,7 @@ from graphc.graph.annotations import IntLike, TensorLike
 from graphc.graph.basic import Apply
 from graphc.graph.dtypes import float_dtypes
 from graphc.graph.tensor import Tensor
-from graphc.ir import Array, Builder, Expr, Shape
+from graphc.ir import Array, Builder, Expr, Shape, routines
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_integer, as_tensor_variable
 from graphc.ops.elemwise.math import cast
@@ -38,7 +38,8 @@ class ConvolutionOp(TensorOp):
     data_inputs = slice(2)
     #: A rewrite chooses "direct" or "winograd". The routine uses the second where the sizes suit it.
     method: str | None = None
-    routine: str
+    #: The variant of `routines.Convolution` that computes it.
+    variant: str
     #: Which of "x", "w" and "y" the two operands and the result are.
     roles: tuple[str, str, str]
 
@@ -110,11 +111,15 @@ class ConvolutionOp(TensorOp):
         shapes, axes = self.layout(b, inputs)
         x, w = shapes["x"], shapes["w"]
         batch = ir.product(self._leading(x))
-        parameters: list[Expr | int] = [self.ndim, batch, self.groups, self._channels(x), w[0]]
-        for axis in axes:
-            parameters += [axis.extent, axis.taps, axis.count, axis.stride, axis.dilation, axis.low]
+        spatial = tuple(
+            routines.ConvolutionAxis(a.extent, a.taps, a.count, a.stride, a.dilation, a.low) for a in axes
+        )
+        variant = f"{self.variant}_winograd".lstrip("_") if self.method == "winograd" else self.variant
+        routine = routines.Convolution(
+            self.ndim, batch, self.groups, self._channels(x), w[0], spatial, variant=variant
+        )
         result = Array(shapes[self.roles[2]], inputs[0].dtype)
-        b.call(self.routine + "_winograd" * (self.method == "winograd"), inputs[:2], [result], parameters)
+        b.call(routine, inputs[:2], [result])
         return result
 
     def compute(self, *inputs: np.ndarray) -> np.ndarray:
@@ -158,7 +163,7 @@ class ConvolutionOp(TensorOp):
 class Conv(ConvolutionOp):
     """`y` from `(x, w)`: a cross-correlation, with zeros outside `x`."""
 
-    routine, roles = "conv", ("x", "w", "y")
+    variant, roles = "", ("x", "w", "y")
 
     def image_and_filters(self, first: Shape, second: Shape, spatial: Shape) -> tuple[Shape, Shape]:
         return first, second
@@ -170,7 +175,7 @@ class Conv(ConvolutionOp):
 class ConvInputGrad(ConvolutionOp):
     """The transpose of `Conv` in `x`, from `(y, w, *n)`."""
 
-    routine, roles = "conv_input_grad", ("y", "w", "x")
+    variant, roles = "input_grad", ("y", "w", "x")
 
     def image_and_filters(self, first: Shape, second: Shape, spatial: Shape) -> tuple[Shape, Shape]:
         return (*self._leading(first), second[1] * self.groups, *spatial), second
@@ -182,7 +187,7 @@ class ConvInputGrad(ConvolutionOp):
 class ConvFilterGrad(ConvolutionOp):
     """The transpose of `Conv` in `w`, from `(x, y, *k)`."""
 
-    routine, roles = "conv_filter_grad", ("x", "y", "w")
+    variant, roles = "filter_grad", ("x", "y", "w")
 
     def image_and_filters(self, first: Shape, second: Shape, spatial: Shape) -> tuple[Shape, Shape]:
         return first, (self._channels(second), self._channels(first) // self.groups, *spatial)

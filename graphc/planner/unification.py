@@ -1,4 +1,4 @@
-"""Extents that checks have shown to be equal. Writing them alike lets their loops fuse."""
+"""Unification of extents that checks have shown to be equal. Loops fuse only if theirs are written alike."""
 
 from collections import defaultdict
 
@@ -7,10 +7,10 @@ from graphc.ir.expr import walk
 from graphc.ir.scalar import rewrite
 
 
-class Equalities:
+class Unifier:
     """Replaces each extent by the simplest one that is known to equal it."""
 
-    def __init__(self, outer: "Equalities | None" = None) -> None:
+    def __init__(self, outer: "Unifier | None" = None) -> None:
         self._outer = outer
         self._simpler: dict[Expr, Expr] = {}
         self._holders: dict[Expr, list[Expr]] = defaultdict(list)
@@ -46,5 +46,5 @@ class Equalities:
 
 def _complexity(extent: Expr) -> tuple[int, int]:
     if extent.op == "symbol":
-        return 1 + extent.attr[1], extent.attr[0]
+        return 1 + extent.is_signed, extent.number
     return (0, 0) if extent.op == "const" else (3, len(walk([extent])))

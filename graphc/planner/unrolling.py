@@ -1,4 +1,4 @@
-"""Writes out a loop's body element by element, where its arrays are tiny and their extents constant."""
+"""Unrolls a loop's body into scalar expressions, where its arrays are tiny and their extents constant."""
 
 import itertools
 import math
@@ -6,21 +6,21 @@ import math
 from graphc import ir
 from graphc.ir import Array, Expr
 from graphc.ir.array import OBJECT, flat_offset
-from graphc.ir.expr import node
+from graphc.ir.expr import load
 from graphc.ir.scalar import rewrite
-from graphc.planner.passes.inlining import offset_of, operations
-from graphc.planner.work import Block, Branch, Check, Loop, Read, Stage, Work, inner_blocks
+from graphc.planner.stages import offset_of, operations
+from graphc.planner.work import Block, Branch, Check, Loop, Read, Stage, Work
 
 #: Beyond these, vectors gain more than a single kernel saves.
 MAX_ELEMENTS, MAX_OPERATIONS = 64, 1200
 CALL_OPERATIONS = 20
 
 
-class NotTiny(Exception):
-    """The body cannot be written out."""
+class CannotUnroll(Exception):
+    """The body cannot be unrolled."""
 
 
-class Step:
+class UnrolledBody:
     """One run of a loop's body as scalar expressions. `position` is the counter of the kernel that runs it.
 
     Element `k` of a state is a load at `position + k`, which makes it count as changing with the loop.
@@ -41,9 +41,7 @@ class Step:
         self._elements: dict[Array, dict[int, Expr]] = {}
         for state in loop.states:
             offsets = range(_size(loop.body, state))
-            self._elements[state] = {
-                k: node("load", state.dtype, (position + k,), (state, False)) for k in offsets
-            }
+            self._elements[state] = {k: load(state, [position + k]) for k in offsets}
         for item in loop.body.items:
             self._run(loop.body, item)
 
@@ -54,9 +52,9 @@ class Step:
     def element(self, array: Array, offset: Expr, is_speculative: bool = False) -> Expr:
         """One element of an array of the body, or of one from outside."""
         if array not in self._elements:
-            return node("load", array.dtype, (offset,), (array, is_speculative or self._is_speculative))
+            return load(array, [offset], is_speculative or self._is_speculative)
         if offset.value is None:
-            raise NotTiny
+            raise CannotUnroll
         return self._elements[array].get(offset.value, ir.constant(0, array.dtype))
 
     def _run(self, block: Block, item: Work) -> None:
@@ -72,12 +70,12 @@ class Step:
             case Branch():
                 self._run_branch(block, item)
             case _ if type(item) is not Work:
-                raise NotTiny
+                raise CannotUnroll
 
     def _value(self, block: Block, value: Expr, counters: dict[Expr, Expr]) -> Expr:
         def visit(part: Expr) -> Expr:
             return (
-                self.element(part.attr[0], offset_of(block, part), part.attr[1])
+                self.element(part.array, offset_of(block, part), part.is_speculative)
                 if part.op == "load"
                 else part
             )
@@ -87,12 +85,12 @@ class Step:
     def _run_stage(self, block: Block, stage: Stage) -> None:
         target, extents = stage.target, [extent.value for extent in stage.extents]
         if None in extents or min(extents, default=0) < 0:
-            raise NotTiny
+            raise CannotUnroll
         parts = operations(stage.value)
         cost = len(parts) + CALL_OPERATIONS * sum(part.op == "call" for part in parts)
         self._operations += math.prod(extents) * (1 + cost) if extents else 1
         if self._operations > MAX_OPERATIONS:
-            raise NotTiny
+            raise CannotUnroll
         if target not in self._stacks and target not in self._elements:
             start = ir.identity_of(stage.combiner or "add", target.dtype)
             self._elements[target] = dict.fromkeys(range(_size(block, target)), start)
@@ -110,13 +108,13 @@ class Step:
 
     def _run_branch(self, block: Block, branch: Branch) -> None:
         """Both sides are computed, which is safe if neither checks anything."""
-        for side in inner_blocks(branch):
+        for side in branch.sides:
             if side.prologue or not all(isinstance(item, Stage) for item in side.items):
-                raise NotTiny
+                raise CannotUnroll
             for item in side.items:
                 self._run(side, item)
         condition = self._value(block, branch.condition, {})
-        for result, *sides in zip(branch.results, *[side.results for side in branch.blocks]):
+        for result, *sides in zip(branch.results, *[side.results for side in branch.sides]):
             choices = [[self.element(x, ir.index(k)) for x in sides] for k in range(_size(block, result))]
             self._elements[result] = {k: ir.select(condition, *pair) for k, pair in enumerate(choices)}
 
@@ -124,5 +122,5 @@ class Step:
 def _size(block: Block, array: Array) -> int:
     size = ir.product(block.shape(array)).value
     if array.dtype == OBJECT or size is None or size > MAX_ELEMENTS:
-        raise NotTiny
+        raise CannotUnroll
     return size

@@ -7,10 +7,13 @@ stages that share all loops form a kernel.
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from graphc.ir import Array
 from graphc.planner.work import Work
+
+if TYPE_CHECKING:
+    import networkx
 
 Item = TypeVar("Item", bound=Work)
 
@@ -32,13 +35,13 @@ def dependencies(items: Sequence[Item]) -> dict[Item, list[Item]]:
 def group(
     items: Sequence[Item],
     can_join: Callable[[Item, Item], bool],
-    kinship: Callable[[Item], Iterable[Hashable]],
+    affinities: Callable[[Item], Iterable[Hashable]],
 ) -> list[list[Item]]:
     """Groups of `items` in an order in which they can run, each in its original order.
 
     An item may join one that it waits for if `can_join(earlier, later)`. Independent items join if they
-    have a key of `kinship` in common. Each item gets a level, which rises wherever joining is not allowed;
-    groups lie within a level, so no two can wait for each other.
+    share one of their `affinities`. Each item gets a level, which rises wherever joining is not allowed.
+    Groups lie within a level, so no two can wait for each other.
     """
     import networkx  # noqa: PLC0415  (slow to import, and not needed for a cached program)
 
@@ -56,10 +59,10 @@ def group(
             level[item] = min(latest)[0]
 
     joined = networkx.utils.UnionFind(items)
-    relatives: dict[Hashable, Item] = {}
+    first_with: dict[Hashable, Item] = {}
     for item in items:
         joined.union(item, *[other for other in graph.pred[item] if level[other] == level[item]])
-        joined.union(item, *[relatives.setdefault((level[item], key), item) for key in kinship(item)])
+        joined.union(item, *[first_with.setdefault((level[item], key), item) for key in affinities(item)])
     groups: dict[Item, list[Item]] = defaultdict(list)
     for item in items:
         groups[joined[item]].append(item)
@@ -70,7 +73,9 @@ def group(
     return _in_order(groups, order, {leader: place[members[-1]] for leader, members in groups.items()})
 
 
-def _in_order(groups: dict[Item, list[Item]], order: Any, place: dict[Item, int]) -> list[list[Item]]:
+def _in_order(
+    groups: dict[Item, list[Item]], order: "networkx.DiGraph", place: dict[Item, int]
+) -> list[list[Item]]:
     """The groups by their place, except that the last reader of a temporary runs as soon as it can.
 
     That frees the temporary, and reads it while it is in the cache: a layer's update follows its gradient.

@@ -1,1 +1,0 @@
-"""The planner's passes that only the C runtime can use."""
