@@ -143,6 +143,8 @@ class Expr:
                 return f"({text.replace('-1*', '-').replace('+ -', '- ')})"
             case "nonnegative":
                 return f"{args[0]} >= 0"
+            case "and" if (zero := _difference_of_equals(*self.args)) is not None:
+                return f"{zero} == 0"
             case op if op in _INFIX:
                 return f"({args[0]} {_INFIX[op]} {args[1]})"
             case "fold":
@@ -150,6 +152,12 @@ class Expr:
             case "call" | "cast":
                 name = self.name if self.op == "call" else self.dtype
         return f"{name}({', '.join(args)})"
+
+
+def _difference_of_equals(a: Expr, b: Expr) -> Expr | None:
+    """`d`, if the conditions are `d >= 0` and `-d >= 0`: that is how two indices are said to be equal."""
+    is_equality = a.op == b.op == "nonnegative" and a.args[0] is -b.args[0]
+    return a.args[0] if is_equality else None
 
 
 @functools.cache

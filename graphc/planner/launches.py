@@ -33,7 +33,7 @@ def _accesses(stage: Stage, array: Array) -> list[tuple[Expr, ...]]:
 
 
 def shared_depth(writer: Stage, other: Stage) -> int:
-    """The number of outer loops over which `other` touches only what `writer` writes in the same iteration."""
+    """The number of outer loops in each iteration of which `other` touches only what `writer` wrote."""
     accesses = _accesses(other, writer.target)
     if writer.pieces is not None or any(len(indices) != len(writer.at) for indices in accesses):
         return 0

@@ -138,7 +138,7 @@ class Repeat:
     counter: Expr
     count: Expr
     body: list[Step]
-    #: Whether the iterations may run at once. What one allocates or assigns is then its own, and ends with it.
+    #: Whether the iterations may run at once. What one allocates or assigns then ends with it.
     is_parallel: bool = False
 
 

@@ -52,11 +52,16 @@ def _indented(head: str, lines: Iterable[str]) -> list[str]:
 
 def _comment(origins: Collection[NodeOrigin]) -> str:
     ops = sorted({op.partition("{")[0] for op, _ in origins if op})
-    return f"  # {', '.join(ops)}" if ops else ""
+    lines = sorted({line.line for _, line in origins if line})
+    return f"  # {_listed(ops)}" + (f" at line {_listed(lines)}" if lines else "") if ops else ""
 
 
 def _listed(items: Iterable[object]) -> str:
     return ", ".join(map(str, items))
+
+
+def _plain(parameter: object) -> str:
+    return f"({_listed(map(_plain, parameter))})" if isinstance(parameter, tuple) else str(parameter)
 
 
 def _nest(
@@ -91,6 +96,7 @@ class _Printer:
         if plan.program is None:
             yield from self.block(plan.block)
         else:
+            yield f"{plan.threads} = the number of threads"
             yield from self.lines(plan.program.steps + plan.program.last_steps)
         self.name_arrays(plan.block.results)
         yield f"return {_listed(plan.block.results)}"
@@ -120,7 +126,9 @@ class _Printer:
                 return [f"{item.symbol} = {item.array}[{item.offset}]"]
             case Call():
                 operands = [f"{array}[{offset}:]" for array, offset in zip(item.operands, item.offsets)]
-                options = [f"{name}={value}" for name, value in item.routine.named_parameters().items()]
+                options = [
+                    f"{name}={_plain(value)}" for name, value in item.routine.named_parameters().items()
+                ]
                 return [f"{_listed(item.results)} = {item.routine.name}({_listed(operands + options)})"]
             case Callback():
                 return [f"{_listed(item.results)} = python {item.node.op}({_listed(item.operands)})"]

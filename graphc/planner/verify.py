@@ -23,9 +23,8 @@ def verify(plan: Plan) -> None:
         _verify_block(plan.block, given)
     else:
         _verify_steps(plan.program.steps + plan.program.last_steps, given)
-        _require_defined(
-            [part for array, shape in plan.program.outputs for part in (array, *shape)], given, "An output"
-        )
+        for array, shape in plan.program.outputs:
+            _require_defined([array, *shape], given, "An output")
 
 
 def _require(condition: object, what: object, fault: str) -> None:

@@ -32,7 +32,7 @@ def loops_of(fgraph):
 def products(steps, depth=0):
     """For each matrix product, the number of loops around it."""
     for step in steps:
-        if isinstance(step, Call) and step.routine.name == "matmul":
+        if isinstance(step, Call) and step.routine.family == "matmul":
             yield depth
         elif isinstance(step, Repeat):
             yield from products(step.body, depth + 1)

@@ -11,6 +11,7 @@ from graphc.backends.request import Request
 from graphc.graph.basic import Apply
 from graphc.graph.evaluate import Evaluator
 from graphc.graph.fgraph import FunctionGraph
+from graphc.planner.work import NodeOrigin
 
 
 class NumPyFunction:
@@ -43,7 +44,9 @@ class _TimedEvaluator(Evaluator):
     def __init__(self, fgraph: FunctionGraph, profile: Profile) -> None:
         super().__init__(fgraph.inputs, fgraph.outputs)
         self.numbers = {node: number for number, node in enumerate(self.nodes)}
-        self.timers = profile.timers([("Python", [(str(node.op), node.origin)]) for node in self.nodes])
+        self.timers = profile.timers(
+            [("Python", [NodeOrigin(str(node.op), node.origin)]) for node in self.nodes]
+        )
 
     def perform(self, node: Apply, operands: Sequence[Any]) -> list[Any]:
         start = time.perf_counter_ns()
