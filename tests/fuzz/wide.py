@@ -141,9 +141,9 @@ class WideProgram(Program):
 class _Float64(Evaluator):
     """Computes in float64. With `rng`, each step gets errors as large as the rounding of its own dtype."""
 
-    def __init__(self, inputs, outputs, rng):
+    def __init__(self, inputs, outputs, rng, cancels):
         super().__init__(inputs, outputs)
-        self.rng, self.twins = rng, {}
+        self.rng, self.cancels, self.twins = rng, cancels, {}
 
     def perform(self, node, operands):
         op, operands = node.op, [x.astype("float64") if x.dtype.kind == "f" else x for x in operands]
@@ -151,13 +151,14 @@ class _Float64(Evaluator):
             return self._twin(node).compute(*operands)
         if isinstance(op, IfElse):
             return operands[1 : 1 + op.n_outs] if operands[0] else operands[1 + op.n_outs :]
-        dtype, plain = node.outputs[0].dtype, _computed(node, operands)
+        dtype = node.outputs[0].dtype
         if self.rng is None or dtype not in FLOATS or not _rounds(op):
-            return plain
+            return _computed(node, operands)
         moved = _computed(node, [self._rounded(x, dtype, 0) if x.dtype.kind == "f" else x for x in operands])
-        if self.rng.random() < 0.5:
+        if self.cancels:
             # A sum that cancels may well come to exactly 0, which random errors never give.
-            moved = [np.where(abs(y - exact) > abs(exact), 0.0, y) for y, exact in zip(moved, plain)]
+            pairs = zip(moved, _computed(node, operands))
+            moved = [np.where(abs(y - exact) > abs(exact), 0.0, y) for y, exact in pairs]
         return [self._rounded(y, dtype, np.finfo(dtype).smallest_subnormal) for y in moved]
 
     def _rounded(self, x, dtype, floor):
@@ -172,7 +173,7 @@ class _Float64(Evaluator):
         if node not in self.twins:
             bodies = [Body(body.inputs, body.outputs) for body in node.op.bodies]
             for body in bodies:
-                body.evaluate = _Float64(body.inputs, body.outputs, self.rng)
+                body.evaluate = _Float64(body.inputs, body.outputs, self.rng, self.cancels)
             self.twins[node] = node.op.with_bodies(*bodies)
         return self.twins[node]
 
@@ -197,10 +198,11 @@ def reference(program, data):
     """For each result: its value in float64, how far off it may be, and where that can be said."""
     results = [*program.outputs, *program.updates.values()]
 
-    def run(rng):
-        return _Float64(list(data), results, rng)(list(data.values()))
+    def run(rng, cancels=False):
+        return _Float64(list(data), results, rng, cancels)(list(data.values()))
 
     noisy = [run(np.random.default_rng([program.seed, turn])) for turn in range(NOISY_RUNS)]
+    noisy.append(run(np.random.default_rng(program.seed), cancels=True))
     for result, value, *others in zip(results, run(None), *noisy):
         deviation = np.max([abs(other.astype("float64") - value) for other in others], axis=0)
         if result.dtype in FLOATS:

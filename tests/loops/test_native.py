@@ -35,7 +35,7 @@ def products(steps, depth=0):
         if isinstance(step, Call) and step.routine.family == "matmul":
             yield depth
         elif isinstance(step, Repeat):
-            yield from products(step.body, depth + 1)
+            yield from products(step.body, depth + (not step.is_parallel))
         elif isinstance(step, Choose):
             yield from products(step.if_true + step.if_false, depth)
 
