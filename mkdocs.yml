@@ -10,14 +10,18 @@ plugins:
           options:
             # Many names come from tables, which only an import shows.
             force_inspection: true
-            docstring_style: null
+            docstring_style: numpy
+            # The signatures have the types, so the docstrings do not repeat them.
+            docstring_options:
+              warn_missing_types: false
             show_root_heading: true
             show_source: false
             show_bases: false
             filters: ["!^_"]
 nav:
   - index.md
-  - Using graphc: [tutorial.md, functions.md, derivatives.md, loops.md, debugging.md, settings.md]
+  - Getting started: [installation.md, tutorial.md, pitfalls.md]
+  - Using graphc: [functions.md, derivatives.md, loops.md, debugging.md, settings.md]
   - Operations: [arrays.md, windows.md, layers.md, linalg.md, sparse.md, random.md, accuracy.md]
   - Hardware: [gpu.md, clusters.md, performance.md]
   - Files: [models.md, onnx.md]
