@@ -18,15 +18,16 @@ from graphc.backends.c.toolchain.compiler import current_toolchain
 from graphc.backends.c.toolchain.cores import core_count, thread_count
 from graphc.cli.cache import describe
 from graphc.config import config
+from graphc.graph.tensor import Tensor
 
 _HOST = graphc.compile.FAST_RUN.excluding("gpuarray")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """There are none."""
+    """The command takes no arguments."""
 
 
-def _try_function(build: Callable[..., graphc.Variable], expected: float, mode: graphc.Mode) -> None:
+def _try_function(build: Callable[[Tensor], graphc.Variable], expected: float, mode: graphc.Mode) -> None:
     x = T.dmatrix()
     if not np.allclose(found := graphc.function([x], build(x), mode)(2 * np.eye(2)), expected):
         raise RuntimeError(f"A small function gives {found}, not {expected}. Check config.cflags.")
@@ -40,9 +41,8 @@ def _compiler() -> str:
 
 def _vectors() -> str:
     bits = 8 * current_toolchain().vector_bytes
-    return f"{bits} bits" + ". A virtual machine may hide AVX2: ask it to pass the processor through" * (
-        bits < 256
-    )
+    advice = ". A virtual machine may hide AVX2: ask it to pass the processor through" if bits < 256 else ""
+    return f"{bits} bits{advice}"
 
 
 def _blas() -> str:
@@ -52,8 +52,10 @@ def _blas() -> str:
 
 
 def _threads() -> str:
-    advice = ". That is too many: lower config.threads or OMP_NUM_THREADS" * (thread_count() > core_count())
-    return f"{thread_count()}, on {core_count()} cores{advice}"
+    text = f"{thread_count()}, on {core_count()} cores"
+    if thread_count() > core_count():
+        text += ". That is too many: lower config.threads or OMP_NUM_THREADS"
+    return text
 
 
 def _cache() -> str:
@@ -97,6 +99,7 @@ def main(arguments: argparse.Namespace) -> int:
             verdict, text = "ok", check()
         except Exception as error:
             is_needed = name in needed or (name == "GPU" and config.device != "cpu")
-            verdict, text, status = "BROKEN" if is_needed else "absent", str(error), status | is_needed
+            verdict, text = "BROKEN" if is_needed else "absent", str(error)
+            status |= is_needed
         print(f"{name:9} {verdict:7} {text}", flush=True)
     return status

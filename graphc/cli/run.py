@@ -5,13 +5,12 @@ Give it what you would give to python: `graphc run script.py ARGS`, or `graphc r
 
 import argparse
 import builtins
-import importlib.machinery
 import importlib.util
 import os
 import pkgutil
 import sys
 import types
-from typing import Any
+from importlib.machinery import ModuleSpec, SourceFileLoader
 
 from graphc import compat
 from graphc.compat import python2
@@ -35,7 +34,8 @@ def _first_on_path(folder: str) -> None:
         sys.path[0] = folder
 
 
-def _find_module(name: str, parser: argparse.ArgumentParser) -> Any:
+def _find_module(name: str, parser: argparse.ArgumentParser) -> ModuleSpec:
+    """The module that `python -m name` would run."""
     _first_on_path(os.getcwd())
     try:
         spec = importlib.util.find_spec(name)
@@ -48,7 +48,8 @@ def _find_module(name: str, parser: argparse.ArgumentParser) -> Any:
     return spec if spec.submodule_search_locations is None else _find_module(f"{name}.__main__", parser)
 
 
-def _find_script(path: str, parser: argparse.ArgumentParser) -> Any:
+def _find_script(path: str, parser: argparse.ArgumentParser) -> ModuleSpec | None:
+    """The `__main__` of a folder or a zip, or None for a plain script."""
     if folder := pkgutil.get_importer(path):
         _first_on_path(os.path.abspath(path))
         return folder.find_spec("__main__") or parser.exit(1, f"graphc run: {path} has no __main__.py\n")
@@ -65,15 +66,15 @@ def _run(arguments: argparse.Namespace) -> None:
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     if spec is None:
         path = os.path.abspath(program)
-        loader = importlib.machinery.SourceFileLoader("__main__", path)
+        loader = SourceFileLoader("__main__", path)
         vars(main).update(__file__=path, __loader__=loader)
         code = compile(loader.get_data(path), path, "exec")
     else:
         vars(main).update(
             __file__=spec.origin, __loader__=spec.loader, __spec__=spec, __package__=spec.parent
         )
-        code = spec.loader.get_code(spec.name)
-    sys.argv = [spec.origin if arguments.is_module else program, *rest]
+        code = spec.loader.get_code(spec.name)  # type: ignore[union-attr]
+    sys.argv = [str(main.__file__) if arguments.is_module else program, *rest]
     vars(main).update(__builtins__=builtins, __cached__=spec and spec.cached, __annotations__={})
     exec(code, vars(main))
 
@@ -89,6 +90,7 @@ def main(arguments: argparse.Namespace) -> int:
     except SystemExit:
         raise
     except BaseException as error:
+        # The traceback starts in the program, without the frames of this file.
         frames = error.__traceback__
         while frames is not None and frames.tb_frame.f_globals is globals():
             frames = frames.tb_next

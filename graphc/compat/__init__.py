@@ -1,5 +1,7 @@
 """Runs Theano's programs unchanged: after `install()`, `import theano` gives graphc."""
 
+from __future__ import annotations
+
 import os
 import sys
 
@@ -16,8 +18,17 @@ __all__ = ["install"]
 def install(restore_names: bool = True) -> None:
     """Makes `theano` and its submodules resolve to graphc, in this process and its `multiprocessing` workers.
 
-    Unless `restore_names` is false, it also puts back names that Python, NumPy and SciPy have removed.
     `THEANO_FLAGS` and `.theanorc` are read at the first `import theano`. Calling it again does no harm.
+
+    Parameters
+    ----------
+    restore_names
+        Whether to also put back names that Python, NumPy and SciPy have removed, such as `np.float`.
+
+    Raises
+    ------
+    RuntimeError
+        If the real Theano has been imported already.
     """
     loaded = sys.modules.get("theano")
     if loaded is not None and not isinstance(loaded, importer.AliasModule):

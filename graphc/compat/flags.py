@@ -11,11 +11,14 @@ from typing import Any
 from graphc.compile.mode import Mode, predefined_modes
 from graphc.config import SETTINGS, chosen, parse_file, parse_flags
 from graphc.config import change_flags as change_own_flags
-from graphc.config import config as own
+from graphc.config import config as own_config
 
-#: The flags that chose among things that graphc has only one of, with Theano's defaults. They keep what they
-#: are given, and change nothing. `int_division` is here since Python 3's `/` never looked at it.
-_INERT: dict[str, Any] = {
+#: Checks and converts the value of a flag that a program has added.
+Filter = Callable[[Any], object]
+
+#: The flags that have no effect in graphc, with Theano's defaults. They keep the value that they are given.
+#: `int_division` is among them because Python 3's `/` never looked at it.
+_INERT: dict[str, object] = {
     "allow_gc": True, "cache_optimizations": False, "check_input": True, "check_stack_trace": "off",
     "compiledir_format": "", "compute_test_value_opt": "off", "contexts": "", "cycle_detection": "regular",
     "deterministic": "default", "exception_verbosity": "low", "force_device": False, "init_gpu_device": "",
@@ -27,12 +30,12 @@ _INERT: dict[str, Any] = {
     "scan.allow_output_prealloc": True, "tensor.cmp_sloppy": 0, "traceback.limit": 8,
 }  # fmt: skip
 #: The flags that `modes` reads, with their defaults.
-_OF_MODES: dict[str, Any] = {
+_OF_MODES: dict[str, object] = {
     "DebugMode.check_c": True, "DebugMode.check_finite": True, "NanGuardMode.action": "raise",
     "NanGuardMode.big_is_error": True, "NanGuardMode.inf_is_error": True, "NanGuardMode.nan_is_error": True,
 }  # fmt: skip
 #: The flags whose other values would change results: each with its one value here, and the way out.
-_FIXED: dict[str, tuple[Any, str]] = {
+_FIXED: dict[str, tuple[object, str]] = {
     "cast_policy": ("custom", "Cast the values whose dtype matters, with theano.tensor.cast"),
     "optimizer_requiring": ("", "Choose rewrites by optimizer and optimizer_excluding"),
     "optdb.position_cutoff": (float("inf"), "Choose rewrites by optimizer and optimizer_excluding"),
@@ -43,21 +46,15 @@ _INERT_SECTIONS = """DebugMode NanGuardMode ProfileMode blas cmodule compile con
     experimental gcc gpu gpuarray gpuelemwise lib magma metaopt numpy nvcc optdb profiling pycuda scan tensor
     traceback unittests vm warn"""
 _SECTIONS = frozenset(_INERT_SECTIONS.split())
-_OPTIMIZERS = {
-    "o1": "fast_compile",
-    "o2": "stabilize",
-    "o3": "fast_run",
-    "o4": "fast_run",
-    "unsafe": "fast_run",
-}
+#: graphc's name for each of Theano's levels of optimization.
+_OPTIMIZERS = {"o1": "fast_compile", "o2": "stabilize"} | dict.fromkeys(["o3", "o4", "unsafe"], "fast_run")
 
-#: What the flags that are not graphc's own settings read as.
-_values: dict[str, Any] = _DEFAULTS | {"linker": "cvm", "optimizer": "o4", "cxx": own.cc}
-_values |= dict.fromkeys(["base_compiledir", "compiledir"], own.cache_dir)
-#: The checks of the flags that programs add.
-_filters: dict[str, Callable[[Any], Any]] = {}
+#: The present value of each flag that is not one of graphc's settings.
+_values: dict[str, Any] = _DEFAULTS | {"linker": "cvm", "optimizer": "o4", "cxx": own_config.cc}
+_values |= dict.fromkeys(["base_compiledir", "compiledir"], own_config.cache_dir)
+_filters: dict[str, Filter] = {}
 #: The name that `theano.config.mode` gives for each mode that was made here from flags.
-_mode_names: dict[Any, str] = {}
+_mode_names: dict[Mode, str] = {}
 _warned: set[str] = set()
 
 
@@ -73,44 +70,45 @@ def has_gpu() -> bool:
     return is_available()
 
 
-def _set_device(device: Any) -> None:
+def _set_device(device: object) -> None:
     if not isinstance(device, str) or not re.fullmatch(r"cpu|(gpu|cuda|opencl)[\d:]*", device):
         raise ValueError("choose cpu, cuda or gpu, the last two with a number if you like")
     if device == "cpu" or (has_gpu() and not device.startswith("opencl")):
-        own.device = device.replace("gpu", "cuda")
+        own_config.device = device.replace("gpu", "cuda")
         return
     if _values["force_device"]:
         raise ValueError("there is no such GPU here, and force_device forbids the CPU")
-    own.device = "cpu"
+    own_config.device = "cpu"
     if "device" not in _warned:
         _warned.add("device")
         warnings.warn(f"device={device} is not available, so graphc runs on the CPU.", stacklevel=2)
 
 
-def _set_mode(mode: Any) -> None:
+def _set_mode(mode: Mode | str) -> None:
     """As in Theano, `linker` and `optimizer` count only in the default mode."""
     if mode in ("Mode", "FAST_RUN"):
         made = Mode(_values["linker"], _OPTIMIZERS.get(_values["optimizer"], _values["optimizer"]))
-        own.mode = "FAST_RUN" if mode == "FAST_RUN" or repr(made) == repr(Mode()) else made
+        own_config.mode = "FAST_RUN" if mode == "FAST_RUN" or repr(made) == repr(Mode()) else made
     else:
-        own.mode = Mode() if mode == "ProfileMode" else mode
-    if isinstance(mode, str) and not isinstance(own.mode, str):
-        _mode_names[own.mode] = mode
+        own_config.mode = Mode() if mode == "ProfileMode" else mode
+    if isinstance(mode, str) and not isinstance(own_config.mode, str):
+        _mode_names[own_config.mode] = mode
 
 
-def parse_bool(value: Any) -> bool:
-    """A switch, from itself or from its text."""
+def parse_bool(value: object) -> bool:
+    """A bool, from itself or from its text."""
     if str(value).lower() not in ("true", "false", "1", "0"):
         raise ValueError("choose True or False")
     return str(value).lower() in ("true", "1")
 
 
-def _parse(name: str, value: Any) -> Any:
+def _parse(name: str, value: object) -> object:
+    """The value to store for a flag. A text is converted to the type of the default."""
     if name in _filters:
         return _filters[name](value)
-    kind = type(_DEFAULTS.get(name))
-    if isinstance(value, str) and kind in (bool, int, float):
-        value = parse_bool(value) if kind is bool else kind(value)
+    default = _DEFAULTS.get(name)
+    if isinstance(value, str) and isinstance(default, int | float):
+        value = parse_bool(value) if isinstance(default, bool) else type(default)(value)
     if name in _FIXED and value != _FIXED[name][0]:
         only, way_out = _FIXED[name]
         raise ValueError(f"it would change results, and graphc follows only {only!r}. {way_out}")
@@ -121,7 +119,7 @@ def _parse(name: str, value: Any) -> Any:
 
 def _get(name: str) -> Any:
     if name in SETTINGS:
-        value = getattr(own, name)
+        value = getattr(own_config, name)
         return _mode_names.get(value, value) if name == "mode" else value
     if name in _values:
         return _values[name]
@@ -135,7 +133,7 @@ def _get(name: str) -> Any:
 
 def _set(name: str, value: Any) -> None:
     if name in SETTINGS and name not in ("device", "mode"):
-        setattr(own, name, value)
+        setattr(own_config, name, value)
         return
     try:
         if name == "device":
@@ -155,7 +153,7 @@ def _set(name: str, value: Any) -> None:
 
 
 class OldConfig:
-    """graphc's settings under Theano's names, and the flags that no longer mean anything.
+    """graphc's settings under Theano's names, and Theano's flags that have no effect here.
 
     As in Theano, it takes any attribute.
     """
@@ -168,12 +166,12 @@ class OldConfig:
             raise AttributeError(name)
         return _get(self._prefix + name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         _set(self._prefix + name, value)
 
     def __delattr__(self, name: str) -> None:
         if self._prefix + name in SETTINGS:
-            delattr(own, self._prefix + name)
+            delattr(own_config, self._prefix + name)
         elif self._prefix + name not in _DEFAULTS:
             _values.pop(self._prefix + name, None)
 
@@ -194,24 +192,23 @@ class change_flags(change_own_flags):
     _config = config
 
 
-def add_flag(name: str, default: Any, filter: Callable[[Any], Any]) -> None:
+def add_flag(name: str, default: object, filter: Filter) -> None:
     """Adds a program's own flag. What the environment gave for it is kept."""
     _filters[name] = filter
     _set(name, _values.get(name, default))
 
 
 def _given() -> dict[str, tuple[str, str]]:
-    """For each flag in the environment, its last value and where that stands."""
+    """For each flag in the environment, its last value and the file or variable that gave it."""
     found: dict[str, tuple[str, str]] = {}
 
     def note(flags: Mapping[str, str], source: str) -> None:
-        # Names in a file have no case.
+        # Names in a file are not case-sensitive.
         spelling = {name.lower(): name for name in flag_names()}
         found.update({spelling.get(name.lower(), name): (value, source) for name, value in flags.items()})
 
-    for entry in os.environ.get("THEANORC", os.pathsep.join(["~/.theanorc", "~/.theanorc.txt"])).split(
-        os.pathsep
-    ):
+    files = os.environ.get("THEANORC", os.pathsep.join(["~/.theanorc", "~/.theanorc.txt"]))
+    for entry in files.split(os.pathsep):
         if (path := Path(os.path.expanduser(entry))).is_file():
             note(parse_file(path), str(path))
     text = os.environ.get("THEANO_FLAGS", "").strip()

@@ -3,9 +3,8 @@
 import difflib
 import importlib
 import importlib.abc
-import importlib.machinery
 import types
-from typing import Any
+from importlib.machinery import ModuleSpec
 
 from graphc._aliases import names_in
 from graphc.compat import flags, modes
@@ -37,7 +36,7 @@ def _nearest(path: str, name: str) -> str:
 
 
 class _Message(str):
-    """Waits to search for the nearest name until it is shown: most such errors only answer `hasattr`."""
+    """An error message that looks for the nearest name only when shown: `hasattr` never shows it."""
 
     path: str
     name: str
@@ -46,7 +45,7 @@ class _Message(str):
         return f"{self[:]} {_nearest(self.path, self.name)}"
 
 
-def _lacking(path: str, name: str) -> str:
+def _missing_name(path: str, name: str) -> str:
     message = _Message(f"{path}.{name} is not among the names of Theano that graphc has.")
     message.path, message.name = path, name
     return message
@@ -55,17 +54,17 @@ def _lacking(path: str, name: str) -> str:
 class AliasModule(types.ModuleType):
     """A module of `theano`. Its submodules are there without being imported first."""
 
-    def __getattribute__(self, name: str) -> Any:
+    def __getattribute__(self, name: str) -> object:
         return lookup.for_unpickler(self, name) or super().__getattribute__(name)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> types.ModuleType:
         if name.startswith("__"):
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
         if name == "theano" or f"{self.__name__}.{name}" in MODULES:
             return importlib.import_module(name if name == "theano" else f"{self.__name__}.{name}")
-        raise AttributeError(_lacking(self.__name__, name))
+        raise AttributeError(_missing_name(self.__name__, name))
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         # `tensor.var` stays the function when the module of that path is imported.
         if not (isinstance(value, AliasModule) and name in vars(self)):
             super().__setattr__(name, value)
@@ -75,16 +74,16 @@ class AliasModule(types.ModuleType):
 
 
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> Any:
+    def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if fullname.partition(".")[0] != "theano":
             return None
         if fullname not in MODULES and not lookup.is_wanted(fullname):
             parent, _, name = fullname.rpartition(".")
             # `from theano.tensor import name` ends here too, and would swallow an error that had a `name`.
-            raise ModuleNotFoundError(_lacking(parent, name))
-        return importlib.machinery.ModuleSpec(fullname, self, origin=__file__, is_package=True)
+            raise ModuleNotFoundError(_missing_name(parent, name))
+        return ModuleSpec(fullname, self, origin=__file__, is_package=True)
 
-    def create_module(self, spec: importlib.machinery.ModuleSpec) -> AliasModule:
+    def create_module(self, spec: ModuleSpec) -> AliasModule:
         return AliasModule(spec.name)
 
     def exec_module(self, module: types.ModuleType) -> None:

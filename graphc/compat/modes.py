@@ -6,9 +6,11 @@ from typing import Any
 
 from graphc import compile
 from graphc.compat.flags import config
+from graphc.compile import In
 from graphc.compile.mode import THEANO, Mode, with_configured_rules
-from graphc.config import config as own
-from graphc.graph.basic import Apply
+from graphc.config import config as own_config
+from graphc.graph.basic import Apply, Variable
+from graphc.rewrite import Query
 
 __all__ = ["DebugMode", "NanGuardMode", "function", "get_default_mode", "get_mode"]
 
@@ -23,12 +25,12 @@ class DebugMode(compile.DebugMode):
 
     def __init__(
         self,
-        optimizer: Any = "fast_run",
+        optimizer: str | Query | None = "fast_run",
         stability_patience: int | None = None,
         check_c_code: bool | None = None,
         check_py_code: bool | None = None,
         check_isfinite: bool | None = None,
-        **options: Any,
+        **options: object,
     ) -> None:
         super().__init__(
             optimizer,
@@ -45,8 +47,8 @@ class NanGuardMode(compile.NanGuardMode):
         nan_is_error: bool | None = None,
         inf_is_error: bool | None = None,
         big_is_error: bool | None = None,
-        optimizer: Any = "default",
-        linker: Any = None,
+        optimizer: str | Query | None = "default",
+        linker: object = None,
     ) -> None:
         flags = config.NanGuardMode
         super().__init__(
@@ -72,7 +74,7 @@ _NAMED: dict[str, type[Mode]] = {
 
 def get_mode(mode: Mode | str | None) -> Mode:
     """A mode from itself, from its name, or from `config.mode`."""
-    mode = own.mode if mode is None else mode
+    mode = own_config.mode if mode is None else mode
     if isinstance(mode, str) and mode in _NAMED:
         return with_configured_rules(_NAMED[mode]())
     return compile.get_mode(mode)
@@ -84,7 +86,10 @@ def get_default_mode() -> Mode:
 
 
 def _with_theanos_algebra(mode: Mode) -> Mode:
-    """Programs rely on it: they switch a term off by a weight of 0, also where its gradient is NaN."""
+    """`mode` with Theano's rewrites that can hide a NaN, such as `0 * x` to 0.
+
+    Programs rely on them: they switch a term off by a weight of 0, even where its gradient is NaN.
+    """
     query = mode.optimizer
     if asked := query.include & _APPROXIMATIONS.keys():
         name = min(asked)
@@ -98,7 +103,11 @@ def _with_theanos_algebra(mode: Mode) -> Mode:
 
 
 def function(
-    inputs: Sequence[Any], outputs: Any = None, mode: Mode | str | None = None, *more: Any, **options: Any
+    inputs: Sequence[Variable | In],
+    outputs: Any = None,
+    mode: Mode | str | None = None,
+    *more: Any,
+    **options: Any,
 ) -> compile.Function:
     """`graphc.function`, with the rules of the tag "theano" in every mode that canonicalises."""
     return compile.function(inputs, outputs, _with_theanos_algebra(get_mode(mode)), *more, **options)

@@ -1,24 +1,29 @@
-"""The functions whose nodes would lead a walk to their operands in another order than Theano's do.
+"""Variants of graphc's functions in whose graphs a walk meets the operands in Theano's order.
 
-The alias has these in the place of graphc's own, under whichever path it has the name.
+Programs collect their parameters by such a walk: see `graphc.graph.operand_order`. Under `theano`, these
+replace graphc's own functions, in whichever module has the name.
 """
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from graphc import tensor as T
+from graphc.graph.annotations import TensorLike
 from graphc.graph.operand_order import found_in_order
-from graphc.legacy import mrg
+from graphc.graph.tensor import Tensor
+from graphc.legacy import abstract_conv, conv, mrg
 from graphc.ops.random import streams
 from graphc.tensor import extra_ops, nnet, slinalg
-from graphc.tensor.nnet import abstract_conv, bn
+from graphc.tensor.nnet import bn
 
+_RUNNING = "running_average_factor running_mean running_var"
 #: What replaces each name.
-ORDERED: dict[str, Any] = {}
+ORDERED: dict[str, Callable[..., object]] = {}
 
 
-def _ordered(owner: Any, name: str, order: str) -> Callable[..., Any]:
-    function = found_in_order(*order.split())(getattr(owner, name))
+def _ordered(module: ModuleType, name: str, order: str) -> Callable[..., object]:
+    function = found_in_order(*order.split())(getattr(module, name))
     # A pickle finds a function by these two.
     function.__module__, function.__qualname__ = __name__, name
     return function
@@ -35,22 +40,23 @@ for _module, _name, _order in [
     (nnet, "relu", "alpha x"),
     (nnet, "sigmoid_binary_crossentropy", "output target"),
     (nnet, "conv2d_transpose", "filters input"),
-    (abstract_conv, "conv2d_grad_wrt_inputs", "filters output_grad"),
-    (abstract_conv, "conv3d_grad_wrt_inputs", "filters output_grad"),
+    (conv, "conv2d_grad_wrt_inputs", "filters output_grad"),
+    (conv, "conv3d_grad_wrt_inputs", "filters output_grad"),
     (bn, "batch_normalization_test", "inputs gamma beta mean var epsilon"),
-    (
-        bn,
-        "batch_normalization_train",
-        "inputs gamma beta epsilon running_average_factor running_mean running_var",
-    ),
+    (bn, "batch_normalization_train", f"inputs gamma beta epsilon {_RUNNING}"),
 ]:
     ORDERED[_name] = _ordered(_module, _name, _order)
 globals().update(ORDERED)
 
 
 def batch_normalization(
-    inputs: Any, gamma: Any, beta: Any, mean: Any, std: Any, mode: str = "low_mem"
-) -> Any:
+    inputs: TensorLike,
+    gamma: TensorLike,
+    beta: TensorLike,
+    mean: TensorLike,
+    std: TensorLike,
+    mode: str = "low_mem",
+) -> Tensor:
     """`(inputs - mean) * gamma / std + beta`. The modes differ only in the order of a walk."""
     order = "inputs mean std gamma beta" if mode == "low_mem" else "inputs mean gamma std beta"
     return found_in_order(*order.split())(bn.batch_normalization)(inputs, gamma, beta, mean, std, mode)
@@ -79,10 +85,11 @@ class RandomStreams(streams.RandomStreams):
     multinomial = found_in_order("size", "n", "pvals")(streams.RandomStreams.multinomial)
     choice = found_in_order("size", "a", "p")(streams.RandomStreams.choice)
 
-    def _draw(self, *arguments: Any) -> Any:
+    def _draw(self, *arguments: Any) -> Tensor:
         sample = super()._draw(*arguments)
         # Theano keeps such a state in an object, and `scan` lists objects apart from tensors.
-        sample.rng.tag.was_object = True
+        state, _ = self.state_updates[-1]
+        state.tag.was_object = True
         return sample
 
 

@@ -8,35 +8,37 @@ import sys
 import time
 import types
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 ArgSpec = collections.namedtuple("ArgSpec", "args varargs keywords defaults")
+_Cast = Callable[[ArrayLike], np.ndarray]
 
 
-def _getargspec(function: Callable[..., Any]) -> ArgSpec:
+def _getargspec(function: Callable[..., object]) -> ArgSpec:
     return ArgSpec(*inspect.getfullargspec(function)[:4])
 
 
-class _Casts(dict[Any, Any]):
+class _Casts(dict[DTypeLike, _Cast]):
     """`np.cast[dtype](value)` is `value` as an array of that dtype."""
 
-    def __missing__(self, dtype: Any) -> Callable[[Any], np.ndarray]:
+    def __missing__(self, dtype: DTypeLike) -> _Cast:
         return lambda value: np.asarray(value).astype(dtype)
 
 
-def _logsumexp(*arguments: Any, **options: Any) -> Any:
+def _logsumexp(*arguments: object, **options: object) -> object:
     return importlib.import_module("scipy.special").logsumexp(*arguments, **options)
 
 
 class _Tester:
     """NumPy's runner of nose tests. Packages make one when they are imported, and seldom use it."""
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
+    def __init__(self, *arguments: object, **options: object) -> None:
         pass
 
-    def test(self, *arguments: Any, **options: Any) -> NoReturn:
+    def test(self, *arguments: object, **options: object) -> NoReturn:
         raise NotImplementedError("NumPy no longer runs a package's tests. Use `graphc run -m pytest`.")
 
     bench = test
@@ -45,10 +47,10 @@ class _Tester:
 _ABSTRACT_CLASSES = """AsyncGenerator AsyncIterable AsyncIterator Awaitable Callable Collection Container
     Coroutine Generator Hashable ItemsView Iterable Iterator KeysView Mapping MappingView MutableMapping
     MutableSequence MutableSet Reversible Sequence Set Sized ValuesView"""
-_BUILTINS = {kind.__name__: kind for kind in (float, int, object, str, complex)}
+_BUILTINS: dict[str, object] = {kind.__name__: kind for kind in (float, int, object, str, complex)}
 
-#: For each module, its lost names. The manual has the same table.
-REMOVED: dict[str, dict[str, Any]] = {
+#: For each module, its removed names. The manual has the same table.
+REMOVED: dict[str, dict[str, object]] = {
     "numpy": _BUILTINS | {
         "NaN": np.nan, "NAN": np.nan, "Inf": np.inf, "Infinity": np.inf, "infty": np.inf, "PINF": np.inf,
         "NINF": -np.inf, "float_": np.float64, "complex_": np.complex128, "string_": np.bytes_,
@@ -65,14 +67,14 @@ REMOVED: dict[str, dict[str, Any]] = {
 
 
 def restore() -> None:
-    """Gives each module those of its lost names that it lacks."""
+    """Gives each module those of its removed names that it lacks."""
     if "scipy.misc" not in sys.modules:
         # Where SciPy still has this module, it holds nothing but a warning.
         misc = sys.modules["scipy.misc"] = types.ModuleType("scipy.misc")
         vars(importlib.import_module("scipy"))["misc"] = misc
     for module, names in REMOVED.items():
         namespace = vars(importlib.import_module(module))
-        lacking = [name for name in names if name not in namespace]
-        namespace.update({name: names[name] for name in lacking})
+        missing = [name for name in names if name not in namespace]
+        namespace.update({name: names[name] for name in missing})
         if "__all__" in namespace:
-            namespace["__all__"] = [*namespace["__all__"], *(n for n in lacking if n not in _BUILTINS)]
+            namespace["__all__"] = [*namespace["__all__"], *(n for n in missing if n not in _BUILTINS)]

@@ -1,40 +1,50 @@
 """Data parallelism: each rank has the same parameters, and its own part of each batch."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
 from graphc.autodiff import reverse
 from graphc.distributed.collectives import all_reduce
-from graphc.distributed.world import MPI, agree, communicator, rank, size
-from graphc.graph.basic import as_list
-from graphc.graph.shared import SharedVariable
+from graphc.distributed.world import MPI, agree, communicator, rank, require_rank, size
+from graphc.graph.basic import Variable, as_list, shaped_like
+from graphc.graph.shared import SharedVariable, TensorSharedVariable
 from graphc.graph.tensor import Tensor
 from graphc.ops.shapes.join import concatenate
 from graphc.ops.shapes.shape import extents, with_static_shape
 
 BUCKET_BYTES = 32 << 20
+_Rows = TypeVar("_Rows", np.ndarray, list[Any], tuple[Any, ...], range)
 
 
-def grad(loss: Any, parameters: Any, **options: Any) -> Any:
+@overload
+def grad(loss: Tensor, parameters: Tensor, **options: Any) -> Tensor: ...
+@overload
+def grad(loss: Tensor, parameters: Sequence[Tensor], **options: Any) -> list[Tensor]: ...
+def grad(loss: Tensor, parameters: Tensor | Sequence[Tensor], **options: Any) -> Tensor | Sequence[Tensor]:
     """`graphc.grad`, averaged over the ranks: the gradient of the mean of their losses.
 
-    The gradients travel together, in buckets of one dtype and some 32 MB.
+    It takes the options of `graphc.grad`. The gradients are sent together, in buckets of one dtype and about
+    32 MB.
     """
     own = reverse.grad(loss, parameters, **options)
     if not MPI:
         return own
     gradients, wrt = as_list(own), as_list(parameters)
     for bucket in _buckets(gradients, wrt):
-        mean, start = all_reduce(concatenate([gradients[k].flatten() for k in bucket]), "mean"), 0
+        mean = all_reduce(concatenate([gradients[k].flatten() for k in bucket]), "mean")
+        start: Tensor | int = 0
         for k in bucket:
-            part = mean[start : (start := start + wrt[k].size)].reshape(extents(wrt[k]), ndim=wrt[k].ndim)
-            gradients[k] = with_static_shape(part, gradients[k].type.shape)
-    return type(own)(gradients) if isinstance(own, list | tuple) else gradients[0]
+            end = start + wrt[k].size
+            part = mean[start:end].reshape(extents(wrt[k]), ndim=wrt[k].ndim)
+            gradients[k], start = with_static_shape(part, gradients[k].type.shape), end
+    return shaped_like(own, gradients)
 
 
-def _buckets(gradients: Sequence[Any], parameters: Sequence[Any]) -> Iterator[list[int]]:
+def _buckets(gradients: Sequence[Tensor | None], parameters: Sequence[Variable]) -> Iterator[list[int]]:
     """The positions in each bucket. Only their order and the parameters' sizes decide, so all ranks agree."""
     if others := [x for x, g in zip(parameters, gradients) if g is not None and not isinstance(g, Tensor)]:
         raise TypeError(f"Only dense gradients can be averaged, and that of {others[0]} is none.")
@@ -48,13 +58,13 @@ def _buckets(gradients: Sequence[Any], parameters: Sequence[Any]) -> Iterator[li
             if filled >= BUCKET_BYTES:
                 yield bucket
                 bucket, filled = [], 0
-        yield from [bucket] * bool(bucket)
+        if bucket:
+            yield bucket
 
 
-def broadcast_parameters(parameters: Iterable[SharedVariable], root: int = 0) -> None:
+def broadcast_parameters(parameters: Iterable[TensorSharedVariable], root: int = 0) -> None:
     """Gives these shared variables, on every rank, the values and shapes that they have on `root`."""
-    if root not in range(size()):
-        raise ValueError(f"The root must be a rank from 0 to {size() - 1}, not {root!r}.")
+    require_rank(root)
     if not MPI:
         return
     parameters = list(parameters)
@@ -68,11 +78,14 @@ def broadcast_parameters(parameters: Iterable[SharedVariable], root: int = 0) ->
             x.set_value(value, borrow=True)
 
 
-def shard(data: Any, even: bool = True) -> Any:
+def shard(data: _Rows, even: bool = True) -> _Rows:
     """This rank's part of an array or a list, along its first axis.
 
-    With `even` all parts have one length, so that the ranks take the same number of steps and their means
-    weigh alike. Fewer than `size()` rows at the end are then left out.
+    Parameters
+    ----------
+    even
+        Whether all parts have the same length, so that the ranks take the same number of steps and their
+        means have the same weight. Up to `size() - 1` rows at the end are then left out.
     """
     length = len(data) // size() * size() if even else len(data)
     return data[rank() * length // size() : (rank() + 1) * length // size()]

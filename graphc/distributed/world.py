@@ -1,5 +1,7 @@
 """The job that this process belongs to: joining it, sharing a machine, and ending together."""
 
+from __future__ import annotations
+
 import atexit
 import importlib
 import os
@@ -47,18 +49,25 @@ communicator = MPI and MPI.COMM_WORLD.Dup()
 
 
 def rank() -> int:
-    """The number of this process, from 0."""
+    """The number of this process, from 0 to `size() - 1`."""
     return communicator.rank if MPI else 0
 
 
 def size() -> int:
-    """The number of processes."""
+    """The number of processes in the job. Without `mpiexec` it is 1."""
     return communicator.size if MPI else 1
 
 
+def require_rank(root: int) -> None:
+    """Raises ValueError unless the job has a rank `root`."""
+    if root not in range(size()):
+        raise ValueError(f"The root must be a rank from 0 to {size() - 1}, not {root!r}.")
+
+
 def agree(step: str) -> None:
-    """Raises on all ranks unless all give the same description. MPI would hang, or mix up the arrays."""
+    """Raises on every rank unless all are at the same `step`. Else MPI would hang, or mix up arrays."""
     code = zlib.crc32(step.encode())
+    # One exchange gives the greatest code and, negated, the least.
     communicator.Allreduce(MPI.IN_PLACE, bounds := np.array([code, -code], "int64"), MPI.MAX)
     if bounds[0] != -bounds[1]:
         steps = communicator.allgather(step)
@@ -83,7 +92,7 @@ def _share_cores() -> None:
 def _abort() -> None:
     sys.stdout.flush()
     print(f"graphc: rank {rank()} has failed, which ends the job.", file=sys.stderr, flush=True)
-    # The launcher drops what it has not passed on yet.
+    # On an abort, mpiexec drops the output that it has not yet forwarded.
     time.sleep(0.3)
     communicator.Abort(1)
 
@@ -94,6 +103,7 @@ def _end_together() -> None:
 
     def report_and_abort(*exception: Any) -> None:
         report(*exception)
+        # A forked child inherits the hook, but is no rank.
         if os.getpid() == process:
             _abort()
 

@@ -1,4 +1,4 @@
-"""Writing a file so that a failure, or a kill, leaves the earlier one whole."""
+"""Atomic writes: after a failure or a kill, the earlier file is intact."""
 
 import contextlib
 import os

@@ -1,15 +1,22 @@
 """A `Model`, and the functions that write and read it in every format."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 from graphc.compile.function import Function, function
 from graphc.compile.interface import In, close_graph
 from graphc.graph.basic import Variable, as_list
-from graphc.graph.shared import SharedVariable
-from graphc.graph.traversal import as_pairs
+from graphc.graph.shared import TensorSharedVariable
+from graphc.graph.tensor import Tensor
+from graphc.graph.traversal import Pairs, as_pairs
+
+PathLike: TypeAlias = str | os.PathLike[str]
+#: One variable, or a list of them.
+Outputs: TypeAlias = Variable | Sequence[Variable]
 
 
 class ModelFileError(ValueError):
@@ -17,42 +24,59 @@ class ModelFileError(ValueError):
 
 
 class Model:
-    """An ordinary graph, which can be compiled, differentiated and extended.
+    """A graph with its inputs, outputs and updates, as `load` returns it.
 
-    `inputs` and `outputs` are lists of variables. `updates` maps shared variables to their next values.
+    It is an ordinary graph, which can be compiled, differentiated and extended.
+
+    Attributes
+    ----------
+    inputs, outputs
+        Lists of variables, even where a single output was given.
+    updates
+        A dict from shared variables to their next values.
+
+    Examples
+    --------
+    >>> x, w = T.dvector("x"), graphc.shared(np.array([1.0, 2.0]), "w")
+    >>> model = graphc.Model([x], T.dot(x, w))
+    >>> model.parameters
+    [w]
+    >>> model.function()([3, 4])
+    [array(11.)]
+    >>> graphc.grad(model.outputs[0], w).eval({x: [3, 4]})
+    array([3., 4.])
     """
 
-    def __init__(self, inputs: Sequence[Any], outputs: Any, updates: Any = None) -> None:
+    def __init__(self, inputs: Sequence[Variable], outputs: Outputs, updates: Pairs = None) -> None:
         if not isinstance(inputs, list | tuple):
             raise TypeError(f"The inputs must be a list, even of one variable, not {inputs!r}.")
-        self.inputs: list[Any] = list(inputs)
-        self.outputs: list[Any] = as_list(outputs)
+        # As in `Apply`, they are typed as the tensors that nearly all are.
+        self.inputs = cast("list[Tensor]", list(inputs))
+        self.outputs = cast("list[Tensor]", as_list(outputs))
         for variable in self.inputs + self.outputs:
             if not isinstance(variable, Variable):
                 raise TypeError(f"The inputs and outputs of a model are variables, not {variable!r}.")
         pairs = as_pairs(updates, "updates")
         self._shared(pairs)
-        self.updates: dict[Any, Any] = {
-            variable: variable.type.filter_variable(value) for variable, value in pairs
-        }
+        self.updates: dict[Tensor, Tensor] = {x: x.type.filter_variable(value) for x, value in pairs}
 
-    def _shared(self, updates: Any) -> list[SharedVariable]:
+    def _shared(self, updates: Pairs) -> list[TensorSharedVariable]:
         """The shared variables that a function would use. It raises the errors that `function` would."""
         inputs = [In(variable) for variable in self.inputs]
         _, shared, _ = close_graph(inputs, self.outputs, updates, None, False, True, "ignore")
-        return shared
+        return cast("list[TensorSharedVariable]", shared)
 
     @property
-    def parameters(self) -> list[Any]:
+    def parameters(self) -> list[TensorSharedVariable]:
         """The shared variables, random state included, in the order in which they were made."""
         return sorted(self._shared(self.updates), key=lambda variable: variable.serial)
 
     def function(self, **options: Any) -> Function:
         """Compiles the model, with any options of `graphc.function`. A call gives the list of outputs."""
-        defaults: dict[str, Any] = {"updates": self.updates, "on_unused_input": "ignore"}
-        return function(self.inputs, self.outputs, **(defaults | options))
+        options = {"updates": self.updates, "on_unused_input": "ignore", **options}
+        return function(self.inputs, self.outputs, **options)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         """Writes the model, as `graphc.save` does."""
         _format(path).write(path, self)
 
@@ -60,7 +84,7 @@ class Model:
         return f"<Model from {self.inputs} to {self.outputs}>"
 
 
-def _format(path: str | os.PathLike[str]) -> ModuleType:
+def _format(path: PathLike) -> ModuleType:
     """The module that has `read` and `write` for such a file."""
     # Each format builds on this module, and ONNX needs an optional package.
     if os.fsdecode(path).lower().endswith(".onnx"):
@@ -72,30 +96,96 @@ def _format(path: str | os.PathLike[str]) -> ModuleType:
     return native
 
 
-def save(path: str | os.PathLike[str], inputs: Sequence[Any], outputs: Any, updates: Any = None) -> None:
-    """Writes the graph from `inputs` to `outputs`, with the present values of its shared variables.
+def save(path: PathLike, inputs: Sequence[Variable], outputs: Outputs, updates: Pairs = None) -> None:
+    """Writes a graph to a file, with the present values of its shared variables.
 
-    A path that ends in `.onnx` gets ONNX, and any other graphc's own format. If saving fails or is killed,
-    an earlier file at `path` stays whole.
+    Saving is atomic: after a failure or a kill, an earlier file at `path` is intact.
+
+    Parameters
+    ----------
+    path
+        A path that ends in `.onnx` gets ONNX, and any other graphc's own format.
+    inputs, outputs, updates
+        The graph, as for `function`. ONNX holds no updates.
+
+    Raises
+    ------
+    NotImplementedError
+        If the format cannot hold a part of the graph, such as an Op of your own.
+
+    Examples
+    --------
+    >>> x, w = T.dvector("x"), graphc.shared(np.array([1.0, 2.0]), "w")
+    >>> graphc.save("model.graphc", [x], T.dot(x, w))
+    >>> graphc.load("model.graphc").function()([3, 4])
+    [array(11.)]
     """
     Model(inputs, outputs, updates).save(path)
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """Reads a model: ONNX if the path ends in `.onnx`, and graphc's own format otherwise."""
+def load(path: PathLike) -> Model:
+    """Reads a model from a file. No code in the file is run.
+
+    Parameters
+    ----------
+    path
+        A path that ends in `.onnx` is read as ONNX, and any other as graphc's own format.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is damaged, is from a later release, or holds no model.
+
+    Examples
+    --------
+    >>> count = graphc.shared(10, "count")
+    >>> graphc.save("counter.graphc", [], count, updates={count: count + 1})
+    >>> model = graphc.load("counter.graphc")
+    >>> step = model.function()
+    >>> step(), step()
+    ([array(10)], [array(11)])
+
+    The model has its own shared variables:
+
+    >>> model.parameters[0].get_value(), count.get_value()
+    (array(12), array(10))
+    """
     return _format(path).read(path)
 
 
 def export_c(
-    directory: str | os.PathLike[str],
-    inputs: Sequence[Any],
-    outputs: Any,
+    directory: PathLike,
+    inputs: Sequence[Variable],
+    outputs: Outputs,
     name: str = "model",
-    updates: Any = None,
+    updates: Pairs = None,
 ) -> None:
-    """Writes a header, sources and weights that build with a C compiler alone, and run without Python.
+    """Writes a graph as C sources that need only a C compiler, and run without Python.
 
-    `NAME.h` documents the entry point, `NAME_run`. The shared variables start from their present values.
+    The header `NAME.h` documents the entry point, `NAME_run`. The shared variables start from their present
+    values.
+
+    Parameters
+    ----------
+    directory
+        Where to write. An earlier export of the same name is replaced, and other files are left alone.
+    inputs, outputs, updates
+        The graph, as for `function`. It takes and gives only dense tensors.
+    name
+        The prefix of the files and of the C symbols, so that several models can link into one program.
+
+    Raises
+    ------
+    NotImplementedError
+        If an Op needs Python or LAPACK.
+
+    Examples
+    --------
+    >>> x = T.dvector("x")
+    >>> graphc.export_c("exported", [x], T.tanh(x), name="net")
+    >>> with open("exported/net.h") as header:
+    ...     print(*[line.strip() for line in header if "net_run(" in line])
+    int net_run(const net_input0 *input0, net_output0 *output0);
     """
     from graphc.formats import standalone  # noqa: PLC0415  (it builds on this module)
 

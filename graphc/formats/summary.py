@@ -3,9 +3,10 @@
 import collections
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from graphc.formats.model import Model
+from graphc.graph.basic import Variable
+from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import toposort
 from graphc.loops.body import GraphOp
 from graphc.ops.elemwise.composite import Composite
@@ -13,15 +14,15 @@ from graphc.ops.elemwise.op import Elemwise
 
 
 def printable(text: str) -> str:
-    """`text` with escapes for all that could drive a terminal, or not be encoded."""
+    """`text` with escapes for control characters, and for all else that cannot be printed."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
-def describe_type(variable: Any, shape: Sequence[int | None] | None = None) -> str:
-    """Such as "float32 (?, 3)", where ? is a free extent."""
+def describe_type(variable: Tensor, shape: Sequence[int | None] | None = None) -> str:
+    """Such as "float32 (?, 3)", where ? is a free length."""
     shape = getattr(variable.type, "shape", (None, None)) if shape is None else shape
-    extents = ", ".join("?" if extent is None else str(extent) for extent in shape)
-    return f"{variable.dtype} ({extents}) {getattr(variable.type, 'format', '')}".strip()
+    lengths = ", ".join("?" if length is None else str(length) for length in shape)
+    return f"{variable.dtype} ({lengths}) {getattr(variable.type, 'format', '')}".strip()
 
 
 def summary(model: Model) -> str:
@@ -36,7 +37,7 @@ def summary(model: Model) -> str:
         "inputs": [(_name(x, i), describe_type(x)) for i, x in enumerate(model.inputs)],
         "outputs": [(_name(y, i), describe_type(y)) for i, y in enumerate(model.outputs)],
         f"parameters ({total:,} values)": [
-            (_name(x, i), describe_type(x, shapes[x.container]) + ", updated" * (x in updates))
+            (_name(x, i), describe_type(x, shapes[x.container]) + (", updated" if x in updates else ""))
             for i, x in enumerate(parameters)
         ],
         f"operators ({counts.total():,} nodes)": [
@@ -46,7 +47,7 @@ def summary(model: Model) -> str:
     return "\n".join(line for title, rows in sections.items() for line in _section(title, rows))
 
 
-def _name(variable: Any, position: int) -> str:
+def _name(variable: Variable, position: int) -> str:
     return printable(variable.name or f"#{position}")
 
 
@@ -56,14 +57,16 @@ def _section(title: str, rows: list[tuple[str, str]]) -> Iterator[str]:
     yield from (f"  {name:{width}}  {text}" for name, text in rows)
 
 
-def _operators(outputs: Sequence[Any], inputs: Sequence[Any]) -> collections.Counter[str]:
-    """The nodes of a body count once, however often it is used."""
+def _operators(outputs: Sequence[Variable], inputs: Sequence[Variable]) -> collections.Counter[str]:
+    """Counts the nodes by operator. Those of a body count once, however often it is used."""
     counts: collections.Counter[str] = collections.Counter()
     nodes, seen = toposort(outputs, inputs), set()
     for node in nodes:
         op = node.op
-        is_simple = type(op) is Elemwise and not isinstance(op.scalar_op, Composite)
-        counts[op.scalar_op.name if is_simple else type(op).__name__.rstrip("_")] += 1
+        if type(op) is Elemwise and not isinstance(op.scalar_op, Composite):
+            counts[op.scalar_op.name] += 1
+        else:
+            counts[type(op).__name__.rstrip("_")] += 1
         if isinstance(op, GraphOp) and id(op) not in seen:
             seen.add(id(op))
             nodes += [inner for body in op.bodies for inner in body.nodes]

@@ -1,8 +1,9 @@
 """Compares arrays, and says where they differ most."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from graphc.graph.dtypes import CLOSENESS, widened
 
@@ -12,21 +13,43 @@ class WrongValue(AssertionError):
 
 
 def assert_allclose(
-    expected: Any,
-    value: Any,
+    expected: ArrayLike,
+    value: ArrayLike,
     rtol: float | None = None,
     atol: float | None = None,
     *,
     what: str = "The value",
 ) -> None:
-    """Raises WrongValue unless the arrays are equal up to rounding. A NaN equals a NaN.
+    """Raises WrongValue unless two arrays are equal up to rounding.
 
-    `rtol` is 1e-5 by default. `atol` is 1e-5 if one of them is a float32, else 1e-8. For a float16 they
-    are 1e-2 and 1e-3. The error starts with `what`.
+    The arrays are broadcast together, and a NaN equals a NaN.
+
+    Parameters
+    ----------
+    rtol, atol
+        An element passes if `abs(value - expected) <= atol + rtol * abs(expected)`. The defaults follow the
+        narrower float: 1e-5 and 1e-8 for float64, 1e-5 and 1e-5 for float32, 1e-2 and 1e-3 for float16.
+    what
+        The words with which the error starts.
+
+    Notes
+    -----
+    The expected array comes first, as in Theano. In `numpy.testing.assert_allclose` it comes second.
+
+    Examples
+    --------
+    >>> from graphc.testing import WrongValue, assert_allclose
+    >>> assert_allclose([0.3, np.nan], [0.1 + 0.2, np.nan])
+    >>> try:
+    ...     assert_allclose([1.0, 2.0], [1.0, 2.5])
+    ... except WrongValue as error:
+    ...     print(error)
+    The value is wrong in 1 of 2 elements, with rtol=1e-05 and atol=1e-08.
+    The worst, at (1,), is 2.5, not 2.0.
     """
     expected, value = np.asarray(expected), np.asarray(value)
-    usual = max(CLOSENESS.get(x.dtype.name, CLOSENESS["float64"]) for x in (expected, value))
-    rtol, atol = usual[0] if rtol is None else rtol, usual[1] if atol is None else atol
+    usual_rtol, usual_atol = max(CLOSENESS.get(x.dtype.name, CLOSENESS["float64"]) for x in (expected, value))
+    rtol, atol = usual_rtol if rtol is None else rtol, usual_atol if atol is None else atol
     expected, value = widened(expected), widened(value)
     try:
         expected, value = np.broadcast_arrays(expected, value)

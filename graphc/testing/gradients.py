@@ -1,24 +1,44 @@
 """`verify_grad`: compares each element of a gradient with a finite difference."""
 
-from collections.abc import Sequence
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from graphc.autodiff.reverse import Lop
-from graphc.compile.function import function
+from graphc.compile.function import Function, function
+from graphc.compile.mode import Mode
 from graphc.graph.basic import as_list
 from graphc.graph.dtypes import float_dtypes, gradient_dtype
 from graphc.graph.suspension import checks_suspended
+from graphc.graph.tensor import Tensor
 from graphc.graph.tensor_type import TensorType
 from graphc.testing.seeds import fetch_seed
+
+#: What is checked: an Op, or a function from tensors to a tensor or a list of them.
+GraphBuilder = Callable[..., Tensor | Sequence[Tensor]]
+Arrays = Sequence[np.ndarray]
 
 _STEPS = {"float16": 3e-2, "float32": 3e-4, "float64": 1e-7}
 _TOLERANCES = {"float16": 5e-2, "float32": 1e-2, "float64": 1e-4}
 
 
 class GradientError(Exception):
-    """At `err_pos` of argument `arg`, the symbolic gradient `val1` is not the finite difference `val2`."""
+    """A gradient differs from the finite difference. The attributes describe its worst element.
+
+    Parameters
+    ----------
+    arg, shape, err_pos
+        The argument's position, its shape, and the element's index in the flattened argument.
+    val1, val2
+        The symbolic gradient, and the finite difference.
+    abs_err, rel_err, abs_tol, rel_tol
+        The absolute and the relative error, and their tolerances.
+    order
+        The order of the derivative that is wrong.
+    """
 
     def __init__(
         self,
@@ -51,30 +71,61 @@ class GradientError(Exception):
 
 @checks_suspended()
 def verify_grad(
-    fun: Any = None,
-    pt: Any = None,
+    fun: GraphBuilder | None = None,
+    pt: Sequence[ArrayLike] | None = None,
     n_tests: int = 2,
-    rng: Any = None,
+    rng: np.random.RandomState | np.random.Generator | None = None,
     eps: float | None = None,
-    out_type: Any = None,
+    out_type: DTypeLike | None = None,
     abs_tol: float | None = None,
     rel_tol: float | None = None,
-    mode: Any = None,
+    mode: Mode | str | None = None,
     cast_to_output_type: bool = False,
     no_debug_ref: bool = True,
     *,
     order: int = 1,
-    op: Any = None,
+    op: GraphBuilder | None = None,
 ) -> None:
-    """Raises GradientError unless the gradient of `fun` at the float arrays `pt` matches finite differences.
+    """Raises GradientError unless the gradient of a function matches its finite differences.
 
-    `fun` maps variables to a variable or a list. Its results are summed with `n_tests` sets of weights from
-    `rng`, of dtype `out_type`. An element fails if both its absolute and its relative error are too large.
-    For float64 the step `eps` is 1e-7 and the tolerances are 1e-4; for float32 they are 3e-4 and 1e-2,
-    and for float16 3e-2 and 5e-2.
-    With `order` above 1 the gradient is checked in the same way, and its weights count as further
-    arguments. `cast_to_output_type` rounds the gradient to the result's dtype. `no_debug_ref` has no effect,
-    and `op` is another name for `fun`.
+    Parameters
+    ----------
+    fun
+        An Op, or a function from tensors to a tensor or a list of them.
+    pt
+        The point at which to check: a list with one float array for each argument.
+    n_tests, rng, out_type
+        The results are summed with random weights, to give a scalar. These are how many sets of weights are
+        tried, their generator and their dtype.
+    eps
+        The step: by default 1e-7 for float64, 3e-4 for float32 and 3e-2 for float16.
+    abs_tol, rel_tol
+        An element fails only if it exceeds both. By default they are 1e-4 for float64, 1e-2 for float32 and
+        5e-2 for float16.
+    mode
+        The mode in which to compile.
+    cast_to_output_type
+        Whether to round the gradient to the dtype of the result.
+    no_debug_ref
+        It has no effect. Theano's programs pass it.
+    order
+        The highest derivative to check. Each gradient is checked as a function of the arguments and of the
+        weights, so an error may count the weights as further arguments.
+    op
+        Another name for `fun`.
+
+    Examples
+    --------
+    >>> from graphc.testing import GradientError, verify_grad
+    >>> verify_grad(lambda a, b: T.tanh(a @ b), [np.eye(2), np.array([0.5, -1.0])], order=2)
+
+    Here the gradient of the second argument is twice what it should be:
+
+    >>> try:
+    ...     verify_grad(lambda a, b: a * graphc.gradient.grad_scale(b, 2), [np.ones(3), np.ones(3)])
+    ... except GradientError as error:
+    ...     print(error.arg, round(error.val1 / error.val2))
+    1 2
     """
     if not isinstance(pt, list | tuple):
         raise TypeError(f"pt must be a list with one array for each argument, not {pt!r}.")
@@ -89,10 +140,12 @@ def verify_grad(
     rng = np.random.RandomState(fetch_seed()) if rng is None else rng
     eps = max(_STEPS[value.dtype.name] for value in point) if eps is None else eps
     usual = max(_TOLERANCES[value.dtype.name] for value in point)
-    tolerances = usual if abs_tol is None else abs_tol, usual if rel_tol is None else rel_tol
+    abs_tol, rel_tol = usual if abs_tol is None else abs_tol, usual if rel_tol is None else rel_tol
 
-    inputs = [TensorType(value.dtype, [n == 1 for n in value.shape])() for value in point]
-    outputs = as_list((op if fun is None else fun)(*inputs))
+    if (fun := op if fun is None else fun) is None:
+        raise TypeError("verify_grad needs the function or the Op to check.")
+    inputs: list[Tensor] = [TensorType(value.dtype, [n == 1 for n in value.shape])() for value in point]
+    outputs = as_list(fun(*inputs))
     for level in range(1, order + 1):
         weights = [y.type.clone(out_type or gradient_dtype(y.dtype))() for y in outputs]
         gradients = Lop(outputs, inputs, weights, disconnected_inputs="ignore")
@@ -100,16 +153,18 @@ def verify_grad(
             gradients = [g.astype(gradient_dtype(outputs[0].dtype)) for g in gradients]
         forward = function(inputs, outputs, mode, on_unused_input="ignore")
         backward = function(inputs + weights, gradients, mode, on_unused_input="ignore")
-        differences = _Differences(forward, point, eps, [w.dtype for w in weights], n_tests, rng)
-        found = [backward(*point, *draw) for draw in differences.draws]
-        failures = [
-            failure
-            for arg in range(len(point))
-            for failure in differences.compare(arg, [one[arg] for one in found], *tolerances, level)
+        results = forward(*point)
+        draws = [
+            [np.asarray(rng.uniform(0.5, 1.5, y.shape), w.dtype) for y, w in zip(results, weights)]
+            for _ in range(n_tests)
         ]
+        differences = _Differences(forward, point, results, draws, eps)
+        failures: list[GradientError] = []
+        for arg, symbolic in enumerate(zip(*[backward(*point, *draw) for draw in draws])):
+            failures += differences.compare(arg, symbolic, abs_tol, rel_tol, level)
         if failures:
             raise max(failures, key=lambda failure: failure.abs_err)
-        inputs, outputs, point = inputs + weights, gradients, point + differences.draws[0]
+        inputs, outputs, point = inputs + weights, gradients, point + draws[0]
 
 
 verify_grad.E_grad = GradientError  # type: ignore[attr-defined]
@@ -119,29 +174,27 @@ class _Differences:
     """Slopes of several weighted sums of a function's results, in one element of an argument at a time."""
 
     def __init__(
-        self, forward: Any, point: list[np.ndarray], eps: float, dtypes: list[str], count: int, rng: Any
+        self, forward: Function, point: Arrays, results: Arrays, draws: Sequence[Arrays], eps: float
     ) -> None:
         self.forward, self.point, self.eps = forward, point, eps
-        results = forward(*point)
-        self.centre = _joined(results)
-        self.draws = [
-            [np.asarray(rng.uniform(0.5, 1.5, y.shape), dtype) for y, dtype in zip(results, dtypes)]
-            for _ in range(count)
-        ]
-        self.weights = np.stack(list(map(_joined, self.draws)))
+        self.centre = _flattened(results)
+        #: A row for each weighted sum.
+        self.weights = np.stack(list(map(_flattened, draws)))
 
     def slopes(self, arg: int, offset: int, step: float) -> np.ndarray:
+        """The slope of each sum, when one element of argument `arg` moves by `step`."""
         moved = self.point[arg].copy()
         moved.flat[offset] += step
         results = self.forward(*self.point[:arg], moved, *self.point[arg + 1 :])
         # Rounding changes the step, and may swallow it.
         taken = np.float64(moved.flat[offset]) - self.point[arg].flat[offset]
         with np.errstate(all="ignore"):
-            return self.weights @ (_joined(results) - self.centre) / taken
+            return self.weights @ (_flattened(results) - self.centre) / taken
 
     def compare(
-        self, arg: int, gradients: list[np.ndarray], abs_tol: float, rel_tol: float, order: int
+        self, arg: int, gradients: Arrays, abs_tol: float, rel_tol: float, order: int
     ) -> list[GradientError]:
+        """An error for each wrong element of `gradients`, which has one array for each sum."""
         shape = self.point[arg].shape
         if gradients[0].shape != shape:
             raise ValueError(f"Argument {arg} has the shape {shape}, but its gradient {gradients[0].shape}.")
@@ -156,7 +209,7 @@ class _Differences:
             ]
 
         found = []
-        for offset, symbolic in enumerate(np.stack([_joined([g]) for g in gradients], axis=1)):
+        for offset, symbolic in enumerate(np.stack([_flattened([g]) for g in gradients], axis=1)):
             ahead = self.slopes(arg, offset, self.eps)
             if not (np.isfinite(symbolic).all() and np.isfinite(ahead).all()):
                 raise ValueError(
@@ -170,5 +223,5 @@ class _Differences:
         return found
 
 
-def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+def _flattened(arrays: Arrays) -> np.ndarray:
     return np.concatenate([np.ravel(array) for array in arrays], dtype="float64")

@@ -1,25 +1,37 @@
 """The one checker of Ops: values, shapes and derivatives, on each backend."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from graphc.autodiff.forward import Rop
 from graphc.autodiff.reverse import Lop
 from graphc.compile.function import function
 from graphc.compile.mode import Mode
 from graphc.config import change_flags
-from graphc.graph.basic import as_list
+from graphc.graph.basic import Apply, as_list
 from graphc.graph.dtypes import float_dtypes
+from graphc.graph.tensor import Tensor
 from graphc.graph.tensor_type import TensorType
 from graphc.graph.traversal import toposort
 from graphc.ops.control.conditional import certain_nodes
 from graphc.ops.elemwise.op import Elemwise
 from graphc.testing.compare import WrongValue, assert_allclose
+from graphc.testing.gradients import Arrays, GraphBuilder
 from graphc.testing.seeds import fetch_seed
 from graphc.testing.shapes import check_infer_shape
+
+#: The right results for some arrays: one result, or a list of them.
+Reference = Callable[..., ArrayLike | Sequence[ArrayLike]]
+#: For each argument: its type, its broadcastable pattern, or None for the default.
+Types = Sequence[TensorType | Sequence[int | None] | None]
+_Values = dict[Tensor, np.ndarray]
+_Evaluator = Callable[[_Values], list[np.ndarray]]
 
 _PLAIN = Mode("py", None)
 _REWRITTEN = Mode("py", "fast_run")
@@ -45,7 +57,7 @@ def available_backends() -> list[str]:
 
 @dataclass(frozen=True)
 class _Precision:
-    """Tolerances for values, for two routes to one derivative and for a finite difference, and its step."""
+    """The tolerances for a value, a derivative and a finite difference, and the step of that difference."""
 
     value: float
     derivative: float
@@ -61,12 +73,12 @@ _PRECISIONS = {
 
 
 def check_op(
-    build: Callable[..., Any],
-    values: Sequence[Any],
-    reference: Callable[..., Any],
+    build: GraphBuilder,
+    values: Sequence[ArrayLike],
+    reference: Reference,
     *,
-    also: Sequence[Sequence[Any]] = (),
-    types: Sequence[Any] | None = None,
+    also: Sequence[Sequence[ArrayLike]] = (),
+    types: Types | None = None,
     dtype: str | Sequence[str] | None = None,
     order: int = 2,
     wrt: Collection[int] | None = None,
@@ -75,22 +87,49 @@ def check_op(
     atol: float | None = None,
     backends: Collection[str] | None = None,
 ) -> None:
-    """Raises WrongValue unless `build(*variables)` is right at the arrays `values` and at those in `also`.
+    """Raises WrongValue unless an Op has the right values, shapes and derivatives, on every backend.
 
-    Values: on each of `backends` (by default all that can run here), with and without rewrites, the results
-    equal `reference(*arrays)` and the arguments stay unchanged. Both functions give one result or a list.
-    `dtype` is that of the results, or one for each. Integers must be exact; `rtol` and `atol` are 1e-11 for
-    float64, 1e-5 where a float32 takes part and 1e-2 where a float16 does.
+    - Values: with and without rewrites, the results equal the reference and the arguments stay unchanged.
+    - Shapes: the static shape, `infer_shape` and the compiled `.shape` all agree with the value.
+    - Derivatives: `Rop` and `Lop` match a finite difference, are each other's transposes, and are the same on
+      each backend. They are not judged where an argument or a result holds a NaN or an infinity.
 
-    Shapes: the static shape, `infer_shape` and the compiled `.shape` all agree with the value.
+    Parameters
+    ----------
+    build
+        The Op, or a function from tensors to a tensor or a list of them.
+    values
+        An array for each argument. The variables take their dtypes and ranks, and have no static lengths.
+    reference
+        A function from the arrays to the right result, or to a list of them.
+    also
+        More lists like `values`, such as ones of other shapes.
+    types
+        For each argument, a type or a broadcastable pattern for its variable, or None for the default.
+    dtype
+        The dtype that all results must have, or one for each.
+    order
+        The highest derivative to check, or 0 for none.
+    wrt
+        The positions of the arguments to differentiate in. By default, those that are floats.
+    smooth
+        False leaves out the finite differences, so that `values` may lie on a kink or hold ties.
+    rtol, atol
+        The tolerances for float results: by default 1e-11, or 1e-5 if a float32 takes part, or 1e-2 if a
+        float16 does. Integers must be exact.
+    backends
+        Names from `BACKENDS`. By default, all that can run here.
 
-    Derivatives, up to `order`, in the float arguments or in those whose positions are in `wrt`: `Rop` and
-    `Lop` match a finite difference, are each other's transposes, and are the same on each backend. Without
-    `smooth` there are no finite differences, so that `values` may lie on a kink or hold ties. Derivatives
-    are not judged at a sample whose arguments or results hold a NaN or an infinity.
-
-    The variables have the dtypes and ranks of `values` and no static extents, except where `types` gives a
-    type or a broadcastable pattern in place of None.
+    Examples
+    --------
+    >>> from graphc.testing import WrongValue, check_op
+    >>> x = np.array([0.5, 1.0, 3.0])
+    >>> check_op(T.log1p, [x], np.log1p, backends=["numpy"])
+    >>> try:
+    ...     check_op(T.log1p, [x], np.log, backends=["numpy"])
+    ... except WrongValue as error:
+    ...     print(error)  # doctest: +ELLIPSIS
+    Result 0 at the shapes [(3,)] in ... is wrong in 3 of 3 elements, with rtol=1e-11 and atol=1e-11. ...
     """
     samples = [[np.array(value, order="C") for value in sample] for sample in (values, *also)]
     graph = CheckedGraph(build, samples[0], types, order, wrt)
@@ -111,9 +150,10 @@ def check_op(
 class _Level:
     """One more derivative of `results` in `variables`: forward along `tangents`, backward from `weights`."""
 
-    def __init__(self, order: int, results: list[Any], variables: list[Any]) -> None:
+    def __init__(self, order: int, results: list[Tensor], variables: list[Tensor]) -> None:
         self.order, self.results, self.variables = order, results, variables
-        self.tangents, self.weights = [x.type() for x in variables], [y.type() for y in results]
+        self.tangents: list[Tensor] = [x.type() for x in variables]
+        self.weights: list[Tensor] = [y.type() for y in results]
         self.forward = Rop(results, variables, self.tangents, disconnected_outputs="ignore")
         self.backward = Lop(results, variables, self.weights, disconnected_inputs="ignore")
 
@@ -123,9 +163,9 @@ class CheckedGraph:
 
     def __init__(
         self,
-        build: Callable[..., Any],
-        values: Sequence[Any],
-        types: Sequence[Any] | None,
+        build: GraphBuilder,
+        values: Sequence[ArrayLike],
+        types: Types | None,
         order: int,
         wrt: Collection[int] | None,
     ) -> None:
@@ -145,27 +185,27 @@ class CheckedGraph:
         self.derivatives = [d for level in self.levels for d in level.forward + level.backward]
 
 
-def _declare(value: np.ndarray, declared: Any) -> Any:
+def _declare(value: np.ndarray, declared: TensorType | Sequence[int | None] | None) -> Tensor:
     if isinstance(declared, TensorType):
         return declared()
     return TensorType(value.dtype, [False] * value.ndim if declared is None else declared)()
 
 
-def _floats(variables: Sequence[Any]) -> list[Any]:
+def _floats(variables: Sequence[Tensor]) -> list[Tensor]:
     return [variable for variable in variables if variable.dtype in float_dtypes]
 
 
-def _always_run(outputs: Sequence[Any]) -> list[Any]:
+def _always_run(outputs: Sequence[Tensor]) -> list[Apply]:
     """The nodes behind `outputs`, without those on one side of an `ifelse`, which may not be able to run."""
     nodes = toposort(outputs)
     return list(filter(certain_nodes(nodes, outputs).__contains__, nodes))
 
 
-def _evaluator(inputs: list[Any], outputs: list[Any], mode: Mode = _PLAIN) -> Callable[[dict[Any, Any]], Any]:
-    """A function of a table of values, which checks that they stay as they were."""
+def _evaluator(inputs: list[Tensor], outputs: list[Tensor], mode: Mode = _PLAIN) -> _Evaluator:
+    """Compiles `outputs`. A call looks its arguments up in a dict, and checks that it overwrites none."""
     compiled = function(inputs, outputs, mode, on_unused_input="ignore")
 
-    def evaluate(known: dict[Any, Any]) -> Any:
+    def evaluate(known: _Values) -> list[np.ndarray]:
         arguments = [known[x].copy() for x in inputs]
         results = compiled(*arguments)
         for position, (x, argument) in enumerate(zip(inputs, arguments)):
@@ -186,7 +226,7 @@ class _Checker:
         self.rtol, self.atol = (self.precision.value if given is None else given for given in (rtol, atol))
         self.rng = np.random.default_rng(fetch_seed())
         #: For each sample: the value of each input and direction, the results, and the derivatives or None.
-        self.samples: list[tuple[dict[Any, Any], list[Any], list[Any] | None]] = []
+        self.samples: list[tuple[_Values, Arrays, Arrays | None]] = []
         self._outputs = _evaluator(graph.inputs, graph.outputs)
         self._levels = []
         inputs = graph.inputs
@@ -195,12 +235,14 @@ class _Checker:
             inputs = inputs + level.tangents + level.weights
             self._levels.append((level, results, _evaluator(inputs, level.forward + level.backward)))
 
-    def add(self, sample: list[np.ndarray], reference: Callable[..., Any]) -> None:
+    def add(self, sample: list[np.ndarray], reference: Reference) -> None:
+        """Checks a sample on NumPy without rewrites, and keeps its values for the other checks."""
         known = dict(zip(self.graph.inputs, sample, strict=True))
         with np.errstate(all="ignore"):
-            expected = reference(*[value.copy() for value in sample])
-        is_list = len(self.graph.outputs) != 1 or (isinstance(expected, list | tuple) and len(expected) == 1)
-        expected = [np.asarray(value) for value in (expected if is_list else [expected])]
+            given: Any = reference(*[value.copy() for value in sample])
+        # For a single result, a longer list is that result's elements.
+        is_list = len(self.graph.outputs) != 1 or (isinstance(given, list | tuple) and len(given) == 1)
+        expected = [np.asarray(value) for value in (given if is_list else [given])]
         self._compare_outputs(expected, self._outputs(known), known, _PLAIN)
         is_finite = all(np.isfinite(value).all() for value in sample + expected)
         derivatives = []
@@ -213,7 +255,7 @@ class _Checker:
                 self._check_level(level, known, found, results)
         self.samples.append((known, expected, derivatives if is_finite else None))
 
-    def _check_level(self, level: _Level, known: dict[Any, Any], found: list[Any], results: Any) -> None:
+    def _check_level(self, level: _Level, known: _Values, found: Arrays, results: _Evaluator) -> None:
         forward, backward = found[: len(level.results)], found[len(level.results) :]
         tangents, weights = [known[v] for v in level.tangents], [known[w] for w in level.weights]
         where = f"of order {level.order} {self._at(known)}"
@@ -222,15 +264,16 @@ class _Checker:
                 _compare_shapes(direction.shape, derivative.shape, f"{name} {where}")
                 if not np.isfinite(derivative).all():
                     raise WrongValue(f"{name} {where} is not finite: {derivative}")
-        pulled, pulled_size = _inner(backward, tangents)
+        # Lop is right if <Lop(weights), tangents> equals <weights, the change along the tangents>.
+        by_lop, lop_norm = _inner(backward, tangents)
 
-        def compare_with_lop(changes: list[Any], tolerance: float, what: str) -> None:
-            pushed, pushed_size = _inner(changes, weights)
-            assert_allclose(pushed, pulled, 0, tolerance * (1 + max(pushed_size, pulled_size)), what=what)
+        def compare_with_lop(changes: Arrays, tolerance: float, what: str) -> None:
+            expected, norm = _inner(changes, weights)
+            assert_allclose(expected, by_lop, 0, tolerance * (1 + max(norm, lop_norm)), what=what)
 
         if self.smooth:
             step, tolerance = self.precision.step, self.precision.difference
-            ahead, behind = (results(known | dict(_moved(level, known, by))) for by in (step, -step))
+            ahead, behind = (results(_moved(level, known, by)) for by in (step, -step))
             slopes = [(a.astype("float64") - b) / (2 * step) for a, b in zip(ahead, behind)]
             compare_with_lop(slopes, tolerance, f"Against a finite difference, Lop {where}")
             for slope, value in zip(slopes, forward):
@@ -239,13 +282,14 @@ class _Checker:
         compare_with_lop(forward, self.precision.derivative, f"As the transpose of Rop, Lop {where}")
 
     def check_shapes(self) -> None:
+        """Compares `infer_shape` and the compiled `.shape` with the shapes of the values."""
         graph = self.graph
         own = _always_run(graph.outputs)
         derived = [node for node in _always_run(graph.derivatives) if not isinstance(node.op, Elemwise)]
         inputs = graph.inputs + graph.directions
         samples = [[known[x] for x in inputs] for known, _, _ in self.samples]
         check_infer_shape(inputs, list(dict.fromkeys(own + derived)), samples)
-        # Alone, they meet the rewrites that a second reader of an intermediate value would hold back.
+        # Each is compiled alone: a second reader of an intermediate value would prevent some rewrites.
         shapes = _evaluator(graph.inputs, [y.shape for y in graph.outputs], _REWRITTEN)
         outputs = _evaluator(graph.inputs, graph.outputs, _REWRITTEN)
         for known, expected, _ in self.samples:
@@ -254,15 +298,14 @@ class _Checker:
                 _compare_shapes(value.shape, tuple(shape), f"By .shape, result {position} {self._at(known)}")
 
     def check_mode(self, mode: Mode) -> None:
-        """One function gives the results and all derivatives, since compiling is what takes time."""
+        """Checks the results and all derivatives. One function gives them all, since compiling is slow."""
         graph, count = self.graph, len(self.graph.outputs)
         evaluate = _evaluator(graph.inputs + graph.directions, graph.outputs + graph.derivatives, mode)
         tolerance = max(self.precision.derivative, self.rtol)
-        names = [
-            f"{name} of order {level.order}"
-            for level in graph.levels
-            for name in ["Rop"] * len(level.forward) + ["Lop"] * len(level.backward)
-        ]
+        names = []
+        for level in graph.levels:
+            names += [f"Rop of order {level.order}"] * len(level.forward)
+            names += [f"Lop of order {level.order}"] * len(level.backward)
         for known, expected, derivatives in self.samples:
             found = evaluate(known)
             self._compare_outputs(expected, found[:count], known, mode)
@@ -271,9 +314,7 @@ class _Checker:
                 _compare_shapes(wanted.shape, value.shape, what)
                 assert_allclose(wanted, value, tolerance, tolerance, what=what)
 
-    def _compare_outputs(
-        self, expected: list[Any], found: list[Any], known: dict[Any, Any], mode: Mode
-    ) -> None:
+    def _compare_outputs(self, expected: Arrays, found: Arrays, known: _Values, mode: Mode) -> None:
         if len(expected) != len(found):
             raise WrongValue(f"There are {len(found)} results, but the reference gives {len(expected)}.")
         for position, (y, wanted, value) in enumerate(zip(self.graph.outputs, expected, found)):
@@ -284,16 +325,17 @@ class _Checker:
             rtol, atol = (self.rtol, self.atol) if y.dtype in float_dtypes else (0, 0)
             assert_allclose(wanted, value, rtol, atol, what=what)
 
-    def _at(self, known: dict[Any, Any]) -> str:
+    def _at(self, known: _Values) -> str:
         return f"at the shapes {[known[x].shape for x in self.graph.inputs]}"
 
 
-def _moved(level: _Level, known: dict[Any, Any], step: float) -> Iterator[tuple[Any, np.ndarray]]:
-    for x, tangent in zip(level.variables, level.tangents):
-        yield x, np.asarray(known[x] + step * known[tangent], x.dtype)
+def _moved(level: _Level, known: _Values, step: float) -> _Values:
+    """The values after a step along the level's tangents."""
+    pairs = zip(level.variables, level.tangents)
+    return known | {x: np.asarray(known[x] + step * known[tangent], x.dtype) for x, tangent in pairs}
 
 
-def _inner(left: list[Any], right: list[Any]) -> tuple[float, float]:
+def _inner(left: Arrays, right: Arrays) -> tuple[float, float]:
     """The inner product, and the norm of its terms, with which its rounding error grows."""
     terms = np.concatenate([np.ravel(a.astype("float64") * b) for a, b in zip(left, right)])
     return terms.sum(), float(np.linalg.norm(terms))

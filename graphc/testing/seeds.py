@@ -1,12 +1,14 @@
 """The seed that makes random tests repeatable."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from graphc.config import config
 
 
 def fetch_seed(pseed: int | None = None) -> int:
-    """`pseed` if it is given, else the setting `unittests.rseed`."""
+    """The seed for a test: `pseed` if it is given, and else the setting `unittests.rseed`."""
     return int(config.unittests.rseed if pseed is None else pseed)
 
 

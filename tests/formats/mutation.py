@@ -28,7 +28,7 @@ import numpy as np
 
 import graphc
 from graphc.formats.native.fields import TYPE
-from graphc.formats.native.reader import _Reader
+from graphc.formats.native.reader import _picked, _Reader
 from graphc.formats.native.writer import describe_model
 from graphc.graph.traversal import rebuild, toposort
 from tests.cases import all_cases
@@ -198,7 +198,7 @@ class Forger(_Reader):
 
     def _node(self, data, variables):
         row, op = self._ops[data["op"]]
-        made = row.apply(op, self._picked(variables, data["inputs"])).outputs
+        made = row.apply(op, _picked(variables, data["inputs"])).outputs
         data["outputs"] = [{"type": TYPE.write(output.type, None)} for output in made]
         return made
 

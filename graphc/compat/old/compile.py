@@ -1,12 +1,13 @@
 """The rest of `theano.compile`."""
 
 from collections.abc import Callable
-from typing import Any
 
 from graphc.backends.profile import Profile as ProfileStats
 from graphc.compat.modes import function
 from graphc.compile import In, MonitorMode, Out
-from graphc.graph.shared import shared_constructors
+from graphc.graph.basic import Variable
+from graphc.graph.shared import SharedVariable, shared_constructors
+from graphc.graph.tensor import Tensor
 from graphc.loops.loop import Loop as Scan
 from graphc.ops.control.gradient_control import ViewOp, view_op
 from graphc.ops.shapes.shape import extent, patternbroadcast
@@ -26,8 +27,8 @@ class Param(In):
 
     def __init__(
         self,
-        variable: Any,
-        default: Any = None,
+        variable: Variable,
+        default: object = None,
         name: str | None = None,
         mutable: bool = False,
         strict: bool = False,
@@ -42,20 +43,22 @@ class Param(In):
         self.__class__ = In  # type: ignore[assignment]
 
 
-def Rebroadcast(*axis: tuple[int, bool]) -> Callable[[Any], Any]:
+def Rebroadcast(*axis: tuple[int, bool]) -> Callable[[Tensor], Tensor]:
     """The function that sets, for each (axis, flag), whether that axis broadcasts."""
     return lambda x: patternbroadcast(x, [dict(axis).get(i, flag) for i, flag in enumerate(x.broadcastable)])
 
 
-def shape_i(var: Any, i: int, fgraph: Any = None) -> Any:
-    """The extent of axis `i`."""
+def shape_i(var: Tensor, i: int, fgraph: object = None) -> Tensor:
+    """The length of axis `i`."""
     return extent(var, i)
 
 
-def shared_constructor(ctor: Callable[..., Any]) -> Callable[..., Any]:
-    """A decorator for a function that `shared` tries first. It raises TypeError for a value not its own."""
+def shared_constructor(ctor: Callable[..., SharedVariable]) -> Callable[..., SharedVariable]:
+    """A decorator. `shared` tries the function first, and goes on if that raises TypeError."""
 
-    def attempt(value: Any, name: str | None, strict: bool, allow_downcast: bool | None) -> Any:
+    def attempt(
+        value: object, name: str | None, strict: bool, allow_downcast: bool | None
+    ) -> SharedVariable | None:
         try:
             return ctor(value, name=name, strict=strict, allow_downcast=allow_downcast)
         except TypeError:

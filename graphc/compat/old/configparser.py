@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
-from graphc.compat.flags import add_flag, change_flags, config, flag_names, parse_bool
+from graphc.compat.flags import Filter, add_flag, change_flags, config, flag_names, parse_bool
 
 __all__ = [
     "AddConfigVar", "BoolParam", "ConfigParam", "EnumStr", "FloatParam", "IntParam", "StrParam",
@@ -16,8 +15,8 @@ __all__ = [
 class ConfigParam:
     """A flag's default, and the function that checks and converts its values."""
 
-    default: Any
-    filter: Callable[[Any], Any] | None = None
+    default: object
+    filter: Filter | None = None
     allow_override: bool = True
 
 
@@ -27,10 +26,10 @@ class _Flag:
 
     fullname: str
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
+    def __get__(self, instance: object, owner: object = None) -> object:
         return getattr(config, self.fullname)
 
-    def __set__(self, instance: Any, value: Any) -> None:
+    def __set__(self, instance: object, value: object) -> None:
         setattr(config, self.fullname, value)
 
 
@@ -44,9 +43,9 @@ class _AllFlags:
 _config_var_list = _AllFlags()
 
 
-def _typed(convert: Callable[[Any], Any]) -> Callable[..., ConfigParam]:
-    def declare(default: Any, is_valid: Any = None, allow_override: bool = True) -> ConfigParam:
-        def checked(value: Any) -> Any:
+def _typed(convert: Filter) -> Callable[..., ConfigParam]:
+    def declare(default: object, is_valid: Filter | None = None, allow_override: bool = True) -> ConfigParam:
+        def checked(value: object) -> object:
             if is_valid is not None and not is_valid(convert(value)):
                 raise ValueError("it fails the flag's check")
             return convert(value)
@@ -65,7 +64,7 @@ def EnumStr(default: str, *options: str, allow_override: bool = True) -> ConfigP
 
 
 def AddConfigVar(
-    name: str, doc: str, configparam: ConfigParam, root: Any = None, in_c_key: bool = True
+    name: str, doc: str, configparam: ConfigParam, root: object = None, in_c_key: bool = True
 ) -> None:
     """Adds a flag to `theano.config`."""
     default = configparam.default() if callable(configparam.default) else configparam.default

@@ -2,11 +2,11 @@
 
 import hashlib
 import warnings
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Hashable, Iterable
 
 from graphc.config import config
-from graphc.graph.basic import Generic, Tag, Type
+from graphc.graph.basic import Generic, Tag, Type, Variable
+from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.gradient_types import NullType
 from graphc.graph.op import Op
 from graphc.graph.test_values import TestValueError, get_test_value
@@ -29,14 +29,14 @@ class OpenMPOp(Op):
 class COp(Op):
     """An Op with C code in files. It runs through its `perform`."""
 
-    def __init__(self, func_files: Any, func_name: str | None = None) -> None:
+    def __init__(self, func_files: str | list[str], func_name: str | None = None) -> None:
         self.c_code = func_files, func_name
 
 
 class Feature:
     """Something to attach to a `FunctionGraph`."""
 
-    def on_attach(self, fgraph: Any) -> None:
+    def on_attach(self, fgraph: FunctionGraph) -> None:
         """Runs when it is attached."""
 
 
@@ -44,7 +44,7 @@ class Feature:
 History = ReplaceValidate = Feature
 
 
-def get_debug_values(*variables: Any) -> list[Any]:
+def get_debug_values(*variables: Variable) -> list[object]:
     """A list of one entry, the variables' test values. It is empty if they are off, or one is missing."""
     if config.compute_test_value == "off":
         return []
@@ -64,7 +64,7 @@ def debug_error_message(msg: str) -> None:
     warnings.warn(msg, stacklevel=2)
 
 
-def debug_assert(condition: Any, msg: str = "debug_assert failed") -> None:
+def debug_assert(condition: object, msg: str = "debug_assert failed") -> None:
     """Reports a `condition` on test values that does not hold."""
     if not condition:
         if config.compute_test_value != "warn":
@@ -72,12 +72,12 @@ def debug_assert(condition: Any, msg: str = "debug_assert failed") -> None:
         warnings.warn(msg, stacklevel=2)
 
 
-def flatten(a: Any) -> list[Any]:
+def flatten(a: object) -> list[object]:
     """The leaves of nested lists, tuples and sets."""
     return [leaf for item in a for leaf in flatten(item)] if isinstance(a, list | tuple | set) else [a]
 
 
-def uniq(seq: Iterable[Any]) -> list[Any]:
+def uniq(seq: Iterable[Hashable]) -> list[Hashable]:
     """The first of each group of equal items."""
     return list(dict.fromkeys(seq))
 

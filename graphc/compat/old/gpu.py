@@ -1,7 +1,5 @@
 """The probes for Theano's GPU back ends and cuDNN. graphc has neither's Ops, so all answer no."""
 
-from typing import Any
-
 from graphc.compat.flags import config
 
 cuda_available = cuda_enabled = pygpu_activated = False
@@ -10,12 +8,12 @@ pygpu = None
 __all__ = ["cuda_available", "cuda_enabled", "pygpu", "pygpu_activated", "use"]
 
 
-def use(device: str, *unused: Any, **options: Any) -> None:
+def use(device: str, *unused: object, **options: object) -> None:
     """The same as setting `config.device`."""
     config.device = device
 
 
-def dnn_available(context_name: Any = None) -> bool:
+def dnn_available(context_name: object = None) -> bool:
     """False. Convolution and pooling need no Op of cuDNN's to run on a GPU."""
     return False
 

@@ -6,6 +6,7 @@ from typing import Any
 from graphc.autodiff.reverse import grad
 from graphc.compat.old.gof import null_type
 from graphc.graph.basic import as_list
+from graphc.graph.tensor import Tensor
 from graphc.ops.control.gradient_control import DisconnectedGrad, GradClip, GradScale, UndefinedGrad, ZeroGrad
 
 __all__ = [
@@ -17,22 +18,23 @@ ConsiderConstant = ZeroGrad
 zero_grad_, disconnected_grad_ = ZeroGrad(), DisconnectedGrad()
 
 
-def format_as(use_list: bool, use_tuple: bool, outputs: Any) -> Any:
+def format_as(use_list: bool, use_tuple: bool, outputs: object) -> object:
     """`outputs` as a list, as a tuple, or else as the one item."""
     items = as_list(outputs)
     return items if use_list else tuple(items) if use_tuple else items[0]
 
 
 def subgraph_grad(
-    wrt: Sequence[Any],
-    end: Sequence[Any],
-    start: Mapping[Any, Any] | None = None,
-    cost: Any = None,
+    wrt: Sequence[Tensor],
+    end: Sequence[Tensor],
+    start: Mapping[Tensor, Tensor] | None = None,
+    cost: Tensor | None = None,
     details: bool = False,
-) -> tuple[Any, ...]:
-    """The gradients for `wrt` and for `end`, beyond which nothing flows, from those in `start` and `cost`.
+) -> tuple[Sequence[Tensor] | None, ...]:
+    """The gradients for `wrt` and for `end`, from the known gradients `start` and from `cost`.
 
-    With `details`, the shares of `start` and of `cost` follow, each for `wrt` and `end` together.
+    No gradient flows back through `end`. With `details`, two more lists follow: the part that comes from
+    `start` and the part that comes from `cost`, each for `wrt` and then `end`.
     """
     if start is None and cost is None:
         raise ValueError("subgraph_grad needs start, or a cost.")

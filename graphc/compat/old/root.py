@@ -1,8 +1,9 @@
 """The names of `theano` itself."""
 
-from typing import Any
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from graphc import (
     Apply,
@@ -48,11 +49,11 @@ __version__ = version = full_version = short_version = "1.0.5"
 release = True
 
 
-def _asarray(a: Any, dtype: Any, order: Any = None) -> np.ndarray:
+def _asarray(a: ArrayLike, dtype: DTypeLike, order: Literal["C", "F"] | None = None) -> np.ndarray:
     return np.asarray(a, config.floatX if str(dtype) == "floatX" else dtype, order)
 
 
-def sparse_grad(var: Any) -> Any:
+def sparse_grad(var: Variable) -> Variable:
     """`var` itself. graphc finds out for itself when an update touches only some rows."""
     return var
 

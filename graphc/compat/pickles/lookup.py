@@ -16,6 +16,8 @@ from graphc.compat.pickles.objects import stand_in
 
 
 class _Question(threading.local):
+    """The name that this thread's unpickler is looking up, if any."""
+
     module: str | None = None
     name: str | None = None
 
@@ -39,8 +41,8 @@ def is_wanted(module: str) -> bool:
     return f"{_question.module}.".startswith(f"{module}.")
 
 
-def for_unpickler(module: types.ModuleType, name: str) -> Any:
-    """What an unpickler gets for `module.name`, or None if it is no unpickler that asks."""
+def for_unpickler(module: types.ModuleType, name: str) -> object:
+    """What an unpickler gets for `module.name`, or None if no unpickler is asking."""
     if _question.name is None or name != _question.name.partition(".")[0]:
         return None
     namespace = object.__getattribute__(module, "__dict__")
@@ -54,7 +56,7 @@ def for_unpickler(module: types.ModuleType, name: str) -> Any:
 
 
 def _forget(path: str) -> None:
-    """Takes back the modules that were made only for the unpickler, so that no program finds them."""
+    """Removes the modules that were made only for the unpickler, so that no program finds them."""
     while path not in MODULES:
         sys.modules.pop(path, None)
         path, _, child = path.rpartition(".")

@@ -1,10 +1,14 @@
-"""Holds what a pickle says about an object of Theano's that has no twin in graphc."""
+"""Holds what a pickle says about an object of Theano's that has no counterpart in graphc."""
+
+from __future__ import annotations
 
 import copyreg
 import functools
-from typing import Any, ClassVar
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Self
 
 from graphc.compat.pickles.translation import apply_pickled_op
+from graphc.graph.tensor import Tensor
 
 
 class _RecordClass(type):
@@ -12,24 +16,24 @@ class _RecordClass(type):
 
 
 class Record(metaclass=_RecordClass):
-    """Keeps the state, and takes all else that an unpickler does. The record of an Op can be applied."""
+    """Accepts whatever an unpickler does to an object, and keeps it. The record of an Op can be called."""
 
     __slots__ = ("__dict__", "__weakref__", "arguments")
     arguments: tuple[Any, ...]
     full_name: ClassVar[str]
 
-    def __new__(cls, *arguments: Any, **options: Any) -> "Record":
+    def __new__(cls, *arguments: object, **options: object) -> Self:
         record = super().__new__(cls)
         record.arguments = arguments
         return record
 
-    def __setstate__(self, state: Any) -> None:
+    def __setstate__(self, state: object) -> None:
         vars(self).update(state if isinstance(state, dict) else {"state": state})
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         vars(self).setdefault("entries", {})[key] = value
 
-    def extend(self, items: Any) -> None:
+    def extend(self, items: Iterable[object]) -> None:
         """Takes the items of a subclass of list."""
         vars(self).setdefault("items", []).extend(items)
 
@@ -41,10 +45,10 @@ class Record(metaclass=_RecordClass):
         # A pickle holds a bound method as its object and its name.
         return record_class(self.full_name, name)()
 
-    def __call__(self, *inputs: Any) -> Any:
+    def __call__(self, *inputs: Tensor) -> Tensor | Sequence[Tensor]:
         return apply_pickled_op(self, *inputs)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), self.arguments, vars(self)
 
     def __repr__(self) -> str:
@@ -52,7 +56,7 @@ class Record(metaclass=_RecordClass):
 
 
 @functools.cache
-def record_class(module: str, name: str) -> Any:
+def record_class(module: str, name: str) -> _RecordClass:
     """The class of the records of `module.name`. Pickles name this function, so it stays where it is."""
     return _RecordClass(name, (Record,), {"full_name": f"{module}.{name}", "__module__": module})
 

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from graphc import gradient, scalar
 from graphc import tensor as T
 from graphc.compat.old import nnet as old_nnet
 from graphc.compat.old import tensor as old_tensor
-from graphc.graph.basic import Apply, Constant, as_list
-from graphc.graph.op import MethodNotDefined, Op
+from graphc.graph.basic import Apply, Constant, Variable, as_list
+from graphc.graph.op import MethodNotDefined, Op, Storage
 from graphc.graph.origin import inherit_origin
 from graphc.graph.suspension import checks_suspended
+from graphc.graph.tensor import Tensor
 from graphc.ifelse import ifelse
 from graphc.ops.control.gradient_control import view_op
 from graphc.tensor import nnet
@@ -21,12 +22,14 @@ from graphc.tensor.signal import pool
 if TYPE_CHECKING:
     from graphc.compat.pickles.records import Record
 
+#: The attributes of a pickled object.
 State = dict[str, Any]
-Row = Callable[..., Any]
+Row = Callable[..., Tensor | Sequence[Tensor]]
+_Key = tuple[Any, ...]
 
 
 class MissingOp(Op):
-    """An Op of a pickled graph that graphc cannot rebuild. The rest of the graph is of use all the same."""
+    """An Op of a pickled graph that graphc cannot rebuild. The rest of the graph still works."""
 
     def __init__(self, name: str, reason: str = "") -> None:
         self.name, self.reason = name, reason
@@ -38,20 +41,20 @@ class MissingOp(Op):
             "Its shared variables are whole: build the expression again from them."
         )
 
-    def make_node(self, *inputs: Any) -> Apply:
+    def make_node(self, *inputs: object) -> NoReturn:
         raise self.error()
 
-    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
+    def perform(self, node: Apply, inputs: Sequence[object], output_storage: Storage) -> NoReturn:
         raise self.error()
 
-    def grad(self, inputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
+    def grad(self, inputs: Sequence[Tensor], output_grads: Sequence[Tensor]) -> NoReturn:
         raise self.error()
 
     def __str__(self) -> str:
         return self.name
 
 
-_SCALARS: dict[str, Row] = {
+_SCALARS: dict[str, Callable[..., Tensor]] = {
     "Clip": T.clip, "ScalarSigmoid": nnet.sigmoid, "ScalarSoftplus": nnet.softplus,
     "ScalarSoftsign": nnet.softsign, "UltraFastScalarSigmoid": nnet.ultra_fast_sigmoid,
     "XlogX": T.xlogx.xlogx, "XlogY0": T.xlogx.xlogy0, "TrueDiv": T.true_div,
@@ -59,7 +62,7 @@ _SCALARS: dict[str, Row] = {
 }  # fmt: skip
 
 
-def _elemwise(op: State, *inputs: Any) -> Any:
+def _elemwise(op: State, *inputs: Tensor) -> Tensor:
     operation = op["scalar_op"]
     if isinstance(operation, scalar.ScalarOp):
         return operation(*inputs)
@@ -76,20 +79,25 @@ def _reduction(function: Row) -> Row:
     return lambda op, x: function(x, op["axis"], **{k: op[k] for k in ("dtype", "acc_dtype") if k in op})
 
 
-def _any_reduction(op: State, x: Any) -> Any:
-    functions: dict[str, Row] = {"Add": T.sum, "Mul": T.prod, "Maximum": T.max, "Minimum": T.min}
+def _any_reduction(op: State, x: Tensor) -> Tensor:
+    functions: dict[str, Callable[..., Tensor]] = {
+        "Add": T.sum,
+        "Mul": T.prod,
+        "Maximum": T.max,
+        "Minimum": T.min,
+    }
     return functions[type(op["scalar_op"]).__name__](x, op["axis"])
 
 
-def _max_and_argmax(op: State, x: Any, axis: Any = None) -> Any:
+def _max_and_argmax(op: State, x: Tensor, axis: Constant | None = None) -> Sequence[Tensor]:
     return T.max_and_argmax(x, op["axis"] if axis is None else axis.data)
 
 
-def _basic_key(op: State, operands: Sequence[Any]) -> tuple[Any, ...]:
-    """`idx_list` has a type where an input goes."""
+def _basic_key(op: State, operands: Sequence[Tensor]) -> _Key:
+    """The key of a `Subtensor`. Its `idx_list` has a type wherever an operand goes."""
     supply = iter(operands)
 
-    def entry(item: Any) -> Any:
+    def entry(item: object) -> object:
         if isinstance(item, slice):
             return slice(entry(item.start), entry(item.stop), entry(item.step))
         return next(supply) if isinstance(item, T.TensorType) else item
@@ -97,8 +105,10 @@ def _basic_key(op: State, operands: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(map(entry, op["idx_list"]))
 
 
-def _advanced_key(op: State, operands: Sequence[Any]) -> tuple[Any, ...]:
-    def entry(x: Any) -> Any:
+def _advanced_key(op: State, operands: Sequence[Tensor]) -> _Key:
+    """The key of an `AdvancedSubtensor`. There, a slice or a None is an operand too."""
+
+    def entry(x: Variable) -> object:
         if isinstance(x.type, T.TensorType):
             return x
         return x.data if isinstance(x, Constant) else slice(*map(entry, x.owner.inputs))
@@ -106,15 +116,17 @@ def _advanced_key(op: State, operands: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(map(entry, operands))
 
 
-def _indexing(name: str, written: str, key: Row) -> dict[str, Row]:
-    def write(op: State, x: Any, y: Any, *operands: Any) -> Any:
+def _indexing(name: str, written: str, key: Callable[[State, Sequence[Tensor]], _Key]) -> dict[str, Row]:
+    """The rows of the Op `name` that reads at a key, and of the Op `written` that writes there."""
+
+    def write(op: State, x: Tensor, y: Tensor, *operands: Tensor) -> Tensor:
         return T.inc_subtensor(x[key(op, operands)], y, set_instead_of_inc=op["set_instead_of_inc"])
 
     return {name: lambda op, x, *operands: x[key(op, operands)], written: write}
 
 
 def _pooling(kind: type) -> Row:
-    def row(op: State, *inputs: Any) -> Any:
+    def row(op: State, *inputs: Tensor) -> Tensor:
         names = ("ds", "ignore_border", "st", "padding", "mode", "ndim")
         return kind(**{name: op[name] for name in names if name in op})(*inputs)
 
@@ -122,7 +134,7 @@ def _pooling(kind: type) -> Row:
 
 
 def _convolution(kind: type, flips: bool = True) -> Row:
-    def row(op: State, *inputs: Any) -> Any:
+    def row(op: State, *inputs: Tensor) -> Tensor:
         names = ("border_mode", "subsample", "filter_flip", "filter_dilation", "num_groups", "unshared")
         return kind(**{"filter_flip": flips} | {name: op[name] for name in names if name in op})(*inputs)
 
@@ -137,7 +149,7 @@ def _convolutions() -> Iterator[tuple[str, Row]]:
             yield direct + suffix, _convolution(kind, flips=False)
 
 
-def _old_convolution(op: State, x: Any, w: Any) -> Any:
+def _old_convolution(op: State, x: Tensor, w: Tensor) -> Tensor:
     if (op["imshp_logical"], op["kshp_logical"]) != (op["imshp"], op["kshp"]):
         raise NotImplementedError("It has logical shapes, as the gradient of a strided convolution does.")
     return nnet.conv2d(x, w, border_mode=op["out_mode"], subsample=(op["dx"], op["dy"]))
@@ -202,7 +214,7 @@ ROWS: dict[str, Row] = {
 }
 
 
-def apply_pickled_op(op: Record, *inputs: Any) -> Any:
+def apply_pickled_op(op: Record, *inputs: Tensor) -> Tensor | Sequence[Tensor]:
     """The result of a pickled Op on any inputs. A layer may keep an Op as its activation function."""
     if (row := ROWS.get(type(op).__name__)) is None:
         raise MissingOp(op.full_name).error()
@@ -219,15 +231,15 @@ def translate(op: Record, node: Apply) -> None:
             results = as_list(apply_pickled_op(op, *node.inputs))
             nodes = [_own_node(node, *pair) for pair in zip(node.outputs, results, strict=True)]
     except Exception as error:
-        # No fault in an expression may cost the user the parameters.
-        node.op.reason = f" {error}"
+        # Whatever is wrong with an expression, the parameters must still load.
+        node.op = MissingOp(op.full_name, f" {error}")
         return
     for output, new in zip(node.outputs, nodes):
         output.type, output.owner = new.out.type, None
         Apply(new.op, new.inputs, [output])
 
 
-def _own_node(node: Apply, output: Any, result: Any) -> Apply:
+def _own_node(node: Apply, output: Tensor, result: Tensor) -> Apply:
     """A node with one output, which is `result` with the dtype and the broadcastable axes of `output`."""
     result = T.patternbroadcast(T.cast(result, output.dtype), output.broadcastable)
     is_own = result.owner is not None and result.owner.nout == 1 and result not in node.inputs

@@ -3,13 +3,13 @@
 import os
 
 from graphc.formats.atomic import replacing
-from graphc.formats.model import Model, ModelFileError
+from graphc.formats.model import Model, ModelFileError, PathLike
 from graphc.formats.native.archive import Archive, write_archive
 from graphc.formats.native.reader import read_model
 from graphc.formats.native.writer import describe_model
 
 
-def write(path: str | os.PathLike[str], model: Model) -> None:
+def write(path: PathLike, model: Model) -> None:
     """Saves `model`. What could not be loaded again raises an error, and no file is written."""
     description, arrays = describe_model(model)
     try:
@@ -20,7 +20,7 @@ def write(path: str | os.PathLike[str], model: Model) -> None:
         write_archive(file, description, arrays)
 
 
-def read(path: str | os.PathLike[str]) -> Model:
+def read(path: PathLike) -> Model:
     """Loads a model. Nothing in the file is trusted."""
     with open(path, "rb") as file:
         try:

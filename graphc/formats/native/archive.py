@@ -1,4 +1,4 @@
-"""The zip around a model. No size that it declares is believed before it is compared with the file's."""
+"""The zip around a model. Each size that it declares is checked against the file's before any use."""
 
 import contextlib
 import io
@@ -7,7 +7,7 @@ import math
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
@@ -15,14 +15,14 @@ from graphc.formats.model import ModelFileError
 from graphc.graph.dtypes import all_dtypes
 
 DESCRIPTION = "graph.json"
-#: Members are written as they are. A file that was zipped anew may expand to this many bytes, plus this many
+#: Members are written uncompressed. A file that was zipped anew may expand to this many bytes, plus this many
 #: times its own size.
 SPARE_BYTES, MAX_EXPANSION = 16 << 20, 20
 _CHUNK_BYTES = 1 << 20
 _NPY_HEADERS = {(1, 0): np.lib.format.read_array_header_1_0, (2, 0): np.lib.format.read_array_header_2_0}
 
 
-def write_archive(file: BinaryIO, description: Any, arrays: Mapping[str, np.ndarray]) -> None:
+def write_archive(file: BinaryIO, description: object, arrays: Mapping[str, np.ndarray]) -> None:
     """Writes the zip. It holds no dates, so the same model gives the same bytes."""
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(DESCRIPTION), json.dumps(description, allow_nan=False))
@@ -33,7 +33,7 @@ def write_archive(file: BinaryIO, description: Any, arrays: Mapping[str, np.ndar
 
 @contextlib.contextmanager
 def reading(what: str) -> Iterator[None]:
-    """Turns whatever bad data provokes into a `ModelFileError` that says where it was."""
+    """Turns any error that bad data causes into a `ModelFileError` that starts with `what`."""
     try:
         yield
     except MemoryError:
@@ -52,7 +52,7 @@ class Archive:
             file = io.BytesIO(file.read())
         start, size = file.read(4), file.seek(0, io.SEEK_END)
         if start != b"PK\x03\x04":
-            raise ModelFileError(_no_zip(start))
+            raise ModelFileError(_why_no_zip(start))
         with reading("it is truncated or corrupt, since its zip directory cannot be read"):
             self._zip = zipfile.ZipFile(file)
         members = self._zip.infolist()
@@ -75,7 +75,7 @@ class Archive:
         except KeyError:
             raise ModelFileError(f"it has no member {name}, so it is corrupt or no graphc model.") from None
 
-    def description(self) -> Any:
+    def description(self) -> object:
         """The parsed JSON."""
         member = self._member(DESCRIPTION)
         with reading(f"{DESCRIPTION} is corrupt"), self._zip.open(member) as stream:
@@ -108,7 +108,7 @@ class Archive:
         return np.asarray(array.T if is_fortran else array, dtype.name, order="C")
 
 
-def _no_zip(start: bytes) -> str:
+def _why_no_zip(start: bytes) -> str:
     if len(start) < 4:
         return "it is truncated." if start else "it is empty."
     if start.startswith(b"\x80"):

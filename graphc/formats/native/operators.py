@@ -20,7 +20,10 @@ from graphc.formats.native.fields import (
     POSITIVE,
     SHAPE,
     TEXT,
+    JsonObject,
     Kind,
+    Reader,
+    Writer,
     choice,
     either,
     expect,
@@ -42,7 +45,9 @@ from graphc.formats.native.operands import (
     matches,
 )
 from graphc.formats.native.overrides import KINDS, Override, forward_override, reverse_override
-from graphc.graph.basic import Apply
+from graphc.graph.basic import Apply, Variable
+from graphc.graph.op import Op
+from graphc.graph.tensor import Tensor
 from graphc.loops.body import Body
 from graphc.loops.branch import Branch
 from graphc.loops.from_graph import OpFromGraph
@@ -53,9 +58,8 @@ from graphc.ops.control import agreement, checks, conditional, gradient_control
 from graphc.ops.control.print import Print
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.composite import Composite
-from graphc.ops.elemwise.op import SCALAR_OPS, Elemwise
-from graphc.ops.indexing import nonzero, selection
-from graphc.ops.indexing import subtensor as indexing
+from graphc.ops.elemwise.op import SCALAR_OPS, Elemwise, ScalarOp
+from graphc.ops.indexing import nonzero, selection, subtensor
 from graphc.ops.indexing.sparse_update import SparseUpdate
 from graphc.ops.layers import resize
 from graphc.ops.layers.moments import Moments
@@ -69,64 +73,71 @@ from graphc.ops.sparse import arithmetic, kernels, parts, structure
 from graphc.ops.sparse import products as sparse_products
 from graphc.ops.sparse.full_gradient import FullGradient
 from graphc.ops.windows import neighbours
-from graphc.ops.windows.convolution import ops as conv
-from graphc.ops.windows.geometry import BORDER_PADS, SAME_PADS, Sliding
+from graphc.ops.windows.convolution.ops import Conv, ConvFilterGrad, ConvInputGrad, ConvolutionOp
+from graphc.ops.windows.geometry import BORDER_PADS, SAME_PADS, Pad, Sliding
 from graphc.ops.windows.pooling import fractional, sequences
-from graphc.ops.windows.pooling import ops as pool
 from graphc.ops.windows.pooling.base import PoolingOp
+from graphc.ops.windows.pooling.ops import AveragePoolGrad, DownsampleFactorMaxGradGrad, MaxPoolGrad, Pool
 from graphc.ops.windows.pooling.settings import MODES, Pooling
 
 
 class Row:
     """How the Op class `cls` is stored.
 
-    It is `build`, or else `cls`, of its `fields` in order. The operands of a node must match `signature`, and
-    pass `fit(op, *operands)`: see operands.py.
+    Reading calls `build`, or else `cls`, on the `fields` in order. The operands of a node must match
+    `signature`, and pass `fit(op, *operands)`: see operands.py.
     """
 
     def __init__(
         self,
-        cls: type,
+        cls: type[Op],
         signature: str,
         fit: Callable[..., bool] = lambda *_: True,
-        build: Callable[..., Any] | None = None,
+        build: Callable[..., Op] | None = None,
         **fields: Kind,
     ) -> None:
         self.cls, self.signature, self.fit, self.fields = cls, signature, fit, fields
         self.kind = record(build or cls, **fields)
 
-    def apply(self, op: Any, operands: Sequence[Any]) -> Apply:
+    def apply(self, op: Op, operands: Sequence[Variable]) -> Apply:
         """The node of `op`, whose types the Op itself works out."""
         if not (matches(self.signature, operands) and self.fit(op, *operands)):
             shown = ", ".join(str(x.type) for x in operands[:8])
             raise ValueError(f"{op} cannot take these {len(operands)} operands: {shown}.")
         # Reshape would take its shape apart and put it together, so a graph would grow with each save.
-        return TensorOp.make_node(op, *operands) if self.cls is shape.Reshape else op.make_node(*operands)
+        if isinstance(op, shape.Reshape):
+            return TensorOp.make_node(op, *operands)
+        return op.make_node(*operands)
 
 
-def _has_axis(op: Any, x: Any, *_: Any) -> bool:
+def _has_axis(op: Any, x: Tensor, *_: Tensor) -> bool:
     return op.axis < x.ndim
 
 
-def _has_axes(op: Any, x: Any, *_: Any) -> bool:
+def _share_axis(op: Op, *operands: Tensor) -> bool:
+    return have_one_rank(*operands) and _has_axis(op, *operands)
+
+
+def _has_axes(op: Any, x: Tensor, *_: Tensor) -> bool:
     return are_axes(op.axes, x)
 
 
-def _has_each_extent(op: Any, x: Any, *extents: Any) -> bool:
-    return len(extents) == x.ndim
+def _has_each_length(op: Op, x: Tensor, *lengths: Tensor) -> bool:
+    return len(lengths) == x.ndim
 
 
-def _composite(input_count: int, steps: Sequence[Any]) -> Composite:
+def _composite(input_count: int, steps: Sequence[tuple[ScalarOp, tuple[int, ...]]]) -> Composite:
     for known, (function, operands) in enumerate(steps, input_count):
         expect(len(operands) == function.nin and max(operands) < known, "earlier steps", operands)
     return Composite(input_count, steps)
 
 
-def _format_string(data: Any, reader: Any) -> str:
-    """A message with bare braces: a field's name could reach attributes, and its width fill the memory."""
-    fields = [parsed[1:] for parsed in string.Formatter().parse(TEXT.read(data, reader))]
+def _format_string(data: object, reader: Reader) -> str:
+    """A message whose fields are all `{}`. A name could reach attributes, and a width fill the memory."""
+    text = TEXT.read(data, reader)
+    fields = [parsed[1:] for parsed in string.Formatter().parse(text)]
     is_plain = set(fields) <= {(None, None, None), ("", "", None)} and fields.count(("", "", None)) <= 2
-    return expect(is_plain, "a message with up to two {}", data)
+    return expect(is_plain, "a message with up to two {}", text)
 
 
 def _plain_print(op: Print) -> Sequence[str]:
@@ -135,27 +146,35 @@ def _plain_print(op: Print) -> Sequence[str]:
     return op.attrs
 
 
-def _sliding(pads: tuple[Any, ...], dilation: tuple[int, ...], rounding: str, fewest: int | None) -> Sliding:
+def _sliding(
+    pads: tuple[Pad | None, ...], dilation: tuple[int, ...], rounding: str, fewest: int | None
+) -> Sliding:
     expect(len(dilation) == len(pads) > 0, "a dilation for each padded axis", dilation)
     return Sliding(pads, dilation, rounding, fewest)
 
 
-def _convolution(cls: type) -> Callable[..., Any]:
-    def build(sliding: Sliding, stride: tuple[int, ...], groups: int) -> Any:
+def _convolution(cls: type[ConvolutionOp]) -> Callable[..., Op]:
+    def build(sliding: Sliding, stride: tuple[int, ...], groups: int) -> Op:
         return cls(sliding, expect(len(stride) == sliding.ndim, "a stride for each axis", stride), groups)
 
     return build
 
 
-def _fit_convolution(op: Any, first: Any, second: Any, *extents: Any) -> bool:
-    return len(extents) == (0 if isinstance(op, conv.Conv) else op.ndim)
+def _fit_convolution(op: ConvolutionOp, first: Tensor, second: Tensor, *lengths: Tensor) -> bool:
+    return len(lengths) == (0 if isinstance(op, Conv) else op.ndim)
 
 
-def _fit_taps(op: Any, x: Any, w: Any, *fields: Any) -> bool:
+def _fit_taps(op: deformable.TapPositions, x: Tensor, w: Tensor, *fields: Tensor) -> bool:
     return op.conv.ndim == 2 and x.ndim >= 3 and w.ndim == 4 and len(fields) in (1, 2)
 
 
-def _from_graph(body: Body, connections: Any, reverse: Any, forward: Any, name: str | None) -> OpFromGraph:
+def _from_graph(
+    body: Body,
+    connections: Sequence[Sequence[bool]],
+    reverse: Override | None,
+    forward: Override | None,
+    name: str | None,
+) -> OpFromGraph:
     lengths = [len(body.outputs)] * len(body.inputs)
     expect(list(map(len, connections)) == lengths, "a flag for each input and output", connections)
     return OpFromGraph(
@@ -185,9 +204,12 @@ _LINEAR: dict[str, tuple[Any, ...]] = {
 }
 
 
-def _full_gradient(operation: tuple[Any, ...], axis: Any, format: Any, dtype: Any) -> FullGradient:
+def _full_gradient(
+    operation: tuple[Any, ...], axis: int | None, format: str | None, dtype: str | None
+) -> FullGradient:
+    function, transpose, is_sum, *names = operation
     options = {"axis": axis, "format": format, "dtype": dtype}
-    return FullGradient(*operation[:3], **{name: options[name] for name in operation[3:]})
+    return FullGradient(function, transpose, is_sum, **{name: options[name] for name in names})
 
 
 def _option(name: str, kind: Kind) -> Kind:
@@ -204,7 +226,8 @@ _STEP = record(
 _FUSED = record(_composite, inputs=integer(1, 2**16).of("nin"), steps=several(_STEP, range(1, 2**16)))
 _ENTRIES = {"integer": selection.INTEGER, "array": selection.ARRAY, "new": selection.NEW_AXIS}
 _ENTRIES |= {"gap": selection.GAP}
-_KEY = several(either(lambda e: isinstance(e, str), named(_ENTRIES, "index"), several(FLAG, 3)), range(129))
+_ENTRY = either(lambda entry: isinstance(entry, str), named(_ENTRIES, "index"), several(FLAG, 3))
+_KEY = several(_ENTRY, range(129)).of("pattern")
 _ERRORS = [AssertionError, IndexError, NotImplementedError, RuntimeError, TypeError, ValueError]
 _ERRORS += [ZeroDivisionError, FloatingPointError, OverflowError, np.linalg.LinAlgError]
 #: Print calls a method by its name, so only those that leave an array alone are allowed.
@@ -230,21 +253,15 @@ _NEIGHBOURS = choice("valid", "ignore_borders", "half", "full", "wrap_centered")
 _STRUCTURES = "general symmetric hermitian banded diagonal toeplitz lower_triangular upper_triangular"
 
 
-def _reduction(cls: type, **fields: Any) -> Row:
+def _reduction(cls: type[Op], **fields: Any) -> Row:
     return Row(cls, "tensor", axes=_REDUCED_AXES, **fields)
 
 
-def _recurrence(cls: type) -> Row:
-    return Row(
-        cls,
-        "tensor tensor",
-        lambda op, *xs: have_one_rank(*xs) and _has_axis(op, *xs),
-        axis=AXIS,
-        reverse=FLAG,
-    )
+def _recurrence(cls: type[Op]) -> Row:
+    return Row(cls, "tensor tensor", _share_axis, axis=AXIS, reverse=FLAG)
 
 
-def _conv(cls: type) -> Row:
+def _conv(cls: type[ConvolutionOp]) -> Row:
     return Row(cls, "float float integer*", _fit_convolution, _convolution(cls), **_CONVOLUTION)
 
 
@@ -278,44 +295,39 @@ ROWS: dict[str, Row] = {
     "Reshape": Row(
         shape.Reshape,
         "tensor integers",
-        lambda op, x, extents: extents.type.shape == (op.ndim,),
+        lambda op, x, lengths: lengths.type.shape == (op.ndim,),
         rank=integer(0, MAX_AXES).of("ndim"),
     ),
     "StaticShape": Row(shape.StaticShape, "tensor", shape=SHAPE),
     "SpecifyShape": Row(
         shape.SpecifyShape,
         "tensor integer*",
-        lambda op, x, *extents: are_axes(op.axes, x) and len(extents) == len(op.axes),
+        lambda op, x, *lengths: are_axes(op.axes, x) and len(lengths) == len(op.axes),
         axes=_AXES,
     ),
-    "Alloc": Row(create.Alloc, "tensor integer*", lambda op, x, *extents: len(extents) <= MAX_AXES),
+    "Alloc": Row(create.Alloc, "tensor integer*", lambda op, x, *lengths: len(lengths) <= MAX_AXES),
     "ARange": Row(create.ARange, "scalar scalar scalar", dtype=DTYPE),
-    "BroadcastTo": Row(broadcast.BroadcastTo, "tensor integer*", _has_each_extent),
-    "SumTo": Row(broadcast.SumTo, "tensor integer*", _has_each_extent),
+    "BroadcastTo": Row(broadcast.BroadcastTo, "tensor integer*", _has_each_length),
+    "SumTo": Row(broadcast.SumTo, "tensor integer*", _has_each_length),
     "MakeVector": Row(join.MakeVector, "scalar scalar*"),
-    "Join": Row(
-        join.Join, "tensor tensor*", lambda op, *xs: have_one_rank(*xs) and _has_axis(op, *xs), axis=AXIS
-    ),
+    "Join": Row(join.Join, "tensor tensor*", _share_axis, axis=AXIS),
     "Split": Row(join.Split, "tensor integer integer*", _has_axis, axis=AXIS),
     # Indexing
     "Subtensor": Row(
-        indexing.Subtensor,
-        "tensor index*",
-        lambda op, x, *key: fit_key(op.pattern, key),
-        key=_KEY.of("pattern"),
+        subtensor.Subtensor, "tensor index*", lambda op, x, *key: fit_key(op.pattern, key), key=_KEY
     ),
     "IncSubtensor": Row(
-        indexing.IncSubtensor,
+        subtensor.IncSubtensor,
         "tensor tensor index*",
         lambda op, x, y, *key: fit_key(op.pattern, key),
-        key=_KEY.of("pattern"),
+        key=_KEY,
         overwrite=FLAG.of("set_instead_of_inc"),
     ),
     "SparseUpdate": Row(
         SparseUpdate,
         "float tensor scalar index*",
         lambda op, x, y, rest, *key: fit_key(op.pattern, key),
-        key=_KEY.of("pattern"),
+        key=_KEY,
     ),
     "FlatNonzero": Row(nonzero.FlatNonzero, "tensor integer*", lambda op, x, *n: len(n) in (0, x.ndim)),
     # Reductions
@@ -373,20 +385,20 @@ ROWS: dict[str, Row] = {
     "MatrixPinv": Row(systems.MatrixPinv, "tensor"),
     "Fourier": Row(fourier.Fourier, "tensor", lambda op, x: op.axis < x.ndim - 1, axis=AXIS, inverse=FLAG),
     # Windows
-    "Conv": _conv(conv.Conv),
-    "ConvInputGrad": _conv(conv.ConvInputGrad),
-    "ConvFilterGrad": _conv(conv.ConvFilterGrad),
-    "Pool": _pool(pool.Pool, 1),
-    "AveragePoolGrad": _pool(pool.AveragePoolGrad, 2),
-    "MaxPoolGrad": _pool(pool.MaxPoolGrad, 3),
-    "MaxPoolGradGrad": _pool(pool.DownsampleFactorMaxGradGrad, 3),
+    "Conv": _conv(Conv),
+    "ConvInputGrad": _conv(ConvInputGrad),
+    "ConvFilterGrad": _conv(ConvFilterGrad),
+    "Pool": _pool(Pool, 1),
+    "AveragePoolGrad": _pool(AveragePoolGrad, 2),
+    "MaxPoolGrad": _pool(MaxPoolGrad, 3),
+    "MaxPoolGradGrad": _pool(DownsampleFactorMaxGradGrad, 3),
     "Images2Neibs": Row(neighbours.Images2Neibs, "tensor integers integers", mode=_NEIGHBOURS),
     "Neibs2Images": Row(neighbours.Neibs2Images, "matrix integers integers integers", mode=_NEIGHBOURS),
     "TapPositions": Row(
         deformable.TapPositions,
         "tensor tensor tensor*",
         _fit_taps,
-        convolution=record(_convolution(conv.Conv), **_CONVOLUTION).of("conv"),
+        convolution=record(_convolution(Conv), **_CONVOLUTION).of("conv"),
         deformable_groups=POSITIVE,
     ),
     "RegionTaps": Row(
@@ -470,7 +482,7 @@ ROWS: dict[str, Row] = {
     "Agreement": Row(
         agreement.Agreement,
         "tensor integer*",
-        lambda op, x, *extents: len(extents) % 2 == 0,
+        lambda op, x, *lengths: len(lengths) % 2 == 0,
         message=Kind(_format_string, TEXT.write),
     ),
     "Print": Row(Print, "any", message=TEXT, attributes=several(choice(*_PRINTED.split())).of(_plain_print)),
@@ -488,16 +500,16 @@ ROWS: dict[str, Row] = {
 NAMES = {row.cls: name for name, row in ROWS.items()}
 
 
-def write_op(op: Any, writer: Any) -> dict[str, Any]:
+def write_op(op: Op, writer: Writer) -> JsonObject:
     """The JSON of an Op."""
-    if type(op) not in NAMES:
+    if (name := NAMES.get(type(op))) is None:
         raise NotImplementedError("it is not built in, and a model file holds no code.")
-    return {"op": NAMES[type(op)], **ROWS[NAMES[type(op)]].kind.write(op, writer)}
+    return {"op": name, **ROWS[name].kind.write(op, writer)}
 
 
-def read_op(data: Any, reader: Any) -> tuple[Row, Any]:
+def read_op(data: object, reader: Reader) -> tuple[Row, Op]:
     """The row and the Op that some JSON stands for."""
-    name = TEXT.read(members(data, ["op"], expect(isinstance(data, dict), "an object", data))["op"], reader)
-    if name not in ROWS:
+    fields = dict(members(data, ["op"], allowed=None))
+    if (name := TEXT.read(fields.pop("op"), reader)) not in ROWS:
         raise ValueError(f"there is no Op {name[:40]!r}. Is the file from a later release of graphc?")
-    return ROWS[name], ROWS[name].kind.read({key: data[key] for key in data.keys() - {"op"}}, reader)
+    return ROWS[name], ROWS[name].kind.read(fields, reader)

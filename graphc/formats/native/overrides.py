@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphc.autodiff.paths import zeros_for
+from graphc.graph.basic import Variable
 from graphc.graph.gradient_types import NullType, disconnected_type, is_disconnected, is_null
 from graphc.graph.tensor import Tensor
 from graphc.loops.body import Body
@@ -24,7 +25,7 @@ class Override:
         if self.kinds.count("given") != len(self.body.outputs):
             raise ValueError("An override needs one output for each derivative that it gives.")
 
-    def __call__(self, *groups: Sequence[Any]) -> list[Any]:
+    def __call__(self, *groups: Sequence[Tensor]) -> list[Any]:
         arguments = [variable for group in groups for variable in group]
         pairs = zip(self.body.inputs, arguments, strict=True)
         given = iter(self.body.on([x.type.filter_variable(_in_dtype_of(x, value)) for x, value in pairs]))
@@ -32,7 +33,7 @@ class Override:
         return [next(given) if kind == "given" else others.get(kind, kind) for kind in self.kinds]
 
 
-def _in_dtype_of(x: Any, value: Any) -> Any:
+def _in_dtype_of(x: Tensor, value: Variable) -> Variable:
     return value.astype(x.dtype) if isinstance(value, Tensor) else value
 
 
@@ -55,18 +56,19 @@ def forward_override(op: OpFromGraph) -> Override | None:
     tangents, own = [zeros_for(x).type() for x in inputs], slice(op.input_count)
     # The zero that an override of None stands for is shaped like an output.
     outputs = op.bodies[0].on(inputs)
-    return _traced(
-        [*inputs, *tangents], _overridden(op, op.rop_overrides, outputs, inputs[own], tangents[own])
-    )
+    found = _overridden(op, op.rop_overrides, outputs, inputs[own], tangents[own])
+    return _traced([*inputs, *tangents], found)
 
 
-def _traced(arguments: list[Any], derivatives: list[Any]) -> Override | None:
-    def kind(derivative: Any) -> str:
+def _traced(arguments: Sequence[Tensor], derivatives: Sequence[Variable | None]) -> Override | None:
+    """The override that gives these derivatives, or None if all are the default ones."""
+
+    def kind(derivative: Variable | None) -> str:
         if derivative is None:
             return "default"
-        return (
-            "disconnected" if is_disconnected(derivative) else "undefined" if is_null(derivative) else "given"
-        )
+        if is_disconnected(derivative):
+            return "disconnected"
+        return "undefined" if is_null(derivative) else "given"
 
     kinds = tuple(map(kind, derivatives))
     given = [derivative for derivative, kind in zip(derivatives, kinds) if kind == "given"]

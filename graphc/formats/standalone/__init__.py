@@ -4,17 +4,16 @@ It is the program that the C backend would run, as data for the same interpreter
 routines. Only the host differs: host.c, in place of Python.
 """
 
-import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
+from graphc.backends.c.bytecode.encoded import Encoded
 from graphc.backends.c.bytecode.encoding import encode
 from graphc.compile.interface import In, close_graph
 from graphc.compile.mode import FAST_RUN
 from graphc.formats.atomic import replacing
-from graphc.formats.model import Model
+from graphc.formats.model import Model, PathLike
 from graphc.formats.standalone import interface, program
 from graphc.formats.standalone.sources import Sources, banner
 from graphc.graph.origin import blame
@@ -24,7 +23,7 @@ from graphc.planner.work import Source
 from graphc.rewrite import optimize
 
 
-def write(directory: str | os.PathLike[str], model: Model, name: str) -> None:
+def write(directory: PathLike, model: Model, name: str) -> None:
     """Writes the files of `model`, whose names and symbols start with `name`."""
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
         raise ValueError(f"The name is a letter and then up to 63 letters, digits or _, not {name!r}.")
@@ -33,7 +32,7 @@ def write(directory: str | os.PathLike[str], model: Model, name: str) -> None:
             raise NotImplementedError(
                 f"Exported C passes only dense tensors, but {variable} is {variable.type}."
             )
-    # What is no tensor has no place in C, but its parts have: as a constant, it is folded into them.
+    # C cannot hold a sparse parameter. As a constant, it is folded into the tensors that are its parts.
     frozen = {x: x.type.make_constant(x.get_value()) for x in model.parameters if not isinstance(x, Tensor)}
     inputs = list(map(In, model.inputs))
     graph, shared, updated = close_graph(inputs, model.outputs, model.updates, frozen, False, True, "ignore")
@@ -57,7 +56,7 @@ def write(directory: str | os.PathLike[str], model: Model, name: str) -> None:
     _write_files(Path(directory), name, files | {path: [text] for path, text in sources.files.items()})
 
 
-def _refuse_what_needs_more_than_c(encoded: Any) -> None:
+def _refuse_what_needs_more_than_c(encoded: Encoded) -> None:
     needs: dict[str, tuple[str, Source]] = {}
     for function, blamed in encoded.timed:
         key = None if function is None else encoded.functions[function]

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from graphc.formats.model import Model
 from graphc.formats.standalone.program import STEPS_FOR_THE_TARGET, initializer
 from graphc.formats.standalone.sources import KERNEL_PRELUDE, Sources
 from graphc.formats.summary import describe_type
+from graphc.graph.tensor import Tensor
 
 _ELEMENTS = {"bool": "bool", "float16": "uint16_t", "float32": "float", "float64": "double"}
 
@@ -30,12 +30,12 @@ extern "C" {{
 
 enum {{
     {NAME}_OK = 0,
-    {NAME}_BAD_ARGUMENT = 1, /* a NULL, a negative extent, or another than the one that is fixed */
-    {NAME}_CHECK_FAILED = 2, /* extents that disagree, an index out of range, a failed assertion */
+    {NAME}_BAD_ARGUMENT = 1, /* a NULL, a negative length, or another than the one that is fixed */
+    {NAME}_CHECK_FAILED = 2, /* shapes that disagree, an index out of range, a failed assertion */
     {NAME}_NO_MEMORY = 3
 }};
 
-/* Elements are contiguous, in row-major order. A ? is a free extent, and a float16 is passed as its bits. */
+/* Elements are contiguous, in row-major order. A ? is a free length, and a float16 is passed as its bits. */
 {types}
 /* Computes the outputs, and returns {NAME}_OK or an error's code. It sets the shape of each output, and its
  * data to new memory that the caller passes to free(). After an error that data is NULL.
@@ -77,7 +77,7 @@ int {name}_set_threads(int count) {{ return {gc}_choose_threads(count); }}
 """
 
 
-def _parameters(model: Model) -> list[tuple[str, str, Any]]:
+def _parameters(model: Model) -> list[tuple[str, str, Tensor]]:
     """For each parameter of the entry: its qualifier, its name and its variable."""
     inputs = [("const ", f"input{number}", x) for number, x in enumerate(model.inputs)]
     return inputs + [("", f"output{number}", y) for number, y in enumerate(model.outputs)]
@@ -88,7 +88,7 @@ def _signature(name: str, model: Model) -> str:
     return f"int {name}_run({', '.join(declared) or 'void'})"
 
 
-def _struct(name: str, qualifier: str, label: str, variable: Any) -> str:
+def _struct(name: str, qualifier: str, label: str, variable: Tensor) -> str:
     # A user's name appears only in this comment, without any character that could end it.
     title = re.sub(r"[^A-Za-z0-9_. -]", "_", variable.name) + ": " if variable.name else ""
     element = _ELEMENTS.get(variable.dtype, f"{variable.dtype}_t")
