@@ -19,7 +19,7 @@ from graphc.formats.standalone.sources import Sources, banner
 from graphc.graph.origin import blame
 from graphc.graph.tensor import Tensor
 from graphc.planner.pipeline import make_program
-from graphc.planner.work import Source
+from graphc.planner.work import NodeOrigin
 from graphc.rewrite import optimize
 
 
@@ -57,11 +57,11 @@ def write(directory: PathLike, model: Model, name: str) -> None:
 
 
 def _refuse_what_needs_more_than_c(encoded: Encoded) -> None:
-    needs: dict[str, tuple[str, Source]] = {}
-    for function, blamed in encoded.timed:
+    needs: dict[str, tuple[str, NodeOrigin]] = {}
+    for function, origins in encoded.timed:
         key = None if function is None else encoded.functions[function]
         if key is None or (isinstance(key, tuple) and key[0].startswith("lapack")):
-            needs |= {source[0]: ("Python" if key is None else "LAPACK", source) for source in blamed}
+            needs |= {origin[0]: ("Python" if key is None else "LAPACK", origin) for origin in origins}
     if needs:
         listed = ", ".join(f"{op} needs {what}" for op, (what, _) in needs.items())
         _, first = next(iter(needs.values()))
