@@ -163,7 +163,8 @@ class _Printer:
                     f"{_listed(results)} = pieces, rows of a piece and rows of a tile, for {item.rows} rows"
                 ]
             case Launch():
-                return _indented(f"launch {item.rows} rows", itertools.chain(*map(self.kernel, item.kernels)))
+                fills = [f"fill {fill.view.array} with {fill.value}" for fill in item.fills]
+                return _indented(f"launch {item.rows} rows", itertools.chain(fills, *map(self.kernel, item.kernels)))
             case DeviceLaunch():
                 return self.kernel(item)
             case Repeat():
