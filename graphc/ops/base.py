@@ -35,7 +35,7 @@ class TensorOp(Op):
 
     __props__: tuple[str, ...] = ()
     passes_zero_gradients = True
-    #: The inputs whose elements reach the result. The others give only geometry, such as extents or indices.
+    #: The inputs whose elements reach the result. The others give only geometry, such as lengths or indices.
     data_inputs = slice(None)
     #: Whether the Op is linear in its data inputs taken together. Its `R_op` is then itself.
     is_linear = False
@@ -87,13 +87,12 @@ class TensorOp(Op):
         return {name: value for name, value in vars(self).items() if name != "__doc__"}
 
     def weak_numbers(self, node: Apply) -> Numbers | None:
-        """`weak` of the only output of a node that has a weak input."""
+        """The `weak` attribute for the only output of a node that has a weak input: see `ops.weak`."""
         operands, dtype = node.inputs[self.data_inputs], node.outputs[0].dtype
         if not weak.gives_weak(operands) or dtype != upcast(*[x.dtype for x in operands]):
             return None
-        return (
-            weak.joined_numbers(operands) if self.keeps_float16 or dtype in float_dtypes else weak.UNBOUNDED
-        )
+        may_overflow = not self.keeps_float16 and dtype not in float_dtypes
+        return weak.UNBOUNDED if may_overflow else weak.joined_numbers(operands)
 
     def perform(self, node: Apply, inputs: Sequence[np.ndarray], output_storage: Storage) -> None:
         # Lowering with every extent known makes the checks, with the messages of the other backends.
@@ -101,8 +100,9 @@ class TensorOp(Op):
         b.broadcastable = [variable.broadcastable for variable in node.inputs]
         self.lower(b, *map(b.literal, inputs))
         with np.errstate(all="ignore"):
-            results = self.compute(*(inputs if self.keeps_float16 else map(widened, inputs)))
-            for cell, output, value in zip(output_storage, node.outputs, _each(results, node), strict=True):
+            computed: Any = self.compute(*(inputs if self.keeps_float16 else map(widened, inputs)))
+            results = [computed] if len(node.outputs) == 1 else computed
+            for cell, output, value in zip(output_storage, node.outputs, results, strict=True):
                 cell[0] = np.asarray(value, output.dtype)
 
     def infer_shape(self, *arguments: Any) -> Any:
@@ -127,20 +127,41 @@ class TensorOp(Op):
     ) -> Sequence[Variable | None]:
         if not self.is_linear:
             return super().R_op(inputs, eval_points)
-        moved = list(inputs)
+        operands = list(inputs)
         for position in range(len(inputs))[self.data_inputs]:
-            point = eval_points[position]
-            moved[position] = zero_gradient(inputs[position]) if point is None else point
-        return self.make_node(*moved).outputs
+            operands[position] = tangent_or_zero(inputs[position], eval_points[position])
+        return self.make_node(*operands).outputs
 
 
-def _each(results: Any, node: Apply) -> Sequence[Any]:
-    return [results] if len(node.outputs) == 1 else results
+class MovementOp(TensorOp):
+    """An Op that only moves the elements of its first input. The other inputs say where they go."""
+
+    data_inputs = slice(1)
+    is_linear = True
+    keeps_float16 = True
+
+
+class PassThroughOp(TensorOp):
+    """An Op whose result is its first input. Its `lower` checks something about the other inputs."""
+
+    data_inputs = slice(1)
+    is_linear = True
+
+    def compute(self, x: np.ndarray, *_: np.ndarray) -> np.ndarray:
+        return x
+
+    def gradients(self, g: Tensor, output: Tensor, *_: Tensor) -> list[Tensor]:
+        return [g]
 
 
 def zero_gradient(x: Tensor) -> Tensor:
     """Zeros shaped like `x`, in the dtype of its gradient. Differentiation keeps them symbolic."""
     return x.zeros_like(gradient_dtype(x.dtype))
+
+
+def tangent_or_zero(x: Tensor, eval_point: Tensor | None) -> Tensor:
+    """The change of the input `x` of an `R_op`, with zeros where None stands for no change."""
+    return zero_gradient(x) if eval_point is None else eval_point
 
 
 def lower_node(b: Builder, op: TensorOp, inputs: Sequence[Tensor], arrays: Sequence[Array]) -> list[Array]:
@@ -199,7 +220,7 @@ class Inference(Builder):
 
 
 def may_be_shape(variable: Variable) -> bool:
-    """Whether a variable is a few integers, as an extent or a shape is."""
+    """Whether a variable is a few integers, as a length or a shape is."""
     if not isinstance(variable, Tensor):
         return False
     is_small = variable.ndim == 0 or (variable.ndim == 1 and variable.type.shape[0] in range(FOLLOWED_SIZE))

@@ -9,7 +9,7 @@ from typing import TypeGuard
 import numpy as np
 from numpy.typing import DTypeLike
 
-from graphc.graph.annotations import Axes, IntLike, ShapeLike
+from graphc.graph.annotations import Axes, IntLike, ShapeLike, TensorLike
 from graphc.graph.basic import Apply, Constant, Variable
 from graphc.graph.conversions import plain_array
 from graphc.graph.dtypes import discrete_dtypes, dtype_name, number_dtype
@@ -41,7 +41,7 @@ def constant(
         raise AsTensorError(f"Cannot convert {x!r} to a tensor.")
     if ndim is not None:
         surplus = data.ndim - ndim
-        if any(extent != 1 for extent in data.shape[: max(surplus, 0)]):
+        if any(length != 1 for length in data.shape[: max(surplus, 0)]):
             raise ValueError(f"A constant of shape {data.shape} cannot have {ndim} dimensions.")
         data = data.reshape((1,) * -surplus + data.shape[max(surplus, 0) :])
     result = TensorConstant(TensorType(data.dtype, shape=data.shape), data, name)
@@ -75,7 +75,7 @@ def _with_rank(x: Tensor, ndim: int | None) -> Tensor:
     return x.dimshuffle(*["x"] * (ndim - x.ndim), *range(max(x.ndim - ndim, 0), x.ndim))
 
 
-def holds_variables(x: object) -> TypeGuard[Iterable[object]]:
+def holds_variables(x: object) -> TypeGuard[Iterable[TensorLike]]:
     """Whether `x` is a list, a tuple or an array of objects with a variable at some depth."""
     if isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.dtype == object and x.ndim):
         return any(isinstance(item, Variable) or holds_variables(item) for item in x)
@@ -101,7 +101,7 @@ def as_extents(shape: ShapeLike, ndim: int | None = None) -> list[Tensor]:
         shape = list(shape.with_static_shape((length,)))
     elif isinstance(shape, Tensor) or not np.iterable(shape):
         shape = [shape]
-    return [as_integer(extent, "An extent") for extent in shape]
+    return [as_integer(length, "An extent") for length in shape]
 
 
 def normalize_axis(axis: IntLike, ndim: int) -> int:

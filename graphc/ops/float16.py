@@ -15,11 +15,11 @@ _Results = TypeVar("_Results")
 def rounded_once(function: Callable[_Parameters, _Results]) -> Callable[_Parameters, _Results]:
     """Makes `function` work in float32 on float16 tensors, and round only its results.
 
-    Counts and sums on the way would overflow in float16. As ever, a wider argument gives wider results.
+    Intermediate counts and sums would overflow in float16. If an argument is wider, the results stay wide.
     """
 
     @functools.wraps(function)
-    def widening(*arguments: Any, **options: Any) -> Any:
+    def widening(*arguments: _Parameters.args, **options: _Parameters.kwargs) -> _Results:
         tensors = [x for x in (*arguments, *options.values()) if isinstance(x, Tensor)]
         if all(x.dtype != "float16" for x in tensors):
             return function(*arguments, **options)
@@ -30,7 +30,7 @@ def rounded_once(function: Callable[_Parameters, _Results]) -> Callable[_Paramet
     return widening
 
 
-def _widened(x: Any) -> Any:
+def _widened(x: object) -> Any:
     return cast(x, arithmetic_dtype(x.dtype)) if isinstance(x, Tensor) else x
 
 

@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
+from graphc.graph.annotations import IntLike
 from graphc.graph.basic import Apply
 from graphc.graph.tensor import Tensor
 from graphc.ir import Expr
 from graphc.ir.expr import walk
-from graphc.ops.base import Inference
+from graphc.ops.base import Inference, TensorOp
 from graphc.ops.convert import as_integer, constant
 from graphc.ops.elemwise import math
 from graphc.ops.shapes.shape import extent
@@ -17,22 +17,18 @@ _OPS = {"floordiv": math.int_div, "min": math.minimum, "max": math.maximum, "sel
 _OPS |= {"and": math.and_, "or": math.or_, "not": math.invert}
 
 
-def infer_shape(node: Apply, shapes: Sequence[Sequence[Any]]) -> list[tuple[Any, ...]]:
-    """The outputs' extents in terms of `shapes`. One that depends on data is read from the output itself."""
+def infer_shape(node: Apply[TensorOp], shapes: Sequence[Sequence[IntLike]]) -> list[tuple[Tensor, ...]]:
+    """The outputs' shapes from the inputs' `shapes`. A length that depends on data is the output's own."""
     inference = Inference()
     results = inference.lower(node.op, node.inputs)
     given = dict(zip(node.inputs, shapes))
     variables = {array: variable for variable, array in inference.arrays.items()}
-    made: dict[Expr, Any] = {}
+    converted: dict[Expr, Tensor] = {}
 
-    def symbol(part: Expr) -> Any:
+    def symbol(part: Expr) -> Tensor:
         if part in inference.extents:
-            variable, axis = inference.extents[part]
-            return (
-                as_integer(given[variable][axis], "An extent")
-                if variable in given
-                else extent(variable, axis)
-            )
+            x, axis = inference.extents[part]
+            return as_integer(given[x][axis], "An extent") if x in given else extent(x, axis)
         array, offset = inference.reads[part]
         return variables[array].flatten()[offset] if array.ndim else variables[array]
 
@@ -40,17 +36,19 @@ def infer_shape(node: Apply, shapes: Sequence[Sequence[Any]]) -> list[tuple[Any,
         is_read = part in inference.reads and inference.reads[part][0] in variables
         return part.op != "symbol" or part in inference.extents or is_read
 
-    def convert(value: Expr) -> Any:
-        parts = walk([value], made.__contains__)
+    def length(output: Tensor, axis: int, value: Expr) -> Tensor:
+        parts = walk([value], converted.__contains__)
         if not all(map(is_known, parts)):
-            return None
+            return extent(output, axis)
         for part in parts:
-            args = [made[arg] for arg in part.args]
-            made[part] = math.cast(symbol(part), "int64") if part.op == "symbol" else operation_of(part, args)
-        return made[value]
+            if part.op == "symbol":
+                converted[part] = math.cast(symbol(part), "int64")
+            else:
+                converted[part] = operation_of(part, [converted[arg] for arg in part.args])
+        return converted[value]
 
     return [
-        tuple(convert(value) or extent(output, axis) for axis, value in enumerate(array.shape))
+        tuple(length(output, axis, value) for axis, value in enumerate(array.shape))
         for output, array in zip(node.outputs, results)
     ]
 
@@ -63,7 +61,8 @@ def operation_of(part: Expr, args: list[Tensor]) -> Tensor:
         case "sum":
             offset, coefficients = part.offset, part.coefficients
             terms = [arg if scale == 1 else arg * scale for arg, scale in zip(args, coefficients)]
-            return functools.reduce(math.add, terms + [offset] * bool(offset))
+            total = functools.reduce(math.add, terms)
+            return total + offset if offset else total
         case "product":
             return math.mul(*args)
         case "nonnegative":

@@ -1,7 +1,6 @@
 """Questions that stable forms and rewrites ask about how a variable was made."""
 
 from types import UnionType
-from typing import Any
 
 from graphc.graph.basic import Variable
 from graphc.graph.op import Op
@@ -10,11 +9,14 @@ from graphc.ops.elemwise.math import neg
 from graphc.ops.elemwise.op import Elemwise
 from graphc.ops.indexing.selection import NEW_AXIS, WHOLE
 from graphc.ops.indexing.subtensor import Subtensor
-from graphc.ops.shapes.shape import DimShuffle
+from graphc.ops.shapes.shape import AxisOrder, DimShuffle
+
+#: One elementwise Op, a class of Ops, or a union of classes.
+OpPattern = Elemwise | type[Op] | UnionType
 
 
-def operands_of(variable: Variable, op: Elemwise | type[Op] | UnionType) -> list[Tensor]:
-    """The inputs of the node behind `variable` if it applies `op`, an `Elemwise` or a class. Else none."""
+def operands_of(variable: Variable, op: OpPattern) -> list[Tensor]:
+    """The inputs of the node that made `variable` if its Op is `op`, or is of that class. Else `[]`."""
     node = variable.owner
     if node is None:
         return []
@@ -29,11 +31,11 @@ def negated(x: Tensor) -> Tensor:
 
 
 def broadcasts(x: Tensor, other: Tensor) -> bool:
-    """Whether `x` is stretched along some axis when it meets `other`, which has its rank."""
+    """Whether `x` is broadcast along some axis when it meets `other`, which has as many axes."""
     return any(mine and not theirs for mine, theirs in zip(x.broadcastable, other.broadcastable))
 
 
-def axis_order(op: Any) -> tuple[Any, ...] | None:
+def axis_order(op: Op) -> AxisOrder | None:
     """The `new_order` of a `DimShuffle`, or of the one that equals indexing such as `x[:, None]`."""
     if isinstance(op, DimShuffle):
         return op.new_order

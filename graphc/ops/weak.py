@@ -1,7 +1,8 @@
-"""Python numbers are weak: int64 or floatX by themselves, they take the dtype of a tensor that they meet.
+"""Weak typing, as in NumPy 2: a Python number takes the dtype of a tensor that it meets, if that holds it.
 
-So is what is computed from them alone, such as `switch(c, 1, 0)`. An Op converts its weak operands when its
-node is made. The graph then states each dtype, and nothing that comes later needs to know of weakness.
+By itself a Python number is an int64 or a floatX. What is computed from such numbers alone is weak too, for
+example `switch(c, 1, 0)`. An Op casts its weak operands when its node is made. The graph then states each
+dtype, so rewrites and backends need not know of weak typing.
 """
 
 import functools
@@ -19,16 +20,17 @@ from graphc.graph.tensor import Tensor
 UNBOUNDED: Numbers = (math.inf,)
 #: A weak tensor remembers at most this many numbers.
 _MAX_NUMBERS = 32
+_NARROW_DTYPES = frozenset(["bool", "int8", "int16", "uint8", "uint16"])
 
 
 def adapted(operands: Sequence[Tensor]) -> list[Tensor]:
-    """The operands of one Op, with each weak one in the dtype that the others ask for."""
+    """The operands of one Op, with each weak one cast to the dtype of the others where that holds it."""
     if all(x.weak is None for x in operands):
         return list(operands)
     asked = upcast("bool", *[x.dtype for x in operands if x.weak is None])
     operands = [_adapted(x, asked) if x.dtype in float_dtypes else x for x in operands]
     asked = upcast(asked, *[x.dtype for x in operands if x.dtype in float_dtypes])
-    # Beside a weak float, a weak integer is such a float.
+    # Beside a weak float, a weak integer becomes a weak float.
     if gives_weak(operands) and asked in float_dtypes:
         return [x if x.weak is None or x.dtype == asked else as_float(x, asked) for x in operands]
     return [x if x.dtype in float_dtypes else _adapted(x, asked) for x in operands]
@@ -68,17 +70,16 @@ def as_float(x: Tensor, dtype: str | None = None) -> Tensor:
 
 def gives_weak(operands: Sequence[Tensor]) -> bool:
     """Whether weak operands alone have decided the dtype of a result. A mask or a short integer does not."""
-    return any(x.weak is not None for x in operands) and all(
-        x.weak is not None or (x.dtype not in float_dtypes and np.dtype(x.dtype).itemsize <= 2)
-        for x in operands
-    )
+    strong = [x.dtype for x in operands if x.weak is None]
+    return len(strong) < len(operands) and _NARROW_DTYPES.issuperset(strong)
 
 
 def joined_numbers(operands: Sequence[Tensor]) -> Numbers:
-    """The numbers of a result that only moves the elements of `operands`, or that is a float."""
+    """The numbers of all `operands`, for a result that only moves their elements, or that is a float."""
     found = {number: None for x in operands for number in x.weak or _values_of_dtype(x.dtype)}
     if len(found) <= _MAX_NUMBERS:
         return tuple(found)
+    # These decide which dtypes hold them all: the extremes, and one that float32 would round.
     return (min(found), max(found), *[number for number in found if not holds("float32", (number,))][:1])
 
 
@@ -87,7 +88,7 @@ def computed_numbers(operands: Sequence[Tensor], evaluate: Callable[..., np.ndar
     choices = [x.weak or _values_of_dtype(x.dtype) for x in operands]
     if math.prod(map(len, choices)) > _MAX_NUMBERS or any(math.inf in numbers for numbers in choices):
         return UNBOUNDED
-    columns = [np.array(c, x.dtype) for c, x in zip(zip(*itertools.product(*choices)), operands)]
+    columns = [np.array(column, x.dtype) for column, x in zip(zip(*itertools.product(*choices)), operands)]
     try:
         with np.errstate(all="ignore"):
             return tuple(np.unique(evaluate(*columns)).tolist())

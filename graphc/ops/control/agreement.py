@@ -1,24 +1,20 @@
-"""Checks that the extents of separate operands agree."""
+"""Checks that the shapes of separate operands agree."""
 
 from collections.abc import Sequence
-
-import numpy as np
 
 from graphc.graph.annotations import IntLike
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
-from graphc.ops.base import TensorOp
+from graphc.ops.base import PassThroughOp
 
 
-class Agreement(TensorOp):
-    """`Agreement(message)(value, *extents)` is `value`, if the two halves of `extents` are equal.
+class Agreement(PassThroughOp):
+    """`Agreement(message)(value, *lengths)` is `value`, if the two halves of `lengths` are equal.
 
     Otherwise it raises a ValueError, with the halves in the braces of `message`.
     """
 
     __props__ = ("message",)
-    data_inputs = slice(1)
-    is_linear = True
 
     def __init__(self, message: str) -> None:
         self.message = message
@@ -30,16 +26,10 @@ class Agreement(TensorOp):
             b.same(one, other, self.message, *(numbers if half == 1 else (left, right)))
         return b.map(value.shape, value.dtype, lambda *i: value[i])
 
-    def compute(self, value: np.ndarray, *extents: np.ndarray) -> np.ndarray:
-        return value
-
-    def gradients(self, g: Tensor, output: Tensor, value: Tensor, *extents: Tensor) -> list[Tensor]:
-        return [g]
-
     def __str__(self) -> str:
         return type(self).__name__
 
 
 def agreeing(value: Tensor, left: Sequence[IntLike], right: Sequence[IntLike], message: str) -> Tensor:
-    """`value`, provided that two lists of as many extents are equal. They fill the braces of `message`."""
+    """`value`, provided that two lists of as many lengths are equal. They fill the braces of `message`."""
     return Agreement(message)(value, *left, *right)

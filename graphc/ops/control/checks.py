@@ -7,17 +7,15 @@ from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Apply
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
-from graphc.ops.base import TensorOp
+from graphc.ops.base import PassThroughOp
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.reductions import reduce
 
 
-class Check(TensorOp):
+class Check(PassThroughOp):
     """`Check(error, msg)(value, *conditions)` is `value`, but raises `error` if a scalar condition is 0."""
 
     __props__: tuple[str, ...] = ("error", "msg")
-    data_inputs = slice(1)
-    is_linear = True
 
     def __init__(self, error: type[Exception], msg: str) -> None:
         self.error, self.msg = error, msg
@@ -38,9 +36,6 @@ class Check(TensorOp):
         if not all(conditions):
             raise self.error(self.msg)
         return value
-
-    def gradients(self, g: Tensor, output: Tensor, value: Tensor, *conditions: Tensor) -> list[Tensor]:
-        return [g]
 
     def __str__(self) -> str:
         return type(self).__name__

@@ -10,14 +10,14 @@ from typing import Any, TypeVar, overload
 import numpy as np
 
 from graphc.graph.annotations import TensorLike
-from graphc.graph.basic import Apply, Variable, as_list, shaped_like
+from graphc.graph.basic import Apply, Type, Variable, as_list, shaped_like
 from graphc.graph.dtypes import upcast
 from graphc.graph.gradient_types import is_disconnected, is_null
 from graphc.graph.op import Storage
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ir import Array, Builder
 from graphc.ops import weak
-from graphc.ops.base import TensorOp, zero_gradient
+from graphc.ops.base import TensorOp, tangent_or_zero, zero_gradient
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise.math import cast
 from graphc.ops.shapes.create import uniform_value, zeros
@@ -50,7 +50,7 @@ class IfElse(TensorOp):
     ) -> None:
         self.n_outs = n_outs
 
-    def make_node(self, condition: TensorLike, *values: TensorLike) -> Apply:
+    def make_node(self, condition: TensorLike, *values: object) -> Apply:
         condition = as_tensor_variable(condition)
         if condition.ndim != 0:
             raise TypeError(f"The condition of ifelse must be a scalar, not a {condition.type}. Use switch.")
@@ -64,7 +64,7 @@ class IfElse(TensorOp):
     def lower(self, b: Builder, condition: Array, *values: Array) -> list[Array]:
         return choose(b, condition, lambda: list(values[: self.n_outs]), lambda: list(values[self.n_outs :]))
 
-    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Storage) -> None:
+    def perform(self, node: Apply, inputs: Sequence[object], output_storage: Storage) -> None:
         for cell, value in zip(output_storage, inputs[1:] if inputs[0] else inputs[1 + self.n_outs :]):
             cell[0] = value
 
@@ -73,25 +73,29 @@ class IfElse(TensorOp):
         outputs = range(self.n_outs)
         return [[True] * self.n_outs] + [[i == j for j in outputs] for i in outputs] * 2
 
-    def L_op(self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
+    def L_op(
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], output_grads: Sequence[Tensor]
+    ) -> list[Variable]:
         condition, *values = inputs
         sides = [True] * self.n_outs + [False] * self.n_outs
         terms = zip(list(map(_loosened, output_grads, outputs)) * 2, sides, values)
         return [zero_gradient(condition), *[guarded(g, condition, holds, x) for g, holds, x in terms]]
 
-    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
+    def R_op(
+        self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]
+    ) -> Sequence[Variable | None]:
         if not all(isinstance(x, Tensor) for x in inputs):
             return super().R_op(inputs, eval_points)
-        points = [point or zero_gradient(x) for point, x in zip(eval_points[1:], inputs[1:])]
+        points = list(map(tangent_or_zero, inputs[1:], eval_points[1:]))
         dtypes = [np.result_type(a.dtype, b.dtype) for a, b in zip(points, points[self.n_outs :])]
         return self.make_node(inputs[0], *map(cast, points, dtypes * 2)).outputs
 
 
-def _loosened(gradient: Any, output: Any) -> Any:
-    """A gradient may know the extents of the side that is taken, and those need not fit the other."""
+def _loosened(gradient: Variable, output: Variable) -> Variable:
+    """`gradient` with the static shape of `output`. Its own may fit the side that is taken, but no other."""
     if not (isinstance(gradient, Tensor) and isinstance(output, Tensor)) or uniform_value(gradient) == 0:
         return gradient
-    # A constant shows its extents whatever its type is.
+    # A constant shows its shape whatever its type is.
     if isinstance(gradient, TensorConstant) and None in output.type.shape:
         return StaticShape(output.type.shape)(gradient)
     return with_static_shape(gradient, output.type.shape)
@@ -106,7 +110,7 @@ def _in_one_dtype(*sides: Variable) -> Sequence[Variable]:
     return [x if x.weak is None or x.dtype == dtype else cast(x, dtype) for x in tensors]
 
 
-def _common_type(a: Any, b: Any) -> Any:
+def _common_type(a: Variable, b: Variable) -> Type:
     if isinstance(a, Tensor) and isinstance(b, Tensor) and (a.dtype, a.ndim) == (b.dtype, b.ndim):
         return a.type.clone(shape=[m if m == n else None for m, n in zip(a.type.shape, b.type.shape)])
     if a.type != b.type:
@@ -141,21 +145,21 @@ def ifelse(
     return shaped_like(then_branch, node.outputs)
 
 
-def guarded(gradient: Any, condition: Any, holds: bool, variable: Any) -> Any:
+def guarded(gradient: Any, condition: Tensor, holds: bool, variable: Any) -> Any:
     """`gradient` if the truth of `condition` is `holds`, and otherwise zeros shaped like `variable`."""
     if is_disconnected(gradient) or is_null(gradient) or uniform_value(gradient) == 0:
         return gradient
     if isinstance(variable, Tensor):
         nothing = variable.zeros_like(gradient.dtype)
-    else:
+    elif isinstance(gradient, Tensor):
         # A sparse matrix may have a dense gradient.
-        nothing = (
-            zeros(variable.shape, gradient.dtype) if isinstance(gradient, Tensor) else variable.zeros_like()
-        )
+        nothing = zeros(variable.shape, gradient.dtype)
+    else:
+        nothing = variable.zeros_like()
     return ifelse(condition, gradient, nothing) if holds else ifelse(condition, nothing, gradient)
 
 
-def unguarded(gradient: Any) -> tuple[Any, Any, bool] | None:
+def unguarded(gradient: Variable) -> tuple[Tensor, Tensor, bool] | None:
     """The first three arguments of the call of `guarded` that would give `gradient`, if there is one."""
     if gradient.owner is None or gradient.owner.op != IfElse(1) or not isinstance(gradient, Tensor):
         return None
@@ -167,7 +171,7 @@ def unguarded(gradient: Any) -> tuple[Any, Any, bool] | None:
 
 def sides_of(node: Apply) -> tuple[list[Tensor], list[Tensor]]:
     """The two lists of values of an `IfElse` node."""
-    return node.inputs[1 : 1 + node.op.n_outs], node.inputs[1 + node.op.n_outs :]
+    return node.inputs[1 : 1 + node.nout], node.inputs[1 + node.nout :]
 
 
 def certain_nodes(nodes: Sequence[Apply], outputs: Sequence[Variable]) -> set[Apply]:
@@ -175,9 +179,9 @@ def certain_nodes(nodes: Sequence[Apply], outputs: Sequence[Variable]) -> set[Ap
     if not any(isinstance(node.op, IfElse) for node in nodes):
         return set(nodes)
     # For each node, one bit for each node that is sure to run if it does.
-    needs: dict[Any, int] = {None: 0}
+    needs: dict[Apply | None, int] = {None: 0}
 
-    def needed_by(variables: Sequence[Any]) -> int:
+    def needed_by(variables: Sequence[Variable]) -> int:
         return functools.reduce(operator.or_, [needs[variable.owner] for variable in variables], 0)
 
     for position, node in enumerate(nodes):

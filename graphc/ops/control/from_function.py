@@ -1,12 +1,18 @@
 """Makes an Op of a Python function."""
 
+from __future__ import annotations
+
 import pkgutil
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import SupportsIndex
 
 from graphc.graph.basic import Apply, Type, as_list
 from graphc.graph.op import Op, Storage
+
+_Types = Type | Sequence[Type]
+#: A user's function: of values, or of a node and its inputs' shapes.
+_Function = Callable[..., object]
 
 
 class FromFunctionOp(Op):
@@ -16,7 +22,7 @@ class FromFunctionOp(Op):
     runs_users_code = True
 
     def __init__(
-        self, function: Callable[..., Any], itypes: Any, otypes: Any, infer_shape: Any = None
+        self, function: _Function, itypes: _Types, otypes: _Types, infer_shape: _Function | None = None
     ) -> None:
         self.function, self.itypes, self.otypes = function, as_list(itypes), as_list(otypes)
         if not all(isinstance(declared, Type) for declared in [*self.itypes, *self.otypes]):
@@ -24,10 +30,10 @@ class FromFunctionOp(Op):
         if infer_shape is not None:
             vars(self)["infer_shape"] = infer_shape
 
-    def _props(self) -> tuple[Any, ...]:
+    def _props(self) -> tuple[object, ...]:
         return self.function, tuple(self.itypes or ()), tuple(self.otypes or ())
 
-    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Storage) -> None:
+    def perform(self, node: Apply, inputs: Sequence[object], output_storage: Storage) -> None:
         results = self.function(*inputs)
         results = results if isinstance(results, list | tuple) else [results]
         if len(results) != len(output_storage):
@@ -35,7 +41,7 @@ class FromFunctionOp(Op):
         for cell, result in zip(output_storage, results):
             cell[0] = result
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         # Under the decorator, the function's name leads to this Op: pickle could not find the function by it.
         module, name = (getattr(self.function, part, "") for part in ("__module__", "__qualname__"))
         if getattr(sys.modules.get(module), name, None) is self:
@@ -47,7 +53,7 @@ class FromFunctionOp(Op):
 
 
 def as_op(
-    itypes: Any, otypes: Any, infer_shape: Any = None
-) -> Callable[[Callable[..., Any]], FromFunctionOp]:
+    itypes: _Types, otypes: _Types, infer_shape: _Function | None = None
+) -> Callable[[_Function], FromFunctionOp]:
     """A decorator that turns a function of NumPy arrays into an Op with these input and output types."""
     return lambda function: FromFunctionOp(function, itypes, otypes, infer_shape)

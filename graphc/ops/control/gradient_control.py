@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from graphc.graph.annotations import TensorLike
-from graphc.graph.basic import Apply
+from graphc.graph.basic import Apply, Variable
 from graphc.graph.gradient_types import grad_undefined
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
-from graphc.ops.base import TensorOp, zero_gradient
+from graphc.ops.base import TensorOp, tangent_or_zero, zero_gradient
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise import math
 
@@ -30,10 +29,12 @@ class ViewOp(TensorOp):
     def compute(self, x: np.ndarray) -> np.ndarray:
         return x
 
-    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> Sequence[Variable]:
         return [g]
 
-    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
+    def R_op(
+        self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]
+    ) -> Sequence[Variable | None]:
         return list(eval_points)
 
 
@@ -61,10 +62,10 @@ class UndefinedGrad(ViewOp):
 
     passes_zero_gradients = False
 
-    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Variable]:
         return [grad_undefined(self, 0, x)]
 
-    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Variable]:
         return [grad_undefined(self, 0, inputs[0])]
 
 
@@ -73,7 +74,7 @@ class GradClip(ViewOp):
 
     __props__ = ("lower_bound", "upper_bound")
 
-    def __init__(self, lower_bound: Any, upper_bound: Any) -> None:
+    def __init__(self, lower_bound: float, upper_bound: float) -> None:
         if not lower_bound <= upper_bound:
             raise ValueError(f"The lower bound {lower_bound} is above the upper bound {upper_bound}.")
         self.lower_bound, self.upper_bound = float(lower_bound), float(upper_bound)
@@ -94,7 +95,8 @@ class GradScale(ViewOp):
         return [g * math.like(self.multiplier, g)]
 
     def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
-        return self.gradients(eval_points[0], None, inputs[0])
+        dx = tangent_or_zero(inputs[0], eval_points[0])
+        return [dx * math.like(self.multiplier, dx)]
 
 
 view_op = ViewOp()

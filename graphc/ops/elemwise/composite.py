@@ -3,17 +3,19 @@
 import collections
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from graphc import ir
 from graphc.graph.op import MethodNotDefined
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
 from graphc.ops.elemwise.op import ScalarOp
 
 #: An operation, and the numbers of its operands. The inputs are numbered first, and then the steps.
 Step = tuple[ScalarOp, tuple[int, ...]]
+_Value = TypeVar("_Value")
 
 
 class Composite(ScalarOp):
@@ -23,7 +25,8 @@ class Composite(ScalarOp):
         self.steps = tuple(steps)
         super().__init__("Composite", self._typing, self.evaluate, self.express, [_no_partial] * nin)
 
-    def _run(self, inputs: Sequence[Any], apply: Callable[..., Any]) -> Any:
+    def _run(self, inputs: Sequence[_Value], apply: Callable[..., _Value]) -> _Value:
+        """Interprets the steps on dtypes, arrays or expressions. `apply(op, *operands)` runs one step."""
         values = list(inputs)
         for op, operands in self.steps:
             values.append(apply(op, *[values[number] for number in operands]))
@@ -52,7 +55,7 @@ class Composite(ScalarOp):
     def __hash__(self) -> int:
         return hash(self.steps)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return Composite, (self.nin, self.steps)
 
     def __repr__(self) -> str:
@@ -60,6 +63,7 @@ class Composite(ScalarOp):
 
     @functools.cached_property
     def _text(self) -> str:
+        """The steps as one expression. A result that is used twice gets a name, such as `t0`."""
         uses = collections.Counter(number for _, operands in self.steps for number in operands)
         texts = [f"i{number}" for number in range(self.nin)]
         named: list[str] = []
@@ -80,10 +84,10 @@ class _Inlined(Array):
         super().__init__(shape, op.typing(*[operand.dtype for operand in operands])[1])
         self._element = functools.cache(lambda i: op.express(*[operand[i] for operand in operands]))
 
-    def __getitem__(self, position: Any) -> Expr:
-        position = position if isinstance(position, tuple | list) else (position,)
+    def __getitem__(self, position: Sequence[Expr | int] | Expr | int) -> Expr:
+        position = position if isinstance(position, Sequence) else (position,)
         return self._element(tuple(map(ir.index, position)))
 
 
-def _no_partial(*_: Any) -> Any:
+def _no_partial(*_: Tensor) -> Tensor:
     raise MethodNotDefined("A fused node cannot be differentiated. Differentiate before compiling.")

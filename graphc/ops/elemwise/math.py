@@ -1,7 +1,15 @@
 """The table of elementwise operations.
 
-A row is: name, dtype rule, NumPy reference, expression (None calls the function of that name), and for
-each input `g` times the partial derivative, where `z` is the result. The same rule serves `grad` and `R_op`.
+A row gives, in this order:
+- the name;
+- the rule for dtypes;
+- the reference in NumPy;
+- the expression for one element, or None to call the runtime's function of that name;
+- for each input, `g` times the partial derivative, where `z` is the result. None stands for zero.
+  The same rule serves `grad` and `R_op`.
+
+The public rows' docstrings are in `docstrings.py`. Some lambdas write `add(1, y)` for `1 + y`: a type checker
+reads them before it knows the operators of `Tensor`, which are made of these rows.
 """
 
 from __future__ import annotations
@@ -9,28 +17,27 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from graphc import ir
 from graphc.config import config
-from graphc.graph.annotations import TensorLike
-from graphc.graph.basic import Apply
-from graphc.graph.dtypes import (
-    all_dtypes,
-    arithmetic_dtype,
-    discrete_dtypes,
-    dtype_name,
-    float_dtypes,
-    int_dtypes,
-)
+from graphc.graph.annotations import IntLike, TensorLike
+from graphc.graph.basic import Apply, Variable
+from graphc.graph.dtypes import all_dtypes, arithmetic_dtype, dtype_name, float_dtypes, int_dtypes
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ir import Array, Builder, Expr
-from graphc.ops.convert import as_tensor_variable, constant
+from graphc.ir.builder import Element
+from graphc.ops.convert import as_integer, as_tensor_variable, constant
 from graphc.ops.elemwise import typing_rules as rules
-from graphc.ops.elemwise.op import Elemwise, ScalarOp, Variadic, elemwise, unconnected
+from graphc.ops.elemwise.op import Elemwise, Partial, Reference, ScalarOp, Variadic, elemwise, unconnected
+
+#: A degree in radians, and a radian in degrees.
+_DEGREE, _RADIAN = math.pi / 180, 180 / math.pi
+#: A formula that is written once for the reference and for the expression takes either.
+_Value = TypeVar("_Value", np.ndarray, Expr)
 
 
 def like(value: float, x: Tensor) -> Tensor:
@@ -38,16 +45,16 @@ def like(value: float, x: Tensor) -> Tensor:
     return constant(value, dtype=x.dtype)
 
 
-def _op(name: str) -> Callable[..., Expr]:
+def _op(name: str) -> Element:
     return functools.partial(ir.primitive, name)
 
 
-def _unchanged(g: Any, *_: Any) -> Any:
-    return g
+def _call(name: str) -> Element:
+    return functools.partial(ir.call, name)
 
 
-def _negated(g: Any, *_: Any) -> Any:
-    return -g
+def _unchanged(first: Any, *_: object) -> Any:
+    return first
 
 
 # Conversions
@@ -59,21 +66,24 @@ second = fill = elemwise("second", rules.last, lambda _, y: y, lambda _, y: y, u
 class Cast(Elemwise):
     """Converts each element. A gradient is converted back."""
 
-    def adapted(self, variables: list[Any]) -> list[Any]:
+    def adapted(self, variables: list[Tensor]) -> list[Tensor]:
         return variables
 
     def weak_numbers(self, node: Apply) -> None:
         return None
 
-    def gradients(self, g: Tensor, output: Tensor, *inputs: Tensor) -> list[Tensor]:
-        (found,) = super().gradients(g, output, *inputs)
-        return [cast(found, inputs[0].dtype) if inputs[0].dtype in float_dtypes else found]
+    def gradients(self, g: Tensor, output: Tensor, *inputs: Tensor) -> list[Variable]:
+        (x,), (found,) = inputs, super().gradients(g, output, *inputs)
+        return [cast(as_tensor_variable(found), x.dtype) if x.dtype in float_dtypes else found]
 
 
-CASTS = {
-    dtype: Cast(elemwise(f"cast_{dtype}", rules.into(dtype), _unchanged, _unchanged, _unchanged).scalar_op)
-    for dtype in all_dtypes
-}
+def _cast_to(dtype: str) -> Elemwise:
+    op = elemwise(f"cast_{dtype}", rules.into(dtype), _unchanged, _unchanged, _unchanged, op=Cast)
+    op.__doc__ = f"Converts each element to {dtype}."
+    return op
+
+
+CASTS = {dtype: _cast_to(dtype) for dtype in all_dtypes}
 
 
 def cast(x: TensorLike, dtype: DTypeLike | None) -> Tensor:
@@ -87,16 +97,20 @@ def cast(x: TensorLike, dtype: DTypeLike | None) -> Tensor:
     return CASTS[dtype](x)
 
 
+def as_int64_scalar(x: IntLike, what: str) -> Tensor:
+    """An integer scalar as an int64, in which arithmetic on lengths cannot wrap. An error calls it `what`."""
+    return cast(as_integer(x, what), "int64")
+
+
 # Arithmetic
 
-add = Variadic(elemwise("add", rules.common, np.add, _op("add"), _unchanged, _unchanged).scalar_op)
-mul = Variadic(
-    elemwise(
-        "mul", rules.common, np.multiply, _op("mul"), lambda g, z, x, y: g * y, lambda g, z, x, y: g * x
-    ).scalar_op
-)
-sub = elemwise("sub", rules.numeric, np.subtract, _op("sub"), _unchanged, _negated)
-neg = elemwise("neg", rules.numeric, np.negative, _op("neg"), _negated)
+add = elemwise("add", rules.common, np.add, _op("add"), _unchanged, _unchanged, op=Variadic)
+mul = elemwise(
+    "mul", rules.common, np.multiply, _op("mul"),
+    lambda g, z, x, y: g * y, lambda g, z, x, y: g * x, op=Variadic,
+)  # fmt: skip
+sub = elemwise("sub", rules.numeric, np.subtract, _op("sub"), _unchanged, lambda g, z, x, y: -g)
+neg = elemwise("neg", rules.numeric, np.negative, _op("neg"), lambda g, z, x: -g)
 divide = elemwise(
     "true_div", rules.floating, np.divide, _op("div"), lambda g, z, x, y: g / y, lambda g, z, x, y: -g * z / y
 )
@@ -121,20 +135,20 @@ class _Quotient(Elemwise):
 
     def make_node(self, *inputs: TensorLike) -> Apply:
         x, y = map(as_tensor_variable, inputs)
-        if x.dtype in discrete_dtypes and y.dtype in discrete_dtypes:
+        if x.dtype not in float_dtypes and y.dtype not in float_dtypes:
             dtype = arithmetic_dtype(config.floatX)
             return cast(divide(cast(x, dtype), cast(y, dtype)), config.floatX).owner
         return divide.make_node(x, y)
 
 
-true_div = _Quotient(divide.scalar_op)
+true_div: Elemwise = _Quotient(divide.scalar_op)
 
 
-def _weighted_by_weight(g: Any, z: Any, weight: Any, x: Any) -> Any:
+def _weighted_by_weight(g: Tensor, z: Tensor, weight: Tensor, x: Tensor) -> Tensor:
     return g * switch(_is_masked(weight, x), 0, x)
 
 
-def _weighted_by_term(g: Any, z: Any, weight: Any, x: Any) -> Any:
+def _weighted_by_term(g: Tensor, z: Tensor, weight: Tensor, x: Tensor) -> Tensor:
     return switch(_is_masked(weight, x), 0, weighted(weight, g))
 
 
@@ -142,7 +156,6 @@ def _is_masked(weight: Tensor, x: Tensor) -> Tensor:
     return eq(weight, 0) & ~lt(abs(x), math.inf)
 
 
-#: `weight * x`, but a weight of 0 masks an `x` that is NaN or infinite. That adds nothing to any derivative.
 weighted: Elemwise = elemwise(
     "weighted", rules.floating,
     lambda weight, x: np.where(weight == 0, 0, weight * x),
@@ -166,12 +179,12 @@ class _Power(ScalarOp):
         base, exponent = inputs
         if self.typing(base.dtype, exponent.dtype)[1] in int_dtypes and exponent.dtype in int_dtypes:
             least = b.reduce("min", exponent.shape, range(exponent.ndim), "int64", lambda *i: exponent[i])
-            b.require(
-                b.integer(least) >= 0, ValueError, "Integers to negative integer powers are not allowed."
-            )
+            message = "Integers to negative integer powers are not allowed."
+            b.require(b.integer(least) >= 0, ValueError, message)
 
 
 def _power(x: Expr, y: Expr) -> Expr:
+    """A small constant exponent becomes a square root, or a few products by repeated squaring."""
     if y.value == 0.5:
         return ir.primitive("sqrt", x)
     if y.value not in range(-2 if x.dtype in float_dtypes else 0, 17):
@@ -182,11 +195,11 @@ def _power(x: Expr, y: Expr) -> Expr:
     return 1 / result if y.value < 0 else result
 
 
-def _power_by_base(g: Any, z: Any, x: Any, y: Any) -> Any:
+def _power_by_base(g: Tensor, z: Tensor, x: Tensor, y: Tensor) -> Tensor:
     # x ** 0 is constant: keep 0 * 0 ** -1 from making its derivative NaN.
     if isinstance(y, TensorConstant):
-        exponent = y.data.astype(z.dtype)
-        return g * y * x ** constant(np.where(exponent == 0, 1, exponent - 1), dtype=z.dtype)
+        known = y.data.astype(z.dtype)
+        return g * y * x ** constant(np.where(known == 0, 1, known - 1), dtype=z.dtype)
     x, y = cast(x, z.dtype), cast(y, z.dtype)
     # A small exponent may bring x ** (y - 1) back into range, so there the division by x comes last.
     divides = lt(abs(y), 1) & lt(abs(x), 1) & neq(x, 0)
@@ -194,7 +207,7 @@ def _power_by_base(g: Any, z: Any, x: Any, y: Any) -> Any:
     return g * (y * x**exponent / switch(divides, x, 1))
 
 
-def _power_by_exponent(g: Any, z: Any, x: Any, y: Any) -> Any:
+def _power_by_exponent(g: Tensor, z: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return g * z * log(switch(eq(z, 0) | eq(x, 0), 1, cast(x, z.dtype)))
 
 
@@ -203,7 +216,7 @@ pow = elemwise("pow", rules.promoting, np.power, _power, _power_by_base, _power_
 # Comparisons and logic
 
 
-def _comparison(name: str, reference: Any, op: str, swapped: bool = False) -> Elemwise:
+def _comparison(name: str, reference: Reference, op: str, swapped: bool = False) -> Elemwise:
     def element(x: Expr, y: Expr) -> Expr:
         x, y = (y, x) if swapped else (x, y)
         if x.dtype == y.dtype:
@@ -227,9 +240,9 @@ def _is_infinite(x: Expr) -> Expr:
 
 isnan = elemwise("isnan", rules.predicate, np.isnan, lambda x: ir.primitive("ne", x, x), None)
 isinf = elemwise("isinf", rules.predicate, np.isinf, _is_infinite, None)
-and_ = Variadic(elemwise("and", rules.bitwise, np.bitwise_and, _op("and"), None, None).scalar_op)
-or_ = Variadic(elemwise("or", rules.bitwise, np.bitwise_or, _op("or"), None, None).scalar_op)
-xor = Variadic(elemwise("xor", rules.bitwise, np.bitwise_xor, _op("xor"), None, None).scalar_op)
+and_ = elemwise("and", rules.bitwise, np.bitwise_and, _op("and"), None, None, op=Variadic)
+or_ = elemwise("or", rules.bitwise, np.bitwise_or, _op("or"), None, None, op=Variadic)
+xor = elemwise("xor", rules.bitwise, np.bitwise_xor, _op("xor"), None, None, op=Variadic)
 invert = elemwise("invert", rules.bitwise, np.invert, _op("not"), None)
 
 # Choices. At a tie, the first input gets the gradient.
@@ -284,9 +297,14 @@ def isclose(
 # Rounding
 
 
-def _away_from_zero(x: Any, trunc: Any, where: Any, sign: Any) -> Any:
-    whole = trunc(x)
-    return where(abs(x - whole) >= 0.5, whole + sign(x), whole)
+def _round_away_reference(x: np.ndarray) -> np.ndarray:
+    whole = np.trunc(x)
+    return np.where(abs(x - whole) >= 0.5, whole + np.sign(x), whole)
+
+
+def _round_away(x: Expr) -> Expr:
+    whole = ir.primitive("trunc", x)
+    return ir.select(abs(x - whole) >= 0.5, whole + _sign(x), whole)
 
 
 floor = elemwise("floor", rules.floating, np.floor, _op("floor"), None)
@@ -294,11 +312,7 @@ ceil = elemwise("ceil", rules.floating, np.ceil, _op("ceil"), None)
 trunc = elemwise("trunc", rules.floating, np.trunc, _op("trunc"), None)
 round_half_to_even = elemwise("round_half_to_even", rules.floating, np.rint, _op("rint"), None)
 round_half_away_from_zero = elemwise(
-    "round_half_away_from_zero",
-    rules.floating,
-    lambda x: _away_from_zero(x, np.trunc, np.where, np.sign),
-    lambda x: _away_from_zero(x, _op("trunc"), ir.select, _sign),
-    None,
+    "round_half_away_from_zero", rules.floating, _round_away_reference, _round_away, None
 )
 
 
@@ -317,16 +331,9 @@ def iround(a: TensorLike, mode: str | None = None) -> Tensor:
 # Elementary functions
 
 
-def _function(name: str, reference: Any, partial: Any, c_name: str | None = None) -> Elemwise:
+def _function(name: str, reference: Reference, partial: Partial, element: Element | None = None) -> Elemwise:
     """A row for a function of one float. Its rule sees an integer input as a float, so that nothing wraps."""
-    element = functools.partial(ir.call, c_name or name)
     return elemwise(name, rules.floating, reference, element, lambda g, z, x: partial(g, z, cast(x, z.dtype)))
-
-
-def _scaling(name: str, reference: Any, factor: float) -> Elemwise:
-    return elemwise(
-        name, rules.floating, reference, lambda x: x * factor, lambda g, z, x: g * like(factor, z)
-    )
 
 
 exp = _function("exp", np.exp, lambda g, z, x: g * z)
@@ -338,20 +345,20 @@ log10 = _function("log10", np.log10, lambda g, z, x: g * like(1 / math.log(10), 
 log1p = _function("log1p", np.log1p, lambda g, z, x: g / (1 + x))
 sin = _function("sin", np.sin, lambda g, z, x: g * cos(x))
 cos: Elemwise = _function("cos", np.cos, lambda g, z, x: -g * sin(x))
-tan = _function("tan", np.tan, lambda g, z, x: g * (1 + sqr(z)))
+tan = _function("tan", np.tan, lambda g, z, x: g * add(1, sqr(z)))
 sinh = _function("sinh", np.sinh, lambda g, z, x: g * cosh(x))
 cosh: Elemwise = _function("cosh", np.cosh, lambda g, z, x: g * sinh(x))
 tanh: Elemwise = _function(
-    "tanh", np.tanh, lambda g, z, x: g * (tanh_slope(x) if z.dtype == "float64" else 1 - sqr(z))
+    "tanh", np.tanh, lambda g, z, x: g * (tanh_slope(x) if z.dtype == "float64" else sub(1, sqr(z)))
 )
-arcsin = _function("arcsin", np.arcsin, lambda g, z, x: g / sqrt((1 - x) * (1 + x)), "asin")
-arccos = _function("arccos", np.arccos, lambda g, z, x: -g / sqrt((1 - x) * (1 + x)), "acos")
-arctan = _function("arctan", np.arctan, lambda g, z, x: g * arctan_slope(x), "atan")
-arcsinh = _function("arcsinh", np.arcsinh, lambda g, z, x: g / hypot(x, like(1, z)), "asinh")
-arccosh = _function("arccosh", np.arccosh, lambda g, z, x: g / (sqrt(x - 1) * sqrt(x + 1)), "acosh")
-arctanh = _function("arctanh", np.arctanh, lambda g, z, x: g / ((1 - x) * (1 + x)), "atanh")
-deg2rad = _scaling("deg2rad", np.deg2rad, math.pi / 180)
-rad2deg = _scaling("rad2deg", np.rad2deg, 180 / math.pi)
+arcsin = _function("arcsin", np.arcsin, lambda g, z, x: g / sqrt((1 - x) * (1 + x)), _call("asin"))
+arccos = _function("arccos", np.arccos, lambda g, z, x: -g / sqrt((1 - x) * (1 + x)), _call("acos"))
+arctan = _function("arctan", np.arctan, lambda g, z, x: g * arctan_slope(x), _call("atan"))
+arcsinh = _function("arcsinh", np.arcsinh, lambda g, z, x: g / hypot(x, like(1, z)), _call("asinh"))
+arccosh = _function("arccosh", np.arccosh, lambda g, z, x: g / mul(sqrt(x - 1), sqrt(x + 1)), _call("acosh"))
+arctanh = _function("arctanh", np.arctanh, lambda g, z, x: g / ((1 - x) * (1 + x)), _call("atanh"))
+deg2rad = _function("deg2rad", np.deg2rad, lambda g, z, x: g * like(_DEGREE, z), lambda x: x * _DEGREE)
+rad2deg = _function("rad2deg", np.rad2deg, lambda g, z, x: g * like(_RADIAN, z), lambda x: x * _RADIAN)
 
 
 def scale_for_squares(reach: Expr) -> Expr:
@@ -374,57 +381,63 @@ def _cosine(side: Tensor, radius: Tensor) -> Tensor:
     return switch(isinf(side), sgn(side), side) / switch(isinf(side), 1, radius)
 
 
-def _hypot_by_side(g: Any, z: Any, side: Any) -> Any:
+def _hypot_by_side(g: Tensor, z: Tensor, side: Tensor) -> Tensor:
     return g * _cosine(side, switch(eq(z, 0), 1, z))
 
 
-#: `sqrt(x * x + y * y)`, without overflow or underflow. Its gradient at the origin is 0.
 hypot: Elemwise = elemwise(
     "hypot", rules.floating, np.hypot, _hypot,
     lambda g, z, x, y: _hypot_by_side(g, z, x), lambda g, z, x, y: _hypot_by_side(g, z, y),
 )  # fmt: skip
 arctan2 = elemwise(
-    "arctan2", rules.floating, np.arctan2, functools.partial(ir.call, "atan2"),
-    lambda g, z, y, x: g * (_cosine(x, hypot(x, y)) / hypot(x, y)),
-    lambda g, z, y, x: -g * (_cosine(y, hypot(x, y)) / hypot(x, y)),
+    "arctan2", rules.floating, np.arctan2, _call("atan2"),
+    lambda g, z, y, x: g * true_div(_cosine(x, hypot(x, y)), hypot(x, y)),
+    lambda g, z, y, x: -g * true_div(_cosine(y, hypot(x, y)), hypot(x, y)),
 )  # fmt: skip
 
 
-def _arctan_slope(x: Any) -> Any:
+def _arctan_slope(x: _Value) -> _Value:
     return 1 / (1 + x * x)
 
 
-# As a row, its own slope need not go through `z * z`, which would underflow long before that does.
+# It is a row so that its derivative can avoid `z * z`, which underflows long before the derivative does.
 arctan_slope: Elemwise = elemwise(
     "arctan_slope", rules.floating, _arctan_slope, _arctan_slope, lambda g, z, x: g * z * (z * x) * -2
 )
 
 
-def _bell(name: str, rate: int, log_slope: Callable[[Any], Any]) -> Elemwise:
-    """A row for `rate ** 2 * e / (1 + e) ** 2`, where `e = exp(-rate * abs(x))`."""
+def _bell(name: str, rate: int, log_slope: Callable[[Tensor], Tensor]) -> Elemwise:
+    """A row for `rate ** 2 * e / (1 + e) ** 2`, where `e = exp(-rate * abs(x))`.
 
-    def bell(x: Any, exp: Any) -> Any:
+    `log_slope` is the derivative of its logarithm.
+    """
+
+    def bell(exp: Callable[[_Value], _Value], x: _Value) -> _Value:
         small = exp(-abs(x) * rate)
         return small * rate**2 / ((1 + small) * (1 + small))
 
-    return elemwise(
-        name,
-        rules.floating,
-        lambda x: bell(x, np.exp),
-        lambda x: bell(x, functools.partial(ir.call, "exp")),
-        lambda g, z, x: g * z * log_slope(cast(x, z.dtype)),
-    )
+    element = functools.partial(bell, _call("exp"))
+    return _function(name, lambda x: bell(np.exp, x), lambda g, z, x: g * z * log_slope(x), element)
 
 
 # `1 - z * z` and `1 - z` have no digits left where the result z is near 1, so float64 slopes come from x.
 # Narrower ones keep the short forms: storing x and a second exponential slow a network down by 6 to 10%.
-tanh_slope: Elemwise = _bell("tanh_slope", 2, lambda x: tanh(x) * -2)
-sigmoid_slope = _bell("sigmoid_slope", 1, lambda x: -tanh(x / 2))
+tanh_slope: Elemwise = _bell("tanh_slope", 2, lambda x: mul(tanh(x), -2))
+sigmoid_slope = _bell("sigmoid_slope", 1, lambda x: neg(tanh(true_div(x, 2))))
 
 
-def _sigmoid(x: Any, exp: Any, where: Any) -> Any:
-    small = exp(-abs(x))
-    return where(x < 0, small, 1) / (1 + small)
+def _sigmoid_reference(x: np.ndarray) -> np.ndarray:
+    small = np.exp(-abs(x))
+    return np.where(x < 0, small, 1) / (1 + small)
+
+
+def _sigmoid(x: Expr) -> Expr:
+    small = ir.call("exp", -abs(x))
+    return ir.select(x < 0, small, 1) / (1 + small)
+
+
+def _sigmoid_partial(g: Tensor, z: Tensor, x: Tensor) -> Tensor:
+    return g * sigmoid_slope(x) if z.dtype == "float64" else g * z * (1 - z)
 
 
 def _softplus(x: Expr) -> Expr:
@@ -432,13 +445,7 @@ def _softplus(x: Expr) -> Expr:
     return ir.maximum(x, 0) + ir.call("log1p", ir.call("exp", -abs(x)))
 
 
-sigmoid = elemwise(
-    "sigmoid",
-    rules.floating,
-    lambda x: _sigmoid(x, np.exp, np.where),
-    lambda x: _sigmoid(x, functools.partial(ir.call, "exp"), ir.select),
-    lambda g, z, x: g * sigmoid_slope(cast(x, z.dtype)) if z.dtype == "float64" else g * z * (1 - z),
-)
+sigmoid = _function("sigmoid", _sigmoid_reference, _sigmoid_partial, _sigmoid)
 softplus = elemwise(
     "softplus", rules.floating, lambda x: np.logaddexp(0, x), _softplus, lambda g, z, x: g * sigmoid(x)
 )

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from graphc import ir
 from graphc.graph.annotations import TensorLike
-from graphc.graph.basic import Apply
+from graphc.graph.basic import Apply, Variable
 from graphc.graph.dtypes import Numbers, arithmetic_dtype, float_dtypes, upcast, widened
 from graphc.graph.gradient_types import disconnected_type, is_null
-from graphc.graph.op import Storage
+from graphc.graph.op import Op, Storage
 from graphc.graph.origin import as_conflict, blame, current_origin
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.graph.tensor_type import TensorType
 from graphc.ir import Array, Builder, Expr
+from graphc.ir.builder import Element
 from graphc.ops import weak
 from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.convert import as_tensor_variable, constant
@@ -25,10 +27,13 @@ from graphc.ops.elemwise import typing_rules
 
 #: From the inputs' dtypes: the dtype that each is converted to, and the result's.
 Typing = Callable[..., tuple[Sequence[str], str]]
+#: Computes the result in NumPy, from one array for each input.
+Reference = Callable[..., ArrayLike]
 #: `(g, z, *inputs)` gives `g` times the partial derivative of the result `z` in one input.
-Partial = Callable[..., Any]
-#: Takes an input's position and its term of a derivative, and gives the term to use.
-Finish = Callable[[int, Any], Any]
+#: Like the inputs of a node, it is typed as a tensor, though it may be a null gradient.
+Partial = Callable[..., Tensor]
+#: Takes an input's position and its term of a derivative, and gives the term to use instead.
+Finish = Callable[[int, Tensor], Tensor]
 
 BROADCAST_ERROR = (
     "Input dimension mis-match: the shapes {} and {} differ in axis {}. An axis broadcasts only if its type "
@@ -47,8 +52,8 @@ class ScalarOp:
         self,
         name: str,
         typing: Typing,
-        reference: Callable[..., Any],
-        element: Callable[..., Expr] | None,
+        reference: Reference,
+        element: Element | None,
         partials: Sequence[Partial | None],
     ) -> None:
         self.name, self.typing, self.reference, self.partials = name, typing, reference, partials
@@ -72,14 +77,14 @@ class ScalarOp:
     def check(self, b: Builder, *inputs: Array) -> None:
         """States what the inputs' values must satisfy."""
 
-    def impl(self, *numbers: Any) -> Any:
+    def impl(self, *numbers: ArrayLike) -> np.generic | np.ndarray:
         """The result for single numbers."""
         return self.evaluate(*map(np.asarray, numbers))[()]
 
-    def __call__(self, *inputs: Any) -> Any:
+    def __call__(self, *inputs: TensorLike) -> Tensor:
         return (Elemwise if len(inputs) == self.nin else Variadic)(self)(*inputs)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return _row, (self.name,)
 
     def __repr__(self) -> str:
@@ -91,6 +96,7 @@ SCALAR_OPS: dict[str, ScalarOp] = {}
 
 
 def _row(name: str) -> ScalarOp:
+    """Finds a row again. Stored pickles name this function."""
     return SCALAR_OPS[name]
 
 
@@ -106,21 +112,22 @@ class Elemwise(TensorOp):
 
     def __new__(
         cls,
-        scalar_op: Any = None,
-        inplace_pattern: Any = None,
+        scalar_op: object = None,
+        inplace_pattern: object = None,
         name: str | None = None,
-        nfunc_spec: Any = None,
-        openmp: Any = None,
-    ) -> Any:
-        is_users = hasattr(scalar_op, "elemwise")
-        return scalar_op.elemwise(name, nfunc_spec) if is_users else super().__new__(cls)
+        nfunc_spec: object = None,
+        openmp: object = None,
+    ) -> Self:
+        # A user's scalar operation makes an Op of its own, which runs in Python.
+        make_op = getattr(scalar_op, "elemwise", None)
+        return super().__new__(cls) if make_op is None else make_op(name, nfunc_spec)
 
-    def __init__(self, scalar_op: ScalarOp, *unused: Any, **options: Any) -> None:
+    def __init__(self, scalar_op: object, *unused: object, **options: object) -> None:
         if not isinstance(scalar_op, ScalarOp):
             raise TypeError(f"Elemwise takes an instance of a ScalarOp, not {scalar_op!r}.")
         self.scalar_op = scalar_op
 
-    def __eq__(self, other: Any) -> bool:
+    def __eq__(self, other: object) -> bool:
         # Whatever the class: `add` takes any number of operands, and must equal the Op of its nodes.
         return isinstance(other, Elemwise) and self.scalar_op == other.scalar_op
 
@@ -138,16 +145,15 @@ class Elemwise(TensorOp):
         _, dtype = self.scalar_op.typing(*[variable.dtype for variable in variables])
         return Apply(self, variables, [TensorType(dtype, shape=shape)()])
 
-    def adapted(self, variables: list[Any]) -> list[Any]:
-        """The operands, with each weak one in the dtype that the others ask for."""
+    def adapted(self, variables: list[Tensor]) -> list[Tensor]:
+        """The operands, with each weak one cast to the dtype of the others: see `ops.weak`."""
         if all(x.weak is None for x in variables):
             return variables
         first = self.scalar_op.first_value
         variables[first:] = weak.adapted(variables[first:])
         dtypes = [x.dtype for x in variables]
-        becomes_float = (
-            self.scalar_op.typing(*dtypes)[1] in float_dtypes and upcast(*dtypes[first:]) not in float_dtypes
-        )
+        _, dtype = self.scalar_op.typing(*dtypes)
+        becomes_float = dtype in float_dtypes and upcast(*dtypes[first:]) not in float_dtypes
         if becomes_float and weak.gives_weak(variables[first:]):
             variables[first:] = [x if x.weak is None else weak.as_float(x) for x in variables[first:]]
         return variables
@@ -170,45 +176,47 @@ class Elemwise(TensorOp):
         result = self.scalar_op.evaluate(*inputs)
         return np.broadcast_to(result, np.broadcast_shapes(*[x.shape for x in inputs]))
 
-    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Storage) -> None:
-        shapes = {x.shape for x, variable in zip(inputs, node.inputs) if not all(variable.broadcastable)}
-        if len(shapes) > 1:
-            b = Builder()
-            broadcast_shape(
-                b, [Array(x.shape, "").shape for x in inputs], [v.broadcastable for v in node.inputs]
-            )
+    def perform(self, node: Apply, inputs: Sequence[np.ndarray], output_storage: Storage) -> None:
+        # NumPy would broadcast any axis of length 1. The check is slow, so it runs only if shapes differ.
+        if len({x.shape for x, variable in zip(inputs, node.inputs) if not all(variable.broadcastable)}) > 1:
+            shapes = [tuple(map(ir.index, x.shape)) for x in inputs]
+            broadcast_shape(Builder(), shapes, [variable.broadcastable for variable in node.inputs])
         with np.errstate(all="ignore"):
             output_storage[0][0] = self.compute(*inputs)
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[partial is not unconnected] for partial in self.scalar_op.partials]
 
-    def gradients(self, g: Tensor, output: Tensor, *inputs: Tensor) -> list[Tensor]:
+    def gradients(self, g: Tensor, output: Tensor, *inputs: Tensor) -> list[Variable]:
         return self.gradient_terms(g, output, inputs, _unfinished)
 
-    def gradient_terms(self, g: Any, output: Any, inputs: Sequence[Any], finish: Finish) -> list[Any]:
+    def gradient_terms(
+        self, g: Tensor, z: Tensor, inputs: Sequence[Tensor], finish: Finish
+    ) -> list[Variable]:
         """`gradients`, with each term passed through `finish` before it is summed over broadcast axes."""
-        found = []
+        found: list[Variable] = []
         for position, (x, partial) in enumerate(zip(inputs, self.scalar_op.partials)):
             if partial is unconnected:
                 found.append(disconnected_type())
-            elif partial is None or output.dtype not in float_dtypes:
+            elif partial is None or z.dtype not in float_dtypes:
                 found.append(zero_gradient(x))
             else:
-                term = partial(g, output, *inputs)
+                term = partial(g, z, *inputs)
                 found.append(term if is_null(term) else sum_broadcast(finish(position, term), x))
         return found
 
     def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
         return self.tangents(inputs, eval_points, _unfinished)
 
-    def tangents(self, inputs: Sequence[Any], eval_points: Sequence[Any], finish: Finish) -> list[Any]:
+    def tangents(
+        self, inputs: Sequence[Tensor], points: Sequence[Tensor | None], finish: Finish
+    ) -> list[Tensor]:
         """`R_op`, with each input's term passed through `finish` before they are added."""
         output = self(*inputs)
         terms = {
             position: partial(point, output, *inputs)
-            for position, (point, partial) in enumerate(zip(eval_points, self.scalar_op.partials))
-            if point is not None and partial not in (None, unconnected) and output.dtype in float_dtypes
+            for position, (point, partial) in enumerate(zip(points, self.scalar_op.partials))
+            if point is not None and partial and partial is not unconnected and output.dtype in float_dtypes
         }
         if not terms:
             return [zero_gradient(output)]
@@ -235,13 +243,11 @@ class Variadic(Elemwise):
             first = first.astype(dtype)
         return binary.make_node(functools.reduce(binary, others[:-1], first), others[-1])
 
-    def __call__(self, *inputs: Any, return_list: bool = False, **options: Any) -> Any:
-        if len(inputs) == 1:
-            return as_tensor_variable(inputs[0])
-        return super().__call__(*inputs, return_list=return_list, **options)
+    def __call__(self, *inputs: object, **options: Any) -> Any:
+        return as_tensor_variable(inputs[0]) if len(inputs) == 1 else super().__call__(*inputs, **options)
 
 
-def _unfinished(position: int, term: Any) -> Any:
+def _unfinished(position: int, term: Tensor) -> Tensor:
     return term
 
 
@@ -253,7 +259,7 @@ def tangent_of(output: Tensor, terms: Sequence[Tensor]) -> Tensor:
     return output.fill(SCALAR_OPS["add"](*terms).astype(output.dtype))
 
 
-def unconnected(*_: Any) -> Any:
+def unconnected(*_: Tensor) -> Any:
     """The partial for an input that gives only its shape."""
     return disconnected_type()
 
@@ -261,14 +267,15 @@ def unconnected(*_: Any) -> Any:
 def elemwise(
     name: str,
     typing: Typing,
-    reference: Callable[..., Any],
-    element: Callable[..., Expr] | None,
+    reference: Reference,
+    element: Element | None,
     *partials: Partial | None,
     row: type[ScalarOp] = ScalarOp,
+    op: type[Elemwise] = Elemwise,
 ) -> Elemwise:
-    """Adds a row to the table, and returns its Op."""
+    """Adds a row of the class `row` to the table, and returns its Op, which is of the class `op`."""
     SCALAR_OPS[name] = row(name, typing, reference, element, partials)
-    return Elemwise(SCALAR_OPS[name])
+    return op(SCALAR_OPS[name])
 
 
 def pad_rank(x: Tensor, ndim: int) -> Tensor:
@@ -282,16 +289,16 @@ def pad_rank(x: Tensor, ndim: int) -> Tensor:
     return padded
 
 
-def static_broadcast_shape(op: object, variables: Sequence[Tensor]) -> list[int | None]:
-    """The static extents of what `op` makes of operands of one rank."""
+def static_broadcast_shape(op: Op, variables: Sequence[Tensor]) -> list[int | None]:
+    """The static shape to which operands with equally many axes broadcast. An error names `op`."""
     shape = []
-    for axis, extents in enumerate(zip(*[variable.type.shape for variable in variables])):
-        known = set(extents) - {1, None}
+    for axis, lengths in enumerate(zip(*[variable.type.shape for variable in variables])):
+        known = set(lengths) - {1, None}
         if len(known) > 1:
-            shapes = [v.type.shape for v in variables if v.type.shape[axis] in known]
+            shapes = [x.type.shape for x in variables if x.type.shape[axis] in known]
             message = BROADCAST_ERROR.format(min(shapes, key=str), max(shapes, key=str), axis)
             raise as_conflict(ValueError(message + blame(op, current_origin())))
-        shape.append(known.pop() if known else None if None in extents else 1)
+        shape.append(known.pop() if known else None if None in lengths else 1)
     return shape
 
 
@@ -310,7 +317,7 @@ def broadcast_shape(
 
 
 def sum_broadcast(g: Tensor, x: Tensor) -> Tensor:
-    """The gradient for `x`, from the gradient `g` for `x` after broadcasting."""
+    """The gradient for `x`: the gradient `g` for the broadcast `x`, summed over the broadcast axes."""
     if not isinstance(g.type, TensorType):
         return g
     added = g.ndim - x.ndim

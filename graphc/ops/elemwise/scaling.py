@@ -1,4 +1,4 @@
-"""Scaling by powers of 2, which changes no digit. It keeps the steps on the way to a result in range."""
+"""Scaling by powers of 2. It is exact, and keeps intermediate results from overflowing or underflowing."""
 
 import numpy as np
 
@@ -23,10 +23,10 @@ def times_power_of_two(x: Expr, exponent: Expr) -> Expr:
     return x * ir.call("exp2", third) * ir.call("exp2", third) * ir.call("exp2", exponent - 2 * third)
 
 
-#: `x * 2 ** exponent`, where the exponent is a float that holds a whole number.
 ldexp: Elemwise = elemwise(
     "ldexp", rules.floating, _ldexp_reference, times_power_of_two, lambda g, z, x, k: ldexp(g, k), None
 )
+ldexp.__doc__ = "`ldexp(x, k)` is `x * 2 ** k`, where `k` is a float that holds a whole number."
 
 
 def exponent_of(x: Tensor) -> Tensor:
@@ -51,7 +51,7 @@ def split_float64(x: Expr) -> tuple[Expr, Expr]:
 def running_product(x: np.ndarray) -> np.ndarray:
     """`cumprod` along the last axis, in float64. A product that leaves the range may come back into it."""
     fractions, exponents = np.frexp(x.astype("float64"))
-    # So many fractions cannot underflow.
+    # Each fraction is at least 1/2, so a product of this many cannot underflow.
     block = 1000
     for start in range(0, x.shape[-1], block):
         part = slice(max(start - 1, 0), start + block)

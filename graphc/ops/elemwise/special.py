@@ -1,4 +1,7 @@
-"""Special functions: more rows of the table in `ops.math`, with SciPy as their reference."""
+"""Special functions: more rows of the table in `math.py`, with SciPy as their reference.
+
+Their docstrings are in `docstrings.py`. DLMF is NIST's Digital Library of Mathematical Functions.
+"""
 
 import functools
 import math
@@ -6,22 +9,25 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from graphc import ir
 from graphc.graph.gradient_types import grad_not_implemented, grad_undefined
+from graphc.graph.tensor import Tensor
 from graphc.ir import Expr
+from graphc.ir.builder import Element
 from graphc.ops.elemwise import typing_rules as rules
-from graphc.ops.elemwise.math import cast, eq, exp, inv, like, log, log1p, lt, minimum, neq, sqr, switch
-from graphc.ops.elemwise.op import SCALAR_OPS, Elemwise, Partial, elemwise
+from graphc.ops.elemwise.math import cast, eq, exp, inv, like, log, log1p, lt, minimum, neq, sqr, sub, switch
+from graphc.ops.elemwise.op import SCALAR_OPS, Elemwise, Partial, Reference, Typing, elemwise
 
 #: The slope of erf at 0.
 ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 
-def scipy_function(name: str) -> Callable[..., Any]:
+def scipy_function(name: str) -> Callable[..., np.ndarray]:
     """A function of `scipy.special` in float64. SciPy is imported at the first call."""
 
-    def reference(*values: Any) -> Any:
+    def reference(*values: ArrayLike) -> np.ndarray:
         import scipy.special  # noqa: PLC0415
 
         return getattr(scipy.special, name)(*[np.asarray(value, "float64") for value in values])
@@ -30,22 +36,26 @@ def scipy_function(name: str) -> Callable[..., Any]:
 
 
 def _row(
-    name: str, *partials: Partial, reference: Any = None, element: Any = None, typing: Any = None
+    name: str,
+    *partials: Partial,
+    reference: Reference | None = None,
+    element: Element | None = None,
+    typing: Typing = rules.floating,
 ) -> Elemwise:
     """A row whose rules see every input in the result's dtype. By default SciPy and C know it by `name`."""
 
     def on_floats(partial: Partial) -> Partial:
         return lambda g, z, *inputs: partial(g, z, *[cast(x, z.dtype) for x in inputs])
 
-    reference = reference or scipy_function(name)
-    return elemwise(name, typing or rules.floating, reference, element, *map(on_floats, partials))
+    return elemwise(name, typing, reference or scipy_function(name), element, *map(on_floats, partials))
 
 
-def _not_implemented(name: str, position: int) -> Partial:
+def _not_implemented(name: str, position: int) -> Callable[..., Any]:
+    """The partial in a parameter, such as an order. It is a null gradient, and no tensor."""
     return lambda g, z, *inputs: grad_not_implemented(name, position, inputs[position])
 
 
-def _member(name: str, family: str, order: int, partial: Partial, reference: Any = None) -> Elemwise:
+def _at_order(name: str, family: str, order: int, partial: Partial, reference: Reference | None) -> Elemwise:
     """A row that is the function `family` at a fixed order."""
     return _row(name, partial, reference=reference, element=functools.partial(ir.call, family, order))
 
@@ -53,7 +63,11 @@ def _member(name: str, family: str, order: int, partial: Partial, reference: Any
 # Error functions
 
 
-def _erfcx_slope(x: Any) -> Any:
+def _gaussian(x: Tensor) -> Tensor:
+    return exp(-sqr(x))
+
+
+def _erfcx_slope(x: Tensor) -> Tensor:
     """`2 * x * erfcx(x) - 2 / sqrt(pi)`. That cancels for a large `x`, where DLMF 7.12.1 takes over."""
     dtype, x = x.dtype, cast(x, "float64")
     is_large = x > 15
@@ -64,18 +78,18 @@ def _erfcx_slope(x: Any) -> Any:
     return cast(switch(is_large, slope * step * series, 2 * near * erfcx(near) - slope), dtype)
 
 
-erf = _row("erf", lambda g, z, x: g * like(ERF_SLOPE, z) * exp(-sqr(x)))
-erfc = _row("erfc", lambda g, z, x: g * like(-ERF_SLOPE, z) * exp(-sqr(x)))
+erf = _row("erf", lambda g, z, x: g * like(ERF_SLOPE, z) * _gaussian(x))
+erfc = _row("erfc", lambda g, z, x: g * like(-ERF_SLOPE, z) * _gaussian(x))
 erfcx: Elemwise = _row("erfcx", lambda g, z, x: g * _erfcx_slope(x))
 erfinv = _row("erfinv", lambda g, z, x: g * like(1 / ERF_SLOPE, z) * exp(sqr(z)))
-# Here exp(z * z) would magnify the rounding of z up to 1,400 times. Only the z of 0 is above 30.
+# Here exp(z * z) would magnify the rounding of z up to 1,400 times. z is above 30 only where x is 0.
 erfcinv = _row("erfcinv", lambda g, z, x: g * like(-1 / ERF_SLOPE, z) * erfcx(minimum(z, 30)) / x)
 
 # The gamma function and its logarithm's derivatives
 
 
-def _polygamma_reference(n: Any, x: Any) -> Any:
-    """SciPy's, but not where its zeta function underflows before the factorial has lifted it."""
+def _polygamma_reference(n: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """SciPy's `n! * zeta(n + 1, x)`, or a series where zeta underflows although the product fits."""
     s, x = np.asarray(n, "float64") + 1, np.asarray(x, "float64")
     found, is_lost = scipy_function("polygamma")(n, x), (x > 1) & (x < math.inf) & (x**-s < 1e-290)
     if not is_lost.any():
@@ -85,27 +99,26 @@ def _polygamma_reference(n: Any, x: Any) -> Any:
     end = x + count
     rest = end / (s - 1) + 0.5 + s / end / 12 - s * (s + 1) * (s + 2) / end**3 / 720
     total = sum(np.exp(-s * np.log1p(k / x)) * (rest if k == count else 1) for k in range(count + 1))
-    lifted = (-1) ** s * scipy_function("gamma")(s) * x ** (-s / 2) * total * x ** (-s / 2)
-    return np.where(is_lost & (s > 1), lifted, found)
+    series = (-1) ** s * scipy_function("gamma")(s) * x ** (-s / 2) * total * x ** (-s / 2)
+    return np.where(is_lost & (s > 1), series, found)
 
 
-gamma = _row(
-    "gamma",
-    lambda g, z, x: g * z * psi(x),
-    element=lambda x: ir.cast(ir.call("tgamma", ir.cast(x, "float64")), x.dtype),
-)
+def _undefined_in_order(g: Tensor, z: Tensor, n: Tensor, x: Tensor) -> Any:
+    return grad_undefined("polygamma", 0, n, "The order is a whole number.")
+
+
+def _gamma(x: Expr) -> Expr:
+    return ir.cast(ir.call("tgamma", ir.cast(x, "float64")), x.dtype)
+
+
+gamma = _row("gamma", lambda g, z, x: g * z * psi(x), element=_gamma)
 gammaln = _row("gammaln", lambda g, z, x: g * psi(x))
 psi: Elemwise = _row("psi", lambda g, z, x: g * tri_gamma(x))
-tri_gamma: Elemwise = _member(
-    "tri_gamma",
-    "polygamma",
-    1,
-    lambda g, z, x: g * polygamma(2, x),
-    lambda x: scipy_function("polygamma")(1, x),
-)
+_tri_gamma = functools.partial(scipy_function("polygamma"), 1)
+tri_gamma: Elemwise = _at_order("tri_gamma", "polygamma", 1, lambda g, z, x: g * polygamma(2, x), _tri_gamma)
 polygamma: Elemwise = _row(
     "polygamma",
-    lambda g, z, n, x: grad_undefined("polygamma", 0, n, "The order is a whole number."),
+    _undefined_in_order,
     lambda g, z, n, x: g * polygamma(n + 1, x),
     reference=_polygamma_reference,
     typing=lambda _, dtype: rules.floating(dtype, dtype),
@@ -114,7 +127,7 @@ polygamma: Elemwise = _row(
 # Incomplete gamma functions
 
 
-def _gamma_density(k: Any, x: Any, regularised: bool = True) -> Any:
+def _gamma_density(k: Tensor, x: Tensor, regularised: bool = True) -> Tensor:
     """The integrand `x ** (k - 1) * exp(-x)`, over `gamma(k)` if `regularised`."""
     # The terms of the exponent cancel, so they are added in float64.
     dtype, k, x = x.dtype, cast(k, "float64"), cast(x, "float64")
@@ -122,7 +135,7 @@ def _gamma_density(k: Any, x: Any, regularised: bool = True) -> Any:
     exponent = (k - 1) * log(switch(eq(k, 1) & eq(x, 0), 1, finite)) - x
     if not regularised:
         return cast(exp(exponent), dtype)
-    # Around the mean of a large k even that is too little, and Stirling's series cancels them by hand.
+    # For a large k and an x near it, float64 is too short too. Stirling's series cancels them analytically.
     is_central = (k > 100) & (abs(x - k) < k / 2)
     excess = switch(is_central, x - k, 0) / k
     series = (1 - (1 - 2 / (7 * k * k)) / (30 * k * k)) / (12 * k)
@@ -130,10 +143,10 @@ def _gamma_density(k: Any, x: Any, regularised: bool = True) -> Any:
     return cast(exp(switch(is_central, central, exponent - gammaln(k))), dtype)
 
 
-def _incomplete_gamma_reference(k: Any, x: Any, is_lower: bool) -> Any:
+def _incomplete_gamma_reference(k: np.ndarray, x: np.ndarray, is_lower: bool) -> np.ndarray:
     """A share of `gamma(k)`. In a tail, where either factor may leave the range, it is a series instead."""
     k, x = np.asarray(k, "float64"), np.asarray(x, "float64")
-    total = 1.0
+    total = np.ones(())
     for j in range(170 if is_lower else 100, 0, -1):
         total = 1 + total * (x / (k + j) if is_lower else (k - j) / x)
     tail = total * np.exp(k * np.log(x) - x - np.log(k if is_lower else x))
@@ -170,7 +183,7 @@ chi2sf = _row(
 # Bessel functions
 
 
-def _bessel_reference(name: str, v: Any, x: Any) -> Any:
+def _bessel_reference(name: str, v: ArrayLike, x: np.ndarray) -> np.ndarray:
     """SciPy's, which gives up at a tiny `x`. There the first term of the series has all the digits."""
     v, x = np.asarray(v, "float64"), np.asarray(x, "float64")
     half = abs(x / 2) ** (v / 2)
@@ -182,7 +195,7 @@ def _bessel_reference(name: str, v: Any, x: Any) -> Any:
 def _bessel(name: str, sign: int) -> Elemwise:
     """A row whose slope is half the sum, or by `sign` the difference, of the neighbouring orders."""
 
-    def partial(g: Any, z: Any, v: Any, x: Any) -> Any:
+    def partial(g: Tensor, z: Tensor, v: Tensor, x: Tensor) -> Tensor:
         v, x = cast(v, "float64"), cast(x, "float64")
         # v - 1 would round away a small order, which dominates at a small x. See DLMF 10.6 and 10.29.
         is_small = lt(abs(v), 0.5) & neq(v, 0)
@@ -195,17 +208,13 @@ def _bessel(name: str, sign: int) -> Elemwise:
     return _row(name, _not_implemented(name, 0), partial, reference=reference)
 
 
+def _i1_partial(g: Tensor, z: Tensor, x: Tensor) -> Tensor:
+    return g * (i0(x) / 2 + iv(2, x) / 2)
+
+
 iv, jv = _bessel("iv", 1), _bessel("jv", -1)
 # SciPy's own i0 and i1 overflow before their results do.
-i0: Elemwise = _member(
-    "i0", "iv", 0, lambda g, z, x: g * i1(x), functools.partial(_bessel_reference, "iv", 0)
-)
-i1: Elemwise = _member(
-    "i1",
-    "iv",
-    1,
-    lambda g, z, x: g * (i0(x) / 2 + iv(2, x) / 2),
-    functools.partial(_bessel_reference, "iv", 1),
-)
-j0: Elemwise = _member("j0", "jv", 0, lambda g, z, x: -g * j1(x))
-j1: Elemwise = _member("j1", "jv", 1, lambda g, z, x: g * (j0(x) - jv(2, x)) / 2)
+i0: Elemwise = _at_order("i0", "iv", 0, lambda g, z, x: g * i1(x), lambda x: _bessel_reference("iv", 0, x))
+i1: Elemwise = _at_order("i1", "iv", 1, _i1_partial, lambda x: _bessel_reference("iv", 1, x))
+j0: Elemwise = _at_order("j0", "jv", 0, lambda g, z, x: -g * j1(x), None)
+j1: Elemwise = _at_order("j1", "jv", 1, lambda g, z, x: g * sub(j0(x), jv(2, x)) / 2, None)

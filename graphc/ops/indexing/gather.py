@@ -9,7 +9,7 @@ from graphc.graph.annotations import ShapeLike, TensorLike
 from graphc.graph.dtypes import discrete_dtypes
 from graphc.graph.tensor import Tensor
 from graphc.ops.control.checks import checked
-from graphc.ops.convert import as_extents, as_tensor_variable
+from graphc.ops.convert import as_extents, as_tensor_variable, constant
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.op import pad_rank
 from graphc.ops.indexing.nonzero import unravel
@@ -29,7 +29,7 @@ def as_int64(x: TensorLike, what: str) -> Tensor:
 
 
 def _bounded(indices: TensorLike, length: Tensor, mode: str) -> Tensor:
-    """Indices from 0 to `length` - 1. `mode` says what becomes of the others."""
+    """`indices`, between 0 and `length` - 1. `mode` says whether others wrap, are clipped, or raise."""
     indices = as_int64(indices, "Indices")
     if mode == "wrap":
         return indices % length
@@ -90,6 +90,7 @@ def advanced_set_subtensor1(x: TensorLike, y: TensorLike, ilist: TensorLike) -> 
 
 
 def _major_first(order: str) -> slice:
+    """The slice that puts the axes in order from the slowest to the fastest."""
     if order not in ("C", "F"):
         raise ValueError(f"The order is 'C' or 'F', not {order!r}.")
     return slice(None, None, 1 if order == "C" else -1)
@@ -112,7 +113,7 @@ def ravel_multi_index(
     modes = [mode] * len(shape) if isinstance(mode, str) else mode
     if not len(indices) == len(shape) == len(modes) > 0:
         raise ValueError(f"Each of the {len(shape)} axes needs one index tensor, and one mode.")
-    offsets = 0
+    offsets: Tensor = constant(0)
     for index, length, rule in list(zip(indices, shape, modes))[_major_first(order)]:
         offsets = offsets * length + _bounded(index, length, rule)
     return offsets

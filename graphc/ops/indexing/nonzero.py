@@ -20,7 +20,7 @@ from graphc.ops.shapes.shape import extent, extents, flatten
 class FlatNonzero(TensorOp):
     """The row-major offsets of the elements that are not 0.
 
-    As a mask it is followed by the extents of the axes that it indexes, and must have that shape.
+    If the input is a mask, the lengths of the axes that it indexes follow it. It must have that shape.
     """
 
     def lower(self, b: Builder, x: Array, *indexed: Array) -> Array:
@@ -88,6 +88,6 @@ def where(condition: TensorLike, *choices: TensorLike) -> Tensor | tuple[Tensor,
 def compress(condition: TensorLike, x: TensorLike, axis: int | None = None) -> Tensor:
     """The slices of `x` along `axis`, or its flattened elements, for which the vector `condition` holds."""
     if as_tensor_variable(condition).ndim != 1:
-        raise TypeError(f"The condition of compress must be a vector, but {condition} is not one.")
+        raise TypeError(f"The condition of compress must be a vector, but {condition!s} is not one.")
     x, axis = with_axis(x, axis)
     return x[key_along(axis, flatnonzero(condition))]

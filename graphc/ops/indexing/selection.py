@@ -1,6 +1,7 @@
 """NumPy's indexing rules, stated once for reading and for writing.
 
-A key is a `pattern`, which an Op holds, and operands, which are inputs of its node.
+A key is split in two. Its `pattern` says what kind each entry is, and the Op holds it. Its operands are the
+integers and index arrays, and are inputs of the node.
 """
 
 import itertools
@@ -18,14 +19,15 @@ from graphc.ops.shapes.create import range_length
 #: The entries of a pattern. A slice is three bools: whether its start, stop and step are given.
 INTEGER, ARRAY, NEW_AXIS, GAP = "int", "array", "None", "..."
 WHOLE = (False, False, False)
-Pattern = tuple[Any, ...]
+Kind = str | tuple[bool, ...]
+Pattern = tuple[Kind, ...]
 
 
-def numpy_key(pattern: Pattern, operands: Sequence[Any]) -> tuple[Any, ...]:
+def numpy_key(pattern: Pattern, operands: Sequence[object]) -> tuple[Any, ...]:
     """The key that `pattern` and its operands stand for."""
     supply = iter(operands)
 
-    def entry(kind: Any) -> Any:
+    def entry(kind: Kind) -> object:
         if isinstance(kind, tuple):
             return slice(*[next(supply) if is_given else None for is_given in kind])
         return None if kind == NEW_AXIS else ... if kind == GAP else next(supply)
@@ -36,25 +38,33 @@ def numpy_key(pattern: Pattern, operands: Sequence[Any]) -> tuple[Any, ...]:
 def describe(pattern: Pattern) -> str:
     """A pattern as it would be written in brackets."""
     return ", ".join(
-        ":".join(INTEGER * given for given in kind).removesuffix(":") if isinstance(kind, tuple) else kind
+        kind if isinstance(kind, str) else ":".join(INTEGER if on else "" for on in kind).removesuffix(":")
         for kind in pattern
     )
 
 
+def axes_taken(pattern: Sequence[Kind]) -> int:
+    """How many axes of the indexed tensor the entries of `pattern` use up."""
+    return sum(kind not in (NEW_AXIS, GAP) for kind in pattern)
+
+
 class Selection:
-    """The elements of `x` that a key picks: their `shape`, and where each lies in `x`."""
+    """The elements of `x` that a key picks: their `shape`, and where each lies in `x`.
+
+    The index arrays broadcast to one shape. Its axes stand together in the result, and are called the block.
+    """
 
     def __init__(self, b: Builder, x: Array, pattern: Pattern, operands: Sequence[Array]) -> None:
         self.shape: list[Expr] = []
         self._whole = x.shape
         # For each axis of x: an index, an array of them, or the first index, the step and the result's axis.
-        self._sources: list[Any] = []
+        self._sources: list[Expr | Array | tuple[Expr, Expr, int]] = []
         patterns = dict(zip(operands, b.broadcastable[len(b.broadcastable) - len(operands) :]))
         supply = iter(operands)
         arrays = [operand for operand in operands if operand.ndim]
         rank = max((array.ndim for array in arrays), default=0)
         self._block = _block_position(pattern)
-        missing = x.ndim - sum(kind not in (NEW_AXIS, GAP) for kind in pattern)
+        missing = x.ndim - axes_taken(pattern)
         if missing < 0:
             raise IndexError(f"Too many indices for a tensor of {x.ndim} dimensions.")
         for kind in pattern + (WHOLE,) * missing:
@@ -65,9 +75,10 @@ class Selection:
                 self._sources.append(_checked_index(b, b.integer(next(supply)), x.shape[axis], axis))
             elif kind == ARRAY:
                 self._sources.append(b.checked(next(supply), x.shape[axis], axis))
-            elif kind != GAP:
+            elif isinstance(kind, tuple):
                 first, step, length = _resolve_slice(b, kind, supply, x.shape[axis])
-                self._sources.append((first, step, len(self.shape) + rank * (len(self.shape) >= self._block)))
+                result_axis = len(self.shape) if len(self.shape) < self._block else len(self.shape) + rank
+                self._sources.append((first, step, result_axis))
                 self.shape.append(length)
         if arrays:
             shapes = [(ir.index(1),) * (rank - a.ndim) + a.shape for a in arrays]
@@ -78,28 +89,31 @@ class Selection:
     def source(self, *position: Expr) -> list[Expr]:
         """The index into `x` of the picked element at `position`."""
 
-        def along(source: Any) -> Expr:
+        def along(source: Expr | Array | tuple[Expr, Expr, int]) -> Expr:
             if isinstance(source, Array):
                 return ir.index(source[position[self._block_end - source.ndim : self._block_end]])
-            return source if isinstance(source, Expr) else source[0] + source[1] * position[source[2]]
+            if isinstance(source, Expr):
+                return source
+            first, step, result_axis = source
+            return first + step * position[result_axis]
 
         return list(map(along, self._sources))
 
     def summed_patch(self, b: Builder, value: Element) -> Patch:
-        """The patch that adds `value(*position)` for each picked element, repeats as one sum in float64.
+        """The patch that adds `value(*position)` to each picked element. Repeats are summed in float64.
 
-        The sums take a row for each place that the index arrays can name, or if those are more, a row for
-        each index. A place then uses the row of the last index that names it.
+        A place is what the index arrays name together. The temporary sums have a row for each place in `x`.
+        If there are fewer indices than places, they have a row for each index instead, and a place uses the
+        row of the last index that names it.
         """
         start, end = self._block, self._block_end
-        axes = [axis for axis, source in enumerate(self._sources) if isinstance(source, Array)]
-        block, lengths = self.shape[start:end], [self._whole[axis] for axis in axes]
+        arrays = {axis: source for axis, source in enumerate(self._sources) if isinstance(source, Array)}
+        block, lengths = self.shape[start:end], [self._whole[axis] for axis in arrays]
         by_place = ir.product(lengths) <= ir.product(block)
         count = ir.minimum(ir.product(lengths), ir.product(block))
 
         def place(*at: Expr) -> Expr:
-            arrays = [self._sources[axis] for axis in axes]
-            return flat_offset([ir.index(array[at[len(at) - array.ndim :]]) for array in arrays], lengths)
+            return flat_offset([ir.index(a[at[len(at) - a.ndim :]]) for a in arrays.values()], lengths)
 
         if by_place.value is not True:
             box = (ir.select(by_place, 0, block[0]), *block[1:])
@@ -119,7 +133,7 @@ class Selection:
         def target(*position: Expr) -> list[Expr]:
             row = position[start]
             found = self.source(*position[:start], *unflatten(row, block), *position[start + 1 :])
-            for axis, at in zip(axes, unflatten(row, lengths)):
+            for axis, at in zip(arrays, unflatten(row, lengths)):
                 found[axis] = ir.select(by_place, at, found[axis])
             return found
 
@@ -137,12 +151,9 @@ def _common_shape(b: Builder, shapes: Sequence[ir.Shape], flags: Sequence[Sequen
 
 def _block_position(pattern: Pattern) -> int:
     """Where the index arrays' axes go: in their place if they stand together, else in front."""
-    runs = [
-        (advanced, list(run)) for advanced, run in itertools.groupby(pattern, (INTEGER, ARRAY).__contains__)
-    ]
-    if runs and sum(advanced for advanced, _ in runs) == 1 and not runs[0][0]:
-        return sum(kind != GAP for kind in runs[0][1])
-    return 0
+    positions = [position for position, kind in enumerate(pattern) if kind in (INTEGER, ARRAY)]
+    stand_together = bool(positions) and positions[-1] - positions[0] == len(positions) - 1
+    return sum(kind != GAP for kind in pattern[: positions[0]]) if stand_together else 0
 
 
 def _checked_index(b: Builder, value: Expr, extent: Expr, axis: int) -> Expr:

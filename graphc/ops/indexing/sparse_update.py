@@ -6,7 +6,7 @@ from graphc import ir
 from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Apply
 from graphc.graph.tensor import Tensor
-from graphc.ir import Array, Builder, Expr, Patch
+from graphc.ir import Array, Builder, Patch
 from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.indexing.selection import ARRAY, Pattern, describe
 from graphc.ops.indexing.subtensor import IncSubtensor
@@ -38,21 +38,17 @@ class SparseUpdate(TensorOp):
             patches = [Patch(tuple(picked.shape), picked.source, lambda *i: y[i], "add")]
         if rest[()].value != 0:
             is_nan = b.integer(b.map((), "bool", lambda: ~ir.equal(rest[()], 0))) > 0
+            # The first axis of this box runs once if `rest` is NaN, and otherwise not at all.
             box = (ir.select(is_nan, 1, 0), *x.shape)
-
-            def place(_: Expr, *position: Expr) -> tuple[Expr, ...]:
-                return position
-
-            patches.append(Patch(box, place, lambda *_: rest[()]))
+            patches.append(Patch(box, lambda _, *position: position, lambda *_: rest[()]))
         return b.assemble(x.shape, x.dtype, patches, base=lambda *i: x[i])
 
     def compute(self, x: np.ndarray, y: np.ndarray, rest: np.ndarray, *operands: np.ndarray) -> np.ndarray:
         return x + self.increment.compute(np.zeros(x.shape), y, *operands).astype(x.dtype) + rest
 
-    def gradients(
-        self, g: Tensor, output: Tensor, x: Tensor, y: Tensor, rest: Tensor, *operands: Tensor
-    ) -> list[Tensor]:
-        return [*self.increment.gradients(g, output, x, y, *operands), zero_gradient(rest)]
+    def gradients(self, g: Tensor, output: Tensor, *inputs: Tensor) -> list[Tensor]:
+        x, y, rest, *key = inputs
+        return [*self.increment.gradients(g, output, x, y, *key), zero_gradient(rest)]
 
     def __str__(self) -> str:
         return f"SparseUpdate{{{describe(self.pattern)}}}"

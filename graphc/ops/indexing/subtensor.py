@@ -10,42 +10,28 @@ import numpy as np
 from graphc import ir
 from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Apply
-from graphc.graph.dtypes import float_dtypes, integer_dtypes
+from graphc.graph.dtypes import float_dtypes
 from graphc.graph.tensor import Tensor
-from graphc.ir import Array, Builder, Expr, Patch
-from graphc.ops.base import TensorOp, zero_gradient
-from graphc.ops.convert import as_integer, as_tensor_variable, normalize_axis
+from graphc.ir import Array, Builder, Patch
+from graphc.ops.base import MovementOp, TensorOp, zero_gradient
+from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.op import BROADCAST_ERROR, pad_rank, sum_broadcast
-from graphc.ops.indexing.nonzero import mask_indices
-from graphc.ops.indexing.selection import (
-    ARRAY,
-    GAP,
-    INTEGER,
-    NEW_AXIS,
-    WHOLE,
-    Pattern,
-    Selection,
-    describe,
-    numpy_key,
-)
+from graphc.ops.indexing.keys import as_index, parse_key
+from graphc.ops.indexing.selection import ARRAY, INTEGER, Pattern, Selection, describe, numpy_key
+from graphc.ops.shapes.along import key_along, with_axis
 from graphc.ops.shapes.create import arange, zeros_like
-from graphc.ops.shapes.shape import Shape_i, extent, extents, flatten, shape, size
+from graphc.ops.shapes.shape import Shape_i, extent, extents, shape, size
 
 
 def _key(pattern: Pattern, operands: Sequence[np.ndarray]) -> tuple[Any, ...]:
-    return numpy_key(
-        pattern, [operand.astype("int64") if operand.ndim else int(operand) for operand in operands]
-    )
+    return numpy_key(pattern, [index.astype("int64") if index.ndim else int(index) for index in operands])
 
 
-class Subtensor(TensorOp):
+class Subtensor(MovementOp):
     """`x[key]`, for the key that `pattern` and the inputs after `x` describe."""
 
     __props__ = ("pattern",)
-    data_inputs = slice(1)
-    is_linear = True
-    keeps_float16 = True
 
     def __init__(self, pattern: Pattern) -> None:
         self.pattern = pattern
@@ -96,11 +82,8 @@ class IncSubtensor(TensorOp):
 
     def lower(self, b: Builder, x: Array, y: Array, *operands: Array) -> Array:
         picked = self.selection(b, x, y, operands)
-
-        def value(*position: Expr) -> Expr:
-            return ir.cast(y[position], x.dtype)
-
-        patch = Patch(tuple(picked.shape), picked.source, value, None if self.set_instead_of_inc else "add")
+        combiner = None if self.set_instead_of_inc else "add"
+        patch = Patch(tuple(picked.shape), picked.source, lambda *i: ir.cast(y[i], x.dtype), combiner)
         return b.assemble(x.shape, x.dtype, [patch], base=lambda *i: x[i])
 
     def compute(self, x: np.ndarray, y: np.ndarray, *operands: np.ndarray) -> np.ndarray:
@@ -121,6 +104,7 @@ class IncSubtensor(TensorOp):
         if not self.set_instead_of_inc:
             return [g, sum_broadcast(picked, y)]
         if ARRAY in self.pattern:
+            # Of several stores into one element only the last counts. Storing their numbers shows which.
             stores = arange(size(picked)).reshape(extents(picked))
             winners = pick(self(zeros_like(x, "int64"), stores, *operands), *operands)
             picked = math.switch(math.eq(winners, stores), picked, 0)
@@ -130,64 +114,8 @@ class IncSubtensor(TensorOp):
         return f"{'Set' if self.set_instead_of_inc else 'Inc'}Subtensor{{{describe(self.pattern)}}}"
 
 
-def parse_key(x: Tensor, key: object) -> tuple[Pattern, list[Tensor]]:
-    """A NumPy key as a pattern that covers all axes of `x`, and its operands."""
-    is_old_tuple = isinstance(key, list) and any(isinstance(e, slice) or e is None or e is ... for e in key)
-    pattern: list[Any] = []
-    operands: list[Any] = []
-    # For each mask: where its index vectors start among the operands, and the entries before it.
-    masks: list[tuple[int, list[Any]]] = []
-    for entry in key if isinstance(key, tuple) or is_old_tuple else [key]:
-        if entry is None or entry is ...:
-            pattern.append(NEW_AXIS if entry is None else GAP)
-        elif isinstance(entry, slice):
-            bounds = entry.start, entry.stop, entry.step
-            pattern.append(tuple(bound is not None for bound in bounds))
-            operands += [_as_bound(bound) for bound in bounds if bound is not None]
-        else:
-            index, count = _as_index(entry, may_be_mask=True), 1
-            if index.dtype == "bool":
-                masks.append((len(operands), pattern.copy()))
-                count = index.ndim
-            pattern += [ARRAY if index.ndim else INTEGER] * count
-            operands += [index] * count
-    missing = x.ndim - _axes_taken(pattern)
-    if missing < 0 or pattern.count(GAP) > 1:
-        raise IndexError(f"Too many indices, or more than one ellipsis, for a tensor of {x.ndim} dimensions.")
-    for start, before in masks:
-        mask, axis = operands[start], _axes_taken(before) + missing * (GAP in before)
-        operands[start : start + mask.ndim] = mask_indices(mask, x, axis)
-    at = pattern.index(GAP) if GAP in pattern else len(pattern)
-    # An ellipsis that stands for no axis still separates two index arrays.
-    separates = not missing and ARRAY in pattern and 0 < at < len(pattern) - 1
-    pattern[at : at + 1] = [GAP] if separates else [WHOLE] * missing
-    return tuple(pattern), operands
-
-
-def _axes_taken(pattern: Sequence[Any]) -> int:
-    return sum(kind not in (NEW_AXIS, GAP) for kind in pattern)
-
-
-def _as_bound(bound: object) -> Tensor:
-    if isinstance(bound, int | np.integer):
-        # No extent is this large, and sums with a larger bound, such as sys.maxsize, could overflow.
-        bound = max(-(2**62), min(int(bound), 2**62))
-    return as_integer(bound, "A slice's bound")
-
-
-def _as_index(entry: object, may_be_mask: bool = False) -> Tensor:
-    if isinstance(entry, int | np.integer) and not isinstance(entry, bool):
-        return as_integer(entry, "An index")
-    is_empty_list = isinstance(entry, list | tuple | range) and len(entry) == 0
-    variable = as_tensor_variable(np.zeros(0, "int64") if is_empty_list else entry)
-    is_mask = may_be_mask and variable.dtype == "bool" and variable.ndim > 0
-    if variable.dtype not in integer_dtypes and not is_mask:
-        raise TypeError(f"An index must be of an integer dtype, but {variable} is a {variable.type}.")
-    return variable
-
-
 def is_shape(x: object) -> bool:
-    """Whether `x` is the shape of a tensor, or a slice of that: a tuple, to a user of NumPy."""
+    """Whether `x` is the shape of a tensor, or a slice of that. In NumPy it would be a tuple."""
     node = x.owner if isinstance(x, Tensor) and x.ndim == 1 else None
     if node is not None and isinstance(node.op, Subtensor) and ARRAY not in node.op.pattern:
         return is_shape(node.inputs[0])
@@ -230,12 +158,11 @@ def set_subtensor(
 
 def take(a: TensorLike, indices: TensorLike, axis: int | None = None, mode: str = "raise") -> Tensor:
     """The elements at `indices` along `axis`, or of the flattened `a`. `mode` may be "wrap" or "clip"."""
-    a, indices = as_tensor_variable(a), _as_index(indices)
-    a, axis = (flatten(a), 0) if axis is None else (a, normalize_axis(axis, a.ndim))
+    indices, (a, axis) = as_index(indices), with_axis(a, axis)
     if mode == "wrap":
         indices = indices % extent(a, axis)
     elif mode == "clip":
         indices = math.clip(indices, 0, extent(a, axis) - 1)
     elif mode != "raise":
         raise ValueError(f"The mode of take is 'raise', 'wrap' or 'clip', not {mode!r}.")
-    return a[(slice(None),) * axis + (indices,)]
+    return a[key_along(axis, indices)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, overload
+from typing import overload
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -74,7 +74,7 @@ class Unique:
     return_counts: bool = False
     axis: int | None = None
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: TensorLike) -> Tensor | list[Tensor]:
         return unique(x, self.return_index, self.return_inverse, self.return_counts, self.axis)
 
 
@@ -95,7 +95,7 @@ def bincount(
     weights = as_tensor_variable(np.ones((), x.dtype) if weights is None else weights)
     bins = as_int64(x, "The elements to count")
     bins = checked(bins, bins >= 0, "bincount cannot count negative elements.")
-    least = as_int64(as_integer(0 if minlength is None else minlength, "minlength"), "minlength")
+    least = math.as_int64_scalar(0 if minlength is None else minlength, "minlength")
     wide = "float64" if weights.dtype in float_dtypes else "int64"
     totals = inc_subtensor(zeros([reduce.max(join(0, bins + 1, [least]))], wide)[bins], weights)
     is_narrow = wide == "int64" and np.dtype(weights.dtype).itemsize < 4

@@ -54,7 +54,7 @@ class _Running(TensorOp):
         """`x` in the order of the steps."""
         return np.flip(x, self.axis) if self.reverse else x
 
-    def delayed(self, x: Any, first: int) -> Any:
+    def delayed(self, x: Tensor, first: int) -> Tensor:
         """At each step, what `x` has at the step before it; at the first step, `first`."""
         earlier, later = key_along(self.axis, slice(None, -1)), key_along(self.axis, slice(1, None))
         source, target = (later, earlier) if self.reverse else (earlier, later)
@@ -74,14 +74,11 @@ class CumOp(_Running):
         return self.run(b, self.mode, "int64" if x.dtype == "bool" else x.dtype, x)[0]
 
     def compute(self, x: np.ndarray) -> np.ndarray:
-        if self.mode == "mul" and x.dtype.kind == "f":
-            return self.oriented(
-                running_product(self.oriented(x).swapaxes(self.axis, -1)).swapaxes(self.axis, -1)
-            )
+        x, is_float = self.oriented(x), x.dtype.kind == "f"
+        if self.mode == "mul" and is_float:
+            return self.oriented(running_product(x.swapaxes(self.axis, -1)).swapaxes(self.axis, -1))
         accumulate = np.cumsum if self.mode == "add" else np.cumprod
-        return self.oriented(
-            accumulate(self.oriented(x), self.axis, "float64" if x.dtype.kind == "f" else None)
-        )
+        return self.oriented(accumulate(x, self.axis, "float64" if is_float else None))
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         if output.dtype not in float_dtypes:
@@ -89,7 +86,7 @@ class CumOp(_Running):
         if self.mode == "add":
             return [CumOp(self.axis, "add", not self.reverse)(g)]
         backwards = ScaledRecurrence(self.axis, not self.reverse)
-        later, later_exponent = backwards(g, backwards.delayed(x, 0))
+        later, later_exponent = backwards(g, backwards.delayed(x, 0), return_list=True)
         earlier, earlier_exponent = ScaledRecurrence(self.axis, self.reverse).products_before(x)
         return [math.cast(ldexp(earlier * later, earlier_exponent + later_exponent), g.dtype)]
 
@@ -97,10 +94,10 @@ class CumOp(_Running):
 class Recurrence(_Running):
     """`y[i] = x[i] + factors[i] * y[i - 1]`: differentiates a running product without dividing."""
 
-    def lower(self, b: Builder, x: Array, factors: Array) -> Any:
+    def lower(self, b: Builder, x: Array, factors: Array) -> Array | list[Array]:
         return self.run(b, "recurrence", upcast_to_float(x.dtype, factors.dtype), x, factors)[0]
 
-    def compute(self, x: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    def compute(self, x: np.ndarray, factors: np.ndarray) -> np.ndarray | list[np.ndarray]:
         return np.ldexp(*self.scaled_totals(x, factors))
 
     def scaled_totals(self, x: np.ndarray, factors: np.ndarray) -> list[np.ndarray]:
@@ -118,7 +115,7 @@ class Recurrence(_Running):
             powers[step] = np.where(total == 0, 0, top + gained)
         return results
 
-    def gradients(self, g: Tensor, output: Tensor, x: Tensor, factors: Tensor) -> list[Tensor]:
+    def gradients(self, g: Any, output: Any, x: Tensor, factors: Tensor) -> list[Tensor]:
         backwards = Recurrence(self.axis, not self.reverse)
         total = backwards(g, backwards.delayed(factors, 0))
         return [total, total * self.delayed(output, 0)]
@@ -139,16 +136,15 @@ class ScaledRecurrence(Recurrence):
 
     def products_before(self, x: Tensor) -> list[Tensor]:
         """At each step, the product of `x` over the steps before it."""
-        return self(self.delayed(zero_gradient(x), 1), self.delayed(x, 0))
+        return self(self.delayed(zero_gradient(x), 1), self.delayed(x, 0), return_list=True)
 
 
 def product_of_others(x: Tensor, factor: Tensor) -> Tensor:
     """For each element, `factor` times the product of the others along the last axis, in float64."""
     # Dividing the whole product by an element would fail at 0, so multiply those before and those after it.
-    (before, left), (after, right) = (
-        ScaledRecurrence(x.ndim - 1, way).products_before(x) for way in (False, True)
-    )
-    return factor * ldexp(before * after, left + right)
+    before, before_exponent = ScaledRecurrence(x.ndim - 1).products_before(x)
+    after, after_exponent = ScaledRecurrence(x.ndim - 1, reverse=True).products_before(x)
+    return factor * ldexp(before * after, before_exponent + after_exponent)
 
 
 def _widened(x: Tensor) -> Tensor:

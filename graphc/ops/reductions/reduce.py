@@ -3,21 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from graphc import ir
 from graphc.graph.annotations import Axes, TensorLike
-from graphc.graph.dtypes import (
-    arithmetic_dtype,
-    discrete_dtypes,
-    dtype_name,
-    float_dtypes,
-    uint_dtypes,
-    upcast,
-)
+from graphc.graph.dtypes import arithmetic_dtype, dtype_name, float_dtypes, uint_dtypes, upcast
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
 from graphc.ir.array import flat_offset
@@ -28,25 +21,30 @@ from graphc.ops.elemwise.scaling import is_ordinary, running_product, split_floa
 from graphc.ops.float16 import rounded_once
 from graphc.ops.layers.moments import Moments
 from graphc.ops.reductions.cumulative import product_of_others
-from graphc.ops.shapes.shape import dimshuffle, expand_dims, extent, extents, product_of, reshape, squeeze
+from graphc.ops.shapes.shape import count_along, dimshuffle, expand_dims, extents, reshape, squeeze
 
 
 class Reduction(TensorOp):
     """Combines the elements along `axis`, a tuple of axes or None for all. Those axes are dropped."""
 
     __props__: tuple[str, ...] = ("axis",)
+    #: What combines two elements: its name in the IR, and NumPy's function.
     combiner: ClassVar[str]
+    reference: ClassVar[np.ufunc]
 
-    def __init__(self, axis: Any = None) -> None:
-        self.axis = None if axis is None else tuple(np.atleast_1d(axis).astype(int).tolist())
+    def __init__(self, axis: Axes = None) -> None:
+        self.axis = None if axis is None else tuple(np.atleast_1d(np.asarray(axis)).astype(int).tolist())
 
-    def axes(self, x: Any) -> tuple[int, ...]:
+    def axes(self, x: Tensor | Array | np.ndarray) -> tuple[int, ...]:
         """The reduced axes of `x`."""
         return normalize_axes(self.axis, x.ndim)
 
-    def spread(self, reduced: Any, x: Any) -> Any:
+    def spread(self, reduced: Tensor, x: Tensor) -> Tensor:
         """A result with the reduced axes back, as broadcastable ones."""
         return expand_dims(reduced, self.axes(x))
+
+    def compute(self, x: np.ndarray) -> np.ndarray:
+        return self.reference.reduce(x, self.axes(x))
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         return [zero_gradient(x)]
@@ -59,13 +57,15 @@ class _Accumulation(Reduction):
     """Works in `acc_dtype`, and gives `dtype`. Both are wide by default."""
 
     __props__ = ("axis", "dtype", "acc_dtype")
-    reference: ClassVar[np.ufunc]
 
-    def __init__(self, axis: Any = None, dtype: Any = None, acc_dtype: Any = None) -> None:
+    def __init__(
+        self, axis: Axes = None, dtype: DTypeLike | None = None, acc_dtype: DTypeLike | None = None
+    ) -> None:
         super().__init__(axis)
         self.dtype, self.acc_dtype = (d if d is None else dtype_name(d) for d in (dtype, acc_dtype))
 
     def _dtypes(self, source: str) -> tuple[str, str]:
+        """The dtype of the accumulator and that of the result, for elements of the dtype `source`."""
         wide = "float64" if source in float_dtypes else "uint64" if source in uint_dtypes else "int64"
         dtype = self.dtype or (source if source in float_dtypes else wide)
         if self.acc_dtype is None:
@@ -92,7 +92,7 @@ class Sum(_Accumulation):
     is_linear = True
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
-        if output.dtype in discrete_dtypes:
+        if output.dtype not in float_dtypes:
             return [zero_gradient(x)]
         return [math.fill(x, self.spread(g, x))]
 
@@ -103,14 +103,13 @@ class Mean(Reduction):
     is_linear = True
 
     def lower(self, b: Builder, x: Array) -> Array:
-        count = ir.cast(ir.product(x.shape[axis] for axis in self.axes(x)), "float64")
+        axes = self.axes(x)
+        count = ir.cast(ir.product(x.shape[axis] for axis in axes), "float64")
         scale = b.literal(np.ones(()))
         if x.dtype == "float64":
             # A power of 2 that is just below 1 / count.
             scale = b.map((), "float64", lambda: split_float64(count + 1)[0] / (count + 1) / 2)
-        total = b.reduce(
-            "add", x.shape, self.axes(x), "float64", lambda *i: ir.cast(x[i], "float64") * scale[()]
-        )
+        total = b.reduce("add", x.shape, axes, "float64", lambda *i: ir.cast(x[i], "float64") * scale[()])
         return b.map(total.shape, x.dtype, lambda *i: total[i] / (count * scale[()]))
 
     def compute(self, x: np.ndarray) -> np.ndarray:
@@ -122,7 +121,7 @@ class Mean(Reduction):
         return np.where(np.isfinite(plain), plain, (x * np.float64(scale)).sum(axes) / (count * scale))
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
-        count = math.cast(_count(x, self.axes(x)), arithmetic_dtype(g.dtype))
+        count = math.cast(count_along(x, self.axes(x)), arithmetic_dtype(g.dtype))
         return [math.fill(x, self.spread(math.cast(g / count, g.dtype), x))]
 
 
@@ -130,7 +129,7 @@ class Prod(_Accumulation):
     """The product. No part of it overflows or underflows, and its derivatives are exact at zeros too."""
 
     combiner, reference = "mul", np.multiply
-    #: So many factors between sqrt(1/2) and sqrt(2) cannot leave the range of float64.
+    #: A product of this many factors between sqrt(1/2) and sqrt(2) cannot leave the range of float64.
     _SAFE_COUNT = 2000
 
     def lower(self, b: Builder, x: Array) -> Array:
@@ -168,12 +167,12 @@ class Prod(_Accumulation):
         return running_product(_rows(x, self.axes(x)))[..., -1].astype(dtype)
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
-        if output.dtype in discrete_dtypes:
+        if output.dtype not in float_dtypes:
             return [zero_gradient(x)]
         axes = list(self.axes(x))
         kept = [axis for axis in range(x.ndim) if axis not in axes]
         moved = dimshuffle(x, kept + axes)
-        rows = reshape(moved, [*extents(moved)[: len(kept)], _count(x, axes)])
+        rows = reshape(moved, [*extents(moved)[: len(kept)], count_along(x, axes)])
         found = math.cast(product_of_others(rows, expand_dims(g, -1)), output.dtype)
         return [dimshuffle(reshape(found, extents(moved)), np.argsort(kept + axes).tolist())]
 
@@ -185,25 +184,21 @@ def _rows(x: np.ndarray, axes: Sequence[int]) -> np.ndarray:
 
 
 class _Extreme(Reduction):
-    reference: ClassVar[Any]
-
     def lower(self, b: Builder, x: Array) -> Array:
         axes = self.axes(x)
         message = "There is no {} of nothing: the shape is {}, and the axes are {}."
         b.require(ir.all_of(x.shape[a] > 0 for a in axes), ValueError, message, self.combiner, x.shape, axes)
         return b.reduce(self.combiner, x.shape, axes, x.dtype, lambda *i: x[i])
 
-    def compute(self, x: np.ndarray) -> np.ndarray:
-        return self.reference.reduce(x, self.axes(x))
-
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
-        if output.dtype in discrete_dtypes:
+        if output.dtype not in float_dtypes:
             return [zero_gradient(x)]
         best = self.spread(output, x)
         # Where the result is NaN, no element equals it, none loses to it, and the share is NaN.
         count = sum(math.eq(x, best), self.axes(x), arithmetic_dtype(g.dtype), keepdims=True)
         share = math.cast(self.spread(g, x) / math.nan_unless(count > 0, count), g.dtype)
-        return [math.switch((math.lt if self.combiner == "max" else math.gt)(x, best), 0, share)]
+        loses = x < best if self.combiner == "max" else x > best
+        return [math.switch(loses, 0, share)]
 
 
 class Max(_Extreme):
@@ -225,9 +220,8 @@ class _Position(_Extreme):
         def candidate(*i: Expr) -> Expr:
             wins = ir.equal(x[i], best[[at for axis, at in enumerate(i) if axis not in axes]])
             offset = flat_offset([i[axis] for axis in axes], [x.shape[axis] for axis in axes])
-            return ir.select(
-                wins | ~ir.equal(x[i], x[i]), ir.cast(offset, "int64"), ir.identity_of("min", "int64")
-            )
+            is_nan = ~ir.equal(x[i], x[i])
+            return ir.select(wins | is_nan, ir.cast(offset, "int64"), ir.identity_of("min", "int64"))
 
         return b.reduce("min", x.shape, axes, "int64", candidate)
 
@@ -256,19 +250,13 @@ class _Logical(Reduction):
 class All(_Logical):
     """Whether no element is 0."""
 
-    combiner = "min"
-
-    def compute(self, x: np.ndarray) -> np.ndarray:
-        return x.all(self.axes(x))
+    combiner, reference = "min", np.logical_and
 
 
 class Any_(_Logical):
     """Whether some element is not 0."""
 
-    combiner = "max"
-
-    def compute(self, x: np.ndarray) -> np.ndarray:
-        return x.any(self.axes(x))
+    combiner, reference = "max", np.logical_or
 
 
 def _reduce(
@@ -350,8 +338,9 @@ def allclose(
     return all(math.isclose(a, b, rtol, atol, equal_nan))
 
 
-def _count(x: Tensor, axes: Sequence[int]) -> Tensor:
-    return product_of([extent(x, axis) for axis in axes])
+def _float_dtype(x: Tensor) -> str:
+    """The dtype of a statistic of `x`. As in NumPy, that of integers is float64."""
+    return x.dtype if x.dtype in float_dtypes else "float64"
 
 
 def mean(
@@ -364,21 +353,22 @@ def mean(
 ) -> Tensor:
     """The mean over `axis`, from a sum of `dtype`. That of integers is a float64. `op` has no effect."""
     x = as_tensor_variable(input)
-    dtype = dtype_name(dtype or (x.dtype if x.dtype in float_dtypes else "float64"))
+    dtype = _float_dtype(x) if dtype is None else dtype_name(dtype)
     if x.dtype in float_dtypes and dtype in float_dtypes and acc_dtype is None:
         return math.cast(_reduce(Mean, math.cast(x, upcast(x.dtype, dtype)), axis, keepdims), dtype)
     total = sum(math.cast(x, arithmetic_dtype(x.dtype)), axis, arithmetic_dtype(dtype), keepdims, acc_dtype)
     dtype = dtype if dtype in float_dtypes else "float64"
-    count = _count(x, normalize_axes(axis, x.ndim))
+    count = count_along(x, normalize_axes(axis, x.ndim))
     return math.cast(total / math.cast(count, arithmetic_dtype(dtype)), dtype)
 
 
-def _spread(input: TensorLike, axis: Axes, ddof: int, keepdims: bool, is_root: bool) -> Tensor:
+def _dispersion(input: TensorLike, axis: Axes, ddof: int, keepdims: bool, is_root: bool) -> Tensor:
     x = as_tensor_variable(input)
-    x, axes = math.cast(x, x.dtype if x.dtype in float_dtypes else "float64"), normalize_axes(axis, x.ndim)
+    x, axes = math.cast(x, _float_dtype(x)), normalize_axes(axis, x.ndim)
+    # `Moments` gives the mean and the variance. With an epsilon, it also gives `sqrt(variance + epsilon)`.
     result = Moments(axes)(x, math.like(0, x))[2] if is_root else Moments(axes)(x)[1]
     if isinstance(ddof, Tensor) or ddof:
-        count = math.cast(_count(x, axes), x.dtype)
+        count = math.cast(count_along(x, axes), x.dtype)
         correction = count / math.maximum(count - ddof, 0)
         result = result * (math.sqrt(correction) if is_root else correction)
     return result if keepdims else squeeze(result, axes)
@@ -389,7 +379,7 @@ def var(
     input: TensorLike, axis: Axes = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False
 ) -> Tensor:
     """The variance over `axis`, divided by the count less `ddof`. It is always `corrected` for rounding."""
-    return _spread(input, axis, ddof, keepdims, is_root=False)
+    return _dispersion(input, axis, ddof, keepdims, is_root=False)
 
 
 @rounded_once
@@ -397,4 +387,4 @@ def std(
     input: TensorLike, axis: Axes = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False
 ) -> Tensor:
     """The square root of `var`, also where that does not fit. Where it is 0, so is its gradient."""
-    return _spread(input, axis, ddof, keepdims, is_root=True)
+    return _dispersion(input, axis, ddof, keepdims, is_root=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from graphc.graph.gradient_types import is_disconnected
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
 from graphc.ops import weak
-from graphc.ops.base import TensorOp
+from graphc.ops.base import TensorOp, tangent_or_zero
 from graphc.ops.convert import as_tensor_variable, normalize_axes
 from graphc.ops.elemwise import math
 from graphc.ops.reductions import reduce
@@ -94,11 +93,11 @@ class Normalization(TensorOp):
         self.axes = None if axes is None else tuple(axes)
 
     @classmethod
-    def over(cls, x: Any, axes: Sequence[int]) -> Any:
+    def over(cls, x: Tensor, axes: Sequence[int]) -> Tensor:
         """The result over `axes` of `x`, from the default Op where that is the same, so that nodes merge."""
         return cls(None if x.ndim > 1 and tuple(axes) == (x.ndim - 1,) else axes)(x)
 
-    def axes_of(self, x: Any) -> tuple[int, ...]:
+    def axes_of(self, x: Tensor | Array | np.ndarray) -> tuple[int, ...]:
         """The axes of `x` that make up one row."""
         return (x.ndim - 1,) if self.axes is None else self.axes
 
@@ -108,7 +107,7 @@ class Normalization(TensorOp):
             raise ValueError(f"{self} needs a tensor with at least one axis, but {x} is a scalar.")
         return super().make_node(expand_dims(x, 0) if self.axes is None and x.ndim == 1 else x)
 
-    def row_sum(self, x: Any) -> Any:
+    def row_sum(self, x: Tensor) -> Tensor:
         """The sum of each row, ready to broadcast."""
         return reduce.sum(x, self.axes_of(x), keepdims=True)
 
@@ -131,7 +130,7 @@ class Softmax(Normalization):
 
     def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
         # The Jacobian is symmetric.
-        return self.gradients(eval_points[0], self(*inputs), *inputs)
+        return self.gradients(tangent_or_zero(inputs[0], eval_points[0]), self(*inputs), *inputs)
 
 
 class LogSoftmax(Normalization):
@@ -148,20 +147,21 @@ class LogSoftmax(Normalization):
         return [g - Softmax(self.axes)(x) * self.row_sum(g)]
 
     def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
-        return [eval_points[0] - self.row_sum(Softmax(self.axes)(*inputs) * eval_points[0])]
+        dx = tangent_or_zero(inputs[0], eval_points[0])
+        return [dx - self.row_sum(Softmax(self.axes)(*inputs) * dx)]
 
 
 class SoftmaxAndLog(Normalization):
-    """Both `Softmax` and `LogSoftmax`, for one exponential an element. Rewriting introduces it."""
+    """Both `Softmax` and `LogSoftmax`, which then share their exponentials. Rewriting introduces it."""
 
     def lower(self, b: Builder, x: Array) -> list[Array]:
         shared = _Exponentials(b, x, self.axes_of(x))
         return [shared.softmax(), shared.logsoftmax()]
 
-    def compute(self, x: np.ndarray) -> np.ndarray:
+    def compute(self, x: np.ndarray) -> list[np.ndarray]:
         return [Softmax(self.axes).compute(x), LogSoftmax(self.axes).compute(x)]
 
-    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
+    def gradients(self, g: list[Tensor], output: list[Tensor], x: Tensor) -> list[Tensor]:
         parts = zip([Softmax(self.axes), LogSoftmax(self.axes)], g, output)
         return [math.add(*[op.gradients(gy, y, x)[0] for op, gy, y in parts if not is_disconnected(gy)])]
 
@@ -183,7 +183,7 @@ class LogSumExp(reduce.Reduction):
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         # Equal infinities are a tie, and share the gradient. Their softmax would be NaN.
-        limit = math.like(np.finfo(x.dtype).max, x)
+        limit = math.like(float(np.finfo(x.dtype).max), x)
         return [self.spread(g, x) * Softmax.over(math.minimum(math.maximum(x, -limit), limit), self.axes(x))]
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,11 +15,11 @@ from graphc.graph.gradient_types import is_disconnected
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr, routines
 from graphc.ir.scalar import bitcast
-from graphc.ops.base import TensorOp, zero_gradient
+from graphc.ops.base import TensorOp, tangent_or_zero, zero_gradient
 from graphc.ops.convert import as_integer, as_tensor_variable
 from graphc.ops.elemwise import math
 from graphc.ops.indexing.subtensor import inc_subtensor
-from graphc.ops.shapes.along import converted, moved, positions, with_axis
+from graphc.ops.shapes.along import converted, moved, positions, replaced, with_axis
 from graphc.ops.shapes.create import zeros_like
 
 
@@ -59,25 +58,27 @@ class Sort(TensorOp):
             return order[moved(i, axis, -1)]
 
         shape = moved(order.shape, -1, axis)
-        values = b.map(shape, x.dtype, lambda *i: x[(*i[:axis], source(*i), *i[axis + 1 :])])
+        values = b.map(shape, x.dtype, lambda *i: x[replaced(i, axis, source(*i))])
         return [values, b.map(shape, "int64", source)]
 
     def lower(self, b: Builder, x: Array, *_: Array) -> list[Array]:
         return self.least(b, x, x.shape[self.axis], _key)
 
-    def compute(self, x: np.ndarray, *_: np.ndarray) -> np.ndarray:
+    def compute(self, x: np.ndarray, *_: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         order = np.argsort(x, self.axis, kind="stable")
         return np.take_along_axis(x, order, self.axis), order
 
-    def gradients(self, g: Tensor, output: Tensor, x: Tensor, *_: Tensor) -> list[Tensor]:
+    def gradients(self, g: list[Tensor], output: list[Tensor], x: Tensor, *_: Tensor) -> list[Tensor]:
         if is_disconnected(g[0]):
             return [zero_gradient(x)]
         return [inc_subtensor(zeros_like(x, g[0].dtype)[self._sources(output[1])], g[0])]
 
-    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
-        return [eval_points[0][self._sources(self(*inputs)[1])], None]
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor | None]:
+        _, order = self(*inputs, return_list=True)
+        return [tangent_or_zero(inputs[0], eval_points[0])[self._sources(order)], None]
 
-    def _sources(self, order: Any) -> tuple[Any, ...]:
+    def _sources(self, order: Tensor) -> tuple[Tensor, ...]:
+        """The key that picks the elements of the input in this order."""
         return tuple(order if axis == self.axis else positions(order, axis) for axis in range(order.ndim))
 
 
@@ -90,7 +91,7 @@ class TopK(Sort):
         b.require(~ir.equal(k, 0) & (abs(k) <= length), ValueError, message, k, length)
         return self.least(b, x, abs(k), lambda value: ir.select(k > 0, ~_key(value), _key(value)))
 
-    def compute(self, x: np.ndarray, *operands: np.ndarray) -> np.ndarray:
+    def compute(self, x: np.ndarray, *operands: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         k, axis = int(operands[0]), self.axis
         if k < 0:
             order = np.argsort(x, axis, kind="stable")
@@ -127,7 +128,7 @@ class SearchSorted(TensorOp):
 
     def make_node(self, x: TensorLike, v: TensorLike) -> Apply:
         if as_tensor_variable(x).ndim != 1:
-            raise TypeError(f"Only a vector can be searched, but {x} is not one.")
+            raise TypeError(f"Only a vector can be searched, but {x!s} is not one.")
         return super().make_node(x, v)
 
     def lower(self, b: Builder, x: Array, v: Array) -> Array:
@@ -148,11 +149,11 @@ class SearchSorted(TensorOp):
         return np.searchsorted(x, v, "left" if self.side == "left" else "right")
 
 
-def _sorted(a: Any, axis: Any, order: Any) -> Any:
+def _sorted(a: TensorLike, axis: int | None, order: object) -> list[Tensor]:
     if order is not None:
         raise ValueError("Tensors have no fields to sort by, so order must be None.")
     a, axis = with_axis(a, axis)
-    return Sort(axis)(a)
+    return Sort(axis)(a, return_list=True)
 
 
 def sort(a: TensorLike, axis: int | None = -1, kind: str = "quicksort", order: None = None) -> Tensor:
@@ -175,7 +176,7 @@ def topk_and_argtopk(
     if dtype_name(idx_dtype) not in integer_dtypes:
         raise TypeError(f"idx_dtype must be an integer dtype, not {idx_dtype}.")
     x, axis = with_axis(x, axis)
-    values, order = TopK(axis)(x, as_integer(kth, "kth"))
+    values, order = TopK(axis)(x, as_integer(kth, "kth"), return_list=True)
     return values, math.cast(order, idx_dtype)
 
 

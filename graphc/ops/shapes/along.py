@@ -1,7 +1,7 @@
-"""Helps the Ops that work along one axis."""
+"""Helpers for the Ops that work along one axis."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeVar
 
 from graphc.graph.annotations import IntLike, TensorLike
 from graphc.graph.tensor import Tensor
@@ -9,6 +9,8 @@ from graphc.ir import Array, Builder
 from graphc.ops.convert import as_tensor_variable, normalize_axis
 from graphc.ops.shapes.create import arange
 from graphc.ops.shapes.shape import dimshuffle, extent, flatten
+
+_Item = TypeVar("_Item")
 
 
 def with_axis(x: TensorLike, axis: IntLike | None) -> tuple[Tensor, int]:
@@ -32,8 +34,13 @@ def positions(x: Tensor, axis: int) -> Tensor:
     return lying_along(arange(extent(x, axis)), axis % x.ndim, x.ndim)
 
 
-def moved(items: Sequence[Any], source: int, target: int) -> list[Any]:
-    """`items` with the one at `source` taken out, and put in so that it is at `target`."""
+def replaced(items: Sequence[_Item], position: int, item: _Item) -> list[_Item]:
+    """`items` with `item` in place of the one at `position`."""
+    return [*items[:position], item, *items[position + 1 :]]
+
+
+def moved(items: Sequence[_Item], source: int, target: int) -> list[_Item]:
+    """`items` with the one at `source` moved to `target`, as `numpy.moveaxis` moves an axis."""
     result = list(items)
     result.insert(target % len(items), result.pop(source))
     return result

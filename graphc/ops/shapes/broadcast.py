@@ -1,4 +1,4 @@
-"""NumPy's broadcasting, in which any axis stretches if its extent turns out to be 1."""
+"""NumPy's broadcasting, in which any axis is repeated if its length turns out to be 1."""
 
 from __future__ import annotations
 
@@ -15,20 +15,20 @@ from graphc.ops.shapes.along import converted
 from graphc.ops.shapes.shape import extents
 
 
-def _require_stretch(b: Builder, narrow: ir.Shape, wide: ir.Shape) -> None:
+def _require_broadcast(b: Builder, narrow: ir.Shape, wide: ir.Shape) -> None:
     fits = ir.all_of(ir.equal(n, m) | (ir.equal(n, 1) & (m >= 0)) for n, m in zip(narrow, wide, strict=True))
     b.require(fits, ValueError, "Cannot broadcast the shape {} to {}.", narrow, wide)
 
 
 class BroadcastTo(TensorOp):
-    """`BroadcastTo()(x, *extents)` repeats `x` along each axis whose extent is 1."""
+    """`BroadcastTo()(x, *shape)` repeats `x` along each axis whose length is 1."""
 
     data_inputs = slice(1)
     is_linear = True
 
     def lower(self, b: Builder, x: Array, *extents: Array) -> Array:
         shape = tuple(b.integer(n) for n in extents)
-        _require_stretch(b, x.shape, shape)
+        _require_broadcast(b, x.shape, shape)
         steps = [1 if own is n else ir.select(ir.equal(own, 1), 0, 1) for own, n in zip(x.shape, shape)]
         return b.map(shape, x.dtype, lambda *i: x[[at * step for at, step in zip(i, steps)]])
 
@@ -40,14 +40,14 @@ class BroadcastTo(TensorOp):
 
 
 class SumTo(TensorOp):
-    """The transpose of `BroadcastTo`: sums floats over each axis whose given extent is 1."""
+    """The transpose of `BroadcastTo`: sums floats over each axis whose given length is 1."""
 
     data_inputs = slice(1)
     is_linear = True
 
     def lower(self, b: Builder, x: Array, *extents: Array) -> Array:
         shape = tuple(b.integer(n) for n in extents)
-        _require_stretch(b, shape, x.shape)
+        _require_broadcast(b, shape, x.shape)
         if not shape:
             return b.map((), x.dtype, lambda: x[()])
         # Loops are vectorised along the last axis. So it has a sum of its own, which is empty if it is kept.
@@ -55,9 +55,9 @@ class SumTo(TensorOp):
         rows = (*x.shape[:-1], ir.select(is_summed, x.shape[-1], 0))
         totals = b.reduce("add", rows, [x.ndim - 1], "float64", lambda *i: x[i])
         # Each other axis is split into one that is summed and one that is kept. One of them has the extent 1.
-        box = [
-            part for own, n in zip(x.shape[:-1], shape) for part in (ir.select(ir.equal(own, n), 1, own), n)
-        ]
+        box: list[Expr] = []
+        for own, n in zip(x.shape[:-1], shape):
+            box += ir.select(ir.equal(own, n), 1, own), n
 
         def element(*i: Expr) -> Expr:
             row = [summed + kept for summed, kept in zip(i[:-1:2], i[1::2])]

@@ -1,4 +1,4 @@
-"""Ops that make a tensor from a value and extents."""
+"""Ops that make a tensor from a value and a shape, and the search for a constant behind a variable."""
 
 from __future__ import annotations
 
@@ -6,29 +6,25 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from graphc import ir
-from graphc.graph.annotations import ShapeLike, TensorLike
+from graphc.graph.annotations import IntLike, ShapeLike, TensorLike
 from graphc.graph.basic import Apply, Variable
 from graphc.graph.dtypes import discrete_dtypes, dtype_name, float_dtypes, upcast
 from graphc.graph.evaluate import perform
 from graphc.graph.gradient_types import disconnected_type
 from graphc.graph.tensor import Tensor, TensorConstant
-from graphc.ir import Array, Builder
+from graphc.ir import Array, Builder, Expr
 from graphc.ops import weak
-from graphc.ops.base import NotScalarConstantError, TensorOp, may_be_shape, static_elements
+from graphc.ops.base import MovementOp, NotScalarConstantError, TensorOp, may_be_shape, static_elements
 from graphc.ops.convert import as_extents, as_tensor_variable, constant
 from graphc.ops.elemwise.math import cast, fill
 from graphc.ops.elemwise.op import BROADCAST_ERROR, Elemwise, pad_rank, sum_broadcast
 from graphc.ops.shapes.shape import DimShuffle, StaticShape, extent
 
 
-class Alloc(TensorOp):
-    """`Alloc()(value, *extents)` broadcasts `value` to the given extents."""
+class Alloc(MovementOp):
+    """`Alloc()(value, *shape)` broadcasts `value` to `shape`. `alloc` is its instance."""
 
-    data_inputs = slice(1)
-    is_linear = True
-    keeps_float16 = True
-
-    def make_node(self, value: TensorLike, *shape: TensorLike) -> Apply:
+    def make_node(self, value: TensorLike, *shape: IntLike) -> Apply:
         value = as_tensor_variable(value)
         if value.ndim > len(shape):
             raise TypeError(f"Cannot broadcast a value of {value.ndim} dimensions to {len(shape)}.")
@@ -91,7 +87,7 @@ def ones_like(model: TensorLike, dtype: DTypeLike | None = None, opt: bool = Fal
 
 
 def uniform_value(x: Variable) -> np.ndarray | None:
-    """The 0-d value that every element of `x` has, if `x` is a constant or only spreads one out."""
+    """The 0-d value that every element of `x` has, if `x` is a constant or only broadcasts one."""
     while (node := x.owner) is not None:
         if isinstance(node.op, Alloc | DimShuffle | StaticShape):
             x = node.inputs[0]
@@ -116,21 +112,27 @@ def get_scalar_constant_value(
     if isinstance(orig_v, int | float | np.generic):
         return np.asarray(orig_v)
     x = constant(orig_v) if isinstance(orig_v, np.ndarray) else orig_v
-    is_searched = isinstance(x, TensorConstant if only_process_constants else Tensor)
-    if is_searched and (value := uniform_value(x)) is not None:
+    searched_class = TensorConstant if only_process_constants else Tensor
+    if isinstance(x, searched_class) and (value := _search_constant(x, elemwise, max_recur)) is not None:
         return value
-    node = x.owner if is_searched and max_recur else None
-    if node is not None and (elemwise or not isinstance(node.op, Elemwise)):
-        known = set(static_elements(x) or [None])
-        if len(known) == 1 and None not in known:
-            return np.asarray(known.pop(), x.dtype)
-        if isinstance(node.op, Elemwise):
-            values = [get_scalar_constant_value(operand, max_recur=max_recur - 1) for operand in node.inputs]
-            return node.op.scalar_op.evaluate(*values)
-        is_fixed = all(isinstance(operand, TensorConstant) for operand in node.inputs)
-        if x.ndim == 0 and is_fixed and node.op.do_constant_folding(node):
-            return perform(node, [operand.data for operand in node.inputs])[x.index]
     raise NotScalarConstantError(f"The value of {x} is not known before the call.")
+
+
+def _search_constant(x: Tensor, through_elemwise: bool, depth: int) -> np.ndarray | None:
+    node = x.owner
+    if (value := uniform_value(x)) is not None:
+        return value
+    if node is None or not depth or (isinstance(node.op, Elemwise) and not through_elemwise):
+        return None
+    known = set(static_elements(x) or [None])
+    if len(known) == 1 and None not in known:
+        return np.asarray(known.pop(), x.dtype)
+    if isinstance(node.op, Elemwise):
+        values = [get_scalar_constant_value(operand, max_recur=depth - 1) for operand in node.inputs]
+        return node.op.scalar_op.evaluate(*values)
+    values = [operand.data for operand in node.inputs if isinstance(operand, TensorConstant)]
+    is_foldable = x.ndim == 0 and len(values) == node.nin and node.op.do_constant_folding(node)
+    return perform(node, values)[x.index] if is_foldable else None
 
 
 def known_value(x: Tensor) -> np.ndarray | None:
@@ -168,9 +170,8 @@ class ARange(TensorOp):
             return b.map([range_length(first, last, stride)], self.dtype, lambda i: first + i * stride)
         first, last, stride = (ir.cast(bound[()], "float64") for bound in (start, stop, step))
         steps = ir.primitive("ceil", (last - first) / stride)
-        count = b.integer(
-            b.map((), "int64", lambda: ir.select(abs(steps) < 2.0**62, ir.maximum(steps, 0), -1))
-        )
+        is_finite = abs(steps) < 2.0**62
+        count = b.integer(b.map((), "int64", lambda: ir.select(is_finite, ir.maximum(steps, 0), -1)))
         b.require(count >= 0, ValueError, "The bounds of arange must be finite, and its step cannot be 0.")
         return b.map([count], self.dtype, lambda i: first + ir.cast(i, "float64") * stride)
 
@@ -183,12 +184,12 @@ class ARange(TensorOp):
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[True], [False], [True]]
 
-    def gradients(self, g: Tensor, output: Tensor, start: Tensor, stop: Tensor, step: Tensor) -> list[Tensor]:
+    def gradients(self, g: Tensor, output: Tensor, *bounds: Tensor) -> list[Variable]:
         g = g if self.dtype in float_dtypes else zeros_like(g)
         return [g.sum(), disconnected_type(), (g * arange(extent(output, 0), dtype=g.dtype)).sum()]
 
 
-def range_length(start: ir.Expr, stop: ir.Expr, step: ir.Expr) -> ir.Expr:
+def range_length(start: Expr, stop: Expr, step: Expr) -> Expr:
     """`len(range(start, stop, step))`."""
     distance = ir.select(step > 0, stop - start, start - stop)
     return ir.maximum((distance - 1) // abs(step) + 1, 0)
@@ -198,14 +199,10 @@ def arange(
     start: TensorLike, stop: TensorLike | None = None, step: TensorLike = 1, dtype: DTypeLike | None = None
 ) -> Tensor:
     """NumPy's `arange`. Integer bounds give int64 by default."""
-    bounds = [
-        as_tensor_variable(bound) for bound in ((0, start, step) if stop is None else (start, stop, step))
-    ]
+    bounds = list(map(as_tensor_variable, (0, start, step) if stop is None else (start, stop, step)))
     if dtype is None:
         dtype = upcast(*[bound.dtype for bound in weak.adapted(bounds)])
         dtype = "int64" if dtype in discrete_dtypes else dtype
     # A Python number keeps all its digits, whatever floatX is.
-    exact = [
-        x if x.weak is None else cast(x, "float64" if x.dtype in float_dtypes else x.dtype) for x in bounds
-    ]
+    exact = [cast(x, "float64" if x.dtype in float_dtypes else x.dtype) if x.weak else x for x in bounds]
     return ARange(dtype_name(dtype))(*exact)

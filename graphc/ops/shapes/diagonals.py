@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 from graphc.graph.annotations import IntLike, TensorLike
 from graphc.graph.dtypes import dtype_name
 from graphc.graph.tensor import Tensor
-from graphc.ops.convert import as_integer, as_tensor_variable, constant, normalize_axis
+from graphc.ops.convert import as_tensor_variable, constant, normalize_axis
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.op import Elemwise
 from graphc.ops.indexing.subtensor import set_subtensor
@@ -16,31 +16,29 @@ from graphc.ops.shapes.create import alloc, arange, zeros
 from graphc.ops.shapes.shape import dimshuffle, extent, extents, flatten, reshape, unbroadcast
 
 
-def _int64(value: IntLike, what: str) -> Tensor:
-    return math.cast(as_integer(value, what), "int64")
+def _as_offset(k: IntLike) -> Tensor:
+    return math.as_int64_scalar(k, "The offset of a diagonal")
 
 
 def _against_diagonal(compare: Elemwise, rows: IntLike, columns: IntLike, k: IntLike) -> Tensor:
     """The matrix of `compare(column, row + k)`."""
-    return compare(arange(columns)[None, :], arange(rows)[:, None] + _int64(k, "The offset of a diagonal"))
+    return compare(arange(columns)[None, :], arange(rows)[:, None] + _as_offset(k))
 
 
-def _pattern(
-    compare: Elemwise, rows: IntLike, columns: IntLike | None, k: IntLike, dtype: DTypeLike | None
-) -> Tensor:
-    rows, columns = (_int64(n, "An extent") for n in (rows, rows if columns is None else columns))
-    values = math.cast(_against_diagonal(compare, rows, columns, k), dtype_name(dtype))
+def _ones_at(compare: Elemwise, n: IntLike, m: IntLike | None, k: IntLike, dtype: str) -> Tensor:
+    rows, columns = (math.as_int64_scalar(length, "An extent") for length in (n, n if m is None else m))
+    values = math.cast(_against_diagonal(compare, rows, columns, k), dtype)
     return unbroadcast(alloc(values, rows, columns), 0, 1)
 
 
 def eye(n: IntLike, m: IntLike | None = None, k: IntLike = 0, dtype: DTypeLike | None = None) -> Tensor:
     """An `n` by `m` matrix with ones on diagonal `k` and zeros elsewhere, by default of floatX."""
-    return _pattern(math.eq, n, m, k, dtype)
+    return _ones_at(math.eq, n, m, k, dtype_name(dtype))
 
 
 def tri(N: IntLike, M: IntLike | None = None, k: IntLike = 0, dtype: DTypeLike | None = None) -> Tensor:
     """An `N` by `M` matrix with ones on and below diagonal `k`, and zeros above, by default of floatX."""
-    return _pattern(math.le, N, M, k, dtype)
+    return _ones_at(math.le, N, M, k, dtype_name(dtype))
 
 
 def identity_like(x: TensorLike) -> Tensor:
@@ -66,8 +64,8 @@ def triu(m: TensorLike, k: IntLike = 0) -> Tensor:
 
 
 def _diagonal_slice(x: Tensor, offset: IntLike) -> Tensor:
-    """A diagonal of the last two axes, as a slice of those axes joined, which `set_subtensor` accepts."""
-    rows, columns, offset = extent(x, -2), extent(x, -1), _int64(offset, "The offset of a diagonal")
+    """A diagonal of the last two axes, as a slice of those axes flattened, which `set_subtensor` accepts."""
+    rows, columns, offset = extent(x, -2), extent(x, -1), _as_offset(offset)
     row, column = math.maximum(-offset, 0), math.maximum(offset, 0)
     length = math.maximum(math.minimum(rows - row, columns - column), 0)
     start, step = row * columns + column, columns + 1
@@ -107,5 +105,5 @@ def diag(v: TensorLike, k: IntLike = 0) -> Tensor:
     v = as_tensor_variable(v)
     if v.ndim != 1:
         return diagonal(v, k)
-    side = extent(v, 0) + abs(_int64(k, "The offset of a diagonal"))
+    side = extent(v, 0) + abs(_as_offset(k))
     return fill_diagonal_offset(unbroadcast(zeros([side, side], v.dtype), 0, 1), v, k)

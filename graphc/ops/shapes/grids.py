@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Sequence
+from typing import overload
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,7 +12,6 @@ from numpy.typing import DTypeLike
 from graphc.graph.annotations import IntLike, TensorLike
 from graphc.graph.dtypes import discrete_dtypes, dtype_name, float_dtypes, upcast
 from graphc.graph.tensor import Tensor
-from graphc.ops.convert import as_integer
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.op import pad_rank
 from graphc.ops.shapes.along import lying_along
@@ -33,31 +33,31 @@ def linspace(
         given = [x.dtype for x in (start, stop) if isinstance(x, Tensor) and x.dtype in float_dtypes]
         dtype = upcast(*given) if given else None
     first, last = math.cast(start, "float64"), math.cast(stop, "float64")
-    num = math.cast(as_integer(num, "num"), "int64")
+    num = math.as_int64_scalar(num, "num")
     steps = math.maximum(num - 1 if endpoint else num, 1)
     # alloc refuses a negative count, which arange takes for 0.
     i = lying_along(alloc(arange(num), num), 0, 1 + max(first.ndim, last.ndim))
     step, share = pad_rank((last - first) / steps, i.ndim), i / math.cast(steps, "float64")
     # Steps round as NumPy's do. Where they are not finite, the two ends are blended instead.
     blend = math.weighted(1 - share, first) + math.weighted(share, last)
-    values = math.switch(
-        math.eq(i, steps), last, math.switch(abs(step * steps) < np.inf, first + i * step, blend)
-    )
+    inner = math.switch(abs(step * steps) < np.inf, first + i * step, blend)
+    values = math.switch(math.eq(i, steps), last, inner)
     return math.cast(math.floor(values) if dtype_name(dtype) in discrete_dtypes else values, dtype)
 
 
 class _Grid:
-    """`mgrid[slices]` is a list of each axis's coordinates over the whole grid; `ogrid`'s only broadcast.
-
-    An imaginary step, such as `5j`, is a number of points that includes the stop.
-    """
+    """Turns slices into coordinates: those of the whole grid, or if `is_open`, ones that broadcast to it."""
 
     def __init__(self, is_open: bool) -> None:
         self.is_open = is_open
 
-    def __getitem__(self, key: Any) -> Any:
+    @overload
+    def __getitem__(self, key: slice) -> Tensor: ...
+    @overload
+    def __getitem__(self, key: Sequence[slice]) -> list[Tensor]: ...
+    def __getitem__(self, key: slice | Sequence[slice]) -> Tensor | list[Tensor]:
         if isinstance(key, slice):
-            start, step = (default if x is None else x for x, default in ((key.start, 0), (key.step, 1)))
+            start, step = 0 if key.start is None else key.start, 1 if key.step is None else key.step
             if isinstance(step, complex):
                 return linspace(start, key.stop, int(abs(step)))
             return arange(start, key.stop, step)
@@ -75,5 +75,5 @@ mgrid, ogrid = _Grid(is_open=False), _Grid(is_open=True)
 
 def bartlett(M: IntLike) -> Tensor:
     """The triangular window of `M` points, in float64."""
-    M = math.cast(as_integer(M, "M"), "int64")
+    M = math.as_int64_scalar(M, "M")
     return math.switch(M > 1, 1 - abs(linspace(-1, 1, math.maximum(M, 0), dtype="float64")), 1)

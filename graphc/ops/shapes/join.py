@@ -4,27 +4,27 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from graphc import ir
 from graphc.graph.annotations import IntLike, ShapeLike, TensorLike
-from graphc.graph.basic import Apply, Constant, Variable
+from graphc.graph.basic import Apply, Constant, Variable, as_list
 from graphc.graph.dtypes import upcast
 from graphc.graph.gradient_types import is_disconnected
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr, Patch
-from graphc.ops.base import TensorOp, zero_gradient
+from graphc.ops.base import MovementOp, TensorOp, zero_gradient
 from graphc.ops.convert import as_extents, as_integer, as_tensor_variable, constant, normalize_axis
 from graphc.ops.elemwise.math import add, switch
 from graphc.ops.indexing.subtensor import set_subtensor
+from graphc.ops.shapes.along import replaced
 from graphc.ops.shapes.create import arange, zeros
 from graphc.ops.shapes.shape import expand_dims, extent, flatten, shape, unbroadcast
 
 
-def _replaced(items: Sequence[Any], position: int, item: Any) -> list[Any]:
-    return [*items[:position], item, *items[position + 1 :]]
+def _shifted(position: Sequence[Expr], axis: int, offset: Expr) -> list[Expr]:
+    return replaced(position, axis, position[axis] + offset)
 
 
 class Join(TensorOp):
@@ -38,22 +38,18 @@ class Join(TensorOp):
         self.axis = axis
 
     def lower(self, b: Builder, *parts: Array) -> Array:
-        shape = list(parts[0].shape)
+        first, shape = parts[0].shape, list(parts[0].shape)
         message = "Cannot join the shapes {} and {} along axis {}: their other extents must be equal."
         for part, axis in itertools.product(parts[1:], range(len(shape))):
             if axis != self.axis:
-                shape[axis] = b.same(
-                    shape[axis], part.shape[axis], message, parts[0].shape, part.shape, self.axis
-                )
+                shape[axis] = b.same(shape[axis], part.shape[axis], message, first, part.shape, self.axis)
         starts = list(itertools.accumulate((part.shape[self.axis] for part in parts), initial=ir.index(0)))
 
         def patch(part: Array, start: Expr) -> Patch:
-            return Patch(
-                part.shape, lambda *i: _replaced(i, self.axis, i[self.axis] + start), lambda *i: part[i]
-            )
+            return Patch(part.shape, lambda *i: _shifted(i, self.axis, start), lambda *i: part[i])
 
         dtype = upcast(*[part.dtype for part in parts])
-        return b.assemble(_replaced(shape, self.axis, starts[-1]), dtype, list(map(patch, parts, starts)))
+        return b.assemble(replaced(shape, self.axis, starts[-1]), dtype, list(map(patch, parts, starts)))
 
     def compute(self, *parts: np.ndarray) -> np.ndarray:
         return np.concatenate(parts, self.axis)
@@ -81,18 +77,15 @@ class MakeVector(TensorOp):
         return [g[position] for position in range(len(scalars))]
 
 
-class Split(TensorOp):
+class Split(MovementOp):
     """`Split(axis)(x, *sizes)` cuts `x` along `axis` into parts of the given sizes."""
 
     __props__ = ("axis",)
-    data_inputs = slice(1)
-    is_linear = True
-    keeps_float16 = True
 
     def __init__(self, axis: int) -> None:
         self.axis = axis
 
-    def make_node(self, x: TensorLike, *sizes: TensorLike) -> Apply:
+    def make_node(self, x: TensorLike, *sizes: IntLike) -> Apply:
         return super().make_node(x, *as_extents(sizes))
 
     def lower(self, b: Builder, x: Array, *sizes: Array) -> list[Array]:
@@ -103,20 +96,17 @@ class Split(TensorOp):
         b.same(x.shape[self.axis], starts[-1], message, x.shape[self.axis], lengths)
 
         def part(start: Expr, length: Expr) -> Array:
-            shape = _replaced(x.shape, self.axis, length)
-            return b.map(shape, x.dtype, lambda *i: x[_replaced(i, self.axis, i[self.axis] + start)])
+            shape = replaced(x.shape, self.axis, length)
+            return b.map(shape, x.dtype, lambda *i: x[_shifted(i, self.axis, start)])
 
         return list(map(part, starts, lengths))
 
-    def compute(self, x: np.ndarray, *sizes: np.ndarray) -> np.ndarray:
+    def compute(self, x: np.ndarray, *sizes: np.ndarray) -> np.ndarray | list[np.ndarray]:
         return np.split(x, np.cumsum(sizes[:-1]), self.axis) if len(sizes) > 1 else x
 
-    def gradients(self, g: Tensor, output: Tensor, x: Tensor, *sizes: Tensor) -> list[Tensor]:
-        if len(sizes) == 1:
-            return [g]
-        return [
-            join(self.axis, *[zero_gradient(p) if is_disconnected(gp) else gp for gp, p in zip(g, output)])
-        ]
+    def gradients(self, g: Tensor | list[Tensor], output: Tensor | list[Tensor], *_: Tensor) -> list[Tensor]:
+        pairs = zip(as_list(g), as_list(output))
+        return [join(self.axis, *[zero_gradient(y) if is_disconnected(gy) else gy for gy, y in pairs])]
 
 
 def join(axis: IntLike, *tensors_list: TensorLike) -> Tensor:
@@ -130,8 +120,9 @@ def join(axis: IntLike, *tensors_list: TensorLike) -> Tensor:
         return parts[0]
     if not _is_symbolic(axis):
         return Join(normalize_axis(axis, parts[0].ndim))(*parts)
+    # Along a symbolic axis, each part is written into its slice of the result.
     sizes, dtype = [shape(part)[axis] for part in parts], upcast(*[part.dtype for part in parts])
-    joined = zeros(switch(_marks(axis, parts[0]), add(*sizes), shape(parts[0])), dtype)
+    joined = zeros(switch(_axis_mask(axis, parts[0]), add(*sizes), shape(parts[0])), dtype)
     for part, key in zip(parts, _keys(joined, axis, sizes)):
         joined = set_subtensor(joined[key], unbroadcast(part, *range(part.ndim)))
     return joined
@@ -141,14 +132,14 @@ def _is_symbolic(axis: IntLike) -> bool:
     return isinstance(axis, Variable) and not isinstance(axis, Constant)
 
 
-def _marks(axis: IntLike, x: Tensor) -> Tensor:
+def _axis_mask(axis: IntLike, x: Tensor) -> Tensor:
     """For each axis of `x`, whether it is the symbolic `axis`."""
     return constant(np.eye(x.ndim, dtype=bool))[as_integer(axis, "An axis")]
 
 
 def _keys(whole: Tensor, axis: IntLike, sizes: Sequence[Tensor]) -> Iterator[tuple[slice, ...]]:
     """The keys of consecutive parts of `whole` along a symbolic axis."""
-    is_cut = _marks(axis, whole)
+    is_cut = _axis_mask(axis, whole)
     for start, stop in itertools.pairwise(itertools.accumulate(sizes, initial=0)):
         yield tuple(map(slice, switch(is_cut, start, 0), switch(is_cut, stop, shape(whole))))
 
@@ -163,7 +154,7 @@ def concatenate(tensor_list: Sequence[TensorLike], axis: IntLike | None = 0) -> 
 def stack(*arguments: TensorLike, tensors: Sequence[TensorLike] | None = None, axis: int = 0) -> Tensor:
     """Joins tensors of one shape along a new axis: `stack([a, b], axis)`, or `stack(a, b)`."""
     if tensors is None and arguments and isinstance(arguments[0], list | tuple):
-        tensors, axis = arguments[0], arguments[1] if len(arguments) > 1 else axis
+        return stack(tensors=arguments[0], axis=arguments[1] if len(arguments) > 1 else axis)  # type: ignore[arg-type]
     parts = [as_tensor_variable(part) for part in (arguments if tensors is None else tensors)]
     if parts and axis in (0, -1) and all(part.ndim == 0 for part in parts):
         return MakeVector()(*parts)
@@ -172,7 +163,7 @@ def stack(*arguments: TensorLike, tensors: Sequence[TensorLike] | None = None, a
 
 def stacklists(arg: TensorLike) -> Tensor:
     """Stacks nested lists of tensors."""
-    return stack(list(map(stacklists, arg))) if isinstance(arg, list | tuple) else arg
+    return stack(list(map(stacklists, arg))) if isinstance(arg, list | tuple) else arg  # type: ignore[return-value]
 
 
 def horizontal_stack(*args: TensorLike) -> Tensor:

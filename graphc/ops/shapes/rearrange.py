@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from graphc.graph.annotations import Axes, ShapeLike, TensorLike
 from graphc.graph.tensor import Tensor
 from graphc.ops.control.checks import checked
-from graphc.ops.convert import as_extents, as_integer, as_tensor_variable, normalize_axes
+from graphc.ops.convert import as_extents, as_tensor_variable, normalize_axes
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.op import pad_rank
 from graphc.ops.indexing.gather import as_int64
 from graphc.ops.indexing.subtensor import inc_subtensor
 from graphc.ops.reductions import reduce
 from graphc.ops.reductions.cumulative import cumsum
-from graphc.ops.shapes.along import key_along, with_axis
+from graphc.ops.shapes.along import key_along, replaced, with_axis
 from graphc.ops.shapes.broadcast import broadcast_to
 from graphc.ops.shapes.create import alloc, arange, zeros
 from graphc.ops.shapes.join import join
@@ -26,9 +26,9 @@ from graphc.ops.shapes.shape import expand_dims, extent, extents, reshape, with_
 
 def _copies(x: Tensor, axis: int, count: Tensor, of_each: bool) -> Tensor:
     """`count` copies along `axis`: of each element in turn, or of the whole axis."""
-    shape, new = extents(x), axis + of_each
-    spread = alloc(expand_dims(x, new), *shape[:new], count, *shape[new:])
-    return reshape(spread, [*shape[:axis], shape[axis] * count, *shape[axis + 1 :]])
+    shape, new_axis = extents(x), axis + 1 if of_each else axis
+    copies = alloc(expand_dims(x, new_axis), *shape[:new_axis], count, *shape[new_axis:])
+    return reshape(copies, replaced(shape, axis, shape[axis] * count))
 
 
 def repeat(x: TensorLike, repeats: TensorLike, axis: int | None = None) -> Tensor:
@@ -57,7 +57,7 @@ def tile(x: TensorLike, reps: ShapeLike, ndim: int | None = None) -> Tensor:
     least = max(x.ndim, len(counts))
     if ndim is not None and ndim < least:
         raise ValueError(f"ndim is {ndim}, but x and reps need {least} dimensions.")
-    x = pad_rank(x, ndim or least)
+    x = pad_rank(x, least if ndim is None else ndim)
     for axis, count in enumerate(counts, x.ndim - len(counts)):
         x = _copies(x, axis, math.cast(count, "int64"), of_each=False)
     return x
@@ -70,43 +70,44 @@ def flip(m: TensorLike, axis: Axes = None) -> Tensor:
     return m[tuple(slice(None, None, -1 if other in axes else None) for other in range(m.ndim))]
 
 
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) or np.ndim(value) else [value]
+def _listed(value: object) -> list[Any]:
+    return list(value) if _is_sequence(value) else [value]
+
+
+def _is_sequence(value: Any) -> TypeGuard[Iterable[Any]]:
+    return isinstance(value, list | tuple) or np.ndim(value) > 0
 
 
 def roll(x: TensorLike, shift: ShapeLike, axis: Axes = None) -> Tensor:
     """`x` shifted in a circle along `axis`, or as if flattened. `shift` and `axis` may be sequences."""
     result = x = as_tensor_variable(x)
     shifts, axes = _listed(shift), _listed(axis)
+    # A single shift goes with each axis, and a single axis with each shift.
     count = max(len(shifts), len(axes))
-    for step, along in zip(*[s * count if len(s) == 1 else s for s in (shifts, axes)], strict=True):
+    shifts, axes = (values * count if len(values) == 1 else values for values in (shifts, axes))
+    for step, along in zip(shifts, axes, strict=True):
         result, along = with_axis(result, along)
-        cut = -math.cast(as_integer(step, "A shift"), "int64") % extent(result, along)
+        cut = -math.as_int64_scalar(step, "A shift") % extent(result, along)
         head, tail = (result[key_along(along, part)] for part in (slice(cut), slice(cut, None)))
         result = join(along, tail, head)
     return reshape(result, extents(x))
 
 
-def _mirrored(i: Tensor, period: Tensor, turn: Tensor) -> Tensor:
+def _pad_sources(mode: str, i: Tensor, n: Tensor) -> Tensor:
+    """Which of `n` elements stands at each position `i`, inside or outside them."""
+    if mode == "edge":
+        return math.clip(i, 0, n - 1)
+    if mode == "wrap":
+        return i % n
+    period, turn = (2 * n - 2, 2 * n - 2) if mode == "reflect" else (2 * n, 2 * n - 1)
     return math.minimum(i % period, turn - i % period)
 
 
-#: For each mode of padding: which of `n` elements stands at the position `i`, inside or outside them.
-_PAD_SOURCES: dict[str, Callable[[Any, Any], Any]] = {
-    "edge": lambda i, n: math.clip(i, 0, n - 1),
-    "wrap": lambda i, n: i % n,
-    "reflect": lambda i, n: _mirrored(i, 2 * n - 2, 2 * n - 2),
-    "symmetric": lambda i, n: _mirrored(i, 2 * n, 2 * n - 1),
-}
-
-
-def _pairs(values: Any, ndim: int) -> Any:
+def _pairs(values: TensorLike, ndim: int) -> np.ndarray:
     """One value, one pair, or a pair for each axis, as a pair for each axis."""
 
-    def nested(value: Any) -> Any:
-        return (
-            [nested(item) for item in value] if isinstance(value, list | tuple) or np.ndim(value) else value
-        )
+    def nested(value: object) -> object:
+        return [nested(item) for item in value] if _is_sequence(value) else value
 
     return np.broadcast_to(np.array(nested(values), object), (ndim, 2))
 
@@ -118,22 +119,20 @@ def pad(
 
     `mode` is "constant", "edge", "wrap", "reflect" or "symmetric".
     """
-    if mode != "constant" and mode not in _PAD_SOURCES:
-        raise ValueError(f"The mode is 'constant', {', '.join(map(repr, _PAD_SOURCES))}, not {mode!r}.")
+    if mode not in ("constant", "edge", "wrap", "reflect", "symmetric"):
+        raise ValueError(f"The mode is 'constant', 'edge', 'wrap', 'reflect', 'symmetric', not {mode!r}.")
     x = as_tensor_variable(x)
     for axis, (widths, values) in enumerate(zip(_pairs(pad_width, x.ndim), _pairs(constant_values, x.ndim))):
         if all(not isinstance(width, Tensor) and width == 0 for width in widths):
             continue
-        before, after = (math.cast(as_integer(width, "A width"), "int64") for width in widths)
+        before, after = (math.as_int64_scalar(width, "A width") for width in widths)
         shape = extents(x)
         if mode == "constant":
-            first, last = (
-                alloc(_as_element(value, x.dtype), *shape[:axis], width, *shape[axis + 1 :])
-                for value, width in zip(values, (before, after))
-            )
+            first = alloc(_as_element(values[0], x.dtype), *replaced(shape, axis, before))
+            last = alloc(_as_element(values[1], x.dtype), *replaced(shape, axis, after))
             x = join(axis, first, x, last)
         else:
-            sources = _PAD_SOURCES[mode](arange(-before, shape[axis] + after), shape[axis])
+            sources = _pad_sources(mode, arange(-before, shape[axis] + after), shape[axis])
             sources = checked(sources, (before >= 0) & (after >= 0), "A width cannot be negative.")
             x = x[key_along(axis, sources)]
     return x

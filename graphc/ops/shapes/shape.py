@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from graphc import ir
 from graphc.graph.annotations import Axes, IntLike, ShapeLike, TensorLike
@@ -17,8 +18,11 @@ from graphc.graph.origin import as_conflict
 from graphc.graph.tensor import Tensor
 from graphc.graph.tensor_type import TensorType
 from graphc.ir import Array, Builder, Expr
-from graphc.ops.base import TensorOp
+from graphc.ops.base import MovementOp, PassThroughOp, TensorOp
 from graphc.ops.convert import as_extents, as_tensor_variable, constant, normalize_axes, normalize_axis
+
+#: For each axis of a result: the axis of the input that it is, or "x" for a new one.
+AxisOrder = tuple[int | Literal["x"], ...]
 
 
 class Shape(TensorOp):
@@ -30,7 +34,7 @@ class Shape(TensorOp):
     def lower(self, b: Builder, x: Array) -> Array:
         return b.table([x.ndim], "int64", [ir.cast(extent, "int64") for extent in x.shape])
 
-    def compute(self, x: np.ndarray) -> np.ndarray:
+    def compute(self, x: np.ndarray) -> ArrayLike:
         return x.shape
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
@@ -38,7 +42,7 @@ class Shape(TensorOp):
 
 
 class Shape_i(Shape):
-    """The extent of axis `i`."""
+    """The length of axis `i`, as an int64 scalar."""
 
     __props__ = ("i",)
 
@@ -51,7 +55,7 @@ class Shape_i(Shape):
     def lower(self, b: Builder, x: Array) -> Array:
         return b.map((), "int64", lambda: x.shape[self.i])
 
-    def compute(self, x: np.ndarray) -> np.ndarray:
+    def compute(self, x: np.ndarray) -> int:
         return x.shape[self.i]
 
 
@@ -59,18 +63,23 @@ shape = Shape()
 
 
 def extent(x: Tensor, axis: int) -> Tensor:
-    """The extent of one axis, as an int64 scalar."""
+    """The length of one axis, as an int64 scalar."""
     return Shape_i(normalize_axis(axis, x.ndim))(x)
 
 
 def extents(x: Tensor) -> list[Tensor]:
-    """The extent of each axis, as int64 scalars."""
+    """The length of each axis, as int64 scalars."""
     return [extent(x, axis) for axis in range(x.ndim)]
 
 
 def product_of(factors: Sequence[Tensor]) -> Tensor:
-    """The product of extents."""
+    """The product of lengths. That of none is 1."""
     return functools.reduce(operator.mul, factors) if factors else constant(1, dtype="int64")
+
+
+def count_along(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """The number of elements that a reduction of `x` over `axes` combines."""
+    return product_of([extent(x, axis) for axis in axes])
 
 
 def size(x: TensorLike) -> Tensor:
@@ -80,23 +89,19 @@ def size(x: TensorLike) -> Tensor:
     return product_of(extents(x)) if x.ndim else extent(expand_dims(x, 0), 0)
 
 
-class DimShuffle(TensorOp):
+class DimShuffle(MovementOp):
     """Reorders axes. In `new_order`, "x" is a new broadcastable axis; broadcastable axes may be left out."""
 
     __props__ = ("input_broadcastable", "new_order")
-    is_linear = True
-    keeps_float16 = True
 
-    def __init__(self, input_broadcastable: Sequence[bool], new_order: Sequence[Any]) -> None:
+    def __init__(self, input_broadcastable: Sequence[bool], new_order: Sequence[int | str]) -> None:
         self.input_broadcastable = tuple(map(bool, input_broadcastable))
-        self.new_order: tuple[Any, ...] = tuple(a if a == "x" else operator.index(a) for a in new_order)
+        self.new_order: AxisOrder = tuple("x" if a == "x" else operator.index(a) for a in new_order)  # type: ignore[arg-type]
         self.kept = [axis for axis in self.new_order if axis != "x"]
-        axes = range(len(self.input_broadcastable))
-        self.dropped = [axis for axis in axes if axis not in self.kept]
-        if sorted(self.kept + self.dropped) != list(axes):
-            raise ValueError(
-                f"The pattern {self.new_order} repeats an axis, or names one beyond {len(axes)}."
-            )
+        ndim = len(self.input_broadcastable)
+        self.dropped = [axis for axis in range(ndim) if axis not in self.kept]
+        if sorted(self.kept + self.dropped) != list(range(ndim)):
+            raise ValueError(f"The pattern {self.new_order} repeats an axis, or names one beyond {ndim}.")
         if not all(self.input_broadcastable[axis] for axis in self.dropped):
             raise ValueError(f"The pattern {self.new_order} drops an axis that is not broadcastable.")
 
@@ -136,7 +141,7 @@ def transpose(x: TensorLike, axes: Sequence[int] | None = None) -> Tensor:
     if axes is not None:
         return dimshuffle(x, [axis if axis == "x" else normalize_axis(axis, x.ndim) for axis in axes])
     result = dimshuffle(x, range(x.ndim)[::-1])
-    result.name = x.name and f"{x.name}.T"
+    result.name = f"{x.name}.T" if x.name else x.name
     return result
 
 
@@ -147,14 +152,13 @@ def swapaxes(y: TensorLike, axis1: int, axis2: int) -> Tensor:
     return dimshuffle(y, [{first: second, second: first}.get(axis, axis) for axis in range(y.ndim)])
 
 
-def expand_dims(x: TensorLike, axis: ShapeLike) -> Tensor:
+def expand_dims(x: TensorLike, axis: int | Sequence[int]) -> Tensor:
     """`x` with a new broadcastable axis at each of the given positions of the result."""
     x = as_tensor_variable(x)
     ndim = x.ndim + np.size(axis)
     added, old = normalize_axes(axis, ndim), iter(range(x.ndim))
-    return (
-        dimshuffle(x, ["x" if position in added else next(old) for position in range(ndim)]) if added else x
-    )
+    pattern: list[int | str] = ["x" if position in added else next(old) for position in range(ndim)]
+    return dimshuffle(x, pattern) if added else x
 
 
 def shape_padaxis(t: TensorLike, axis: int) -> Tensor:
@@ -181,18 +185,15 @@ def squeeze(x: TensorLike, axis: Axes = None) -> Tensor:
     return dimshuffle(addbroadcast(x, *dropped), [a for a in range(x.ndim) if a not in dropped])
 
 
-class Reshape(TensorOp):
+class Reshape(MovementOp):
     """The same elements in row-major order, in `ndim` axes whose extents are the second input."""
 
     __props__ = ("ndim",)
-    data_inputs = slice(1)
-    is_linear = True
-    keeps_float16 = True
 
     def __init__(self, ndim: int) -> None:
         self.ndim = ndim
 
-    def make_node(self, x: TensorLike, shape: TensorLike) -> Apply:
+    def make_node(self, x: TensorLike, shape: ShapeLike) -> Apply:
         wanted = as_extents(shape, self.ndim)
         if len(wanted) != self.ndim:
             raise ValueError(f"{self} needs {self.ndim} extents, not {len(wanted)}.")
@@ -201,6 +202,7 @@ class Reshape(TensorOp):
     def lower(self, b: Builder, x: Array, shape: Array) -> Array:
         wanted = b.integers(shape)
         message = "Cannot reshape a tensor of shape {} to {}."
+        # A length of -1 is free. There may be one, and none if the other lengths hold a 0.
         is_free = [n < 0 for n in wanted]
         known = ir.product(ir.select(free, 1, n) for free, n in zip(is_free, wanted))
         free_count = sum((ir.index(free) for free in is_free), ir.index(0))
@@ -219,7 +221,7 @@ class Reshape(TensorOp):
 
 def reshape(x: TensorLike, newshape: ShapeLike, ndim: int | None = None) -> Tensor:
     """`x` in a new shape, of which one extent may be -1. `ndim` is the length of a symbolic `newshape`."""
-    is_scalar = not isinstance(newshape, list | tuple) and np.ndim(newshape) == 0
+    is_scalar = not isinstance(newshape, Sequence) and np.ndim(newshape) == 0
     if is_scalar and ndim is not None and not is_theano_code():
         raise TypeError(f"reshape takes the shape as one argument. Write ({newshape}, {ndim}).")
     wanted = as_extents(newshape, ndim)
@@ -236,12 +238,10 @@ def flatten(x: TensorLike, ndim: int | None = None, outdim: int | None = None) -
     return x if ndim == x.ndim else reshape(x, [*old[: ndim - 1], product_of(old[ndim - 1 :])])
 
 
-class StaticShape(TensorOp):
-    """The same tensor under a type with other static extents. Those that it gains are checked."""
+class StaticShape(MovementOp):
+    """The same tensor under a type with another static shape. Lengths that become static are checked."""
 
     __props__ = ("shape",)
-    is_linear = True
-    keeps_float16 = True
 
     def __init__(self, shape: Sequence[int | None]) -> None:
         self.shape = tuple(shape)
@@ -269,7 +269,7 @@ class StaticShape(TensorOp):
 
 
 def with_static_shape(x: Tensor, static: Sequence[int | None]) -> Tensor:
-    """`x` under a type with exactly these static extents."""
+    """`x` under a type with exactly this static shape."""
     return x if x.type.shape == tuple(static) else StaticShape(static)(x)
 
 
@@ -277,12 +277,10 @@ class ShapeError(ValueError, AssertionError):
     """A tensor does not have the shape that was specified."""
 
 
-class SpecifyShape(TensorOp):
+class SpecifyShape(PassThroughOp):
     """`SpecifyShape(axes)(x, *extents)` is `x`, once these axes are checked to have these extents."""
 
     __props__ = ("axes",)
-    data_inputs = slice(1)
-    is_linear = True
     keeps_float16 = True
 
     def __init__(self, axes: Sequence[int]) -> None:
@@ -296,21 +294,15 @@ class SpecifyShape(TensorOp):
             shape[axis] = b.same(x.shape[axis], wanted, message, axis, x.shape, wanted)
         return b.map(shape, x.dtype, lambda *i: x[i])
 
-    def compute(self, x: np.ndarray, *extents: np.ndarray) -> np.ndarray:
-        return x
-
-    def gradients(self, g: Tensor, output: Tensor, x: Tensor, *extents: Tensor) -> list[Tensor]:
-        return [g]
-
 
 def specify_shape(x: TensorLike, shape: ShapeLike | Sequence[IntLike | None]) -> Tensor:
     """`x`, checked to have `shape`, where None is any extent. Constant extents become static."""
     x = as_tensor_variable(x)
-    wanted = shape if isinstance(shape, list | tuple) else as_extents(shape, x.ndim)
+    wanted = shape if isinstance(shape, Sequence) else as_extents(shape, x.ndim)
     if len(wanted) != x.ndim:
         raise ValueError(f"The shape {shape} must have one entry for each of {x.ndim} axes.")
-    axes = [axis for axis in range(x.ndim) if wanted[axis] is not None]
-    return SpecifyShape(axes)(x, *as_extents([wanted[axis] for axis in axes]))
+    given = {axis: length for axis, length in enumerate(wanted) if length is not None}
+    return SpecifyShape(list(given))(x, *as_extents(list(given.values())))
 
 
 def patternbroadcast(x: TensorLike, broadcastable: Sequence[bool]) -> Tensor:
@@ -318,23 +310,22 @@ def patternbroadcast(x: TensorLike, broadcastable: Sequence[bool]) -> Tensor:
     x = as_tensor_variable(x)
     if len(broadcastable) != x.ndim:
         raise ValueError(f"The pattern {tuple(broadcastable)} must have one entry for each of {x.ndim} axes.")
-    return with_static_shape(
-        x, [1 if on else None if n == 1 else n for on, n in zip(broadcastable, x.type.shape)]
-    )
+    static = [1 if flag else None if n == 1 else n for flag, n in zip(broadcastable, x.type.shape)]
+    return with_static_shape(x, static)
 
 
 def addbroadcast(x: TensorLike, *axes: int) -> Tensor:
     """`x` with the given axes broadcastable too."""
     x = as_tensor_variable(x)
     chosen = normalize_axes(axes, x.ndim)
-    return patternbroadcast(x, [on or axis in chosen for axis, on in enumerate(x.broadcastable)])
+    return patternbroadcast(x, [flag or axis in chosen for axis, flag in enumerate(x.broadcastable)])
 
 
 def unbroadcast(x: TensorLike, *axes: int) -> Tensor:
     """`x` with the given axes no longer broadcastable."""
     x = as_tensor_variable(x)
     chosen = normalize_axes(axes, x.ndim)
-    return patternbroadcast(x, [on and axis not in chosen for axis, on in enumerate(x.broadcastable)])
+    return patternbroadcast(x, [flag and axis not in chosen for axis, flag in enumerate(x.broadcastable)])
 
 
 def get_vector_length(v: TensorLike) -> int:
