@@ -1,38 +1,44 @@
 """When a value is needed, in terms of the conditions of the `ifelse`s that lead to it."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TypeAlias
 
+from graphc.graph.tensor import Tensor
 from graphc.ops.control.conditional import guarded, ifelse, unguarded
 from graphc.ops.convert import constant
 from graphc.ops.elemwise import math
 from graphc.ops.matching import operands_of
 from graphc.ops.shapes.create import uniform_value
 
+#: One side of an `ifelse`: its condition, and the truth that the condition has there.
+Side: TypeAlias = tuple[Tensor, bool]
+
 
 class Guard:
-    """A circumstance, which implies its `parent`. `Guard()` always holds, and the others derive from it.
+    """A condition under which a value is needed. It implies its `parent`. The root, `Guard()`, always holds.
 
-    `flag` is a boolean that says whether it holds. Computing that asks only the conditions that are reached.
+    `flag` is the boolean variable that says whether it holds. It is lazy: it computes a condition only if the
+    parent holds.
     """
 
-    def __init__(self, parent: "Guard | None" = None, flag: Any = None) -> None:
+    def __init__(self, parent: Guard | None = None, flag: Tensor | None = None) -> None:
         self.parent, self.flag = parent, flag
         self.depth: int = 0 if parent is None else parent.depth + 1
-        #: For one side of a choice: the condition, and whether it is the side on which that is true.
-        self.side: tuple[Any, bool] | None = None
+        self.side: Side | None = None
         #: For a union: the guards of which one must hold.
         self.alternatives: tuple[Guard, ...] = ()
-        self._children: dict[Any, Guard] = {}
+        self._children: dict[Side | frozenset[Guard], Guard] = {}
 
-    def enclosing(self) -> Iterator["Guard"]:
+    def enclosing(self) -> Iterator[Guard]:
         """The parent, its parent, and so on."""
         guard = self
         while guard.parent is not None:
             yield (guard := guard.parent)
 
-    def on_side(self, condition: Any, holds: bool) -> "Guard":
+    def on_side(self, condition: Tensor, holds: bool) -> Guard:
         """The guard under which this one holds, and the truth of `condition` is `holds`."""
         # The condition may be the flag of an earlier gradient's guard, and then stands for a chain of them.
         chain = [(condition, holds)]
@@ -43,7 +49,7 @@ class Guard:
             guard = self._children[flag, True] = guard._child(_conjuncts(flag)[1], True)
         return guard
 
-    def _child(self, condition: Any, holds: bool) -> "Guard":
+    def _child(self, condition: Tensor, holds: bool) -> Guard:
         side = _without_comparison(condition, holds)
         if side not in self._children:
             if any(guard.side == side for guard in (self, *self.enclosing())):
@@ -54,26 +60,26 @@ class Guard:
             self._children[side].side = side
         return self._children[side]
 
-    def widen(self, gradient: Any, wider: "Guard", variable: Any) -> Any:
-        """A `gradient` for `variable` that counts only under this guard, made right under `wider`."""
-        if self is wider:
+    def widen(self, gradient: Tensor, wider: Guard, variable: Tensor) -> Tensor:
+        """A `gradient` that is valid under this guard, set to zero where only `wider` holds."""
+        if self is wider or self.flag is None:
             return gradient
         condition, holds = self.side if self.side and self.parent is wider else (self.flag, True)
         return guarded(gradient, condition, holds, variable)
 
-    def _opposite(self) -> "Guard | None":
+    def _opposite(self) -> Guard | None:
         if self.parent is None or self.side is None:
             return None
         return self.parent._children.get((self.side[0], not self.side[1]))
 
 
-def _conjuncts(flag: Any) -> list[Any]:
+def _conjuncts(flag: Tensor) -> list[Tensor]:
     """`a` and `b`, if `flag` is `ifelse(a, b, False)`."""
     parts = unguarded(flag)
     return [parts[1], parts[0]] if parts and parts[2] else []
 
 
-def _without_comparison(condition: Any, holds: bool) -> tuple[Any, bool]:
+def _without_comparison(condition: Tensor, holds: bool) -> Side:
     """The same side, in terms of `x` where the condition is `x != 0` or `x == 0`."""
     while operands := operands_of(condition, math.neq) or operands_of(condition, math.eq):
         if uniform_value(operands[1]) != 0:
@@ -83,7 +89,7 @@ def _without_comparison(condition: Any, holds: bool) -> tuple[Any, bool]:
 
 
 def union(guards: Iterable[Guard]) -> Guard:
-    """The guard that holds where any of `guards` does. There must be one at least."""
+    """The guard that holds where any of `guards` does. There must be at least one."""
     found = dict.fromkeys(guards)
     if len(found) > 1:
         for guard in list(found):
@@ -98,6 +104,7 @@ def union(guards: Iterable[Guard]) -> Guard:
     common = set(first.enclosing()).intersection(*[guard.enclosing() for guard in others])
     parent, key = max(common, key=lambda guard: guard.depth), frozenset(alternatives)
     if key not in parent._children:
-        parent._children[key] = Guard(parent, functools.reduce(math.or_, [g.flag for g in alternatives]))
+        flags = [guard.flag for guard in alternatives if guard.flag is not None]
+        parent._children[key] = Guard(parent, functools.reduce(math.or_, flags))
         parent._children[key].alternatives = alternatives
     return parent._children[key]

@@ -2,10 +2,10 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
 
 from graphc.autodiff.paths import zeros_for
-from graphc.graph.gradient_types import is_disconnected, is_null
+from graphc.graph.basic import Variable
+from graphc.graph.gradient_types import NullType, is_disconnected
 
 
 class NullTypeGradError(TypeError):
@@ -18,7 +18,7 @@ class DisconnectedInputError(ValueError):
 
 @dataclass
 class Policy:
-    """The caller's choices. `argument` is the name under which they gave `on_disconnected`."""
+    """The caller's choices. `argument` is the name of the parameter that gave `on_disconnected`."""
 
     argument: str
     on_disconnected: str
@@ -35,9 +35,9 @@ class Policy:
             if value not in choices:
                 raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
-    def settle(self, derivative: Any, variable: Any) -> Any:
+    def settle(self, derivative: Variable, variable: Variable) -> Variable | None:
         """What to return for the `derivative` that belongs to `variable`."""
-        if is_null(derivative) and self.null_gradients == "raise":
+        if isinstance(derivative.type, NullType) and self.null_gradients == "raise":
             raise NullTypeGradError(f"There is no derivative for {variable}. {derivative.type.why_null}")
         if not is_disconnected(derivative):
             return derivative
@@ -50,6 +50,5 @@ class Policy:
             raise DisconnectedInputError(message)
         if self.on_disconnected == "warn":
             warnings.warn(message, stacklevel=5)
-        return {"zero": zeros_for(variable), "none": None, "disconnected": derivative}[
-            self.return_disconnected
-        ]
+        choices = {"zero": zeros_for(variable), "none": None, "disconnected": derivative}
+        return choices[self.return_disconnected]

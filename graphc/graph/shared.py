@@ -158,6 +158,11 @@ class TensorSharedVariable(Tensor, SharedVariable):
         self.container.value = np.zeros_like(self.container.value)
 
 
+def with_default_update(variables: Iterable[Variable]) -> list[SharedVariable]:
+    """The shared variables among `variables` that have a `default_update`."""
+    return [x for x in variables if isinstance(x, SharedVariable) and hasattr(x, "default_update")]
+
+
 def _own_copy(value: object) -> object:
     if isinstance(value, Variable):
         raise TypeError(f"A shared variable holds a value, not the symbolic variable {value}.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, overload
 
+from graphc.graph.annotations import Variables
 from graphc.graph.basic import Apply, Constant, Variable, as_list, shaped_like
 from graphc.graph.origin import inherit_origin
 from graphc.graph.tensor import TensorOrVariable
@@ -107,11 +108,11 @@ def clone(
     output: Sequence[TensorOrVariable], replace: Pairs = None, strict: bool = True, share_inputs: bool = True
 ) -> list[TensorOrVariable]: ...
 def clone(
-    output: Variable | Sequence[Variable],
+    output: Variables,
     replace: Pairs = None,
     strict: bool = True,
     share_inputs: bool = True,
-) -> Variable | Sequence[Variable]:
+) -> Variables:
     """A copy of the graph behind `output`, with some variables replaced.
 
     Parameters

@@ -1,25 +1,28 @@
 """The tangents of a loop: the same loop, carrying a tangent beside each state."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from graphc.autodiff.forward import propagate
-from graphc.autodiff.paths import is_float, zeros_for
+from graphc.autodiff.paths import is_float, or_zeros, zeros_for
 from graphc.graph.gradient_types import is_disconnected, is_null
+from graphc.graph.tensor import Tensor
 from graphc.graph.tensor_type import TensorType
 from graphc.loops.loop import Loop, make_loop, row_variable
 from graphc.ops.elemwise.math import cast, switch
 
 
-def loop_tangents(op: Loop, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+def loop_tangents(
+    op: Loop, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]
+) -> Sequence[Tensor | None]:
     """`R_op` of a loop."""
-    body, reach, operands, points = op.body, op.reach(), inputs[1:], eval_points[1:]
-    moving = {j for j, point in enumerate(points) if point is not None}
-    is_moved = [is_float(y) and not moving.isdisjoint(sources) for y, sources in zip(body.outputs, reach)]
-    carried = [j for j in range(op.state_count) if is_float(body.inputs[j]) and (j in moving or is_moved[j])]
+    body, reach, operands = op.body, op.reach(), inputs[1:]
+    # `j` is a position among the body's inputs or outputs. A state has the same one among both.
+    points = {j: point for j, point in enumerate(eval_points[1:]) if point is not None}
+    is_moved = [is_float(y) and not sources.isdisjoint(points) for y, sources in zip(body.outputs, reach)]
+    carried = [j for j in range(op.state_count) if is_float(body.inputs[j]) and (j in points or is_moved[j])]
     stacked = [j for j in range(op.state_count, len(body.outputs) - op.has_stop) if is_moved[j]]
     _, sequences, constants = op.split_inputs(range(len(body.inputs)))
-    sequences, constants = ([j for j in role if j in moving] for role in (sequences, constants))
+    sequences, constants = ([j for j in role if j in points] for role in (sequences, constants))
 
     tangents = {j: body.inputs[j].type() for j in carried}
     tangents |= {j: row_variable(points[j]) for j in sequences} | {j: points[j].type() for j in constants}
@@ -33,14 +36,14 @@ def loop_tangents(op: Loop, inputs: Sequence[Any], eval_points: Sequence[Any]) -
     states = [(inner, first, value) for (inner, first), value in zip(parts.states, body.outputs)]
     counters = []
     if op.truncate >= 0:
-        # As the gradient's transpose, the tangents are 0 until that many steps are left.
+        # To match the truncated gradient, the tangents are 0 until only `truncate` steps are left.
         done = op.make_node(*inputs).outputs[-1] if op.has_stop else inputs[0]
         left = TensorType("int64", ())()
         counters.append((left, cast(done, "int64"), left - 1))
         found = [switch(left <= op.truncate, tangent, 0) for tangent in found]
     for j, value in zip(carried, found):
         dtype = tangents[j].dtype
-        states.append((tangents[j], cast(points[j] or zeros_for(operands[j]), dtype), cast(value, dtype)))
+        states.append((tangents[j], cast(or_zeros(points.get(j), operands[j]), dtype), cast(value, dtype)))
     outputs = make_loop(
         inputs[0],
         states + counters,

@@ -1,27 +1,62 @@
 """`OpFromGraph`: a graph as one Op, whose derivatives may be overridden."""
 
-from collections.abc import Sequence
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from graphc.autodiff.forward import propagate, transpose_gradient, transpose_tangent
-from graphc.autodiff.paths import zeros_for
+from graphc.autodiff.paths import or_zeros, zeros_for
 from graphc.autodiff.reverse import backpropagate
+from graphc.graph.annotations import Variables
 from graphc.graph.basic import Apply, Constant, Variable, as_list
 from graphc.graph.gradient_types import is_disconnected
 from graphc.graph.shared import SharedVariable
+from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import graph_inputs, rebuild
 from graphc.ir import Array, Builder
 from graphc.loops.body import Body, GraphOp
 
+#: What replaces one derivative, or all of them.
+_Entry: TypeAlias = str | Variable | Callable[..., Variables] | None
+Override: TypeAlias = _Entry | Sequence[_Entry]
+
 
 class OpFromGraph(GraphOp):
-    """The Op that computes `outputs` from `inputs`. The shared variables in them become hidden inputs.
+    """Makes one Op of the graph from `inputs` to `outputs`, and can give it other derivatives.
 
-    An override is "default", a function, or a list with one entry for each derivative: "default", a function
-    that gives that one, a null or disconnected gradient, or None for zero. The functions of `grad_overrides`
-    take `(inputs, output_grads)`, those of `lop_overrides` `(inputs, outputs, output_grads)`, and those of
-    `rop_overrides` `(inputs, eval_points)`. If only one direction is overridden, the other is its transpose.
-    Compiling always inlines the graph, whatever `inline` says.
+    The shared variables of the graph become hidden inputs.
+
+    Parameters
+    ----------
+    inline
+        Has no effect: compiling always inlines the graph.
+    lop_overrides
+        Replaces the gradients. Its functions take `(inputs, outputs, output_grads)`.
+    grad_overrides
+        The same, with functions that take `(inputs, output_grads)`. Give only one of the two.
+    rop_overrides
+        Replaces the tangents of `Rop`. Its functions take `(inputs, eval_points)`.
+    connection_pattern
+        For each input, and for each output: whether the input affects the output.
+
+    Notes
+    -----
+    An override is "default", a function that gives all derivatives, or a list with an entry for each. An
+    entry is "default", a function that gives that derivative, a null or disconnected gradient, or None for
+    zero. If only one direction is overridden, the other is its transpose.
+
+    Examples
+    --------
+    Rounding, with the gradient of the identity:
+
+    >>> x = T.dvector("x")
+    >>> rounded = graphc.OpFromGraph([x], [T.round(x)], grad_overrides=lambda inputs, grads: grads)
+    >>> y = rounded(x)
+    >>> graphc.function([x], [y, graphc.grad(y.sum(), x)])([0.2, 1.7])
+    [array([0., 2.]), array([1., 1.])]
     """
 
     # Two of them may have one graph and different derivatives.
@@ -29,15 +64,15 @@ class OpFromGraph(GraphOp):
 
     def __init__(
         self,
-        inputs: Sequence[Any],
-        outputs: Sequence[Any],
+        inputs: Sequence[Variable],
+        outputs: Sequence[Variable],
         inline: bool = False,
-        lop_overrides: Any = "default",
-        grad_overrides: Any = "default",
-        rop_overrides: Any = "default",
+        lop_overrides: Override = "default",
+        grad_overrides: Override = "default",
+        rop_overrides: Override = "default",
         connection_pattern: list[list[bool]] | None = None,
         name: str | None = None,
-        **options: Any,
+        **options: object,
     ) -> None:
         if not isinstance(inputs, list | tuple) or not isinstance(outputs, list | tuple):
             raise TypeError("The inputs and the outputs of OpFromGraph must be lists of variables.")
@@ -51,11 +86,8 @@ class OpFromGraph(GraphOp):
         self.bodies = (Body.cut([*inputs, *self.shared], outputs),)
         _ = self.bodies[0].fgraph  # raises MissingInputError now, rather than when compiling
         self.input_count, self.name, self._pattern = len(inputs), name, connection_pattern
-        self.lop_overrides, self.grad_overrides, self.rop_overrides = (
-            lop_overrides,
-            grad_overrides,
-            rop_overrides,
-        )
+        self.lop_overrides, self.grad_overrides = lop_overrides, grad_overrides
+        self.rop_overrides = rop_overrides
 
     @property
     def _has_lop_override(self) -> bool:
@@ -65,7 +97,7 @@ class OpFromGraph(GraphOp):
     def _has_rop_override(self) -> bool:
         return _overrides(self.rop_overrides)
 
-    def make_node(self, *inputs: Any) -> Apply:
+    def make_node(self, *inputs: object) -> Apply:
         (body,) = self.bodies
         if len(inputs) not in (self.input_count, len(body.inputs)):
             raise ValueError(f"{self} takes {self.input_count} inputs, not {len(inputs)}.")
@@ -76,21 +108,19 @@ class OpFromGraph(GraphOp):
     def lower(self, b: Builder, *operands: Array) -> list[Array]:
         return b.graph(self.bodies[0].fgraph, operands)
 
-    def compute(self, *operands: Any) -> list[Any]:
+    def compute(self, *operands: np.ndarray) -> list[np.ndarray]:
         return self.bodies[0].evaluate(operands)
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        is_overridden = self._has_lop_override or self._has_rop_override
-        found = [
-            [
-                position in sources or (is_overridden and position < self.input_count)
-                for sources in self.bodies[0].links
-            ]
-            for position in range(len(self.bodies[0].inputs))
-        ]
+        (body,) = self.bodies
+        # An override may connect each visible input to any output.
+        overridden = self.input_count if self._has_lop_override or self._has_rop_override else 0
+        found = [[i < overridden or i in sources for sources in body.links] for i in range(len(body.inputs))]
         return found if self._pattern is None else [*self._pattern, *found[len(self._pattern) :]]
 
-    def L_op(self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
+    def L_op(
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], output_grads: Sequence[Tensor]
+    ) -> Sequence[Variable]:
         if self._has_rop_override and not self._has_lop_override:
             return transpose_tangent(self, inputs, output_grads)
         (body,) = self.bodies
@@ -106,36 +136,37 @@ class OpFromGraph(GraphOp):
         default = backpropagate(list(zip(body.outputs, cotangents)), [body.inputs[p] for p in missing])
         default = rebuild(default, dict(zip([*body.inputs, *cotangents], [*inputs, *output_grads])))
         supply = iter(default)
-        return [gradient or next(supply) for gradient in found]
+        return [next(supply) if gradient is None else gradient for gradient in found]
 
-    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> Sequence[Variable]:
         if self._has_lop_override and not self._has_rop_override:
             return transpose_gradient(self, inputs, eval_points)
         (body,) = self.bodies
         own = list(inputs[: self.input_count])
-        filled = [point or zeros_for(x) for x, point in zip(own, eval_points)]
+        filled = list(map(or_zeros, eval_points, own))
         found = _overridden(self, self.rop_overrides, self.make_node(*inputs).outputs, own, filled)
         moving = [(x, point.type(), point) for x, point in zip(body.inputs, eval_points) if point is not None]
         missing = [y for y, tangent in zip(body.outputs, found) if tangent is None]
         default = propagate(missing, [(x, tangent) for x, tangent, _ in moving])
-        supply = iter(
-            rebuild(default, dict(zip(body.inputs, inputs)) | {inner: point for _, inner, point in moving})
-        )
-        return [tangent or next(supply) for tangent in found]
+        outer = [*zip(body.inputs, inputs), *[(inner, point) for _, inner, point in moving]]
+        supply = iter(rebuild(default, dict(outer)))
+        return [next(supply) if tangent is None else tangent for tangent in found]
 
     def __str__(self) -> str:
         return self.name or "OpFromGraph"
 
 
-def _overrides(override: Any) -> bool:
+def _overrides(override: Override) -> bool:
     """Whether an argument overrides any derivative."""
-    return not all(
-        isinstance(entry, str) for entry in (override if isinstance(override, list | tuple) else [override])
-    )
+    entries = override if isinstance(override, list | tuple) else [override]
+    return not all(isinstance(entry, str) for entry in entries)
 
 
-def _overridden(op: OpFromGraph, override: Any, variables: Sequence[Any], *arguments: list[Any]) -> list[Any]:
+def _overridden(
+    op: OpFromGraph, override: Override, variables: Sequence[Variable], *arguments: Sequence[Variable]
+) -> list[Variable | None]:
     """For each of `variables`, the derivative that `override` gives it, or None for the default one."""
+    entries: Sequence[Override]
     if isinstance(override, OpFromGraph):
         entries = as_list(override(*[variable for group in arguments for variable in group]))
     elif callable(override):
@@ -145,7 +176,7 @@ def _overridden(op: OpFromGraph, override: Any, variables: Sequence[Any], *argum
     if len(entries) != len(variables):
         raise ValueError(f"An override of {op} must give {len(variables)} derivatives, not {len(entries)}.")
 
-    def derivative(entry: Any, variable: Any) -> Any:
+    def derivative(entry: Any, variable: Variable) -> Variable | None:
         if entry is None or isinstance(entry, str):
             return zeros_for(variable) if entry is None else None
         return entry if isinstance(entry, Variable) else entry(*arguments)

@@ -1,11 +1,14 @@
 """`Loop`, the one Op behind `scan` and its kin."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from graphc.graph.basic import Apply
+from graphc.graph.annotations import IntLike
+from graphc.graph.basic import Apply, Variable
 from graphc.graph.tensor import Tensor
 from graphc.graph.tensor_type import TensorType
 from graphc.ir import Array, Builder, Expr
@@ -20,20 +23,27 @@ STATE_CHANGED = "A loop's state must keep its shape, but a step changed {} to {}
 WRONG_LENGTH = "A loop of {} steps got a sequence of length {}."
 
 
-class Inputs(NamedTuple):
+#: A state of a loop: its variable in the body, its first value, and its next value.
+State: TypeAlias = tuple[Tensor, Tensor, Tensor]
+#: A sequence or a constant of a loop: its variable in the body, and its value outside.
+Operand: TypeAlias = tuple[Tensor, Tensor]
+_Item = TypeVar("_Item")
+
+
+class Inputs(NamedTuple, Generic[_Item]):
     """The inputs of a loop's body, or of its node after the count."""
 
-    states: list[Any]
-    sequences: list[Any]
-    constants: list[Any]
+    states: list[_Item]
+    sequences: list[_Item]
+    constants: list[_Item]
 
 
-class Outputs(NamedTuple):
+class Outputs(NamedTuple, Generic[_Item]):
     """The outputs of a loop's body or node. `stop` has the body's flag, or the node's number of steps."""
 
-    states: list[Any]
-    rows: list[Any]
-    stop: list[Any]
+    states: list[_Item]
+    rows: list[_Item]
+    stop: list[_Item]
 
 
 class Loop(GraphOp):
@@ -70,24 +80,22 @@ class Loop(GraphOp):
         """The one body."""
         return self.bodies[0]
 
-    def split_inputs(self, items: Sequence[Any]) -> Inputs:
+    def split_inputs(self, items: Sequence[_Item]) -> Inputs[_Item]:
         """One item for each input of the body, by role."""
-        cut = self.state_count + self.sequence_count
-        return Inputs(list(items[: self.state_count]), list(items[self.state_count : cut]), list(items[cut:]))
+        start, end = self.state_count, self.state_count + self.sequence_count
+        return Inputs(list(items[:start]), list(items[start:end]), list(items[end:]))
 
-    def split_outputs(self, items: Sequence[Any]) -> Outputs:
+    def split_outputs(self, items: Sequence[_Item]) -> Outputs[_Item]:
         """One item for each output, by role."""
-        cut = len(items) - self.has_stop
-        return Outputs(
-            list(items[: self.state_count]), list(items[self.state_count : cut]), list(items[cut:])
-        )
+        start, end = self.state_count, len(items) - 1 if self.has_stop else len(items)
+        return Outputs(list(items[:start]), list(items[start:end]), list(items[end:]))
 
-    def with_rows(self, rows: Sequence[Any]) -> "Loop":
+    def with_rows(self, rows: Sequence[Tensor]) -> Loop:
         """This loop, stacking other variables of its body."""
         states, _, stop = self.split_outputs(self.body.outputs)
         return self.with_bodies(Body(self.body.inputs, [*states, *rows, *stop]))
 
-    def make_node(self, count: Any, *operands: Any) -> Apply:
+    def make_node(self, count: IntLike, *operands: Tensor) -> Apply:
         inner, outer = self.split_inputs(self.body.inputs), self.split_inputs(operands)
         states = [x.type.filter_variable(value) for x, value in zip(inner.states, outer.states, strict=True)]
         constants = [x.type.filter_variable(c) for x, c in zip(inner.constants, outer.constants, strict=True)]
@@ -97,9 +105,8 @@ class Loop(GraphOp):
         ]
         _, rows, stop = self.split_outputs(self.body.outputs)
         if others := [row for row in rows if not isinstance(row, Tensor)]:
-            raise TypeError(
-                f"A loop can keep each step's value of a dense tensor only, not of a {others[0].type}."
-            )
+            found = others[0].type
+            raise TypeError(f"A loop can keep each step's value of a dense tensor only, not of a {found}.")
         types = [state.type for state in inner.states]
         types += [TensorType(row.dtype, shape=(None, *row.type.shape)) for row in rows]
         types += [TensorType("int64", ())] * len(stop)
@@ -133,15 +140,15 @@ class Loop(GraphOp):
 
         return [*states, *map(taken, stacks), b.map((), "int64", lambda: done)]
 
-    def compute(self, count: np.ndarray, *operands: Any) -> list[Any]:
+    def compute(self, count: np.ndarray, *operands: np.ndarray) -> list[np.ndarray]:
         if count < 0:
             raise ValueError(NEGATIVE_COUNT.format(count))
         states, sequences, constants = self.split_inputs(operands)
         if wrong := [len(sequence) for sequence in sequences if len(sequence) != count]:
             raise ValueError(WRONG_LENGTH.format(count, wrong[0]))
-        stacks: list[list[Any]] = [[] for _ in self.split_outputs(self.body.outputs).rows]
+        stacks: list[list[np.ndarray]] = [[] for _ in self.split_outputs(self.body.outputs).rows]
         done = 0
-        for position in range(count)[:: -1 if self.backwards else 1]:
+        for position in reversed(range(count)) if self.backwards else range(count):
             results = self.body.evaluate([*states, *[x[position, ...] for x in sequences], *constants])
             next_states, rows, stop = self.split_outputs(results)
             for state, value in zip(states, next_states):
@@ -156,10 +163,10 @@ class Loop(GraphOp):
             stacked = [np.stack(rows[::-1] if self.backwards else rows) for rows in stacks]
         else:
             stacked = self._empty_stacks(operands)
-        return [*states, *stacked, *[np.asarray(done, "int64")] * self.has_stop]
+        return [*states, *stacked, np.asarray(done, "int64")] if self.has_stop else states + stacked
 
-    def _empty_stacks(self, operands: Sequence[Any]) -> list[np.ndarray]:
-        """No step has shown the rows' extents, so they are inferred. One that cannot be is 0."""
+    def _empty_stacks(self, operands: Sequence[object]) -> list[np.ndarray]:
+        """The stacks after no steps. The rows' shapes are inferred, with 0 for a length that needs a step."""
         b = Inference(checks=False)
         arrays = [b.literal(x) if isinstance(x, np.ndarray) else Array((), OBJECT) for x in operands]
         stacks = self.split_outputs(self.lower(b, b.literal(np.asarray(0)), *arrays)).rows
@@ -184,45 +191,40 @@ class Loop(GraphOp):
             reached[-1] = set()
         return [[position in sources for sources in reached] for position in range(-1, len(self.body.inputs))]
 
-    def L_op(self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
+    def L_op(
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], output_grads: Sequence[Tensor]
+    ) -> Sequence[Variable]:
         from graphc.loops.reverse import loop_gradients  # noqa: PLC0415  (it builds another Loop)
 
         return loop_gradients(self, inputs, outputs, output_grads)
 
-    def R_op(self, inputs: Sequence[Any], eval_points: Sequence[Any]) -> list[Any]:
+    def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> Sequence[Tensor | None]:
         from graphc.loops.forward import loop_tangents  # noqa: PLC0415
 
         return loop_tangents(self, inputs, eval_points)
 
     def __str__(self) -> str:
-        details = [
-            *[self.name] * bool(self.name),
-            *["backwards"] * self.backwards,
-            *["until"] * self.has_stop,
-        ]
-        return "Loop" + (f"{{{', '.join(map(str, details))}}}" if details else "")
+        details = [self.name, "backwards" if self.backwards else None, "until" if self.has_stop else None]
+        text = ", ".join(str(detail) for detail in details if detail)
+        return f"Loop{{{text}}}" if text else "Loop"
 
 
-def row_variable(sequence: Tensor) -> Any:
+def row_variable(sequence: Tensor) -> Tensor:
     """A new variable of the type of one row of `sequence`."""
     return TensorType(sequence.dtype, shape=sequence.type.shape[1:])()
 
 
 def make_loop(
-    count: Any,
-    states: Sequence[tuple[Any, Any, Any]],
-    sequences: Sequence[tuple[Any, Any]],
-    constants: Sequence[tuple[Any, Any]],
-    rows: Sequence[Any],
-    stop: Sequence[Any] = (),
+    count: IntLike,
+    states: Sequence[State],
+    sequences: Sequence[Operand],
+    constants: Sequence[Operand],
+    rows: Sequence[Tensor],
+    stop: Sequence[Tensor] = (),
     **options: Any,
-) -> Outputs:
-    """Builds a loop from its parts, and gives its outputs. `options` are those of `Loop`.
-
-    A state is (its variable in the body, its first value, its next value). A sequence or a constant is (its
-    variable in the body, its value outside).
-    """
-    parts = [*states, *sequences, *constants]
+) -> Outputs[Tensor]:
+    """Builds a loop from its parts, and gives its outputs. `options` are those of `Loop`."""
+    parts: list[State | Operand] = [*states, *sequences, *constants]
     next_states = [inner.type.filter_variable(value) for inner, _, value in states]
     body = Body.cut([part[0] for part in parts], [*next_states, *rows, *stop])
     op = Loop(body, len(states), len(sequences), bool(stop), **options)

@@ -4,16 +4,16 @@ Positions count the body's inputs or its outputs. A state has the same one among
 """
 
 from collections.abc import Sequence
-from typing import Any
 
-from graphc.autodiff.paths import is_float, is_zero, zeros_for
+from graphc.autodiff.paths import Seeds, disconnected, is_float, is_zero, or_zeros
 from graphc.autodiff.reverse import backpropagate
-from graphc.graph.gradient_types import NullType, disconnected_type, is_disconnected, is_null
+from graphc.graph.basic import Variable
+from graphc.graph.gradient_types import NullType, is_disconnected, is_null
 from graphc.graph.op import MethodNotDefined
 from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import ancestors, toposort
 from graphc.loops.body import depending_on
-from graphc.loops.loop import Loop, make_loop, row_variable
+from graphc.loops.loop import Loop, State, make_loop, row_variable
 from graphc.loops.saving import values_to_save, with_fixed_shapes
 from graphc.loops.totals import Later, Totals
 from graphc.ops.elemwise import math
@@ -25,8 +25,8 @@ from graphc.ops.shapes.shape import DimShuffle, extents
 
 
 def loop_gradients(
-    op: Loop, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]
-) -> list[Any]:
+    op: Loop, inputs: Sequence[Tensor], outputs: Sequence[Tensor], output_grads: Sequence[Tensor]
+) -> list[Tensor]:
     """`L_op` of a loop."""
     body, backward = op.body, _BackwardLoop(op, inputs, outputs)
     seeds = {j: g for j, g in enumerate(output_grads) if _is_nonzero(g) and is_float(body.outputs[j])}
@@ -36,8 +36,8 @@ def loop_gradients(
     later: dict[int, Later] = {}
     for j, cotangent in cotangents.items():
         if j < op.state_count:
-            first = seeds.get(j) or zeros_for(inputs[1 + j])
-            later[j] = backward.carry(cotangent, first, steps.pop(j, None) or zeros_for(body.inputs[j]))
+            first = or_zeros(seeds.get(j), inputs[1 + j])
+            later[j] = backward.carry(cotangent, first, or_zeros(steps.pop(j, None), body.inputs[j]))
         else:
             backward.sequences[cotangent] = seeds[j]
 
@@ -56,21 +56,25 @@ def loop_gradients(
     if later:
         backward.build(fixed)
     found = {j: gradient() for j, gradient in later.items()} | nulls
-    return [disconnected_type(), *[found.get(j) or zeros_for(x) for j, x in enumerate(inputs[1:])]]
+    return [disconnected(), *[or_zeros(found.get(j), x) for j, x in enumerate(inputs[1:])]]
 
 
-def _is_nonzero(gradient: Any) -> bool:
+def _null(why: str) -> Tensor:
+    return NullType(why)()  # type: ignore[return-value]
+
+
+def _is_nonzero(gradient: Variable) -> bool:
     return isinstance(gradient, Tensor) and not is_zero(gradient)
 
 
-def _differentiate_step(op: Loop, seeds: dict[int, Any]) -> tuple[dict[int, Any], ...]:
-    """The body's gradient, given those of the loop's outputs. All three results are by position.
+def _differentiate_step(op: Loop, seeds: dict[int, Tensor]) -> tuple[dict[int, Tensor], ...]:
+    """Differentiates the body, given the gradients of the loop's outputs. Returns three dicts by position.
 
-    They are new variables for the gradients of the body's outputs; the inputs' gradients in terms of these,
-    where not zero; and the null gradients of the loop's inputs.
+    The first has a new variable for the gradient of each output of the body. The second has the inputs'
+    gradients in terms of those, unless they are zero. The third has the null gradients of the loop's inputs.
     """
     body, reach = op.body, op.reach()
-    sources = set().union(*[reach[j] for j in seeds], [j for j in seeds if j < op.state_count])
+    sources = {source for j in seeds for source in reach[j]} | {j for j in seeds if j < op.state_count}
     carried = [j for j in range(op.state_count) if j in sources and is_float(body.inputs[j])]
     cotangents = {j: body.inputs[j].type() for j in carried}
     cotangents |= {j: row_variable(g) for j, g in seeds.items() if j >= op.state_count}
@@ -82,27 +86,27 @@ def _differentiate_step(op: Loop, seeds: dict[int, Any]) -> tuple[dict[int, Any]
     # A null gradient of a state reaches, one step earlier, all that the state comes from.
     nulls |= {source: nulls[j] for j in carried if j in nulls for source in reach[j]}
     others = [j for j, g in found.items() if not isinstance(g, Tensor) and not is_disconnected(g)]
-    nulls = {j: NullType("A loop gives gradients for dense tensors only.")() for j in others} | nulls
+    nulls = {j: _null("A loop gives gradients for dense tensors only.") for j in others} | nulls
     steps = {j: g for j, g in found.items() if j not in nulls and _is_nonzero(g)}
     return cotangents, steps, nulls
 
 
-def _step_gradients(seeds: Sequence[tuple[Any, Any]], variables: Sequence[Any]) -> list[Any]:
-    """`backpropagate`, where an Op without a gradient spoils only the gradients that pass through it."""
+def _step_gradients(seeds: Seeds, variables: Sequence[Tensor]) -> list[Tensor]:
+    """`backpropagate`, but an Op without a gradient makes null only the gradients that pass through it."""
     try:
         found = backpropagate(seeds, variables)
         why_null = "A loop has gradients only for tensors. Put a sparse matrix together inside its body."
-        return [g if isinstance(x, Tensor) else NullType(why_null)() for x, g in zip(variables, found)]
+        return [g if isinstance(x, Tensor) else _null(why_null) for x, g in zip(variables, found)]
     except MethodNotDefined as error:
         if len(variables) == 1:
-            return [NullType(str(error))()]
+            return [_null(str(error))]
     return [gradient for variable in variables for gradient in _step_gradients(seeds, [variable])]
 
 
 class _BackwardLoop:
-    """Collects the parts of the backward loop. What its methods promise can be had after `build`."""
+    """Collects the parts of the backward loop. Call the functions that its methods return after `build`."""
 
-    def __init__(self, op: Loop, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+    def __init__(self, op: Loop, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         self.op, self.inputs = op, inputs
         self.inner = op.split_inputs(op.body.inputs)
         self.outside = dict(zip(op.body.inputs, inputs[1:]))
@@ -112,18 +116,18 @@ class _BackwardLoop:
         self.window = slice(self.count) if op.backwards else slice(self.done - self.count, self.done)
         self.is_partial = op.has_stop or op.truncate >= 0
 
-        self.states: list[tuple[Any, Any, Any]] = []
-        self.sequences: dict[Any, Any] = {}
-        self.rows: dict[Any, None] = {}
+        self.states: list[State] = []
+        self.sequences: dict[Tensor, Tensor] = {}
+        self.rows: dict[Tensor, None] = {}
         # After `build`: the stack of each row, and the last value of each state.
-        self._stacks: dict[Any, Any] = {}
-        self._last: dict[Any, Any] = {}
+        self._stacks: dict[Tensor, Tensor] = {}
+        self._last: dict[Tensor, Tensor] = {}
 
-    def results(self) -> list[Any]:
+    def results(self) -> list[Tensor]:
         """All that one step computes."""
         return [*[value for _, _, value in self.states], *self.rows]
 
-    def carry(self, cotangent: Any, first: Any, earlier: Any) -> Later:
+    def carry(self, cotangent: Tensor, first: Tensor, earlier: Tensor) -> Later:
         """The gradient of a first state, from that of the last and the rule that goes back a step."""
         dtype = cotangent.dtype
         self.states.append((cotangent, math.cast(first, dtype), math.cast(earlier, dtype)))
@@ -131,14 +135,14 @@ class _BackwardLoop:
             return lambda: self._last[cotangent]
         return lambda: math.switch(self.count < self.done, 0, self._last[cotangent])
 
-    def accumulate(self, term: Any, model: Any) -> Later:
-        """The sum of `term` over the steps. It has the shape of `model`."""
+    def accumulate(self, term: Tensor, like: Tensor) -> Later:
+        """The sum of `term` over the steps. It has the shape of `like`."""
         # In float32, a long loop would lose its small terms.
         so_far = term.type.clone(dtype="float64")()
-        self.states.append((so_far, zeros(extents(model), "float64"), so_far + term))
+        self.states.append((so_far, zeros(extents(like), "float64"), so_far + term))
         return lambda: math.cast(self._last[so_far], term.dtype)
 
-    def stack(self, value: Any) -> Later:
+    def stack(self, value: Tensor) -> Later:
         """All steps' `value`, along a new first axis."""
         if operands := operands_of(value, DimShuffle):
             # The operand may be stacked already.
@@ -147,14 +151,14 @@ class _BackwardLoop:
         self.rows[value] = None
         return lambda: self._stacks[value]
 
-    def scatter(self, row: Any, sequence: Any) -> Later:
+    def scatter(self, row: Tensor, sequence: Tensor) -> Later:
         """The gradient of `sequence`: `row` for the steps that the gradient covers, and else zeros."""
         rows = self.stack(row)
         if not self.is_partial:
             return rows
         return lambda: set_subtensor(sequence.zeros_like(row.dtype)[self.window], rows())
 
-    def build(self, fixed: set[Any]) -> None:
+    def build(self, fixed: set[Tensor]) -> None:
         """Makes the forward loop that saves what is needed, and the backward loop."""
         own = [*[state for state, _, _ in self.states], *self.sequences]
         saved = [] if self.op.recomputes else values_to_save(self.inner, own, self.results(), fixed)

@@ -1,7 +1,6 @@
 """Decides which values of a loop's steps are saved for its gradient, and which are computed again."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from graphc.graph.basic import Apply
 from graphc.graph.tensor import Tensor
@@ -23,10 +22,12 @@ _QUICK = {"add", "sub", "mul", "neg", "sqr", "abs", "switch", "maximum", "minimu
 _QUICK |= {"lt", "le", "gt", "ge", "eq", "neq", "and", "or", "invert"}
 
 
-def with_fixed_shapes(inputs: Sequence[Any], constants: Sequence[Any], nodes: Sequence[Apply]) -> set[Any]:
+def with_fixed_shapes(
+    inputs: Sequence[Tensor], constants: Sequence[Tensor], nodes: Sequence[Apply]
+) -> set[Tensor]:
     """The variables whose shape is provably the same in every step, so that they can be stacked.
 
-    `inputs` have such shapes. So have extents that are read from those of them that are `constants`.
+    That holds for `inputs`. It also holds for a shape that is computed from the elements of `constants`.
     """
     b = Inference(checks=False)
     arrays = {x: b.declare(x) for x in inputs}
@@ -46,7 +47,7 @@ def with_fixed_shapes(inputs: Sequence[Any], constants: Sequence[Any], nodes: Se
     }
 
 
-def _element_inputs(node: Apply) -> list[Any]:
+def _element_inputs(node: Apply) -> list[Tensor]:
     """The inputs of which more than the shape is read."""
     if isinstance(node.op, Shape):
         return []
@@ -59,7 +60,9 @@ def _is_quick(node: Apply) -> bool:
     return isinstance(node.op, _VIEWS) or name in _QUICK or name.startswith("cast_")
 
 
-def values_to_save(inner: Inputs, own: Sequence[Any], results: Sequence[Any], fixed: set[Any]) -> list[Any]:
+def values_to_save(
+    inner: Inputs[Tensor], own: Sequence[Tensor], results: Sequence[Tensor], fixed: set[Tensor]
+) -> list[Tensor]:
     """The variables of the forward step that `results`, the backward step, should read from stacks.
 
     `own` are the backward step's own inputs, and `fixed` the variables that can be stacked.
@@ -86,8 +89,8 @@ def values_to_save(inner: Inputs, own: Sequence[Any], results: Sequence[Any], fi
             read.update(_element_inputs(node))
 
     # From the inputs on: of those, save the ones that would take a slow Op to compute again.
-    saved: list[Any] = []
-    slow: set[Any] = set()
+    saved: list[Tensor] = []
+    slow: set[Tensor] = set()
     for node in nodes:
         if node.outputs[0] in forward and not (_is_quick(node) and slow.isdisjoint(_element_inputs(node))):
             kept = [y for y in node.outputs if y in read and node in savable]

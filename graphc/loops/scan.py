@@ -1,73 +1,118 @@
 """`scan`: from Theano's description of a loop to a `Loop`."""
 
-import functools
-import itertools
-from collections.abc import Callable, Sequence
-from typing import Any
+from __future__ import annotations
 
-from graphc.graph.basic import Constant, Variable, as_list, next_serial
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from graphc.autodiff.paths import as_variables
+from graphc.graph.annotations import IntLike
+from graphc.graph.basic import Constant, Variable, as_list, next_serial, typed_as_tensors
 from graphc.graph.dialect import is_theano_code
 from graphc.graph.dtypes import float_dtypes, upcast
 from graphc.graph.fgraph import MissingInputError
 from graphc.graph.operand_order import note_order
-from graphc.graph.shared import SharedVariable
+from graphc.graph.shared import SharedVariable, with_default_update
 from graphc.graph.tensor import Tensor
 from graphc.graph.test_values import attach_test_values, lend_test_value, wants_test_values
-from graphc.graph.traversal import ancestors, rebuild, toposort
-from graphc.loops.arguments import OrderedUpdates, Tapped, parse_output, parse_returned, parse_sequence
+from graphc.graph.traversal import Memo, ancestors, rebuild, toposort
+from graphc.loops.arguments import (
+    Entries,
+    OrderedUpdates,
+    Tapped,
+    parse_output,
+    parse_returned,
+    parse_sequence,
+)
 from graphc.loops.body import captured, depending_on
-from graphc.loops.loop import make_loop, row_variable
+from graphc.loops.loop import State, make_loop, row_variable
 from graphc.loops.scan_order import theanos_orders
 from graphc.ops import weak
-from graphc.ops.convert import as_integer, as_tensor_variable
+from graphc.ops.convert import as_integer
 from graphc.ops.elemwise import math
 from graphc.ops.shapes.create import uniform_value
 from graphc.ops.shapes.shape import extent
 
+#: A step function. How many variables it takes depends on the other arguments of `scan`.
+Step: TypeAlias = Callable[..., object]
+
 
 def scan(
-    fn: Callable[..., Any],
-    sequences: Any = None,
-    outputs_info: Any = None,
-    non_sequences: Any = None,
-    n_steps: Any = None,
+    fn: Step,
+    sequences: Entries = None,
+    outputs_info: Entries = None,
+    non_sequences: Entries = None,
+    n_steps: IntLike | None = None,
     truncate_gradient: int = -1,
     go_backwards: bool = False,
-    mode: Any = None,
+    mode: object = None,
     name: str | None = None,
     profile: bool = False,
     allow_gc: bool | None = None,
     strict: bool = False,
     return_list: bool = False,
-) -> tuple[Any, OrderedUpdates]:
-    """A loop. Returns each output of `fn`, stacked over the steps, and the updates of shared variables.
+) -> tuple[Tensor | Any, OrderedUpdates]:
+    """A loop, described by one of its steps.
 
-    `fn` gets a row of each of `sequences` for each of its taps, the past values of the outputs that have an
-    initial value in `outputs_info`, and `non_sequences`. It returns its outputs, optionally updates, and
-    optionally `until(condition)`. The loop takes `n_steps` steps, or as many as the shortest sequence allows.
+    Parameters
+    ----------
+    fn
+        The step. It is called once, on variables: a row of each sequence, the past values of the outputs that
+        are fed back, and `non_sequences`. It returns its outputs, then optionally updates of shared
+        variables, then optionally `until(condition)`.
+    sequences
+        The tensors to step along. With `dict(input=x, taps=[-1, 1])`, `fn` gets `x[t - 1]` and `x[t + 1]`.
+    outputs_info
+        For each output its initial value, or None if it is not fed back. With
+        `dict(initial=v, taps=[-2, -1])`, `fn` gets the last two values, and `v[0]` is the older.
+    non_sequences
+        Further arguments of `fn`, the same in each step. `fn` may also use variables from outside directly.
+    n_steps
+        The number of steps. By default, as many as the shortest sequence allows.
+    truncate_gradient
+        Gradients cover only this many of the last steps, or with -1 all.
+    go_backwards
+        Whether to read the sequences from their ends.
+    strict
+        Whether `fn` may use only those shared variables that are in `non_sequences`.
+    return_list
+        Whether to give a list even for one output.
+    mode, profile, allow_gc
+        These have no effect: the step is compiled with the function around it.
 
-    `go_backwards` reads the sequences from their ends. Gradients look back `truncate_gradient` steps, or all.
-    With `strict`, `fn` may use only the shared variables that are passed to it. The body is compiled as part
-    of the function around it, so `mode`, `profile` and `allow_gc` have no effect.
+    Returns
+    -------
+    outputs
+        Each output of `fn`, with one row for each step and without the initial value. That is a tensor for
+        one output, and a list for several.
+    updates
+        The last values of the shared variables that `fn` updates. Pass them to `function`.
+
+    Examples
+    --------
+    >>> x = T.dvector("x")
+    >>> sums, updates = graphc.scan(lambda e, total: total + e, sequences=x, outputs_info=np.float64(0))
+    >>> sums.eval({x: [1, 2, 3]})
+    array([1., 3., 6.])
+
+    Two outputs that are fed back give Fibonacci's numbers:
+
+    >>> start = [np.int64(0), np.int64(1)]
+    >>> (a, b), updates = graphc.scan(lambda a, b: (b, a + b), outputs_info=start, n_steps=6)
+    >>> a.eval()
+    array([1, 1, 2, 3, 5, 8])
     """
     count, rows = _cut_sequences(list(map(parse_sequence, as_list(sequences))), n_steps, go_backwards)
     recurrences = list(map(parse_output, as_list(outputs_info)))
     # For each recurrent output: its past values, the oldest first.
     firsts = [_past_values(output) if output else [] for output in recurrences]
-    passed = [x if isinstance(x, Variable) else as_tensor_variable(x) for x in as_list(non_sequences)]
+    passed = as_variables(non_sequences)
 
+    # Each variable that the step builds gets a greater serial than this.
     start = next_serial()
-    slices = [row_variable(sequence) for sequence in rows]
-    pasts = [[first.type() for first in values] for values in firsts]
-    for past, values in zip(pasts, firsts):
-        for inner, first in zip(past, values):
-            # Nobody knows how far a weak integer will count.
-            inner.weak = first.weak if first.weak is None or first.dtype in float_dtypes else weak.UNBOUNDED
-    for inner, sequence in zip(slices, rows):
-        inner.weak = sequence.weak
-        lend_test_value(inner, sequence, first_row=True)
-    for inner, first in zip(itertools.chain(*pasts), itertools.chain(*firsts)):
-        lend_test_value(inner, first)
+    slices = list(map(_row_input, rows))
+    pasts = [list(map(_past_input, values)) for values in firsts]
     tapped = [past[tap] for past, output in zip(pasts, recurrences) if output for tap in output.taps]
     outputs, updates, stop = parse_returned(fn(*slices, *tapped, *passed))
     if recurrences and len(outputs) != len(recurrences):
@@ -82,7 +127,7 @@ def scan(
             (x, rebuild([y], retyped, strict=False)[0] if isinstance(y, Variable) else y) for x, y in updates
         ]
     weak_outputs = [y.weak for y in outputs]
-    states: list[tuple[Any, Any, Any]] = []
+    states: list[State] = []
     for position, (past, values) in enumerate(zip(pasts, firsts)):
         if past and uniform_value(count) == 1:
             # Nothing is fed back, so the output may have any type.
@@ -95,11 +140,12 @@ def scan(
     changing = _all_updates(
         updates, outputs + stop, lambda x: x not in passed if is_theanos else x.serial > start
     )
-    states += [(variable, variable, value) for variable, value in changing.items()]
+    shared = typed_as_tensors(changing)
+    states += zip(shared, shared, changing.values())
 
     results = [*[value for _, _, value in states], *outputs, *stop]
     # The body holds what the step built, and what was built earlier on a variable that the step updates.
-    updated = [x for x in changing if x.serial < start]
+    updated = [x for x in shared if x.serial < start]
     inside = depending_on(updated, toposort(results, passed)) if updated else set()
     own = {*slices, *[inner for inner, _, _ in states]}
     constants = captured(
@@ -135,19 +181,34 @@ def scan(
     return loop.rows[0] if outputs else None, last_values
 
 
-def _cut_sequences(sequences: Sequence[Tapped], n_steps: Any, go_backwards: bool) -> tuple[Any, list[Any]]:
+def _row_input(sequence: Tensor) -> Tensor:
+    """The step's variable for a row of `sequence`."""
+    inner = row_variable(sequence)
+    inner.weak = sequence.weak
+    lend_test_value(inner, sequence, first_row=True)
+    return inner
+
+
+def _past_input(first: Tensor) -> Tensor:
+    """The step's variable for a past value that starts as `first`."""
+    inner = first.type()
+    # Nobody knows how far a weak integer will count.
+    inner.weak = first.weak if first.weak is None or first.dtype in float_dtypes else weak.UNBOUNDED
+    lend_test_value(inner, first)
+    return inner
+
+
+def _cut_sequences(
+    sequences: Sequence[Tapped], n_steps: IntLike | None, go_backwards: bool
+) -> tuple[Tensor, list[Tensor]]:
     """The number of steps, and for each tap of each sequence the rows that those steps read."""
     rows, lengths = [], []
     for sequence in sequences:
         before, after = -min(0, *sequence.taps), max(0, *sequence.taps)
-        length = extent(sequence.value, 0)
-        lengths.append(math.maximum(length - (before + after), 0) if before + after else length)
+        x, span = sequence.value, before + after
+        lengths.append(math.maximum(extent(x, 0) - span, 0) if span else extent(x, 0))
         for tap in sequence.taps:
-            part = (
-                sequence.value[before + tap : before + tap + lengths[-1]]
-                if before + after
-                else sequence.value
-            )
+            part = x[before + tap : before + tap + lengths[-1]] if span else x
             rows.append(part[::-1] if go_backwards else part)
     if n_steps is None and not sequences:
         raise ValueError("scan needs n_steps, or a sequence, to know the number of steps.")
@@ -155,7 +216,7 @@ def _cut_sequences(sequences: Sequence[Tapped], n_steps: Any, go_backwards: bool
     return count, rows if n_steps is None and len(sequences) == 1 else [part[:count] for part in rows]
 
 
-def _as_count(n_steps: Any) -> Any:
+def _as_count(n_steps: IntLike) -> Tensor:
     try:
         count = as_integer(n_steps, "n_steps")
     except TypeError as error:
@@ -165,7 +226,7 @@ def _as_count(n_steps: Any) -> Any:
     return math.cast(count, "int64")
 
 
-def _past_values(output: Tapped) -> list[Any]:
+def _past_values(output: Tapped) -> list[Tensor]:
     if output.taps == [-1]:
         return [output.value]
     if output.value.ndim == 0:
@@ -175,9 +236,9 @@ def _past_values(output: Tapped) -> list[Any]:
 
 def _retype_weak_states(
     pasts: list[list[Tensor]], firsts: list[list[Tensor]], outputs: Sequence[Variable]
-) -> dict[Variable, Variable]:
+) -> Memo:
     """Lets each state that starts weak take the dtype of its step. Returns the variables that it replaced."""
-    retyped: dict[Variable, Variable] = {}
+    retyped: Memo = {}
     for past, values, output in zip(pasts, firsts, outputs):
         if not past or past[0].weak is None or not isinstance(output, Tensor):
             continue
@@ -188,14 +249,10 @@ def _retype_weak_states(
     return retyped
 
 
-def _as_state(value: Any, state: Any, position: int) -> Any:
+def _as_state(value: Tensor, state: Tensor, position: int) -> Tensor:
     if value.weak is not None:
         value, _ = weak.adapted([value, state])
-    if (
-        value.ndim != state.ndim
-        or upcast(value.dtype, state.dtype) != state.dtype
-        or not state.type.admits(value.type.shape)
-    ):
+    if upcast(value.dtype, state.dtype) != state.dtype or not state.type.admits(value.type.shape):
         raise ValueError(
             f"The step function gives a {value.type} as output {position}, but its initial value in "
             f"outputs_info makes it a {state.type}. Give the initial value the step's dtype and shape."
@@ -204,28 +261,24 @@ def _as_state(value: Any, state: Any, position: int) -> Any:
 
 
 def _all_updates(
-    given: Sequence[tuple[Any, Any]], outputs: Sequence[Any], is_repeated: Callable[[Variable], bool]
-) -> dict[Any, Any]:
+    given: Sequence[tuple[SharedVariable, object]],
+    outputs: Sequence[Tensor],
+    is_repeated: Callable[[Tensor], bool],
+) -> OrderedUpdates:
     """The given updates, and the default ones of the shared variables that the step reads."""
-    found: dict[Any, Any] = OrderedUpdates()
+    found = OrderedUpdates()
     for variable, value in given:
         found[variable] = variable.type.filter_variable(value)
     pending = [*outputs, *found.values()]
     while pending:
         read = captured(pending, lambda x: x.owner is not None and is_repeated(x))
-        new = [
-            x
-            for x in read
-            if isinstance(x, SharedVariable) and hasattr(x, "default_update") and x not in found
-        ]
+        new = [x for x in with_default_update(read) if x not in found]
         found.update({x: x.type.filter_variable(x.default_update) for x in new})
         pending = [found[x] for x in new]
     return found
 
 
-def _check_passed(constants: Sequence[Any], passed: Sequence[Any], start: int) -> None:
-    for variable in ancestors(constants, passed):
-        if isinstance(variable, SharedVariable) and variable not in passed and variable.serial < start:
-            raise MissingInputError(
-                f"With strict=True, the step may use {variable} only if it is in non_sequences."
-            )
+def _check_passed(constants: Sequence[Tensor], passed: Sequence[Tensor], start: int) -> None:
+    for x in ancestors(constants, passed):
+        if isinstance(x, SharedVariable) and x not in passed and x.serial < start:
+            raise MissingInputError(f"With strict=True, the step may use {x} only if it is in non_sequences.")

@@ -14,8 +14,8 @@ def theanos_orders(
     recurrences: Sequence[Tapped | None],
     passed: Sequence[Variable],
     outputs: Sequence[Variable],
-    updates: Mapping[Variable, Variable],
-) -> tuple[list[Variable], list[Variable]]:
+    updates: Mapping[SharedVariable, Variable],
+) -> tuple[list[Variable], list[SharedVariable]]:
     """The loop's operands and its updated variables. `outputs` and `updates` are the step's."""
     arguments = [x for x in passed if not isinstance(x, Constant | SharedVariable)]
     shared = shared_in_order(outputs, updates, arguments)
@@ -26,15 +26,5 @@ def theanos_orders(
     # Theano copies what the step takes from around it into the body, so only its inputs are operands.
     # The step's own rows and past values are among these too, but no path leads to them.
     others = [x for x in ancestors(outputs, arguments) if x.owner is None and not isinstance(x, Constant)]
-    operands = [
-        count,
-        *sequences,
-        *with_taps,
-        *without_taps,
-        *tensors,
-        *objects,
-        *shared,
-        *arguments,
-        *others,
-    ]
-    return operands, objects + tensors
+    states = [*with_taps, *without_taps, *tensors, *objects]
+    return [count, *sequences, *states, *shared, *arguments, *others], objects + tensors

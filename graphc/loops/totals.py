@@ -5,10 +5,10 @@ So `x[t].T @ g[t]` becomes one matrix product of two stacks, and not a product a
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from graphc.autodiff.paths import is_zero
 from graphc.graph.basic import next_serial
+from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import rebuild, toposort
 from graphc.loops.body import captured
 from graphc.loops.loop import make_loop
@@ -23,42 +23,42 @@ from graphc.ops.shapes.create import uniform_value
 from graphc.ops.shapes.shape import DimShuffle, StaticShape, extents, patternbroadcast
 
 #: Builds a variable outside the loop, once the loop's outputs exist.
-Later = Callable[[], Any]
+Later = Callable[[], Tensor]
 #: A sum is taken apart to this depth, which bounds the recursion.
 MAX_LEVELS = 100
 
 
 @dataclass
 class Totals:
-    """Takes the terms of one step apart. The two callbacks ask the backward loop for what it must provide."""
+    """Splits one step's gradient into parts. The two callbacks ask the backward loop for those."""
 
     #: All steps' values of a variable, along a new first axis.
-    stack: Callable[[Any], Later]
+    stack: Callable[[Tensor], Later]
     #: The sum of a variable over the steps, given a variable outside of the same shape.
-    accumulate: Callable[[Any, Any], Later]
+    accumulate: Callable[[Tensor, Tensor], Later]
     #: The variables whose shape is the same in each step, and those whose value may not be.
-    fixed: set[Any]
-    varying: set[Any]
+    fixed: set[Tensor]
+    varying: set[Tensor]
     #: For each constant of the body, its value outside.
-    outside: Mapping[Any, Any]
+    outside: Mapping[Tensor, Tensor]
     has_products: bool
     #: For each term that is worth taking apart: how many levels it has.
-    _levels: dict[Any, int] = field(default_factory=dict)
+    _levels: dict[Tensor, int] = field(default_factory=dict)
 
-    def total(self, term: Any, model: Any, count: Any) -> Later:
-        """The sum of `term` over `count` steps. It has the shape of `model`."""
+    def total(self, term: Tensor, like: Tensor, count: Tensor) -> Later:
+        """The sum of `term` over `count` steps. It has the shape of `like`."""
         nodes = toposort([term])
         for node in nodes:
             if 0 < (levels := self._count_levels(node.outputs[0])) <= MAX_LEVELS:
                 self._levels[node.outputs[0]] = levels
-        total = self._total(term, model)
+        total = self._total(term, like)
         deferred = [node.op for node in nodes if node.outputs[0] in self._levels]
         has_index = any(isinstance(op, IncSubtensor) and INTEGER in op.pattern for op in deferred)
         if term in self._levels and has_index and not uniform_value(count):
-            return lambda: _unless_empty(count, total, model.zeros_like(term.dtype))
+            return lambda: _unless_empty(count, total, like.zeros_like(term.dtype))
         return total
 
-    def _count_levels(self, term: Any) -> int:
+    def _count_levels(self, term: Tensor) -> int:
         """0, unless `term` is linear in a product, or in an increment of the same elements in each step."""
         op, operands = term.owner.op, term.owner.inputs
         if isinstance(op, IncSubtensor):
@@ -72,16 +72,16 @@ class Totals:
         if is_plain_sum or isinstance(op, DimShuffle | StaticShape):
             deepest = max(self._levels.get(operand, 0) for operand in operands)
             return deepest + 1 if deepest else 0
-        return int(self._product(term) is not None or self._is_sum_of_rows(term))
+        return 1 if self._product(term) is not None or self._is_sum_of_rows(term) else 0
 
-    def _is_sum_of_rows(self, term: Any) -> bool:
-        """Whether `term` is like a recurrent net's bias gradient. Within the loop it would tie the rows."""
+    def _is_sum_of_rows(self, term: Tensor) -> bool:
+        """Whether `term` sums over a batch, as a bias's gradient does. In the loop, that couples the rows."""
         op, operand = term.owner.op, term.owner.inputs[:1]
         if not (self.has_products and isinstance(op, Sum) and self.fixed.issuperset(operand)):
             return False
         return operand[0].ndim > 1 and 0 in op.axes(operand[0])
 
-    def _product(self, term: Any) -> tuple[Dot, Any, Any] | None:
+    def _product(self, term: Tensor) -> tuple[Dot, Tensor, Tensor] | None:
         """The Op and the operands, if `term` is a product of two matrices, or of a column and a row."""
         masked = operands_of(term, mask_nan)
         factors = operands_of(masked[0] if masked else term, math.mul)
@@ -90,15 +90,15 @@ class Totals:
             if masked and masked[1] not in factors:
                 return None
             op = MaskedDot(int(masked[1] is right)) if masked else Dot()
-        elif operands_of(term, Dot) and term.ndim == 2:
+        elif term.owner is not None and isinstance(term.owner.op, Dot) and term.ndim == 2:
             op, (left, right) = term.owner.op, term.owner.inputs
         else:
             return None
         return (op, left, right) if self.fixed.issuperset([left, right]) else None
 
-    def _total(self, term: Any, model: Any) -> Later:
+    def _total(self, term: Tensor, like: Tensor) -> Later:
         if term not in self._levels:
-            return self.accumulate(term, model)
+            return self.accumulate(term, like)
         op, operands = term.owner.op, term.owner.inputs
         if product := self._product(term):
             dot, left, right = product[0], self.stack(product[1].T), self.stack(product[2])
@@ -108,19 +108,19 @@ class Totals:
             return lambda: stack().sum(axes, dtype=term.dtype)
         if isinstance(op, IncSubtensor):
             key = rebuild(operands[2:], dict(self.outside))
-            part = self._total(operands[1], Subtensor(op.pattern)(model, *key))
-            return lambda: op(model.zeros_like(term.dtype), part(), *key)
+            part = self._total(operands[1], Subtensor(op.pattern)(like, *key))
+            return lambda: op(like.zeros_like(term.dtype), part(), *key)
         if isinstance(op, DimShuffle):
             # Its gradient shuffles the axes back.
-            (model,) = op.gradients(patternbroadcast(model, term.broadcastable), term, operands[0])
-        parts = [self._total(operand, model) for operand in operands]
+            (like,) = op.gradients(patternbroadcast(like, term.broadcastable), term, operands[0])
+        parts = [self._total(operand, like) for operand in operands]
         return lambda: op(*[patternbroadcast(part(), x.broadcastable) for part, x in zip(parts, operands)])
 
 
-def _unless_empty(count: Any, total: Later, zeros: Any) -> Any:
+def _unless_empty(count: Tensor, total: Later, zeros: Tensor) -> Tensor:
     """`total()`, or `zeros` after no steps: an index that no step has checked may be out of range.
 
-    This is a loop of at most one step, because an `ifelse` would draw the backward loop into its side.
+    This is a loop of at most one step. An `ifelse` would move the whole backward loop into its branch.
     """
     start = next_serial()
     value = total()
@@ -129,6 +129,6 @@ def _unless_empty(count: Any, total: Later, zeros: Any) -> Any:
     return make_loop(math.minimum(count, 1), states, [], constants, [], name="total").states[0]
 
 
-def _as_matrix(stack: Any) -> Any:
+def _as_matrix(stack: Tensor) -> Tensor:
     steps, rows, columns = extents(stack)
     return stack.reshape((steps * rows, columns))
