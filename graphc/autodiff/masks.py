@@ -18,7 +18,7 @@ from graphc.autodiff.paths import Step, is_float
 from graphc.config import config
 from graphc.graph.basic import Variable, typed_as_tensors
 from graphc.graph.op import Op
-from graphc.graph.tensor import Tensor
+from graphc.graph.tensor import Tensor, TensorOrVariable
 from graphc.ops.control.checks import Check
 from graphc.ops.control.conditional import ifelse
 from graphc.ops.control.gradient_control import ViewOp
@@ -234,11 +234,9 @@ def _masked(step: Step, gradients: list[Tensor]) -> Sequence[Variable]:
         factors = math.switch(is_needed | _is_finite(outputs[0]), inputs[0], 1)
         return op.L_op([factors], [op(factors)], gradients)
     if op.is_elementwise:
-        terms = typed_as_tensors(op.L_op([math.fill(outputs[0], x) for x in inputs], outputs, gradients))
-        return [sum_broadcast(_without_nan(term, gradients), x) for term, x in zip(terms, inputs)]
-    if not isinstance(op, reduce.Reduction | Normalization | Moments | Norm | MatrixOp):
-        return op.L_op(inputs, outputs, gradients)
-    terms = typed_as_tensors(op.L_op(inputs, outputs, gradients))
+        full = typed_as_tensors(op.L_op([math.fill(outputs[0], x) for x in inputs], outputs, gradients))
+        return [sum_broadcast(_without_nan(term, gradients), x) for term, x in zip(full, inputs)]
+    terms = op.L_op(inputs, outputs, gradients)
     if isinstance(op, reduce.Reduction) and not isinstance(op, reduce.Sum):
         return [_without_nan(terms[0], [op.spread(g, inputs[0])])]
     if isinstance(op, Normalization | Moments | Norm):
@@ -247,6 +245,7 @@ def _masked(step: Step, gradients: list[Tensor]) -> Sequence[Variable]:
     if isinstance(op, MatrixOp) and (stack := inputs[0].ndim - 2):
         # Each matrix of a stack is selected as a whole.
         used = [reduce.any(g, range(stack, g.ndim)) for g in gradients if isinstance(g, Tensor)]
+        terms = typed_as_tensors(terms)
         return [_without_nan(term, [shape_padright(x, term.ndim - stack) for x in used]) for term in terms]
     return terms
 
@@ -259,7 +258,9 @@ def _cleaned(x: Tensor, g: Tensor, output: Tensor) -> Tensor:
     return ifelse(reduce.all(_is_finite(x)), x, cleaned) if config.device == "cpu" else cleaned
 
 
-def _without_nan(term: Tensor, gradients: Sequence[Tensor], axes: Sequence[int] = ()) -> Tensor:
+def _without_nan(
+    term: TensorOrVariable, gradients: Sequence[Tensor], axes: Sequence[int] = ()
+) -> TensorOrVariable:
     """`term`, without NaN where all `gradients` are 0 along `axes`."""
     if not is_float(term):
         return term

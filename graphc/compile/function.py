@@ -1,5 +1,7 @@
 """`function`: from a graph to something to call."""
 
+from __future__ import annotations
+
 import atexit
 import contextlib
 import dataclasses
@@ -7,23 +9,28 @@ import functools
 import gc
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from graphc.backends.profile import Profile
 from graphc.backends.python import NumPyFunction
 from graphc.backends.request import Request
-from graphc.compile.copying import ClosedGraph, Copyable
-from graphc.compile.interface import In, Out, SharedIn, close_graph
-from graphc.compile.mode import Mode, get_mode
+from graphc.compile.dormant import dormant_class
+from graphc.compile.interface import ClosedGraph, In, Out, SharedIn, close_graph
+from graphc.compile.mode import Executable, Mode, get_mode
 from graphc.compile.ownership import own_copy, with_own_objects
 from graphc.config import config
-from graphc.graph.basic import Apply, as_list
+from graphc.graph.basic import Apply, Variable, as_list
+from graphc.graph.dialect import is_theano_code
 from graphc.graph.drawing import notebook_picture
 from graphc.graph.fgraph import FunctionGraph
+from graphc.graph.late import late
 from graphc.graph.origin import extend_message
 from graphc.graph.shared import SharedVariable
+from graphc.graph.traversal import Memo, Pairs, rebuild
 from graphc.rewrite import optimize
 from graphc.rewrite.engine import RULES
+
+_Shared = TypeVar("_Shared", bound=SharedVariable)
 
 
 class FunctionMaker:
@@ -57,7 +64,7 @@ class FunctionMaker:
         _ = self.rewrites
         return self._graph
 
-    def convert(self, position: int, value: Any) -> Any:
+    def convert(self, position: int, value: object) -> object:
         """Argument `position` in its type's own form."""
         given = self.arguments[position]
         try:
@@ -69,12 +76,13 @@ class FunctionMaker:
 
     def link(
         self, shared: Sequence[SharedVariable], updated: list[int], single: bool, profile: Profile | None
-    ) -> Any:
-        """The backend's function."""
+    ) -> Executable:
+        """Hands the graph to the mode's backend, and returns what runs it."""
         query = self.mode.query
         chosen = [rule for rule in RULES.values() if query.admits(rule.tags | set(rule.stages))]
         is_own = all(rule.transform.__module__.startswith("graphc.") for rule in chosen)
         containers = [variable.container for variable in shared]
+        # The cache's key. A user's rule can change its code and keep its name, so there is none then.
         rewrites = repr((self.mode, sorted(rule.name for rule in chosen))) if is_own else None
         request = Request(
             self._graph,
@@ -90,10 +98,19 @@ class FunctionMaker:
         return self.mode.link(request)
 
 
-class Function(Copyable):
-    """A compiled graph. Call it with a value for each input, by position or by name.
+class Function:
+    """A compiled graph, as `function` makes it. Call it with a value for each input, by position or by name.
 
-    Arguments are always checked, at next to no cost, so setting `trust_input` has no effect.
+    It can be copied and pickled. A pickle or a deep copy has its own shared variables.
+
+    Attributes
+    ----------
+    maker
+        What it was made from. `maker.fgraph` is the graph that runs.
+    profile
+        The time of each step, if it was compiled with `profile=True`.
+    trust_input
+        Has no effect: arguments are always checked, at next to no cost.
     """
 
     def __init__(
@@ -101,7 +118,7 @@ class Function(Copyable):
         maker: FunctionMaker,
         shared: list[SharedVariable],
         updated: list[int],
-        form: Any,
+        form: object,
         name: str | None,
         profile: Profile | None = None,
     ) -> None:
@@ -110,25 +127,21 @@ class Function(Copyable):
         self._shared = shared
         self._keys = list(form) if isinstance(form, Mapping) else None
         self._single = form is not None and not isinstance(form, list | tuple | Mapping)
-        self._defaults = {
-            i: own_copy(maker.convert(i, x.value))
-            for i, x in enumerate(maker.arguments)
-            if x.value is not None
-        }
-        self._stateful = [
-            position for position, given in enumerate(maker.arguments) if given.update is not None
-        ]
+        inputs = list(enumerate(maker.arguments))
+        self._defaults = {i: own_copy(maker.convert(i, x.value)) for i, x in inputs if x.value is not None}
+        self._stateful = [i for i, x in inputs if x.update is not None]
         # One order for all functions, so that no two wait for each other.
         self._locks = sorted({shared[position].container.lock for position in updated}, key=id)
         single = self._single and not self._stateful
         outputs = list(maker._graph.outputs)
         self._linked = maker.link(shared, updated, single, profile)
         run = with_own_objects(self._linked.run, outputs, [shared[k].container for k in updated], single)
-        self._run = run if profile is None else functools.partial(_timed, run, profile)
+        self._run = run if profile is None else _timed(run, profile)
         is_plain = not (self._locks or self._stateful or self._keys is not None)
+        #: A call with this many arguments goes straight to the backend.
         self._plain_count = len(maker.arguments) if is_plain else -1
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, *arguments: object, **keywords: object) -> Any:
         if len(arguments) == self._plain_count and not keywords:
             return self._run(*arguments)
         if keywords or len(arguments) != len(self.maker.arguments):
@@ -148,7 +161,7 @@ class Function(Copyable):
             results = results[0] if self._single else results[:count]
         return results if self._keys is None else dict(zip(self._keys, results))
 
-    def _bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[Any, ...]:
+    def _bind(self, arguments: Sequence[object], keywords: Mapping[str, object]) -> tuple[object, ...]:
         inputs = self.maker.arguments
         if len(arguments) > len(inputs):
             raise TypeError(f"Too many arguments: {self} takes {len(inputs)}, but got {len(arguments)}.")
@@ -163,18 +176,18 @@ class Function(Copyable):
             raise TypeError(f"Missing required input: {self} got no value for {missing}.")
         return tuple(values[position] for position in range(len(inputs)))
 
-    def _position(self, key: Any) -> int:
+    def _position(self, key: int | str | Variable) -> int:
         found = [i for i, given in enumerate(self.maker.arguments) if key in (i, given.name, given.variable)]
         if len(found) != 1:
             names = [given.name for given in self.maker.arguments]
             raise TypeError(f"{self} has {len(found)} inputs named {key!r}. The names are {names}.")
         return found[0]
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: int | str | Variable) -> Any:
         """A copy of the default value of an input, by its position, name or variable."""
         return own_copy(self._defaults.get(self._position(key)))
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: int | str | Variable, value: object) -> None:
         position = self._position(key)
         self._defaults[position] = own_copy(self.maker.convert(position, value))
 
@@ -217,8 +230,98 @@ class Function(Copyable):
         """The shared variables that the function reads or updates."""
         return list(self._shared)
 
+    def copy(
+        self,
+        share_memory: bool = False,
+        swap: Mapping[_Shared, SharedVariable] | None = None,
+        delete_updates: bool = False,
+        name: str | None = None,
+        profile: bool | str | None = None,
+    ) -> Function:
+        """A function of the same graph, on the same shared variables.
+
+        Parameters
+        ----------
+        share_memory
+            Has no effect: a function keeps no intermediate values.
+        swap
+            A dict from shared variables to others of the same type, which the copy reads and updates instead.
+        delete_updates
+            Whether the copy updates nothing, not even random state.
+
+        Examples
+        --------
+        >>> count, other = graphc.shared(0), graphc.shared(100)
+        >>> step = graphc.function([], count, updates={count: count + 1})
+        >>> step.copy(swap={count: other})()
+        array(100)
+        >>> count.get_value(), other.get_value()
+        (array(0), array(101))
+        """
+        swaps = list(dict(swap or {}).items())
+        for old, new in swaps:
+            _check_swap(old, new, self._shared)
+        recipe = self._recipe(dict(swaps))
+        if delete_updates:
+            recipe["updates"] = []
+            for given in recipe["inputs"]:
+                given.update = None
+        recipe["name"] = name or (self.name and f"{self.name} copy")
+        twin = _compile(recipe, profile)
+        twin.trust_input = self.trust_input
+        return twin
+
+    def _recipe(self, swap: Memo) -> dict[str, Any]:
+        """Arguments of `function` that give this function, with the present defaults of its inputs."""
+        graph, count = self.maker._graph, len(self.maker.outputs)
+        memo = {given.variable: given.variable for given in self.maker.arguments} | swap
+        results = rebuild(graph.results, memo)
+        outputs, next_defaults = results[:count], dict(zip(self._stateful, results[count:]))
+        inputs = [
+            dataclasses.replace(given, value=self._defaults.get(i), update=next_defaults.get(i))
+            for i, given in enumerate(self.maker.arguments)
+        ]
+        keyed = outputs if self._keys is None else dict(zip(self._keys, outputs))
+        return {
+            "inputs": inputs,
+            "outputs": outputs[0] if self._single else keyed,
+            "mode": self.maker.mode,
+            "updates": list(zip(rebuild(graph.updates, memo), rebuild(graph.updates.values(), memo))),
+            "name": self.name,
+        }
+
+    def __copy__(self) -> Function:
+        return self.copy()
+
+    def __getstate__(self) -> dict[str, object]:
+        public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        del public["maker"], public["profile"]
+        return public | {"_pending": self._recipe({}), "_needs_alias": False}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        # A mode that version 1 pickled does not say whether it is Theano's. The program that loads it does.
+        if "_needs_alias" not in state:
+            self._needs_alias = is_theano_code()
+        self.__class__ = dormant_class(type(self), _compile)  # type: ignore[arg-type]
+
     def __repr__(self) -> str:
         return f"<function {self.name}>" if self.name else "<function>"
+
+
+def _check_swap(old: SharedVariable, new: object, shared: list[SharedVariable]) -> None:
+    if not any(old is variable for variable in shared):
+        raise ValueError(f"Cannot swap {old}: it is not a shared variable of this function.")
+    if not isinstance(new, SharedVariable) or new.type != old.type:
+        found = f"{new} ({getattr(new, 'type', type(new).__name__)})"
+        raise TypeError(f"{old} can be swapped only for a shared variable of {old.type}, not {found}.")
+
+
+def _compile(recipe: dict[str, Any], profile: bool | str | None = None, by_alias: bool = False) -> Any:
+    """Compiles a copy's graph anew, which the cache makes quick."""
+    compile = late.theano_function if by_alias else function
+    # The recipe's updates hold the default ones of the time when the function was first made.
+    return compile(**recipe, no_default_updates=True, on_unused_input="ignore", profile=profile)
 
 
 @contextlib.contextmanager
@@ -233,51 +336,92 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _timed(run: Callable[..., Any], profile: Profile, *arguments: Any) -> Any:
-    start = time.perf_counter()
-    try:
-        return run(*arguments)
-    finally:
-        profile.call_seconds += time.perf_counter() - start
-        profile.call_count += 1
+def _timed(run: Callable[..., object], profile: Profile) -> Callable[..., Any]:
+    def timed_run(*arguments: object) -> object:
+        start = time.perf_counter()
+        try:
+            return run(*arguments)
+        finally:
+            profile.call_seconds += time.perf_counter() - start
+            profile.call_count += 1
+
+    return timed_run
 
 
 def function(
-    inputs: Sequence[Any],
-    outputs: Any = None,
+    inputs: Sequence[Variable | In],
+    outputs: Variable | Out | Sequence[Variable | Out] | Mapping[Any, Variable | Out] | None = None,
     mode: Mode | str | None = None,
-    updates: Any = None,
-    givens: Any = None,
-    no_default_updates: bool | list[Any] = False,
+    updates: Pairs = None,
+    givens: Pairs = None,
+    no_default_updates: bool | Sequence[Variable] = False,
     accept_inplace: bool = False,
     name: str | None = None,
     rebuild_strict: bool = True,
     allow_input_downcast: bool | None = None,
-    profile: Any = None,
+    profile: bool | str | None = None,
     on_unused_input: str | None = None,
 ) -> Function:
-    """Compiles the graph from `inputs` to `outputs`: a variable, a list or a dict of them, or None.
+    """Compiles the graph from `inputs` to `outputs` into a function on arrays.
 
-    `updates` pairs shared variables with their next values. Outputs and updates all read the old values,
-    and a call that fails updates nothing. `givens` pairs variables with what replaces them.
-    `no_default_updates` turns off the `default_update` of all shared variables, or of those listed.
-    `allow_input_downcast` lets arguments lose precision. `on_unused_input` is "raise", "warn" or "ignore".
-    With `profile`, the function's `profile` has the time of each step, and is printed when Python exits.
-    `accept_inplace` has no effect: an Op that overwrites an input gets a copy.
+    Parameters
+    ----------
+    inputs
+        A list of variables, or of `In` for one with options. Shared variables are not listed.
+    outputs
+        A variable, a list or a dict of them, or None. The function returns the same form.
+    mode
+        A `Mode`, or a name such as "FAST_RUN", "FAST_COMPILE" or "DebugMode". The default is `config.mode`.
+    updates
+        Shared variables with their next values, as a dict or a list of pairs. Outputs and updates all read
+        the old values. A call that fails updates nothing.
+    givens
+        Variables with what replaces them in the graph, in the same forms.
+    no_default_updates
+        Turns off the `default_update` of all shared variables, or of those in a list.
+    accept_inplace
+        Has no effect: an Op that overwrites an input gets a copy.
+    rebuild_strict
+        Whether each replacement in `givens` must have the type of its variable.
+    allow_input_downcast
+        Whether an argument may lose precision, as a float64 array does for a float32 input.
+    profile
+        Whether to time each step. The function's `profile` has the times, and is printed when Python exits.
+    on_unused_input
+        What to do about an input that no output or update needs: "raise", "warn" or "ignore".
+
+    Raises
+    ------
+    MissingInputError
+        If the graph needs a variable that is not among the inputs.
+
+    Examples
+    --------
+    >>> x, y = T.dvectors("x", "y")
+    >>> f = graphc.function([x, y], {"sum": x + y, "dot": x @ y})
+    >>> f([1, 2], y=[3, 4])
+    {'sum': array([4., 6.]), 'dot': array(11.)}
+
+    A step of gradient descent:
+
+    >>> w = graphc.shared(4.0)
+    >>> cost = w**2
+    >>> step = graphc.function([], cost, updates=[(w, w - 0.25 * graphc.grad(cost, w))])
+    >>> step(), step(), w.get_value()
+    (array(16.), array(4.), array(1.))
     """
     if not isinstance(inputs, list | tuple):
         raise TypeError(f"The inputs must be a list, even of one variable, not {inputs!r}.")
     declared = [dataclasses.replace(x) if isinstance(x, In) else In(x) for x in inputs]
     for given in declared:
         given.allow_downcast = allow_input_downcast if given.allow_downcast is None else given.allow_downcast
-    results = list(outputs.values()) if isinstance(outputs, Mapping) else as_list(outputs)
+    results: list[Variable | Out] = as_list([*outputs.values()] if isinstance(outputs, Mapping) else outputs)
     unused = on_unused_input or config.on_unused_input
     graph, shared, updated = close_graph(
         declared, results, updates, givens, no_default_updates, rebuild_strict, unused
     )
-    maker = FunctionMaker(
-        declared, shared, [y if isinstance(y, Out) else Out(y) for y in results], get_mode(mode), graph
-    )
+    outs = [y if isinstance(y, Out) else Out(y) for y in results]
+    maker = FunctionMaker(declared, shared, outs, get_mode(mode), graph)
     report = Profile(profile if isinstance(profile, str) else name) if profile else None
     if report is not None:
         atexit.register(lambda: report.summary() if report.call_count else None)

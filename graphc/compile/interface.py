@@ -1,19 +1,25 @@
 """From the arguments of `function` to one closed graph: inputs, givens, shared variables and updates."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from graphc.compile.copying import ClosedGraph
+from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Constant, Variable
+from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.origin import current_origin
-from graphc.graph.shared import Container, SharedVariable
+from graphc.graph.shared import Container, SharedVariable, with_default_update
 from graphc.graph.suspension import checks_suspended
 from graphc.graph.tensor import Tensor
-from graphc.graph.traversal import ancestors, as_pairs, rebuild, replacements
+from graphc.graph.traversal import Memo, Pairs, ancestors, as_pairs, rebuild, replacements
 from graphc.graph.walks import shared_in_order
 from graphc.ops.convert import as_tensor_variable
+
+#: The next value of each shared variable that a function updates.
+Updates: TypeAlias = dict[SharedVariable, Variable]
 
 
 class UnusedInputError(Exception):
@@ -22,17 +28,35 @@ class UnusedInputError(Exception):
 
 @dataclass(eq=False)
 class In:
-    """An input with options.
+    """An input of `function`, with options.
 
-    `name` is its keyword, by default the variable's name. `value` is its default, and `update` an
-    expression that replaces the default at each call. With `strict` only an array of the very dtype passes,
-    and with `allow_downcast` any. Inputs are never changed, so `mutable` and `borrow` have no effect.
+    Parameters
+    ----------
+    name
+        Its keyword in a call. By default it is the variable's name, unless `autoname` is False.
+    value
+        Its default value.
+    update
+        An expression whose value replaces the default after each call.
+    strict
+        Whether only an array of exactly the variable's dtype passes.
+    allow_downcast
+        Whether an argument may lose precision.
+    mutable, implicit, borrow
+        These have no effect: a function never changes its arguments.
+
+    Examples
+    --------
+    >>> x, scale = T.dscalars("x", "scale")
+    >>> f = graphc.function([x, graphc.In(scale, value=2)], scale * x)
+    >>> f(3), f(3, scale=10)
+    (array(6.), array(30.))
     """
 
-    variable: Any
+    variable: Variable
     name: str | None = None
-    value: Any = None
-    update: Any = None
+    value: object = None
+    update: Variable | TensorLike | None = None
     mutable: bool | None = None
     strict: bool = False
     allow_downcast: bool | None = None
@@ -66,13 +90,21 @@ class SharedIn(NamedTuple):
 
 @dataclass(eq=False)
 class Out:
-    """An output with options. A result is never overwritten, so `borrow` has no effect."""
+    """An output of `function`, with options. `borrow` has no effect: a result is never overwritten."""
 
-    variable: Any
+    variable: Variable
     borrow: bool = False
 
 
-def _checked_update(variable: Any, value: Any) -> Any:
+class ClosedGraph(FunctionGraph):
+    """A function's private graph. It remembers the user's variables, which no rewrite changes."""
+
+    def __init__(self, inputs: Sequence[Variable], results: list[Variable], updates: Updates) -> None:
+        super().__init__(inputs, [*results, *updates.values()])
+        self.results, self.updates = results, updates
+
+
+def _checked_update(variable: Variable, value: object) -> Variable:
     try:
         return variable.type.filter_variable(value)
     except TypeError as error:
@@ -81,10 +113,10 @@ def _checked_update(variable: Any, value: Any) -> Any:
 
 def close_graph(
     inputs: Sequence[In],
-    outputs: Sequence[Any],
-    updates: Any,
-    givens: Any,
-    no_default_updates: Any,
+    outputs: Sequence[Variable | Out],
+    updates: Pairs,
+    givens: Pairs,
+    no_default_updates: bool | Sequence[Variable],
     rebuild_strict: bool,
     on_unused_input: str,
 ) -> tuple[ClosedGraph, list[SharedVariable], list[int]]:
@@ -112,17 +144,16 @@ def close_graph(
     shared = [variable for variable in in_order if variable in used or variable in new_values]
     positions = {variable: position for position, variable in enumerate(shared)}
     with checks_suspended():
-        graph = ClosedGraph(arguments + shared, [*results, *new_values.values()], new_values)
+        graph = ClosedGraph(arguments + shared, results, new_values)
     return graph, shared, [positions[variable] for variable in new_values]
 
 
-def _with_givens(arguments: list[Any], givens: Any, strict: bool) -> dict[Any, Any]:
+def _with_givens(arguments: list[Variable], givens: Pairs, strict: bool) -> Memo:
     """A memo for `rebuild` that keeps the arguments, and replaces what `givens` does."""
     substitutes = replacements(givens, strict, "givens")
-    if both := [variable for variable in arguments if variable in substitutes]:
-        raise RuntimeError(
-            f"{both[0]} is an input, so givens cannot replace it. Leave it out of one of them."
-        )
+    for x in arguments:
+        if x in substitutes:
+            raise RuntimeError(f"{x} is an input, so givens cannot replace it. Leave it out of one of them.")
     memo = {variable: variable for variable in arguments}
     for old, new in substitutes.items():
         # A later substitute sees the earlier ones.
@@ -130,56 +161,51 @@ def _with_givens(arguments: list[Any], givens: Any, strict: bool) -> dict[Any, A
     return memo
 
 
-def _as_output(output: Any) -> Any:
+def _as_output(output: Variable | Out) -> Variable:
     output = output.variable if isinstance(output, Out) else output
     if not isinstance(output, Variable):
         raise TypeError(f"An output must be a variable or an Out, not {output!r}. Use as_tensor_variable.")
     return output
 
 
-def _collect_updates(
-    results: list[Any], updates: Any, no_default_updates: Any, arguments: list[Any], memo: Any, strict: bool
-) -> dict[Any, Any]:
-    """The given updates, and the default ones of all shared variables that the growing graph holds."""
-    if not isinstance(no_default_updates, bool | list):
-        raise TypeError("no_default_updates must be a bool or a list of shared variables.")
-    given: dict[Any, Any] = {}
+def _given_updates(updates: Pairs) -> dict[SharedVariable, object]:
+    given: dict[SharedVariable, object] = {}
     for variable, value in as_pairs(updates, "updates"):
         if not isinstance(variable, SharedVariable):
             raise TypeError(f"Only a shared variable can be updated, and {variable} is not one.")
         if variable in given:
             raise ValueError(f"There are two updates of {variable}. Combine them into one.")
-        is_list = (
-            isinstance(variable, Tensor)
-            and isinstance(value, list)
-            and any(isinstance(v, Variable) for v in value)
-        )
-        given[variable] = as_tensor_variable(value) if is_list else value
+        is_stack = isinstance(value, list) and any(isinstance(item, Variable) for item in value)
+        given[variable] = as_tensor_variable(value) if is_stack and isinstance(variable, Tensor) else value
+    return given
 
-    found: dict[Any, Any] = {}
-    visited = set(arguments)
-    frontier = list(results)
-    while given or frontier:
-        values = rebuild(
-            [_checked_update(variable, value) for variable, value in given.items()], memo, strict
-        )
-        found.update(zip(given, map(_checked_update, given, values)))
+
+def _collect_updates(
+    results: list[Variable],
+    updates: Pairs,
+    no_default_updates: bool | Sequence[Variable],
+    arguments: list[Variable],
+    memo: Memo,
+    strict: bool,
+) -> Updates:
+    """The given updates, and the default ones of all shared variables that the growing graph holds."""
+    if not isinstance(no_default_updates, bool | list):
+        raise TypeError("no_default_updates must be a bool or a list of shared variables.")
+    turned_off = no_default_updates if isinstance(no_default_updates, list) else []
+    found: Updates = {}
+    pending, frontier, visited = _given_updates(updates), results, set(arguments)
+    while pending or frontier:
+        values = rebuild([_checked_update(x, value) for x, value in pending.items()], memo, strict)
+        found.update(zip(pending, map(_checked_update, pending, values)))
         reached = ancestors(frontier + values, visited)
         visited.update(reached)
+        defaults = [] if no_default_updates is True else with_default_update(reached)
+        pending = {x: x.default_update for x in defaults if x not in found and x not in turned_off}
         frontier = []
-        given = {
-            variable: variable.default_update
-            for variable in reached
-            if isinstance(variable, SharedVariable)
-            and hasattr(variable, "default_update")
-            and variable not in found
-            if no_default_updates is False
-            or (no_default_updates is not True and variable not in no_default_updates)
-        }
     return found
 
 
-def _report_unused(arguments: Sequence[Any], used: set[Any], on_unused_input: str) -> None:
+def _report_unused(arguments: Sequence[Variable], used: set[Variable], on_unused_input: str) -> None:
     if on_unused_input not in ("raise", "warn", "ignore"):
         raise ValueError(f"on_unused_input must be 'raise', 'warn' or 'ignore', not {on_unused_input!r}.")
     for position, variable in enumerate(arguments):

@@ -1,9 +1,11 @@
 """A mode chooses a backend and the rewrites."""
 
+from __future__ import annotations
+
 import copy
 import functools
 import warnings
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 from graphc.backends.c.function import NativeFunction
 from graphc.backends.c.toolchain.compiler import NoCompilerError, find_compiler
@@ -13,9 +15,12 @@ from graphc.config import config
 from graphc.rewrite import Query
 from graphc.rewrite.engine import RULES
 
+if TYPE_CHECKING:
+    from graphc.backends.cuda.function import GpuFunction
+
 __all__ = ["FAST_COMPILE", "FAST_RUN", "Mode", "get_default_mode", "get_mode"]
 
-#: The tag of the rules that hide a NaN as Theano does. The alias includes it in what it compiles.
+#: The tag of the rules that hide a NaN as Theano does, such as `0 * x -> 0`. `theano.function` includes it.
 THEANO = "theano"
 #: The backend behind each name of a linker.
 _LINKERS = {"py": "py"} | dict.fromkeys(["c", "cvm", "cvm_nogc", "c|py", "c|py_nogc", "vm", "vm_nogc"], "c")
@@ -30,22 +35,41 @@ _OPTIMIZERS = {
 }
 
 
-class Mode:
-    """How to compile.
+#: What a backend makes of a graph.
+Executable: TypeAlias = "NativeFunction | NumPyFunction | GpuFunction"
 
-    `linker` is "c" for native code, or "py" for NumPy. `optimizer` is "fast_run", "stabilize",
-    "fast_compile", "merge" or None.
+
+class Mode:
+    """How to compile: which backend runs the graph, and which rewrites apply.
+
+    Parameters
+    ----------
+    linker
+        "c" for native code, or "py" for NumPy.
+    optimizer
+        "fast_run" for all rewrites, "stabilize", "fast_compile" or "merge" for ever fewer, or None.
+
+    Examples
+    --------
+    The rewrite `use_stable_form` turns `log(1 + x)` into `log1p(x)`:
+
+    >>> x = T.dscalar("x")
+    >>> mode = graphc.Mode("py", "fast_run")
+    >>> graphc.function([x], T.log(1 + x), mode)(1e-20)
+    array(1.e-20)
+    >>> graphc.function([x], T.log(1 + x), mode.excluding("use_stable_form"))(1e-20)
+    array(0.)
     """
 
-    def __init__(self, linker: str | None = None, optimizer: Any = "default") -> None:
+    def __init__(self, linker: str | None = None, optimizer: str | Query | None = "default") -> None:
         if (linker or "c") not in _LINKERS:
             raise ValueError(f"There is no linker {linker!r}. Use 'c' or 'py'.")
         if not isinstance(optimizer, Query) and str(optimizer) not in _OPTIMIZERS:
             raise ValueError(f"There is no optimizer {optimizer!r}. Use one of {', '.join(_OPTIMIZERS)}.")
         self.linker = _LINKERS[linker or "c"]
-        self.optimizer = (
-            optimizer if isinstance(optimizer, Query) else Query().including(*_OPTIMIZERS[str(optimizer)])
-        )
+        if not isinstance(optimizer, Query):
+            optimizer = Query().including(*_OPTIMIZERS[str(optimizer)])
+        self.optimizer = optimizer
 
     def including(self, *tags: str) -> Self:
         """This mode, with the rules that have one of these names or tags."""
@@ -57,22 +81,20 @@ class Mode:
 
     @property
     def query(self) -> Query:
-        """The rules to apply. Theano's come by their tag or their names, and never with their stage."""
+        """The rules to apply. Those tagged "theano" come by that tag or by name, never by stage."""
         asked = self.optimizer.include
         unasked = [name for name, rule in RULES.items() if THEANO in rule.tags and not rule.tags & asked]
         return self.optimizer.excluding(*unasked)
 
-    def link(self, request: Request) -> Any:
-        """The function of this mode's backend."""
+    def link(self, request: Request) -> Executable:
+        """Hands a graph to this mode's backend, and returns what runs it."""
         if self.uses_gpu():
             from graphc.backends.cuda.function import GpuFunction  # noqa: PLC0415  (slow to import)
 
             return GpuFunction(request)
-        return (
-            NativeFunction(request)
-            if self.linker == "c" and _has_compiler(config.cc)
-            else NumPyFunction(request)
-        )
+        if self.linker == "c" and _has_compiler(config.cc):
+            return NativeFunction(request)
+        return NumPyFunction(request)
 
     def uses_gpu(self) -> bool:
         """Whether a function made now runs on a GPU: by the tag "gpuarray", or by `config.device`."""
@@ -108,7 +130,10 @@ predefined_modes = {"FAST_RUN": FAST_RUN, "Mode": FAST_RUN, "FAST_COMPILE": FAST
 
 
 def get_mode(mode: Mode | str | None) -> Mode:
-    """A mode from itself, from its name, or from `config.mode`. A named one follows `config.optimizer_*`."""
+    """The `Mode` for a name, or for None the one in `config.mode`. A `Mode` is returned as it is.
+
+    The settings `optimizer_including` and `optimizer_excluding` change a mode that is given by name.
+    """
     mode = config.mode if mode is None else mode
     if isinstance(mode, Mode):
         return mode

@@ -1,16 +1,18 @@
-"""Keeps a function's values apart from its user's. The backends do so for arrays, and this for all else."""
+"""Copies the values that pass between a function and its user, other than arrays: the backends do those."""
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from graphc.graph.basic import Variable
 from graphc.graph.shared import Container
 from graphc.graph.tensor_type import TensorType
 
+_Value = TypeVar("_Value")
 
-def own_copy(value: Any) -> Any:
-    """A deep copy. What Python cannot copy, such as an open file, is a handle and stands for itself."""
+
+def own_copy(value: _Value) -> _Value:
+    """A deep copy. What Python cannot copy, such as an open file, is returned as it is."""
     try:
         return copy.deepcopy(value)
     except TypeError:
@@ -20,7 +22,7 @@ def own_copy(value: Any) -> Any:
 def with_own_objects(
     run: Callable[..., Any], outputs: Sequence[Variable], updated: Sequence[Container], single: bool
 ) -> Callable[..., Any]:
-    """A backend's `run`, which now copies each result and update that is no tensor.
+    """Wraps a backend's `run`, so that it copies each result and update that is no tensor.
 
     `outputs` are the results, and then one for each of `updated`.
     """
@@ -30,7 +32,7 @@ def with_own_objects(
     if not positions and not cells:
         return run
 
-    def run_and_copy(*arguments: Any) -> Any:
+    def run_and_copy(*arguments: object) -> object:
         values = [run(*arguments)] if single else run(*arguments)
         for position in positions:
             values[position] = own_copy(values[position])

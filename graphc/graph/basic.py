@@ -8,7 +8,7 @@ import sys
 import types
 import typing
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Self, TypeGuard, TypeVar, cast, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -309,6 +309,11 @@ class Apply(Linked, typing.Generic[_Op]):
 
     def __repr__(self) -> str:
         return f"{self.op}({', '.join(map(str, self.inputs))})"
+
+
+def applies(node: object, op_class: type[_Op]) -> TypeGuard[Apply[_Op]]:
+    """Whether `node` is a node whose Op is of this class. It may be None, as an input's owner is."""
+    return isinstance(node, Apply) and isinstance(node.op, op_class)
 
 
 def typed_as_tensors(variables: Iterable[Variable]) -> list[Tensor]:

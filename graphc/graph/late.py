@@ -7,7 +7,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from graphc.graph.basic import Variable
@@ -17,14 +17,10 @@ if TYPE_CHECKING:
     from graphc.graph.tensor_type import TensorType
 
 
-class _Compiler(Protocol):
-    def __call__(self, inputs: Sequence[Variable], outputs: Variable, /) -> Callable[..., object]: ...
-
-
 class _Hooks:
     #: For `Variable.eval`: `graphc.function`, and the one that Theano's programs get.
-    function: _Compiler
-    theano_function: _Compiler
+    function: Callable[..., Callable[..., object]]
+    theano_function: Callable[..., Callable[..., object]]
     #: For `SharedVariable.set_value`: takes over a GPU array of any library, and checks it against a type.
     on_device: Callable[[object, TensorType | None], OnDevice]
     #: For the default `Op.R_op`.

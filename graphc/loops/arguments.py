@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeGuard
 
@@ -44,8 +44,10 @@ class OrderedUpdates(OrderedDict[SharedVariable, Tensor]):
                 raise KeyError(f"There are two updates of {variable}.")
         return joined
 
-    def __radd__(self, other: Pairs) -> OrderedUpdates:
-        return OrderedUpdates(as_pairs(other, "updates")) + self
+    def __radd__(
+        self, other: dict[SharedVariable, Tensor] | Iterable[tuple[SharedVariable, Tensor]]
+    ) -> OrderedUpdates:
+        return OrderedUpdates(other) + self
 
 
 class until:
@@ -80,7 +82,7 @@ def _tapped(value: TensorLike, taps: int | Sequence[int] | None, default: int) -
     return Tapped(as_tensor_variable(value), [default] if taps is None else list(map(int, as_list(taps))))
 
 
-def parse_sequence(entry: object) -> Tapped:
+def parse_sequence(entry: Any) -> Tapped:
     """An entry of `sequences`: a tensor, or a dict with "input" and "taps"."""
     entry = entry if isinstance(entry, Mapping) else {"input": entry}
     sequence = _tapped(entry["input"], entry.get("taps"), default=0)
@@ -89,7 +91,7 @@ def parse_sequence(entry: object) -> Tapped:
     return sequence
 
 
-def parse_output(entry: object) -> Tapped | None:
+def parse_output(entry: Any) -> Tapped | None:
     """An entry of `outputs_info`: an initial value, a dict with "initial" and "taps", or None."""
     entry = entry if isinstance(entry, Mapping) else {"initial": entry}
     initial, taps = entry.get("initial"), entry.get("taps")

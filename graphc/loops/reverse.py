@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from graphc.autodiff.paths import Seeds, disconnected, is_float, is_zero, or_zeros
 from graphc.autodiff.reverse import backpropagate
-from graphc.graph.basic import Variable
+from graphc.graph.basic import Variable, applies
 from graphc.graph.gradient_types import NullType, is_disconnected, is_null
 from graphc.graph.op import MethodNotDefined
 from graphc.graph.tensor import Tensor
@@ -19,7 +19,6 @@ from graphc.loops.totals import Later, Totals
 from graphc.ops.elemwise import math
 from graphc.ops.indexing.subtensor import set_subtensor
 from graphc.ops.linalg.products import Dot
-from graphc.ops.matching import operands_of
 from graphc.ops.shapes.create import zeros
 from graphc.ops.shapes.shape import DimShuffle, extents
 
@@ -144,9 +143,9 @@ class _BackwardLoop:
 
     def stack(self, value: Tensor) -> Later:
         """All steps' `value`, along a new first axis."""
-        if operands := operands_of(value, DimShuffle):
+        if applies(node := value.owner, DimShuffle):
             # The operand may be stacked already.
-            order, stack = value.owner.op.new_order, self.stack(operands[0])
+            order, stack = node.op.new_order, self.stack(node.inputs[0])
             return lambda: stack().dimshuffle(0, *[axis if axis == "x" else axis + 1 for axis in order])
         self.rows[value] = None
         return lambda: self._stacks[value]

@@ -273,7 +273,8 @@ def _all_updates(
     while pending:
         read = captured(pending, lambda x: x.owner is not None and is_repeated(x))
         new = [x for x in with_default_update(read) if x not in found]
-        found.update({x: x.type.filter_variable(x.default_update) for x in new})
+        for x in new:
+            found[x] = x.type.filter_variable(x.default_update)
         pending = [found[x] for x in new]
     return found
 

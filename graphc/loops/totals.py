@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from graphc.autodiff.paths import is_zero
-from graphc.graph.basic import next_serial
+from graphc.graph.basic import applies, next_serial
 from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import rebuild, toposort
 from graphc.loops.body import captured
@@ -90,7 +90,7 @@ class Totals:
             if masked and masked[1] not in factors:
                 return None
             op = MaskedDot(int(masked[1] is right)) if masked else Dot()
-        elif term.owner is not None and isinstance(term.owner.op, Dot) and term.ndim == 2:
+        elif applies(term.owner, Dot) and term.ndim == 2:
             op, (left, right) = term.owner.op, term.owner.inputs
         else:
             return None
@@ -107,7 +107,7 @@ class Totals:
             stack, axes = self.stack(operands[0]), [0, *[axis + 1 for axis in op.axes(operands[0])]]
             return lambda: stack().sum(axes, dtype=term.dtype)
         if isinstance(op, IncSubtensor):
-            key = rebuild(operands[2:], dict(self.outside))
+            key = rebuild(operands[2:], dict(self.outside.items()))
             part = self._total(operands[1], Subtensor(op.pattern)(like, *key))
             return lambda: op(like.zeros_like(term.dtype), part(), *key)
         if isinstance(op, DimShuffle):

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from graphc.graph.annotations import IntLike
 from graphc.graph.tensor import Tensor
 from graphc.numpy.shapes import at_least
 from graphc.numpy.table import (
@@ -41,8 +42,8 @@ def diff(
     """The differences of neighbours, taken `n` times."""
     if n == 0:
         return a
-    axis, shape = normalize_axis(axis, a.ndim), extents(a)
-    shape[axis] = 1
+    axis = normalize_axis(axis, a.ndim)
+    shape: list[IntLike] = [1 if other == axis else length for other, length in enumerate(extents(a))]
     parts = [x if x.ndim else alloc(x, *shape) for x in (prepend, a, append) if x is not None]
     return cumulative.diff(join(axis, *parts), n, axis)
 
@@ -144,14 +145,14 @@ def _convolution(a: Tensor, v: Tensor, mode: str, rounds_up: bool) -> Tensor:
     one_of("mode", mode, "full", "same", "valid")
     n, m = extent(a, 0), extent(v, 0)
     shorter, longer = math.minimum(n, m), math.maximum(n, m)
-    start, count = {
+    windows: dict[str, tuple[IntLike, Tensor]] = {
         "full": (0, n + m - 1),
         "same": ((shorter - 1 + ((m > n) & rounds_up)) // 2, longer),
         "valid": (shorter - 1, longer - shorter + 1),
-    }[mode]
-    sources = (start + arange(checked(count, shorter > 0, "Neither vector may be empty.")))[:, None] - arange(
-        m
-    )
+    }
+    start, count = windows[mode]
+    count = checked(count, shorter > 0, "Neither vector may be empty.")
+    sources = (start + arange(count))[:, None] - arange(m)
     terms = a[math.clip(sources, 0, n - 1)] * v
     is_inside = (sources >= 0) & (sources < n)
     return math.cast(reduce.sum(switch(is_inside, terms, like(0, terms)), -1), terms.dtype)

@@ -139,7 +139,7 @@ def qr(a: Operand, mode: str = "reduced") -> QRResult | Tensor:
     """An orthogonal and an upper triangular factor, or in the mode "r" the second alone."""
     one_of("mode", mode, "reduced", "complete", "r")
     factors = orthogonal.qr(floating(a), mode)
-    return factors if mode == "r" else QRResult(*factors)
+    return factors if isinstance(factors, Tensor) else QRResult(*factors)
 
 
 @_in_linalg
@@ -148,7 +148,7 @@ def svd(
 ) -> SVDResult | Tensor:
     """The singular value decomposition, or the singular values alone."""
     factors = orthogonal.svd(floating(a), full_matrices, compute_uv)
-    return SVDResult(*factors) if compute_uv else factors
+    return factors if isinstance(factors, Tensor) else SVDResult(*factors)
 
 
 @_in_linalg

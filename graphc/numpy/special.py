@@ -33,7 +33,8 @@ def _keeping_nan(y: Tensor, value: Tensor) -> Tensor:
 
 
 _SAME_NAMES = "erf erfc erfcinv erfcx erfinv gamma gammainc gammaincc gammaln i0 i1 iv j0 j1 jv psi"
-FORMULAS: dict[str, Formula] = {name: getattr(special, name) for name in _SAME_NAMES.split()} | {
+FORMULAS: dict[str, Formula] = {name: getattr(special, name) for name in _SAME_NAMES.split()}
+FORMULAS |= {
     "cbrt": cbrt,
     "chdtrc": lambda k, x: special.gammaincc(k / 2, x / 2),
     "chdtr": lambda k, x: special.gammainc(k / 2, x / 2),

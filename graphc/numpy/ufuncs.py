@@ -99,7 +99,8 @@ def _vecdot(x: Tensor, y: Tensor) -> Tensor:
 
 _SAME_NAMES = """add arccos arccosh arcsin arcsinh arctan arctan2 arctanh cos cosh deg2rad divide divmod exp
     exp2 expm1 invert isinf isnan log log10 log1p log2 maximum minimum rad2deg sin sinh sqrt tan tanh"""
-_BY_NAME: dict[str, Formula] = {name: getattr(math, name) for name in _SAME_NAMES.split()} | {
+_BY_NAME: dict[str, Formula] = {name: getattr(math, name) for name in _SAME_NAMES.split()}
+_BY_NAME |= {
     "absolute": math.abs_,
     "bitwise_and": math.and_,
     "bitwise_or": math.or_,

@@ -1,15 +1,16 @@
-"""Algebra that keeps values. Only the rules for Theano's programs change any, where they were NaN."""
+"""Algebraic simplifications. They keep all values, but those for Theano's programs may hide a NaN."""
 
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 
 from graphc.graph.basic import Apply
 from graphc.graph.dtypes import float_dtypes, integer_dtypes
 from graphc.graph.fgraph import FunctionGraph
-from graphc.graph.tensor import TensorConstant
+from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ops.convert import constant
 from graphc.ops.elemwise.math import add, cast, divide, fill, inv, mul, neg, pow, sqr, sub, switch
+from graphc.ops.elemwise.op import Elemwise
 from graphc.ops.matching import operands_of
 from graphc.ops.shapes.create import uniform_value
 from graphc.rewrite.engine import rule
@@ -25,7 +26,7 @@ _NEUTRAL = {
 }
 
 
-def _as_result(x: Any, node: Apply, *dropped: Any) -> Any:
+def _as_result(x: Tensor, node: Apply, *dropped: Tensor) -> Tensor:
     """`x` in the dtype and the shape of the node's result. The `dropped` operands still check that shape."""
     x = cast(x, node.outputs[0].dtype)
     for other in dropped:
@@ -34,17 +35,20 @@ def _as_result(x: Any, node: Apply, *dropped: Any) -> Any:
     return x
 
 
-def _operands(x: Any, op: Any, node: Apply) -> list[Any]:
+def _operands(x: Tensor, op: Elemwise, node: Apply) -> list[Tensor]:
     """The operands of `x = op(...)`, if that is computed in the node's dtype: else it may wrap or round."""
     return operands_of(x, op) if x.dtype == node.outputs[0].dtype else []
 
 
-def _orders(operands: list[Any], commutes: bool = True) -> list[list[Any]]:
-    return [operands, operands[::-1]][: 1 + commutes] if operands else []
+def _orders(operands: list[Tensor], commutes: bool = True) -> list[list[Tensor]]:
+    """The orders in which a pattern may match two operands."""
+    if not operands:
+        return []
+    return [operands, operands[::-1]] if commutes else [operands]
 
 
 @rule(add, sub, mul, divide, pow)
-def neutral_operand(fgraph: FunctionGraph, node: Apply) -> Any:
+def neutral_operand(fgraph: FunctionGraph, node: Apply[Elemwise]) -> Tensor | None:
     """x + 0, x - 0, x * 1, x / 1, x ** 1 -> x"""
     neutral, commutes = _NEUTRAL[node.op.scalar_op]
     for x, c in _orders(node.inputs, commutes):
@@ -54,7 +58,7 @@ def neutral_operand(fgraph: FunctionGraph, node: Apply) -> Any:
 
 
 @rule(mul, divide)
-def minus_one(fgraph: FunctionGraph, node: Apply) -> Any:
+def minus_one(fgraph: FunctionGraph, node: Apply[Elemwise]) -> Tensor | None:
     """x * -1, x / -1 -> -x"""
     for x, c in _orders(node.inputs, node.op.scalar_op is mul.scalar_op):
         if constant_value(c) == -1:
@@ -63,8 +67,8 @@ def minus_one(fgraph: FunctionGraph, node: Apply) -> Any:
 
 
 @rule(mul, divide, stages=["canonicalize"], tags=["theano"])
-def times_zero(fgraph: FunctionGraph, node: Apply) -> Any:
-    """0 * x, 0 / x -> 0, whatever x is. Only Theano's programs get this unasked."""
+def times_zero(fgraph: FunctionGraph, node: Apply[Elemwise]) -> Tensor | None:
+    """0 * x, 0 / x -> 0, whatever x is. Only Theano's programs get this by default."""
     for zero, x in _orders(node.inputs, node.op.scalar_op is mul.scalar_op):
         if uniform_value(zero) == 0:
             return _as_result(zero, node, x)
@@ -72,13 +76,13 @@ def times_zero(fgraph: FunctionGraph, node: Apply) -> Any:
 
 
 @rule(neg)
-def double_negation(fgraph: FunctionGraph, node: Apply) -> Any:
+def double_negation(fgraph: FunctionGraph, node: Apply[Elemwise]) -> Tensor | None:
     """--x -> x"""
-    return operands_of(node.inputs[0], neg) or None
+    return operands[0] if (operands := operands_of(node.inputs[0], neg)) else None
 
 
 @rule(add, sub)
-def negated_term(fgraph: FunctionGraph, node: Apply) -> Any:
+def negated_term(fgraph: FunctionGraph, node: Apply[Elemwise]) -> Tensor | None:
     """a + -b -> a - b, a - -b -> a + b"""
     adds = node.op.scalar_op is add.scalar_op
     for a, negation in _orders(node.inputs, adds):
@@ -88,7 +92,7 @@ def negated_term(fgraph: FunctionGraph, node: Apply) -> Any:
 
 
 @rule(mul, divide)
-def negated_factors(fgraph: FunctionGraph, node: Apply) -> Any:
+def negated_factors(fgraph: FunctionGraph, node: Apply[Elemwise]) -> Tensor | None:
     """-a * -b -> a * b, -a * 2 -> a * -2, and the same for quotients"""
     negations = [_operands(x, neg, node) for x in node.inputs]
     if not any(negations) or not all(found or _is_number(x) for found, x in zip(negations, node.inputs)):
@@ -97,12 +101,12 @@ def negated_factors(fgraph: FunctionGraph, node: Apply) -> Any:
     return node.op(*[found[0] if found else -cast(x, dtype) for found, x in zip(negations, node.inputs)])
 
 
-def _is_number(x: Any) -> bool:
+def _is_number(x: Tensor) -> TypeGuard[TensorConstant]:
     return isinstance(x, TensorConstant) and x.data.size == 1
 
 
 @rule(pow)
-def small_power(fgraph: FunctionGraph, node: Apply) -> Any:
+def small_power(fgraph: FunctionGraph, node: Apply[Elemwise]) -> Tensor | None:
     """x ** 2 -> sqr(x), x ** -1 -> 1 / x"""
     x, exponent = node.inputs
     if constant_value(exponent) == 2:
@@ -112,8 +116,8 @@ def small_power(fgraph: FunctionGraph, node: Apply) -> Any:
 
 
 @rule(mul, divide, stages=["canonicalize"], tags=["theano"])
-def cancel(fgraph: FunctionGraph, node: Apply) -> Any:
-    """(a * x) / x -> a, (a / x) * x -> a, whatever x is. Only Theano's programs get this unasked."""
+def cancel(fgraph: FunctionGraph, node: Apply[Elemwise]) -> Tensor | None:
+    """(a * x) / x -> a, (a / x) * x -> a, for any x. Only Theano's programs get this by default."""
     multiplies = node.op.scalar_op is mul.scalar_op
     for inner, x in _orders(node.inputs, multiplies):
         for a, other in _orders(_operands(inner, divide if multiplies else mul, node), not multiplies):
@@ -123,12 +127,12 @@ def cancel(fgraph: FunctionGraph, node: Apply) -> Any:
 
 
 @rule(add, mul)
-def gather_constants(fgraph: FunctionGraph, node: Apply) -> Any:
+def gather_constants(fgraph: FunctionGraph, node: Apply[Elemwise]) -> Tensor | None:
     """(x * 2) * 3 -> x * 6, and the same for sums of integers, where that rounds no differently"""
     dtype = node.outputs[0].dtype
     for inner, second in _orders(node.inputs):
-        for x, first in _orders(_operands(inner, node.op, node) if _is_number(second) else []):
-            if not _is_number(first) or not is_read_once(fgraph, inner):
+        for x, first in _orders(_operands(inner, node.op, node)):
+            if not (_is_number(second) and _is_number(first) and is_read_once(fgraph, inner)):
                 continue
             numbers = [c.data.astype(dtype) for c in (first, second)]
             with np.errstate(all="ignore"):
@@ -146,7 +150,7 @@ def _is_exact(factors: list[np.ndarray], product: np.ndarray) -> bool:
 
 
 @rule(switch)
-def useless_switch(fgraph: FunctionGraph, node: Apply) -> Any:
+def useless_switch(fgraph: FunctionGraph, node: Apply[Elemwise]) -> Tensor | None:
     """switch(1, a, b) -> a, switch(0, a, b) -> b, switch(c, a, a) -> a"""
     condition, a, b = node.inputs
     known = constant_value(condition)

@@ -1,11 +1,13 @@
 """Applies rules to a `FunctionGraph` from a work list, stage by stage, and merges equal nodes throughout."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
-from graphc.graph.basic import Apply, Constant, as_list
-from graphc.graph.fgraph import FunctionGraph
+from graphc.graph.basic import Apply, Constant, Variable, as_list
+from graphc.graph.fgraph import FunctionGraph, Reader
 from graphc.graph.op import Op
 from graphc.graph.origin import blame, extend_message, inherit_origin, is_conflict
 from graphc.graph.suspension import checks_suspended
@@ -18,9 +20,11 @@ from graphc.rewrite.structure import inline_graphs
 
 STAGES = ("merge", "canonicalize", "stabilize", "specialize", "device", "fusion")
 
-#: Gives new outputs for a node (one variable, or a list with None for those that stay), a dict from any
-#: variables to their replacements, or None.
-Transform = Callable[[FunctionGraph, Apply], Any]
+_Op = TypeVar("_Op", bound=Op)
+#: What a rule gives: the node's new output, a list of them, a dict from any variables to their replacements,
+#: or None for no change. In the list of a user's rule, None stands for an output that stays.
+Replacement: TypeAlias = Variable | Sequence[Variable] | dict[Tensor, Tensor] | None
+Transform: TypeAlias = Callable[[FunctionGraph, Apply[_Op]], Replacement]
 
 
 @dataclass(frozen=True)
@@ -28,35 +32,35 @@ class Rule:
     """A named transform, tried on nodes whose Op equals or is an instance of one of `matches`."""
 
     name: str
-    transform: Transform
-    matches: tuple[Any, ...]
+    transform: Transform[Any]
+    matches: tuple[Op | type[Op], ...]
     stages: tuple[str, ...]
     tags: frozenset[str]
 
-    def applies_to(self, op: Any) -> bool:
+    def applies_to(self, op: Op) -> bool:
         """Whether the rule is tried on nodes of `op`."""
-        return any(isinstance(op, m) if isinstance(m, type) else _row(op) == _row(m) for m in self.matches)
+        return any(isinstance(op, m) if isinstance(m, type) else _key(op) == _key(m) for m in self.matches)
 
 
-def _row(op: Any) -> Any:
+def _key(op: Op) -> Hashable:
     # `add` takes any number of operands, and makes nodes of another class with the same scalar operation.
     return op.scalar_op if isinstance(op, Elemwise) else op
 
 
 #: Is told of each replacement before it is made: the rule, the old variable and the new one.
-Watcher = Callable[[Rule, Any, Any], None]
+Watcher: TypeAlias = Callable[[Rule, Tensor, Tensor], None]
 
 RULES: dict[str, Rule] = {}
 
 
 def rule(
-    *matches: Any,
+    *matches: type[_Op] | _Op,
     stages: Sequence[str] = ("canonicalize", "stabilize", "specialize"),
     tags: Iterable[str] = ("fast_run",),
-) -> Callable[[Transform], Transform]:
-    """Registers a function as a rule. Its name and its stages are tags too."""
+) -> Callable[[Transform[_Op]], Transform[_Op]]:
+    """Registers a function as a rule for these Ops, or classes of Ops. Its name and stages are tags too."""
 
-    def register(transform: Transform) -> Transform:
+    def register(transform: Transform[_Op]) -> Transform[_Op]:
         name = transform.__name__
         RULES[name] = Rule(name, transform, matches, tuple(stages), frozenset([name, *tags]))
         return transform
@@ -71,11 +75,11 @@ class Query:
     include: frozenset[str] = frozenset()
     exclude: frozenset[str] = frozenset()
 
-    def including(self, *tags: str) -> "Query":
+    def including(self, *tags: str) -> Query:
         """This query with more rules."""
         return Query(self.include | set(tags), self.exclude - set(tags))
 
-    def excluding(self, *tags: str) -> "Query":
+    def excluding(self, *tags: str) -> Query:
         """This query with fewer rules."""
         return replace(self, exclude=self.exclude | set(tags))
 
@@ -94,7 +98,7 @@ def optimize(
     fgraph: FunctionGraph,
     query: Query,
     watcher: Watcher | None = None,
-    bodies_watcher: Callable[[Apply, Any], None] | None = None,
+    bodies_watcher: Callable[[Apply, GraphOp], None] | None = None,
 ) -> list[tuple[str, str]]:
     """Rewrites `fgraph` in place. Returns, for each rule that fired, its name and the Op that it replaced.
 
@@ -135,10 +139,10 @@ class _Rewriter:
         self.constants: dict[Hashable, Constant] = {}
         self.merged_constants: set[Constant] = set()
         #: The nodes that the present visit has given a new input.
-        self.readers: set[Any] = set()
+        self.readers: set[Reader] = set()
 
     def run(self, rules: list[Rule], new: list[Rule], everywhere: bool) -> None:
-        """One stage. Its other rules have been tried already, so it starts from where a `new` one applies."""
+        """Runs one stage. Its other rules have been tried already, so it starts where a `new` one applies."""
         rules_for, new_rules_for = _indexed(rules), _indexed(new)
         # Nodes are visited inputs first. What a change touches is visited before the walk goes on.
         pending = [node for node in reversed(self.fgraph.toposort()) if everywhere or new_rules_for(node.op)]
@@ -166,7 +170,7 @@ class _Rewriter:
         finally:
             self.fgraph.listeners.pop()
 
-    def replace(self, old: Any, new: Any) -> None:
+    def replace(self, old: Tensor, new: Tensor) -> None:
         self.readers.update([reader for reader, _ in self.fgraph.clients.get(old, ())])
         self.fgraph.replace(old, new)
 
@@ -181,7 +185,7 @@ class _Rewriter:
                     self.fired.append((candidate.name, str(node.op)))
                     return
 
-    def changes(self, candidate: Rule, node: Apply) -> list[tuple[Any, Any]]:
+    def changes(self, candidate: Rule, node: Apply) -> list[tuple[Tensor, Tensor]]:
         try:
             if (found := candidate.transform(self.fgraph, node)) is None:
                 return []
@@ -193,15 +197,15 @@ class _Rewriter:
             ]
         except Exception as error:
             if is_conflict(error):
-                # Extents that rewriting has revealed conflict. The node stays, and raises if it ever runs.
+                # Rewriting has revealed shapes that do not fit. The node stays, and raises if it ever runs.
                 return []
             way_out = f"To compile without it, exclude {candidate.name!r} from the mode."
-            extend_message(
-                error, f"\nThe rewrite {candidate.name} failed. {way_out}{blame(node.op, node.origin)}"
-            )
+            where = blame(node.op, node.origin)
+            extend_message(error, f"\nThe rewrite {candidate.name} failed. {way_out}{where}")
             raise
 
     def merge(self, node: Apply) -> bool:
+        """Merges the node's constants with equal ones, and then the node. Returns whether it is gone."""
         for operand in list(node.inputs):
             if isinstance(operand, Constant) and operand not in self.merged_constants:
                 kept = self.constants.setdefault(operand.signature(), operand)
@@ -221,11 +225,11 @@ class _Rewriter:
         return True
 
 
-def _indexed(rules: list[Rule]) -> Callable[[Any], list[Rule]]:
+def _indexed(rules: list[Rule]) -> Callable[[Op], list[Rule]]:
     """A quick way from an Op to the rules that apply to it."""
-    known: dict[Any, list[Rule]] = {}
+    known: dict[object, list[Rule]] = {}
 
-    def rules_for(op: Any) -> list[Rule]:
+    def rules_for(op: Op) -> list[Rule]:
         if type(op).__hash__ is None:
             return [r for r in rules if r.applies_to(op)]
         key = (type(op), op.scalar_op) if isinstance(op, Elemwise) else op
@@ -236,14 +240,13 @@ def _indexed(rules: list[Rule]) -> Callable[[Any], list[Rule]]:
     return rules_for
 
 
-def conformed_shape(new: Any, old: Any) -> tuple[int | None, ...]:
-    """The static shape under which `new` stands for `old`: the same axes broadcast, and no extent is lost."""
-    return tuple(
-        [was if was is not None or now == 1 else now for now, was in zip(new.type.shape, old.type.shape)]
-    )
+def conformed_shape(new: Tensor, old: Tensor) -> tuple[int | None, ...]:
+    """The static shape under which `new` replaces `old`: the same axes broadcast, and no length is lost."""
+    pairs = zip(new.type.shape, old.type.shape)
+    return tuple([was if was is not None or now == 1 else now for now, was in pairs])
 
 
-def _conform(new: Any, old: Any, source: Rule) -> Any:
+def _conform(new: Variable, old: Tensor, source: Rule) -> Tensor:
     if not isinstance(old, Tensor):
         return old.type.filter_variable(new)
     if not isinstance(new, Tensor) or (new.dtype, new.ndim) != (old.dtype, old.ndim):

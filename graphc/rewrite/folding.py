@@ -1,7 +1,5 @@
 """Computes what is constant when compiling."""
 
-from typing import Any
-
 from graphc.graph.basic import Apply, Constant
 from graphc.graph.evaluate import perform
 from graphc.graph.fgraph import FunctionGraph
@@ -10,12 +8,13 @@ from graphc.rewrite.engine import STAGES, rule
 
 
 @rule(Op, stages=STAGES[:4], tags=("fast_run", "fast_compile"))
-def constant_folding(fgraph: FunctionGraph, node: Apply) -> Any:
+def constant_folding(fgraph: FunctionGraph, node: Apply) -> list[Constant] | None:
     """op(constants) -> constant"""
-    if not all(isinstance(x, Constant) for x in node.inputs) or not node.op.do_constant_folding(node):
+    data = [x.data for x in node.inputs if isinstance(x, Constant)]
+    if len(data) < len(node.inputs) or not node.op.do_constant_folding(node):
         return None
     try:
-        values = perform(node, [x.data for x in node.inputs])
+        values = perform(node, data)
     except Exception:
         # The node may lie in a branch that never runs. If it does run, it raises then.
         return None

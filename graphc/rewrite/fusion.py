@@ -1,10 +1,11 @@
 """Turns each tree of elementwise nodes into one node. The backend fuses further, on kernels."""
 
-from typing import Any
+from typing import TypeGuard
 
-from graphc.graph.basic import Apply
-from graphc.graph.fgraph import FunctionGraph
+from graphc.graph.basic import Apply, applies
+from graphc.graph.fgraph import FunctionGraph, Reader
 from graphc.graph.origin import Origin, inherit_origin
+from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import toposort
 from graphc.ops.elemwise.composite import Composite
 from graphc.ops.elemwise.op import Elemwise, ScalarOp
@@ -23,15 +24,15 @@ class _Origins(Origin):
         return "\n  ".join(map(str, self.lines))
 
 
-def _is_plain(node: Any) -> bool:
+def _is_plain(node: Reader | None) -> TypeGuard[Apply[Elemwise]]:
     """Whether `node` is elementwise, not fused yet, and nothing but its scalar operation."""
-    if node is None or node == "output" or getattr(type(node.op), "lower", None) is not Elemwise.lower:
+    if not applies(node, Elemwise):
         return False
-    return not isinstance(node.op.scalar_op, Composite)
+    return type(node.op).lower is Elemwise.lower and not isinstance(node.op.scalar_op, Composite)
 
 
-def _joins_reader(fgraph: FunctionGraph, x: Any) -> bool:
-    """Whether `x` has one reader, which can compute it in passing without computing an element twice."""
+def _joins_reader(fgraph: FunctionGraph, x: Tensor) -> bool:
+    """Whether `x` can be fused into its only reader, without computing an element twice."""
     readers = (reader for reader, _ in fgraph.clients[x])
     first = next(readers)
     if not (_is_plain(x.owner) and _is_plain(first)) or any(reader is not first for reader in readers):
@@ -39,12 +40,12 @@ def _joins_reader(fgraph: FunctionGraph, x: Any) -> bool:
     return x.broadcastable == first.outputs[0].broadcastable
 
 
-def _may_fail(node: Apply) -> bool:
+def _may_fail(node: Apply[Elemwise]) -> bool:
     tensors = {x for x in node.inputs if not all(x.broadcastable)}
     return len(tensors) > 1 or type(node.op.scalar_op).check is not ScalarOp.check
 
 
-def _origin(nodes: list[Apply]) -> Origin | None:
+def _origin(nodes: list[Apply[Elemwise]]) -> Origin | None:
     """The lines that an error in the fused node quotes."""
     lines = list(dict.fromkeys(node.origin for node in nodes if node.origin and _may_fail(node)))
     if len(lines) < 2:
@@ -55,12 +56,12 @@ def _origin(nodes: list[Apply]) -> Origin | None:
 
 
 @rule(Elemwise, stages=["fusion"])
-def fuse_elemwise(fgraph: FunctionGraph, node: Apply) -> Any:
+def fuse_elemwise(fgraph: FunctionGraph, node: Apply[Elemwise]) -> Tensor | None:
     """f(g(x, y), z) -> Composite{f(g(i0, i1), i2)}(x, y, z), if nothing else reads g(x, y)"""
     if not _is_plain(node) or _joins_reader(fgraph, node.outputs[0]):
         return None
-    members = [node]
-    outside: set[Any] = set()
+    members: list[Apply] = [node]
+    outside: set[Tensor] = set()
     for member in members:
         for x in dict.fromkeys(member.inputs):
             if len(members) < MAX_STEPS and _joins_reader(fgraph, x):
@@ -69,9 +70,9 @@ def fuse_elemwise(fgraph: FunctionGraph, node: Apply) -> Any:
                 outside.add(x)
     if len(members) == 1:
         return None
-    members = toposort(node.outputs, outside)
-    inputs = list(dict.fromkeys(x for member in members for x in member.inputs if x in outside))
-    numbers = {x: number for number, x in enumerate(inputs + [member.outputs[0] for member in members])}
-    steps = [(member.op.scalar_op, tuple([numbers[x] for x in member.inputs])) for member in members]
-    with inherit_origin(_origin(members)):
+    in_order = [member for member in toposort(node.outputs, outside) if applies(member, Elemwise)]
+    inputs = list(dict.fromkeys(x for member in in_order for x in member.inputs if x in outside))
+    numbers = {x: number for number, x in enumerate(inputs + [member.outputs[0] for member in in_order])}
+    steps = [(member.op.scalar_op, tuple([numbers[x] for x in member.inputs])) for member in in_order]
+    with inherit_origin(_origin(in_order)):
         return Elemwise(Composite(len(inputs), steps))(*inputs)

@@ -1,12 +1,14 @@
 """Adds the gradient of indexing to the few elements that it concerns, and not as a tensor of mostly zeros."""
 
-from typing import Any
+from typing import TypeAlias
 
-from graphc.graph.basic import Apply
+from graphc.graph.basic import Apply, applies
 from graphc.graph.dtypes import float_dtypes
 from graphc.graph.fgraph import FunctionGraph
+from graphc.graph.tensor import Tensor
 from graphc.ops.convert import constant
 from graphc.ops.elemwise.math import add, cast, divide, fill, mul, neg, sub
+from graphc.ops.elemwise.op import Elemwise
 from graphc.ops.indexing.nonzero import FlatNonzero
 from graphc.ops.indexing.selection import ARRAY, NEW_AXIS, WHOLE
 from graphc.ops.indexing.sparse_update import SparseUpdate
@@ -19,11 +21,14 @@ from graphc.rewrite.engine import rule
 from graphc.rewrite.facts import constant_value, is_read_once
 
 #: How many factors may stand between a sum and its increments.
-_FACTORS = 4
+_MAX_FACTORS = 4
+#: A node that scales a tensor, and that tensor.
+_Scaling: TypeAlias = tuple[Apply, Tensor]
+_Increment: TypeAlias = Apply[IncSubtensor]
 
 
 @rule(IncSubtensor)
-def whole_increment(fgraph: FunctionGraph, node: Apply) -> Any:
+def whole_increment(fgraph: FunctionGraph, node: _Increment) -> Tensor | None:
     """inc_subtensor(x[:, None], y) -> x + y[:, 0], and with set_subtensor y in the shape of x"""
     x, y = node.inputs[:2]
     if (order := axis_order(Subtensor(node.op.pattern))) is None:
@@ -34,7 +39,7 @@ def whole_increment(fgraph: FunctionGraph, node: Apply) -> Any:
     return fill(x, y) if node.op.set_instead_of_inc else x + y
 
 
-def _scaled_operand(x: Any) -> Any:
+def _scaled_operand(x: Tensor) -> Tensor | None:
     """`y`, if `x` is `y` negated, or multiplied or divided by a scalar."""
     operands = operands_of(x, neg) or operands_of(x, divide) or operands_of(x, mul)
     candidates = operands if operands_of(x, mul) else operands[:1]
@@ -42,15 +47,17 @@ def _scaled_operand(x: Any) -> Any:
     return tensors[0] if len(tensors) == 1 and tensors[0] in candidates else None
 
 
-def _as_sparse(fgraph: FunctionGraph, x: Any, longest: int) -> tuple[list[Any], list[Apply], Any] | None:
-    """The nodes that scale (each with its operand), those that increment, and the zeros that make up `x`."""
+def _as_sparse(
+    fgraph: FunctionGraph, x: Tensor, longest: int
+) -> tuple[list[_Scaling], list[_Increment], Tensor] | None:
+    """If `x` is zeros that were incremented and then scaled: the scalings, the increments and the zeros."""
     dtype = x.dtype
-    scalings: list[tuple[Apply, Any]] = []
-    increments: list[Apply] = []
-    while len(scalings) < _FACTORS and (y := _scaled_operand(x)) is not None and is_read_once(fgraph, x):
+    scalings: list[_Scaling] = []
+    increments: list[_Increment] = []
+    while len(scalings) < _MAX_FACTORS and (y := _scaled_operand(x)) is not None and is_read_once(fgraph, x):
         scalings.append((x.owner, y))
         x = y
-    while len(increments) < longest and operands_of(x, IncSubtensor) and is_read_once(fgraph, x):
+    while len(increments) < longest and applies(x.owner, IncSubtensor) and is_read_once(fgraph, x):
         if x.owner.op.set_instead_of_inc:
             return None
         increments.append(x.owner)
@@ -59,9 +66,9 @@ def _as_sparse(fgraph: FunctionGraph, x: Any, longest: int) -> tuple[list[Any], 
     return (scalings[::-1], increments[::-1], x) if is_sparse else None
 
 
-def _on_zeros(x: Any) -> bool:
+def _on_zeros(x: Tensor) -> bool:
     """Whether `x` is zeros, or increments of them, as a sum of the gradients of indexing is."""
-    while operands_of(x, IncSubtensor) and not x.owner.op.set_instead_of_inc:
+    while applies(x.owner, IncSubtensor) and not x.owner.op.set_instead_of_inc:
         x = x.owner.inputs[0]
     return uniform_value(x) == 0
 
@@ -71,13 +78,12 @@ def _may_repeat(increment: Apply) -> bool:
     arrays = [operand for operand in increment.inputs[2:] if operand.ndim]
     if not all(array.ndim == 1 for array in arrays):
         return True
-    # One vector of distinct indices keeps all elements apart, unless it is stretched to meet the others.
-    return bool(arrays) and not any(
-        _is_distinct(x) for x in arrays if len(arrays) == 1 or not x.broadcastable[0]
-    )
+    # One vector of distinct indices keeps all elements apart, unless it is broadcast against the others.
+    full = [x for x in arrays if len(arrays) == 1 or not x.broadcastable[0]]
+    return bool(arrays) and not any(map(_is_distinct, full))
 
 
-def _is_distinct(indices: Any) -> bool:
+def _is_distinct(indices: Tensor) -> bool:
     while operands := operands_of(indices, StaticShape | DimShuffle):
         indices = operands[0]
     if bounds := operands_of(indices, ARange):
@@ -85,7 +91,7 @@ def _is_distinct(indices: Any) -> bool:
     return bool(operands_of(indices, FlatNonzero))
 
 
-def _as_one(increments: list[Apply]) -> Apply | None:
+def _as_one(increments: list[_Increment]) -> _Increment | None:
     """One increment that does the work of several, if they pick whole rows, and some by an index array."""
     if len(increments) == 1:
         return increments[0]
@@ -99,11 +105,12 @@ def _as_one(increments: list[Apply]) -> Apply | None:
         index = Subtensor(node.op.pattern[:1])(arange(length), *key)
         rows.append(flatten(index))
         values.append(reshape(alloc(y, *extents(index), *row_shape), [size(index), *row_shape]))
-    return inc_subtensor(zeros[join(0, *rows)], join(0, *values)).owner
+    joined = inc_subtensor(zeros[join(0, *rows)], join(0, *values)).owner
+    return joined if applies(joined, IncSubtensor) else None
 
 
 @rule(add, sub, stages=["specialize"])
-def sparse_increment(fgraph: FunctionGraph, node: Apply) -> Any:
+def sparse_increment(fgraph: FunctionGraph, node: Apply[Elemwise]) -> Tensor | None:
     """a + k * inc_subtensor(zeros[i], y) -> inc_subtensor(a[i], k * y), with repeats summed first"""
     subtracts, (result,) = node.op.scalar_op is sub.scalar_op, node.outputs
     orders = [node.inputs] if subtracts else [node.inputs, node.inputs[::-1]]
@@ -130,7 +137,7 @@ def sparse_increment(fgraph: FunctionGraph, node: Apply) -> Any:
 
 
 @rule(IncSubtensor, stages=["fusion"], tags=("fast_run", "fast_compile"))
-def sum_repeats_first(fgraph: FunctionGraph, node: Apply) -> Any:
+def sum_repeats_first(fgraph: FunctionGraph, node: _Increment) -> Tensor | None:
     """inc_subtensor(x[i], y) -> the same, with the float32 terms for one element summed in float64"""
     x, y, *key = node.inputs
     if node.op.set_instead_of_inc or x.dtype not in ("float16", "float32") or not _may_repeat(node):
@@ -138,7 +145,7 @@ def sum_repeats_first(fgraph: FunctionGraph, node: Apply) -> Any:
     return SparseUpdate(node.op.pattern)(x, y, constant(0, dtype=x.dtype), *key)
 
 
-def _scale(y: Any, scalings: list[Any]) -> Any:
+def _scale(y: Tensor, scalings: list[_Scaling]) -> Tensor:
     for scaling, scaled in scalings:
         y = scaling.op(*[y if x is scaled else x.dimshuffle([]) for x in scaling.inputs])
     return y

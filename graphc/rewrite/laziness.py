@@ -3,13 +3,13 @@
 import functools
 import operator
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from graphc.autodiff.guards import Guard, union
-from graphc.graph.basic import Apply, as_list
+from graphc.graph.basic import Apply, applies
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.origin import inherit_origin
 from graphc.graph.tensor import Tensor
@@ -25,9 +25,10 @@ MAX_NESTED = 8
 
 
 def make_branches_lazy(fgraph: FunctionGraph) -> None:
-    """Moves into a `Branch` what only one side of an `IfElse` needs. Choices within it wait for its turn.
+    """Moves into a `Branch` what only one side of an `IfElse` needs.
 
-    Choices on one condition that do not depend on each other, as those of a gradient, become one.
+    A *choice* is an `IfElse` node. Choices on one condition that do not depend on each other, as those of a
+    gradient, become one. A choice inside a `Branch` is handled when that branch's body is rewritten.
     """
     if not any(isinstance(node.op, IfElse) for node in fgraph.apply_nodes):
         return
@@ -35,9 +36,9 @@ def make_branches_lazy(fgraph: FunctionGraph) -> None:
     nodes = fgraph.toposort()
     certain = certain_nodes(nodes, [*fgraph.outputs, *early])
     optional, ranks = set(nodes) - certain, _ranks(nodes)
-    groups: dict[tuple[int, Any], list[Apply]] = defaultdict(list)
+    groups: dict[tuple[int, Tensor], list[Apply[IfElse]]] = defaultdict(list)
     for node in sorted(nodes, key=ranks.__getitem__):
-        if isinstance(node.op, IfElse) and node in certain:
+        if applies(node, IfElse) and node in certain:
             groups[ranks[node], node.inputs[0]].append(node)
     for choices in groups.values():
         sides = [[value for node in choices for value in sides_of(node)[side]] for side in (0, 1)]
@@ -51,11 +52,12 @@ def make_branches_lazy(fgraph: FunctionGraph) -> None:
             fgraph.replace(old, new)
 
 
-def _ranks(nodes: Sequence[Apply]) -> dict[Any, int]:
+def _ranks(nodes: Sequence[Apply]) -> dict[Apply | None, int]:
     """For each node, the most choices on a path to it. Choices of one rank do not depend on each other."""
-    ranks: dict[Any, int] = {None: 0}
+    ranks: dict[Apply | None, int] = {None: 0}
     for node in nodes:
-        ranks[node] = max((ranks[x.owner] for x in node.inputs), default=0) + isinstance(node.op, IfElse)
+        before = max((ranks[x.owner] for x in node.inputs), default=0)
+        ranks[node] = before + 1 if isinstance(node.op, IfElse) else before
     return ranks
 
 
@@ -63,7 +65,7 @@ class _Use(NamedTuple):
     """When a node is needed, and the bodies that would get a copy of it: each is a path through sides."""
 
     guard: Guard
-    bodies: list[tuple[Any, ...]]
+    bodies: list[tuple[Hashable, ...]]
 
 
 class _Ancestry:
@@ -71,19 +73,21 @@ class _Ancestry:
 
     def __init__(self) -> None:
         self._numbers: dict[Apply, int] = {}
-        self._bits: dict[Any, int] = {}
+        self._bits: dict[Tensor, int] = {}
 
     def number(self, node: Apply) -> int:
         return self._numbers.setdefault(node, len(self._numbers))
 
-    def of(self, variable: Any) -> int:
-        for node in toposort(as_list(variable), self._bits):
+    def of(self, variable: Tensor | None) -> int:
+        if variable is None:
+            return 0
+        for node in toposort([variable], self._bits):
             bits = functools.reduce(operator.or_, [self._bits.get(x, 0) for x in node.inputs], 0)
             self._bits.update(dict.fromkeys(node.outputs, bits | 1 << self.number(node)))
         return self._bits.get(variable, 0)
 
 
-def _compute_shared_work_first(fgraph: FunctionGraph) -> list[Any]:
+def _compute_shared_work_first(fgraph: FunctionGraph) -> list[Tensor]:
     """Replaces some optional values by `ifelse(it is needed, value, nothing)`, and returns these.
 
     Such a choice is made whatever the others do. So a chain of choices neither nests deeply nor multiplies
@@ -91,22 +95,24 @@ def _compute_shared_work_first(fgraph: FunctionGraph) -> list[Any]:
     """
     nodes = fgraph.toposort()
     certain, ranks, always = certain_nodes(nodes, fgraph.outputs), _ranks(nodes), Guard()
-    uses: dict[Any, list[_Use]] = defaultdict(list)
-    flags: dict[Apply, Any] = {}
+    uses: dict[Apply | None, list[_Use]] = defaultdict(list)
+    flags: dict[Apply, Tensor | None] = {}
     ancestry, moved = _Ancestry(), 0
     for node in reversed(nodes):
         use = _Use(always, [()]) if node in certain else _joined(uses.pop(node))
         if node not in certain and _is_worth_moving(node, use):
-            # A flag must not wait for the value that it announces, nor for one that may read that value.
+            # The flag must not depend on this node, nor on one that was moved and may read it.
             own = 1 << ancestry.number(node)
             if not ancestry.of(use.guard.flag) & (moved | own):
                 flags[node], use = use.guard.flag, use._replace(bodies=[(node,)])
                 moved |= own
-        is_choice = isinstance(node.op, IfElse)
-        for x in node.inputs[:1] if is_choice else node.inputs:
-            uses[x.owner].append(use)
-        for holds, values in zip((True, False), sides_of(node)) if is_choice else ():
-            condition = node.inputs[0]
+        if not applies(node, IfElse):
+            for x in node.inputs:
+                uses[x.owner].append(use)
+            continue
+        condition = node.inputs[0]
+        uses[condition.owner].append(use)
+        for holds, values in zip((True, False), sides_of(node)):
             bodies = [(*path, (ranks[node], condition, holds)) for path in use.bodies]
             side = _Use(use.guard.on_side(condition, holds), bodies)
             for x in values:
@@ -127,11 +133,11 @@ def _joined(uses: Sequence[_Use]) -> _Use:
 
 
 def _is_worth_moving(node: Apply, use: _Use) -> bool:
-    most_copies = 1 if node.op.has_effects or not isinstance(node.op, TensorOp) else MAX_COPIES
-    is_costly = len(use.bodies) > most_copies or max(map(len, use.bodies)) > MAX_NESTED
+    max_copies = 1 if node.op.has_effects or not isinstance(node.op, TensorOp) else MAX_COPIES
+    is_costly = len(use.bodies) > max_copies or max(map(len, use.bodies)) > MAX_NESTED
     return is_costly and all(isinstance(y, Tensor) for y in node.outputs)
 
 
-def _nothing(variable: Any) -> Any:
+def _nothing(variable: Tensor) -> Tensor:
     """A stand-in for a value that will not be read."""
     return variable.type.make_constant(np.zeros([n or 0 for n in variable.type.shape], variable.dtype))

@@ -1,9 +1,8 @@
-"""Substitutes the forms of `ops.stable`, and shares work among them."""
-
-from typing import Any
+"""Substitutes the forms of `ops.elemwise.stable`, and shares work among them."""
 
 from graphc.graph.basic import Apply
 from graphc.graph.fgraph import FunctionGraph
+from graphc.graph.tensor import Tensor
 from graphc.ops.elemwise.math import cast, divide, eq, sigmoid, sub, switch
 from graphc.ops.elemwise.op import Elemwise
 from graphc.ops.elemwise.stable import Reader, stable_form
@@ -11,18 +10,18 @@ from graphc.ops.matching import negated, operands_of
 from graphc.ops.reductions.reduce import Sum
 from graphc.ops.reductions.softmax import LogSoftmax, Softmax, SoftmaxAndLog
 from graphc.ops.shapes.shape import dimshuffle, extent, product_of
-from graphc.rewrite.engine import rule
+from graphc.rewrite.engine import Replacement, rule
 from graphc.rewrite.facts import is_read_once
 
 
 @rule(Elemwise, stages=["stabilize"])
-def use_stable_form(fgraph: FunctionGraph, node: Apply) -> Any:
-    """log(1 + x) -> log1p(x), log(softmax(x)) -> logsoftmax(x), and every other form of `ops.stable`"""
+def use_stable_form(fgraph: FunctionGraph, node: Apply[Elemwise]) -> Tensor | None:
+    """log(1 + x) -> log1p(x), log(softmax(x)) -> logsoftmax(x), and every other stable form"""
     return stable_form(node.outputs[0])
 
 
 @rule(sub, stages=["stabilize"])
-def complement_of_sigmoid(fgraph: FunctionGraph, node: Apply) -> Any:
+def complement_of_sigmoid(fgraph: FunctionGraph, node: Apply[Elemwise]) -> Tensor | None:
     """1 - sigmoid(x) -> sigmoid(-x), unless the first sigmoid is needed anyway"""
     (result,) = node.outputs
     y = Reader(result.dtype, ()).one_minus(result)
@@ -32,7 +31,7 @@ def complement_of_sigmoid(fgraph: FunctionGraph, node: Apply) -> Any:
 
 
 @rule(Sum, stages=["canonicalize"])
-def sum_of_shares(fgraph: FunctionGraph, node: Apply) -> Any:
+def sum_of_shares(fgraph: FunctionGraph, node: Apply[Sum]) -> Tensor | None:
     """sum(x / sum(x)) -> sum(x) / sum(x), which is exactly 1: programs test their probabilities for that"""
     (result,), (viewed,) = node.outputs, node.inputs
     read = Reader(result.dtype, ())
@@ -50,10 +49,10 @@ def sum_of_shares(fgraph: FunctionGraph, node: Apply) -> Any:
 
 
 @rule(LogSoftmax, stages=["specialize"])
-def share_exponentials(fgraph: FunctionGraph, node: Apply) -> Any:
+def share_exponentials(fgraph: FunctionGraph, node: Apply[LogSoftmax]) -> Replacement:
     """softmax(x), logsoftmax(x) -> one node that gives both"""
     (x,) = node.inputs
     for reader, _ in fgraph.clients[x]:
         if reader != "output" and reader.op == Softmax(node.op.axes):
-            return dict(zip(reader.outputs + node.outputs, SoftmaxAndLog(node.op.axes)(x)))
+            return dict(zip(reader.outputs + node.outputs, SoftmaxAndLog(node.op.axes)(x, return_list=True)))
     return None
