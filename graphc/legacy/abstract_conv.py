@@ -1,4 +1,4 @@
-"""Theano's convolution classes. Each is called like an Op, and builds its result from those of `conv`."""
+"""Theano's convolution classes. Each is called like an Op, and builds its result from the convolution Ops."""
 
 from __future__ import annotations
 
@@ -28,29 +28,29 @@ DeclaredShape = OpenShape | None
 def border_sliding(ndim: int, border_mode: PadLike, dilation: ShapeLike | None) -> Sliding:
     """The conventions that Theano's `border_mode` and `filter_dilation` name."""
     pads = tuple(parse_pad(entry, BORDER_PADS) for entry in per_axis(border_mode, ndim, "border_mode"))
-    return Sliding(
-        pads, whole_numbers(1 if dilation is None else dilation, ndim, "filter_dilation"), fewest=0
-    )
+    dilations = whole_numbers(1 if dilation is None else dilation, ndim, "filter_dilation")
+    return Sliding(pads, dilations, fewest=0)
 
 
-def _static_extent(extent: object) -> int | None:
-    if isinstance(extent, Variable):
+def _static_length(length: object) -> int | None:
+    """A declared length as a number, or None if it is not known before the call."""
+    if isinstance(length, Variable):
         try:
-            extent = get_scalar_constant_value(extent)
+            length = get_scalar_constant_value(length)
         except NotScalarConstantError:
             return None
-    return None if extent is None else whole_number(extent, "A declared extent", 0)
+    return None if length is None else whole_number(length, "A declared extent", 0)
 
 
 def _declared_shape(shape: DeclaredShape, rank: int, what: str) -> tuple[int | None, ...]:
-    declared = (None,) * rank if shape is None else tuple(map(_static_extent, shape))
+    declared = (None,) * rank if shape is None else tuple(map(_static_length, shape))
     if len(declared) != rank:
         raise ValueError(f"{what} must have {rank} extents, but it is {shape}.")
     return declared
 
 
 def _checked(x: Tensor, declared: Sequence[int | None], what: str) -> Tensor:
-    """`x`, which must have the declared extents. As in Theano, they do not make an axis broadcast."""
+    """`x`, which must have the declared lengths. As in Theano, they do not make an axis broadcast."""
     if x.ndim != len(declared):
         raise TypeError(f"{what} must have {len(declared)} axes, not {x.ndim}.")
     known = with_static_shape(x, [own if n is None else n for own, n in zip(x.type.shape, declared)])
@@ -60,7 +60,7 @@ def _checked(x: Tensor, declared: Sequence[int | None], what: str) -> Tensor:
 class BaseAbstractConv:
     """The settings of a convolution in `convdim` spatial axes: see `conv2d`.
 
-    `imshp` and `kshp` declare the shapes of the image and of the filters. Their extents may be None.
+    `imshp` and `kshp` declare the shapes of the image and of the filters. Their lengths may be None.
     """
 
     def __init__(
@@ -95,7 +95,7 @@ class BaseAbstractConv:
         lead: TensorLike,
         shape: DeclaredShape = None,
     ) -> Tensor:
-        """`kind` of `operands`. As in Theano, the result has the float dtype of `lead`."""
+        """Applies an Op of this `kind`. As in Theano, a floating `lead` gives the result its dtype."""
         declared = {"x": self.imshp, "w": self.kshp, "y": (None,) * len(self.imshp)}
         names = {"x": "The input", "w": "The filters", "y": "The gradient"}
 
@@ -119,7 +119,7 @@ class AbstractConv(BaseAbstractConv):
 
 
 class AbstractConv_gradInputs(BaseAbstractConv):
-    """The gradient for an image of the spatial extents `shape`, from `(kern, topgrad, shape)`."""
+    """The gradient for an image of the spatial `shape`, from `(kern, topgrad, shape)`."""
 
     def __call__(
         self, kern: TensorLike, topgrad: TensorLike, shape: OpenShape, add_assert_shape: bool = True
@@ -128,7 +128,7 @@ class AbstractConv_gradInputs(BaseAbstractConv):
 
 
 class AbstractConv_gradWeights(BaseAbstractConv):
-    """The gradient for filters of the spatial extents `shape`, from `(img, topgrad, shape)`."""
+    """The gradient for filters of the spatial `shape`, from `(img, topgrad, shape)`."""
 
     def __call__(
         self, img: TensorLike, topgrad: TensorLike, shape: OpenShape, add_assert_shape: bool = True

@@ -9,13 +9,7 @@ import numpy as np
 from graphc.graph.annotations import TensorLike
 from graphc.graph.tensor import Tensor
 from graphc.ops.convert import as_tensor_variable, normalize_axes
-from graphc.ops.layers.batch_norm import (
-    both_or_neither,
-    inverse_deviation,
-    moved_statistics,
-    normalized,
-    standardized,
-)
+from graphc.ops.layers import batch_norm
 from graphc.ops.layers.moments import Moments
 from graphc.ops.layers.options import as_floating, number
 from graphc.ops.shapes.shape import addbroadcast, expand_dims, squeeze
@@ -31,8 +25,8 @@ def _averaged_axes(axes: str | Sequence[int], ndim: int) -> tuple[int, ...]:
     return normalize_axes(axes, ndim)
 
 
-def _spread(x: Tensor, axes: tuple[int, ...], *parameters: TensorLike) -> list[Tensor]:
-    """Parameters, which either lack the averaged axes or have an extent of 1 there, made to broadcast."""
+def _broadcastable(x: Tensor, axes: tuple[int, ...], *parameters: TensorLike) -> list[Tensor]:
+    """The parameters, made to broadcast. They either lack the averaged axes, or have a length of 1 there."""
     tensors = list(map(as_tensor_variable, parameters))
     ranks = [tensor.ndim for tensor in tensors]
     if set(ranks) not in ({x.ndim}, {x.ndim - len(axes)}):
@@ -51,7 +45,7 @@ def batch_normalization(
     """`(inputs - mean) * gamma / std + beta`. Both modes, "low_mem" and "high_mem", give the same graph."""
     if mode not in ("low_mem", "high_mem"):
         raise ValueError(f"The mode is 'low_mem' or 'high_mem', not {mode!r}.")
-    return normalized(inputs, None, beta, mean, as_tensor_variable(gamma) / std)
+    return batch_norm.normalized(inputs, None, beta, mean, as_tensor_variable(gamma) / std)
 
 
 def batch_normalization_train(
@@ -64,21 +58,33 @@ def batch_normalization_train(
     running_mean: TensorLike | None = None,
     running_var: TensorLike | None = None,
 ) -> tuple[Tensor, ...]:
-    """The output, the batch's mean, and `1 / sqrt(biased variance + epsilon)`, shaped like `gamma`.
+    """Batch normalisation with the batch's own statistics.
 
-    `axes` is "per-activation" for the first, "spatial" for all but the second, or a tuple. Running statistics
-    add two results: each moved by `running_average_factor` to the batch's, whose variance is then unbiased.
+    Parameters
+    ----------
+    gamma, beta
+        The scale and the bias.
+    axes
+        The axes to average over: "per-activation" for the first, "spatial" for all but the second, or a
+        tuple.
+    running_average_factor
+        The weight of the batch in the new running statistics.
+
+    Returns
+    -------
+    tuple
+        The output, the batch's mean, and `1 / sqrt(biased variance + epsilon)`. The last two are shaped like
+        `gamma`. If running statistics are given, their new values follow. Those use the unbiased variance.
     """
     x = as_floating(inputs)
     moments = Moments(_averaged_axes(axes, x.ndim))
-    given = both_or_neither(running_mean, running_var, "running_mean and running_var")
-    scale, bias, *running = _spread(x, moments.axes, gamma, beta, *given)
-    y, mean, _, inverse = standardized(moments, x, scale, bias, epsilon)
+    given = batch_norm.both_or_neither(running_mean, running_var, "running_mean and running_var")
+    scale, bias, *running = _broadcastable(x, moments.axes, gamma, beta, *given)
+    y, mean, _, inverse = batch_norm.standardized(moments, x, scale, bias, epsilon)
     statistics = [mean, inverse]
     if running:
-        statistics += moved_statistics(
-            moments, x, epsilon, running, number(running_average_factor, "float64")
-        )
+        rate = number(running_average_factor, "float64")
+        statistics += batch_norm.updated_statistics(moments, x, epsilon, running, rate)
     keeps_axes = as_tensor_variable(gamma).ndim == x.ndim
     return y, *[statistic if keeps_axes else squeeze(statistic, moments.axes) for statistic in statistics]
 
@@ -94,5 +100,5 @@ def batch_normalization_test(
 ) -> Tensor:
     """The output for a given `mean` and `var`. The arguments are those of `batch_normalization_train`."""
     x = as_floating(inputs)
-    gamma, beta, mean, var = _spread(x, _averaged_axes(axes, x.ndim), gamma, beta, mean, var)
-    return normalized(x, gamma, beta, mean, inverse_deviation(var, epsilon))
+    gamma, beta, mean, var = _broadcastable(x, _averaged_axes(axes, x.ndim), gamma, beta, mean, var)
+    return batch_norm.normalized(x, gamma, beta, mean, batch_norm.inverse_deviation(var, epsilon))

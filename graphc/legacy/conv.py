@@ -39,11 +39,41 @@ def conv2d(
     unshared: bool = False,
     **tuning: object,
 ) -> Tensor:
-    """Convolves `input`, (batch, C, rows, columns), with `filters`, (O, C / num_groups, rows, columns).
+    """The convolution of images with filters in two spatial axes, with Theano's arguments.
 
-    `border_mode` is "valid", "half", "full" or the zero padding: a number, or for each axis a number or a
-    (low, high) pair. `subsample` is the stride. Without `filter_flip` it is a cross-correlation. The extents
-    of `input_shape` (or `image_shape`) and `filter_shape` that are not None are checked.
+    Parameters
+    ----------
+    input
+        The images, of shape `(batch, channels, rows, columns)`.
+    filters
+        Of shape `(outputs, channels / num_groups, rows, columns)`.
+    input_shape, filter_shape
+        The shapes to expect. Each length that is not None is checked.
+    border_mode
+        The zero padding: "valid" for none, "half" for half a filter, or "full" for a filter less one
+        element. Or one number, or for each axis a number or a `(low, high)` pair.
+    subsample
+        The stride.
+    filter_flip
+        Whether to flip the filters, as a true convolution does. `nn.conv` never does.
+    image_shape
+        An older name for `input_shape`.
+    filter_dilation
+        The step between the elements that one filter reads.
+    num_groups
+        The number of consecutive blocks of channels that are convolved separately.
+    unshared
+        Is not supported.
+    **tuning
+        Theano's hints for speed, such as `unroll_batch`. They have no effect.
+
+    Examples
+    --------
+    >>> image, filters = [[[[1.0, 2.0, 4.0]]]], [[[[1.0, -1.0]]]]
+    >>> T.nnet.conv2d(image, filters).eval()
+    array([[[[1., 2.]]]])
+    >>> T.nnet.conv2d(image, filters, border_mode="full", filter_flip=False).eval()
+    array([[[[-1., -1., -2.,  4.]]]])
     """
     if unknown := sorted(set(tuning) - _TUNING):
         raise TypeError(f"conv2d does not support the argument {unknown[0]}.")
@@ -106,7 +136,7 @@ def _grad_wrt_inputs(
 ) -> Tensor:
     """The gradient of a convolution for an input of `input_shape`, given that for its output.
 
-    The spatial extents of `input_shape` may be symbolic, and its first two may be None. The options are
+    The spatial lengths of `input_shape` may be symbolic, and its first two may be None. The options are
     those of `conv2d`, from `border_mode` on.
     """
     op = AbstractConv_gradInputs(ndim, input_shape, filter_shape, *options, **keywords)
@@ -124,7 +154,7 @@ def _grad_wrt_weights(
 ) -> Tensor:
     """The gradient of a convolution for filters of `filter_shape`, given that for its output.
 
-    The spatial extents of `filter_shape` may be symbolic, and its first two may be None. The options are
+    The spatial lengths of `filter_shape` may be symbolic, and its first two may be None. The options are
     those of `conv2d`, from `border_mode` on.
     """
     op = AbstractConv_gradWeights(ndim, input_shape, filter_shape, *options, **keywords)
@@ -180,9 +210,14 @@ def conv2d_transpose(
     num_groups: int = 1,
     unshared: bool = False,
 ) -> Tensor:
-    """The transpose of the `conv2d` that takes `output_shape` to the shape of `input`.
+    """The transpose of a `conv2d`, which enlarges an image. The other parameters are that convolution's.
 
-    `input_dilation` is that convolution's `subsample`.
+    Parameters
+    ----------
+    output_shape
+        The shape of the result, which is that of the convolution's input. The first two lengths may be None.
+    input_dilation
+        The convolution's `subsample`.
     """
     options = border_mode, input_dilation, filter_flip, filter_dilation, num_groups, unshared
     return conv2d_grad_wrt_inputs(input, filters, output_shape, filter_shape, *options)
@@ -195,9 +230,9 @@ def get_conv_output_shape(
     subsample: Sequence[int],
     filter_dilation: ShapeLike | None = None,
 ) -> tuple[IntLike | None, ...]:
-    """The shape of a convolution's result. Extents are integers, symbolic, or None where unknown."""
-    (batch, _, *extents), (outputs, _, *window) = image_shape, kernel_shape
-    sliding = border_sliding(len(extents), border_mode, filter_dilation)
+    """The shape of a convolution's result. A length is an integer, symbolic, or None if unknown."""
+    (batch, _, *lengths), (outputs, _, *window) = image_shape, kernel_shape
+    sliding = border_sliding(len(lengths), border_mode, filter_dilation)
 
     def count(
         length: IntLike | None, taps: IntLike | None, stride: int, dilation: int, pad: Pad
@@ -208,4 +243,4 @@ def get_conv_output_shape(
         padding = sum(pad) if isinstance(pad, tuple) else 2 * BORDER_PADS[str(pad)](span)
         return (length + padding - span) // stride + 1
 
-    return batch, outputs, *map(count, extents, window, subsample, sliding.dilation, sliding.pads)
+    return batch, outputs, *map(count, lengths, window, subsample, sliding.dilation, sliding.pads)

@@ -32,7 +32,7 @@ class MRG_RandomStreams(RandomStreams):
     def __init__(self, seed: Seed = 12345) -> None:
         super().__init__(seed)
 
-    def _bell(
+    def _normal(
         self,
         distribution: str,
         size: Size,
@@ -42,7 +42,7 @@ class MRG_RandomStreams(RandomStreams):
         dtype: DTypeLike | None,
     ) -> Tensor:
         avg, std = map(UndefinedGrad(), as_floats(dtype, avg, std))
-        standard = super()._bell(distribution, shape_of(size, ndim, [avg, std]), 0, 1, None, avg.dtype)
+        standard = super()._normal(distribution, shape_of(size, ndim, [avg, std]), 0, 1, None, avg.dtype)
         return self._result(avg + std * standard, dtype)
 
     def uniform(
@@ -68,7 +68,7 @@ class MRG_RandomStreams(RandomStreams):
         truncate: bool = False,
     ) -> Tensor:
         """Normal values, by default of floatX. With `truncate`, all lie within `2 * std` of `avg`."""
-        return self._bell("truncated_normal" if truncate else "normal", size, avg, std, ndim, dtype)
+        return self._normal("truncated_normal" if truncate else "normal", size, avg, std, ndim, dtype)
 
     def truncated_normal(
         self,
@@ -79,7 +79,7 @@ class MRG_RandomStreams(RandomStreams):
         dtype: DTypeLike | None = None,
         nstreams: int | None = None,
     ) -> Tensor:
-        """Normal values cut at 2 deviations, then widened so that their standard deviation is `std`."""
+        """Normal values cut at 2 standard deviations, then scaled so that their deviation is `std`."""
         return super().truncated_normal(size, avg, std, ndim, dtype)
 
     def binomial(  # type: ignore[override]  # As in Theano, `nstreams` stands in the place of `prob`.
@@ -95,7 +95,9 @@ class MRG_RandomStreams(RandomStreams):
         if not is_one(n):
             return super().binomial(size, n, p, ndim, dtype)
         (p,) = as_floats(float_dtype_of(p), p)
-        return self._result(self._unit(shape_of(size, ndim, [p]), p.dtype) < UndefinedGrad()(p), dtype)
+        return self._result(
+            self._unit_uniform(shape_of(size, ndim, [p]), p.dtype) < UndefinedGrad()(p), dtype
+        )
 
     def multinomial(
         self,
@@ -124,9 +126,9 @@ class MRG_RandomStreams(RandomStreams):
             return super().choice(size, a, replace, p, ndim, dtype)
         weights, count = categories.as_weights(as_probabilities(p)), as_integer(size, "size")
         if replace:
-            picks = categories.picks_of(self._unit([*extents(weights)[:-1], count]), weights)
+            picks = categories.picks_of(self._unit_uniform([*extents(weights)[:-1], count]), weights)
         else:
-            picks = categories.distinct_picks_of(self._unit(extents(weights)), weights, count)
+            picks = categories.distinct_picks_of(self._unit_uniform(extents(weights)), weights, count)
         return self._result(picks, dtype)
 
     def multinomial_wo_replacement(

@@ -2,15 +2,23 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Literal, TypeVar
 
-from graphc.graph.basic import Apply, Constant, Variable
+from graphc.graph.basic import Apply, Constant, Variable, as_list
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.op import Op
+from graphc.graph.tensor import Tensor
 from graphc.ops.shapes.create import uniform_value
 from graphc.rewrite.engine import RULES, STAGES, Rule, apply_rules
+
+#: The Ops, or their classes, that a rewrite is tried on. None means all.
+_Tracked = Sequence[object] | None
+#: A node's new outputs, or a dict of replacements. False and None leave the node as it is.
+_Replacement = Sequence[Variable] | Mapping[Variable, Variable] | Literal[False] | None
+_Transform = Callable[[Apply], _Replacement]
+_Built = TypeVar("_Built")
 
 _rewritten: ContextVar[FunctionGraph | None] = ContextVar("rewritten_graph", default=None)
 
@@ -27,10 +35,10 @@ def _rewriting(fgraph: FunctionGraph) -> Iterator[None]:
 class WhileRewriting:
     """An attribute that variables or nodes have inside a user's rewrite: `read(fgraph, item)`."""
 
-    def __init__(self, name: str, read: Callable[[FunctionGraph, Any], Any]) -> None:
+    def __init__(self, name: str, read: Callable[[FunctionGraph, Any], object]) -> None:
         self.name, self.read = name, read
 
-    def __get__(self, item: Any, owner: type) -> Any:
+    def __get__(self, item: Variable | Apply | None, owner: type) -> object:
         if item is None:
             return self
         if (fgraph := _rewritten.get()) is None:
@@ -44,22 +52,22 @@ class LocalOptimizer:
     `tracks()` lists the Ops, or their classes, that it is tried on. None means all.
     """
 
-    def tracks(self) -> Sequence[Any] | None:
+    def tracks(self) -> _Tracked:
         """The Ops that the rewrite is tried on."""
         return None
 
-    def transform(self, node: Apply) -> Any:
+    def transform(self, node: Apply) -> _Replacement:
         """What replaces the node's outputs."""
         raise NotImplementedError(f"{type(self).__name__} must define transform(node).")
 
     def rules(self, name: str, stages: Sequence[str] = (), tags: Iterable[str] = ()) -> list[Rule]:
         """This rewrite for the engine."""
 
-        def transform(fgraph: FunctionGraph, node: Apply) -> Any:
+        def transform(fgraph: FunctionGraph, node: Apply) -> _Replacement:
             with _rewriting(fgraph):
                 return self.transform(node) or None
 
-        # A function that may meet a user's rule is not looked up in the cache, and the module tells which.
+        # Its module marks the rule as a user's. A function that may meet such a rule bypasses the cache.
         transform.__module__ = "user"
         # Some of Theano's Ops are functions here. What they build cannot be told, so every node is offered.
         matches = [m if isinstance(m, Op | type) else Op for m in self.tracks() or [Op]]
@@ -67,19 +75,19 @@ class LocalOptimizer:
 
 
 class _FromFunction(LocalOptimizer):
-    def __init__(self, function: Callable[[Apply], Any], tracked: Sequence[Any] | None) -> None:
+    def __init__(self, function: _Transform, tracked: _Tracked) -> None:
         self.function, self.tracked, self.__name__ = function, tracked, function.__name__
 
-    def tracks(self) -> Sequence[Any] | None:
+    def tracks(self) -> _Tracked:
         return self.tracked
 
-    def transform(self, node: Apply) -> Any:
+    def transform(self, node: Apply) -> _Replacement:
         return self.function(node)
 
 
 def local_optimizer(
-    tracks: Sequence[Any] | None, inplace: bool = False, requirements: Any = ()
-) -> Callable[[Callable[[Apply], Any]], LocalOptimizer]:
+    tracks: _Tracked, inplace: bool = False, requirements: object = ()
+) -> Callable[[_Transform], LocalOptimizer]:
     """Turns a function of a node into a `LocalOptimizer`. `inplace` and `requirements` have no effect."""
     return functools.partial(_FromFunction, tracked=tracks)
 
@@ -98,18 +106,18 @@ class PatternSub(LocalOptimizer):
         self.in_pattern, self.out_pattern, self.shares = in_pattern, out_pattern, allow_multiple_clients
         self.__name__ = name or f"{in_pattern} -> {out_pattern}"
 
-    def tracks(self) -> Sequence[Any] | None:
+    def tracks(self) -> _Tracked:
         return [(self.in_pattern["pattern"] if isinstance(self.in_pattern, dict) else self.in_pattern)[0]]
 
-    def transform(self, node: Apply) -> Any:
-        named: dict[str, Any] = {}
+    def transform(self, node: Apply) -> _Replacement:
+        named: dict[str, Tensor] = {}
         if not self._matches(self.in_pattern, node.outputs[0], named, is_root=True):
             return False
         new = self._build(self.out_pattern, named)
         old = node.outputs[0]
-        return (new.dtype, new.broadcastable) == (old.dtype, old.broadcastable) and [new]
+        return [new] if (new.dtype, new.broadcastable) == (old.dtype, old.broadcastable) else False
 
-    def _matches(self, pattern: Any, x: Any, named: dict[str, Any], is_root: bool = False) -> bool:
+    def _matches(self, pattern: Any, x: Tensor, named: dict[str, Tensor], is_root: bool = False) -> bool:
         if isinstance(pattern, dict):
             is_allowed = pattern.get("constraint", lambda _: True)(x)
             return is_allowed and self._matches(pattern["pattern"], x, named, is_root)
@@ -122,7 +130,7 @@ class PatternSub(LocalOptimizer):
         is_free = is_root or self.shares or len(x.clients) == 1
         return is_free and all(self._matches(p, y, named) for p, y in zip(pattern[1:], x.owner.inputs))
 
-    def _build(self, pattern: Any, named: dict[str, Any]) -> Any:
+    def _build(self, pattern: Any, named: dict[str, Tensor]) -> Tensor:
         if isinstance(pattern, tuple | list):
             return pattern[0](*[self._build(part, named) for part in pattern[1:]])
         return named[pattern] if isinstance(pattern, str) else pattern
@@ -144,10 +152,10 @@ class Optimizer:
     def add_requirements(self, fgraph: FunctionGraph) -> None:
         """Runs before `apply`."""
 
-    def apply(self, fgraph: FunctionGraph) -> Any:
+    def apply(self, fgraph: FunctionGraph) -> object:
         """Changes the graph."""
 
-    def optimize(self, fgraph: FunctionGraph) -> Any:
+    def optimize(self, fgraph: FunctionGraph) -> object:
         """Runs this rewrite on `fgraph`."""
         with _rewriting(fgraph):
             self.add_requirements(fgraph)
@@ -173,18 +181,22 @@ class MergeOptimizer(Optimizer):
 class TopoOptimizer(Optimizer):
     """Applies one or several `LocalOptimizer`s to all nodes, until none fires. Options have no effect."""
 
-    def __init__(self, local_opt: Any, *unused: Any, **options: Any) -> None:
-        self.members = list(local_opt) if isinstance(local_opt, list | tuple) else [local_opt]
+    def __init__(
+        self, local_opt: LocalOptimizer | Sequence[LocalOptimizer], *unused: object, **options: object
+    ) -> None:
+        self.members = as_list(local_opt)
 
     def apply(self, fgraph: FunctionGraph) -> None:
         apply_rules(fgraph, self.rules(type(self).__name__), merges=False)
 
     def rules(self, name: str, stages: Sequence[str] = (), tags: Iterable[str] = ()) -> list[Rule]:
-        numbered = enumerate(self.members)
-        return [r for i, m in numbered for r in m.rules(f"{name}.{i}" if i else name, stages, [name, *tags])]
+        rules = []
+        for number, member in enumerate(self.members):
+            rules += member.rules(f"{name}.{number}" if number else name, stages, [name, *tags])
+        return rules
 
 
-def in2out(*local_opts: LocalOptimizer, **options: Any) -> TopoOptimizer:
+def in2out(*local_opts: LocalOptimizer, **options: object) -> TopoOptimizer:
     """The `TopoOptimizer` of these rewrites."""
     return TopoOptimizer(local_opts)
 
@@ -201,10 +213,11 @@ class Registry:
             raise KeyError(f"There is no stage {stage!r}. The stages are {', '.join(STAGES)}.")
         return Registry(stage)
 
-    def register(self, name: str, obj: Any, *tags: Any, **options: Any) -> None:
+    def register(self, name: str, obj: LocalOptimizer | Optimizer, *tags: Any, **options: object) -> None:
         """Adds a rewrite under `name`. Outside a stage, a position comes before the tags."""
         stage = self.stage
         if stage is None:
+            # Theano's own stages stand at the positions 1, 1.5 and 2.
             position, *rest = tags
             stage = "canonicalize" if position < 1.5 else "stabilize" if position < 2 else "specialize"
             tags = tuple(rest)
@@ -214,7 +227,7 @@ class Registry:
 optdb = Registry()
 
 
-def _register(stage: str, lopt: Any, *tags: str, name: str | None = None, **options: Any) -> Any:
+def _register(stage: str, lopt: Any, *tags: str, name: str | None = None, **options: object) -> Any:
     if isinstance(lopt, str):
         return lambda rewrite: _register(stage, rewrite, lopt, *tags, name=name)
     name = name or getattr(lopt, "__name__", type(lopt).__name__)
@@ -229,6 +242,6 @@ register_stabilize = functools.partial(_register, "stabilize")
 register_specialize = functools.partial(_register, "specialize")
 
 
-def copy_stack_trace(from_var: Variable, to_var: Any) -> Any:
+def copy_stack_trace(from_var: Variable, to_var: _Built) -> _Built:
     """Returns `to_var`. What a rewrite builds already has the line of what it replaces."""
     return to_var

@@ -10,16 +10,13 @@ from graphc.ops.windows.pooling.ops import MaxPoolGrad, Pool
 from graphc.ops.windows.pooling.settings import PoolingError
 
 _NO_PAD = {2: (0, 0), 3: (0, 0, 0)}
+_Geometry = tuple[ShapeLike | None, ...]
 
 
 def _pool(
-    ndim: int,
-    x: TensorLike,
-    ignore_border: bool | None,
-    mode: str,
-    new: tuple[ShapeLike | None, ...],
-    old: tuple[ShapeLike | None, ...],
+    ndim: int, x: TensorLike, ignore_border: bool | None, mode: str, new: _Geometry, old: _Geometry
 ) -> Tensor:
+    """`new` has `(ws, stride, pad)`, and `old` the same under their older names."""
     x = as_tensor_variable(x)
     ws = newer_spelling("ws", new[0], "ds", old[0])
     stride = newer_spelling("stride", new[1], "st", old[1])
@@ -42,11 +39,36 @@ def pool_2d(
     st: ShapeLike | None = None,
     padding: ShapeLike | None = None,
 ) -> Tensor:
-    """Pools the last two axes in windows of the extents `ws`, which lie `stride` apart, by default `ws`.
+    """The maximum, the sum or the average of each window on the last two axes.
 
-    `mode` is "max", "sum", "average_inc_pad" or "average_exc_pad". Unless `ignore_border` is true, windows
-    that the edge cuts are kept, and there can be no `pad`. The geometry may be symbolic. `ds`, `st` and
-    `padding` are older names for `ws`, `stride` and `pad`.
+    Parameters
+    ----------
+    ws
+        The rows and columns of a window. It may be symbolic, as may `stride` and `pad`.
+    ignore_border
+        Whether to drop the windows that the image's edge cuts. By default they are kept.
+    stride
+        The step between windows. By default it is `ws`.
+    pad
+        The padding on both sides of each axis. It needs `ignore_border`, and must be less than `ws`.
+    mode
+        "max", "sum", "average_inc_pad" or "average_exc_pad". The last leaves the padding out of the count.
+    ds, st, padding
+        Older names for `ws`, `stride` and `pad`.
+
+    Notes
+    -----
+    Each of a window's equal maxima gets its whole gradient. In `nn.pool`, by default only the first does.
+
+    Examples
+    --------
+    >>> from graphc.tensor.signal.pool import pool_2d
+    >>> image = T.constant([[1, 2, 3], [4, 5, 6], [7, 8, 9]])
+    >>> pool_2d(image, (2, 2), ignore_border=True).eval()
+    array([[5]])
+    >>> pool_2d(image, (2, 2), ignore_border=False).eval()
+    array([[5, 6],
+           [8, 9]])
     """
     return _pool(2, input, ignore_border, mode, (ws, stride, pad), (ds, st, padding))
 
@@ -67,6 +89,16 @@ def pool_3d(
 
 
 def max_pool_2d_same_size(input: TensorLike, patch_size: ShapeLike) -> Tensor:
-    """`input` with zeros for all but the maxima of the whole patches that tile its last two axes."""
+    """`input` with zeros for all but the maximum of each patch of its last two axes.
+
+    The patches lie side by side. What is left over at the edges becomes 0.
+
+    Examples
+    --------
+    >>> from graphc.tensor.signal.pool import max_pool_2d_same_size
+    >>> max_pool_2d_same_size([[1.0, 4.0], [3.0, 2.0]], (2, 2)).eval()
+    array([[0., 4.],
+           [0., 0.]])
+    """
     maxima = Pool(ignore_border=True)(input, patch_size)
     return MaxPoolGrad(ignore_border=True)(input, maxima, maxima, patch_size)

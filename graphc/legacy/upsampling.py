@@ -35,6 +35,7 @@ def bilinear_kernel_2D(ratio: ShapeLike, normalize: bool = True) -> Tensor:
 def _fractions(
     ratio: ShapeLike | None, frac_ratio: Sequence[int | Sequence[int]] | None
 ) -> list[tuple[int, int]]:
+    """For each axis, the ratio as a fraction in its lowest terms."""
     if (ratio is None) == (frac_ratio is None):
         raise ValueError("bilinear_upsampling needs either ratio or frac_ratio.")
     if frac_ratio is None:
@@ -56,10 +57,17 @@ def bilinear_upsampling(
     num_input_channels: IntLike | None = None,
     use_1D_kernel: bool = True,
 ) -> Tensor:
-    """Enlarges the last two of four axes by the integer `ratio`, or by the fraction `frac_ratio`.
+    """Enlarges the last two of four axes by bilinear interpolation.
 
-    For a ratio `r`, element `i` lands at `i * r + (r - 1) // 2`, and the edges are held. A fraction enlarges
-    by its numerator and takes every denominator-th element. The last three arguments have no effect.
+    Parameters
+    ----------
+    ratio
+        The integer factor. Element `i` lands at `i * ratio + (ratio - 1) // 2`, and the edges are repeated.
+    frac_ratio
+        In place of `ratio`: `(numerator, denominator)`, or one such pair for each axis. The image is enlarged
+        by the numerator, and then read in steps of the denominator.
+    batch_size, num_input_channels, use_1D_kernel
+        Have no effect.
     """
     x = as_tensor_variable(input)
     if x.ndim != 4:

@@ -1,15 +1,19 @@
 """Scalar operations that users write in Python, and the Op that applies one to each element."""
 
-import functools
+from __future__ import annotations
+
 import pkgutil
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from graphc.graph.basic import Apply, as_list
+from graphc.graph.annotations import IntLike, TensorLike
+from graphc.graph.basic import Apply, Variable, as_list
 from graphc.graph.dtypes import float_dtypes, upcast, upcast_to_float
-from graphc.graph.op import MethodNotDefined, Op
+from graphc.graph.op import MethodNotDefined, Op, Storage
+from graphc.graph.tensor import Tensor
 from graphc.graph.tensor_type import TensorType
 from graphc.ir import Array, Builder
 from graphc.ops.base import zero_gradient
@@ -17,8 +21,12 @@ from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise.math import fill
 from graphc.ops.elemwise.op import broadcast_shape, pad_rank, static_broadcast_shape, sum_broadcast
 
+#: The name of a function of whole arrays, and its numbers of inputs and of outputs.
+UfuncSpec = tuple[str, int, int]
+_TypeRule = Callable[..., Sequence[TensorType]]
 
-def Scalar(dtype: Any) -> TensorType:
+
+def Scalar(dtype: DTypeLike) -> TensorType:
     """The type of one number. graphc has no scalars but tensors of rank 0."""
     return TensorType(dtype, ())
 
@@ -26,27 +34,27 @@ def Scalar(dtype: Any) -> TensorType:
 # Each of these gives the types of an operation's results from those of its operands.
 
 
-def upcast_out(*types: Any) -> list[TensorType]:
+def upcast_out(*types: TensorType) -> list[TensorType]:
     """The smallest type that holds every operand."""
     return [Scalar(upcast(*[type.dtype for type in types]))]
 
 
-def upgrade_to_float(*types: Any) -> list[TensorType]:
+def upgrade_to_float(*types: TensorType) -> list[TensorType]:
     """The smallest floating type that holds every operand."""
     return [Scalar(upcast_to_float(*[type.dtype for type in types]))]
 
 
-def same_out(type: Any) -> list[TensorType]:
+def same_out(type: TensorType) -> list[TensorType]:
     """The type of the one operand."""
     return [type]
 
 
-def float_out(*types: Any) -> list[TensorType]:
+def float_out(*types: TensorType) -> list[TensorType]:
     """Always float64."""
     return [Scalar("float64")]
 
 
-def int_out(*types: Any) -> list[TensorType]:
+def int_out(*types: TensorType) -> list[TensorType]:
     """Always int64."""
     return [Scalar("int64")]
 
@@ -57,17 +65,16 @@ class specific_out:
     def __init__(self, *spec: Any) -> None:
         self.spec = spec
 
-    def __call__(self, *types: Any) -> list[TensorType]:
+    def __call__(self, *types: TensorType) -> list[TensorType]:
         return list(self.spec)
 
 
 class transfer_type(specific_out):
     """For each result, the type of the operand at a given position. None is `upcast_out`."""
 
-    def __call__(self, *types: Any) -> list[TensorType]:
-        return [
-            upcast_out(*types)[0] if i is None else types[i] if isinstance(i, int) else i for i in self.spec
-        ]
+    def __call__(self, *types: TensorType) -> list[TensorType]:
+        chosen = [types[entry] if isinstance(entry, int) else entry for entry in self.spec]
+        return [upcast_out(*types)[0] if type is None else type for type in chosen]
 
 
 class ScalarOp:
@@ -80,15 +87,15 @@ class ScalarOp:
 
     nin, nout = -1, 1
     name: str | None = None
-    nfunc_spec: tuple[str, int, int] | None = None
-    output_types_preference: Any = None
+    nfunc_spec: UfuncSpec | None = None
+    output_types_preference: _TypeRule | None = None
 
-    def __init__(self, output_types_preference: Any = None, name: str | None = None) -> None:
+    def __init__(self, output_types_preference: _TypeRule | None = None, name: str | None = None) -> None:
         self.name = name
         if output_types_preference is not None:
             self.output_types_preference = output_types_preference
 
-    def output_types(self, types: Sequence[Any]) -> list[Any]:
+    def output_types(self, types: Sequence[TensorType]) -> list[TensorType]:
         """The results' types, from the operands'."""
         if self.output_types_preference is None:
             raise MethodNotDefined(f"{self} needs an output_types_preference, such as upgrade_to_float.")
@@ -99,24 +106,24 @@ class ScalarOp:
         hint = " graphc does not run an Op's own C code." if hasattr(self, "c_code") else ""
         raise MethodNotDefined(f"{self} cannot run: it must define impl.{hint}")
 
-    def grad(self, inputs: Sequence[Any], output_gradients: Sequence[Any]) -> list[Any]:
+    def grad(self, inputs: Sequence[Tensor], output_gradients: Sequence[Tensor]) -> Sequence[Variable]:
         """The gradient for each input."""
         raise MethodNotDefined(f"{self} cannot be differentiated: it must define grad or L_op.")
 
     def L_op(
-        self, inputs: Sequence[Any], outputs: Sequence[Any], output_gradients: Sequence[Any]
-    ) -> list[Any]:
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], output_gradients: Sequence[Tensor]
+    ) -> Sequence[Variable]:
         """The same as `grad`, for a rule that also uses the outputs."""
         return self.grad(inputs, output_gradients)
 
-    def elemwise(self, name: str | None = None, nfunc_spec: Any = None) -> Callable[..., Any]:
+    def elemwise(self, name: str | None = None, nfunc_spec: UfuncSpec | None = None) -> Callable[..., Any]:
         """What `Elemwise(self)` gives."""
         return PythonElemwise(self, name, nfunc_spec)
 
-    def __call__(self, *inputs: Any, **options: Any) -> Any:
+    def __call__(self, *inputs: TensorLike, **options: Any) -> Any:
         return self.elemwise()(*inputs, **options)
 
-    def _key(self) -> Any:
+    def _key(self) -> object:
         if hasattr(self, "__props__"):
             return tuple(getattr(self, name) for name in self.__props__)
         # Instances whose attributes differ may compute different things, so they must not be merged.
@@ -150,14 +157,16 @@ class PythonElemwise(Op):
     __props__ = ("scalar_op",)
     is_elementwise = True
 
-    def __init__(self, scalar_op: ScalarOp, name: str | None = None, nfunc_spec: Any = None) -> None:
+    def __init__(
+        self, scalar_op: ScalarOp, name: str | None = None, nfunc_spec: UfuncSpec | None = None
+    ) -> None:
         self.scalar_op, self.name, self.nfunc_spec = scalar_op, name, nfunc_spec or scalar_op.nfunc_spec
 
     def __hash__(self) -> int:
         # A subclass that defines `__eq__` alone has no hash.
         return hash(type(self.scalar_op))
 
-    def make_node(self, *inputs: Any) -> Apply:
+    def make_node(self, *inputs: TensorLike) -> Apply:
         if self.scalar_op.nin not in (-1, len(inputs)):
             raise TypeError(f"{self} takes {self.scalar_op.nin} inputs, not {len(inputs)}.")
         variables = list(map(as_tensor_variable, inputs))
@@ -165,13 +174,14 @@ class PythonElemwise(Op):
         shape = static_broadcast_shape(self, variables)
         return Apply(self, variables, [TensorType(dtype, shape=shape)() for dtype in self._dtypes(variables)])
 
-    def _dtypes(self, variables: Sequence[Any]) -> list[str]:
+    def _dtypes(self, variables: Sequence[Tensor]) -> list[str]:
         scalars = [Scalar(x.dtype) for x in variables]
         if make_node := getattr(self.scalar_op, "make_node", None):
             return [output.dtype for output in make_node(*[type() for type in scalars]).outputs]
         return [type.dtype for type in self.scalar_op.output_types(scalars)]
 
-    def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
+    def perform(self, node: Apply, inputs: Sequence[np.ndarray], output_storage: Storage) -> None:
+        # This raises the same error for shapes that do not agree as a built-in Op does.
         shapes = [Array(x.shape, "").shape for x in inputs]
         broadcast_shape(Builder(), shapes, [x.broadcastable for x in node.inputs])
         with np.errstate(all="ignore"):
@@ -179,7 +189,7 @@ class PythonElemwise(Op):
         for cell, output, result in zip(output_storage, node.outputs, results, strict=True):
             cell[0] = np.asarray(result).astype(output.dtype)
 
-    def _on_arrays(self, *arrays: np.ndarray) -> list[Any]:
+    def _on_arrays(self, *arrays: np.ndarray) -> list[np.ndarray]:
         if self.nfunc_spec is not None and self.nfunc_spec[1] == len(arrays):
             name = self.nfunc_spec[0]
             return as_list(pkgutil.resolve_name(name if "." in name else f"numpy.{name}")(*arrays))
@@ -189,26 +199,28 @@ class PythonElemwise(Op):
         columns = results.reshape(elements.size, self.scalar_op.nout).T
         return [column.reshape(elements.shape) for column in columns]
 
-    def infer_shape(self, *arguments: Any) -> Any:
+    def infer_shape(self, *arguments: Any) -> list[tuple[IntLike, ...]]:
         node, shapes = arguments[-2:]
-        extents = [
+        # Each length is that of the first input that does not broadcast along the axis.
+        lengths = [
             next((s[axis] for s, x in zip(shapes, node.inputs) if not x.broadcastable[axis]), shapes[0][axis])
             for axis in range(node.inputs[0].ndim)
         ]
-        return [tuple(extents)] * len(node.outputs)
+        return [tuple(lengths)] * len(node.outputs)
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return getattr(self.scalar_op, "connection_pattern", super().connection_pattern)(node)
 
-    def L_op(self, inputs: Sequence[Any], outputs: Sequence[Any], output_grads: Sequence[Any]) -> list[Any]:
+    def L_op(
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], output_grads: Sequence[Tensor]
+    ) -> Sequence[Variable]:
         if not any(output.dtype in float_dtypes for output in outputs):
             return list(map(zero_gradient, inputs))
         terms = self.scalar_op.L_op(inputs, outputs, output_grads)
         if not isinstance(terms, list | tuple) or len(terms) != len(inputs):
             raise ValueError(f"grad of {self.scalar_op} must return a list of {len(inputs)} gradients.")
-        spread = functools.partial(fill, outputs[0])
         return [
-            sum_broadcast(spread(term), x) if isinstance(term.type, TensorType) else term
+            sum_broadcast(fill(outputs[0], term), x) if isinstance(term.type, TensorType) else term
             for term, x in zip(terms, inputs)
         ]
 

@@ -10,8 +10,8 @@ from graphc.graph.annotations import ShapeLike, TensorLike
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
 from graphc.loops.folds import map_sparingly
-from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable, constant
+from graphc.ops.derivatives import Nondifferentiable
 from graphc.ops.elemwise import math
 from graphc.ops.reductions import reduce
 from graphc.ops.shapes.create import arange, zeros
@@ -32,15 +32,14 @@ from graphc.ops.windows.options import PadLike, whole_number
 from graphc.ops.windows.reference import tap_positions
 
 
-class TapPositions(TensorOp):
-    """From the shapes of `(x, w, offset)` or `(x, w, offset, mask)`, which it checks: where the taps lie.
+class TapPositions(Nondifferentiable):
+    """Where the taps lie before they are moved. It reads only the shapes of `(x, w, offset[, mask])`.
 
-    For each spatial axis, a matrix has the position of each tap of each window before it is moved. A
-    third result has the extents of the grid of taps: see `_grid`.
+    For each spatial axis, it gives a matrix with the position of each tap of each window. A third result
+    has the lengths that `_grid` lists. The Op also checks that the shapes agree.
     """
 
     __props__ = ("conv", "deformable_groups")
-    data_inputs = slice(0)
 
     def __init__(self, conv: ConvolutionOp, deformable_groups: int) -> None:
         self.conv, self.deformable_groups = conv, deformable_groups
@@ -63,11 +62,8 @@ class TapPositions(TensorOp):
 
     def lower(self, b: Builder, *inputs: Array) -> list[Array]:
         def positions(axis: Axis) -> Array:
-            return b.map(
-                (axis.taps, axis.count),
-                "int64",
-                lambda j, o: ir.cast(axis.start(o) + j * axis.dilation, "int64"),
-            )
+            shape = axis.taps, axis.count
+            return b.map(shape, "int64", lambda j, o: ir.cast(axis.start(o) + j * axis.dilation, "int64"))
 
         axes = self._axes(b, *inputs)
         grid = [ir.cast(extent, "int64") for extent in self._grid(inputs[0], axes)]
@@ -79,14 +75,14 @@ class TapPositions(TensorOp):
         axes = self._axes(b, *arrays)
         return [*[tap_positions(axis).T for axis in axes], [n.value for n in self._grid(arrays[0], axes)]]
 
-    def gradients(self, g: Tensor, output: Tensor, *inputs: Tensor) -> list[Tensor]:
-        return []
-
 
 def _neighbours(
     position: Tensor, shift: Tensor, extent: Tensor, step: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """On one axis, the pixels `step` after the one below `position + shift`: index, existence and weight."""
+    """On one axis, the pixels on both sides of `position + shift`: their index, existence and weight.
+
+    `step` is 0 for the pixel below, and 1 for the one above.
+    """
     whole = math.floor(shift)
     # In float64, so that neither a huge shift nor a NaN becomes an index.
     index = position + step + math.cast(whole, "float64")
@@ -106,10 +102,9 @@ def _sample(
     pixels = concatenate([pixels, zeros((planes, 1, depth), x.dtype)], axis=1)
     # The axes from here on: plane, two of the tap, two of the window, and two of the four corners.
     shifts, step = reshape(offset, (planes, kh, kw, 2, mh, mw, 1, 1)), constant([0, 1], dtype="int8")
-    row, has_row, row_weight = _neighbours(
-        expand_dims(rows, (1, 3, 4, 5)), shifts[:, :, :, 0], height, step[:, None]
-    )
-    col, has_col, col_weight = _neighbours(expand_dims(cols, (1, 3, 4)), shifts[:, :, :, 1], width, step)
+    rows, cols = expand_dims(rows, (1, 3, 4, 5)), expand_dims(cols, (1, 3, 4))
+    row, has_row, row_weight = _neighbours(rows, shifts[:, :, :, 0], height, step[:, None])
+    col, has_col, col_weight = _neighbours(cols, shifts[:, :, :, 1], width, step)
     weight = row_weight * col_weight
     if mask is not None:
         weight *= reshape(mask, (planes, kh, kw, mh, mw, 1, 1))
@@ -133,10 +128,27 @@ def deformable_conv(
     deformable_groups: int = 1,
     channel_last: bool = False,
 ) -> Tensor:
-    """`conv` in two spatial axes, with each tap moved by `offset`, read bilinearly and scaled by `mask`.
+    """A convolution in two spatial axes whose filters read the image at learned offsets.
 
-    The channels form `deformable_groups` blocks. For each block and then each tap, `offset` has two channels,
-    the rows and the columns to move by, and `mask` has one. Both have the spatial extents of the result.
+    Each element of a filter, a *tap*, is moved by `offset`. It reads the image by bilinear interpolation,
+    with zeros outside. The other parameters are those of `conv`.
+
+    Parameters
+    ----------
+    offset
+        For each deformable group and then each tap, two channels: the rows and the columns to move by. Its
+        spatial axes are those of the result.
+    mask
+        A factor for what each tap reads. It is laid out like `offset`, with one channel in place of two.
+    deformable_groups
+        The number of consecutive blocks of channels that have offsets of their own.
+
+    Examples
+    --------
+    >>> image, identity = [[[0.0, 10.0]]], [[[[1.0]]]]
+    >>> half_to_the_right = [[[0.0, 0.0]], [[0.5, 0.5]]]
+    >>> nn.deformable_conv(image, identity, half_to_the_right).eval()
+    array([[[5., 5.]]])
     """
     operands = [channels_first(a, 2, channel_last) for a in (x, w, offset, mask) if a is not None]
     x, w, offset, *masks = (math.cast(operand, working_dtype(*operands)) for operand in operands)
@@ -144,9 +156,9 @@ def deformable_conv(
         raise TypeError(f"The image needs at least 3 axes and the filters 4, not {x.ndim} and {w.ndim}.")
     blocks = whole_number(deformable_groups, "deformable_groups", 1)
     op = convolution_op(Conv, 2, stride, pad, dilation, groups, ceil_mode=False)
-    positions = TapPositions(op, blocks)(x, w, offset, *masks)
-    outputs, *filter_extents = extents(w)
-    flat_filters = reshape(w, (outputs, product_of(filter_extents), 1, 1))
+    positions = TapPositions(op, blocks)(x, w, offset, *masks, return_list=True)
+    outputs, *filter_shape = extents(w)
+    flat_filters = reshape(w, (outputs, product_of(filter_shape), 1, 1))
     biases = [] if bias is None else [as_tensor_variable(bias)]
 
     def convolve(image: Tensor, shifts: Tensor, *others: Tensor) -> Tensor:

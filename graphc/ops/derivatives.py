@@ -5,10 +5,19 @@ from typing import TypeVar
 
 from graphc.graph.gradient_types import is_disconnected
 from graphc.graph.tensor import Tensor
-from graphc.ops.base import zero_gradient
+from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.shapes.create import uniform_value
 
 _Result = TypeVar("_Result")
+
+
+class Nondifferentiable(TensorOp):
+    """The base of the Ops that no gradient passes through, such as those that compute positions."""
+
+    data_inputs = slice(0)
+
+    def gradients(self, g: object, output: object, *inputs: Tensor) -> list[Tensor]:
+        return []
 
 
 def may_be_nonzero(g: Tensor) -> bool:

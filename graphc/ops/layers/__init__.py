@@ -1,1 +1,1 @@
-"""Layers of networks that are neither windows nor activations."""
+"""Activations, losses, normalisations and the other layers of networks that slide no window."""

@@ -33,7 +33,7 @@ def inverse_deviation(var: TensorLike, eps: TensorLike) -> Tensor:
 def normalized(
     x: TensorLike, scale: TensorLike | None, bias: TensorLike | None, mean: TensorLike, inverse: Tensor
 ) -> Tensor:
-    """`(x - mean) * inverse * scale + bias`, for operands that broadcast. The first two may be None."""
+    """`(x - mean) * inverse * scale + bias`, for operands that broadcast. A None is left out."""
     y = centred_product(x, mean, inverse if scale is None else inverse * scale)
     return y if bias is None else y + bias
 
@@ -42,7 +42,7 @@ def normalized(
 def standardized(
     moments: Moments, x: Tensor, scale: Tensor | None, bias: Tensor | None, eps: TensorLike
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """`x` normalised by its own statistics, and then its mean, variance and inverse deviation."""
+    """`x` normalised by its own statistics, and those: the mean, the variance and the inverse deviation."""
     mean, var, deviation = moments(x, _epsilon(eps, x.dtype), return_list=True)
     inverse = math.inv(deviation)
     return normalized(x, scale, bias, mean, inverse), mean, var, inverse
@@ -56,17 +56,17 @@ def both_or_neither(first: TensorLike | None, second: TensorLike | None, names: 
     return given
 
 
-def moved_statistics(
-    moments: Moments, x: Tensor, eps: TensorLike, running: Sequence[TensorLike], share: Tensor
+def updated_statistics(
+    moments: Moments, x: Tensor, eps: TensorLike, running: Sequence[TensorLike], rate: Tensor
 ) -> list[Tensor]:
-    """The `running` mean and variance, each moved by `share` of the way to that of `x`."""
-    # With eps, the node is the one that normalises, and compiling merges the two.
+    """The `running` mean and variance, each moved by the fraction `rate` towards that of `x`."""
+    # eps is passed only so that this node equals the one that normalises, and compiling merges the two.
     wide = math.cast(x, arithmetic_dtype(x.dtype))
     (mean, var, _), count = moments(wide, _epsilon(eps, wide.dtype)), moments.count(x)
     count = checked(count, count > 1, "A running variance needs at least 2 elements for each channel.")
     unbiased = var * (math.cast(count, var.dtype) / math.cast(count - 1, var.dtype))
     return [
-        math.cast(old * math.cast(1 - share, old.dtype) + new * math.cast(share, old.dtype), old.dtype)
+        math.cast(old * math.cast(1 - rate, old.dtype) + new * math.cast(rate, old.dtype), old.dtype)
         for old, new in zip(map(as_floating, running), (mean, unbiased))
     ]
 
@@ -99,9 +99,23 @@ def batch_norm(
     axis: ShapeLike = 1,
     eps: TensorLike = 1e-5,
 ) -> Tensor:
-    """`(x - mean) / sqrt(var + eps) * scale + bias`, by default with the batch's mean and biased variance.
+    """Batch normalisation: `(x - mean) / sqrt(var + eps) * scale + bias`.
 
-    `axis` is the kept axis, or several in rising order. The other tensors have just those extents.
+    Parameters
+    ----------
+    scale, bias
+        One value for each channel. Each may be left out.
+    mean, var
+        One value for each channel, as for inference. By default they are the batch's mean and biased
+        variance.
+    axis
+        The axis of the channels, or several in ascending order. All other axes are averaged over.
+
+    Examples
+    --------
+    >>> nn.batch_norm([[1.0, 10.0], [3.0, 50.0]], eps=0).eval()
+    array([[-1., -1.],
+           [ 1.,  1.]])
     """
     if not both_or_neither(mean, var, "mean and var"):
         return batch_norm_train(x, scale, bias, axis=axis, eps=eps)[0]
@@ -121,10 +135,27 @@ def batch_norm_train(
     eps: TensorLike = 1e-5,
     momentum: TensorLike = 0.9,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """`batch_norm` with the batch's statistics, and then that mean and biased variance.
+    """`batch_norm` with the batch's own statistics, which it also returns.
 
-    Given running statistics, it returns instead `momentum * running + (1 - momentum) * batch` for each,
-    with the unbiased variance. Pass them to `function` as updates.
+    Parameters
+    ----------
+    running_mean, running_var
+        The statistics so far, usually shared variables. Give both or neither.
+    momentum
+        The weight of the statistics so far in the new ones.
+
+    Returns
+    -------
+    y, mean, var
+        The result, and the batch's mean and biased variance. With running statistics, the last two are
+        `momentum * running + (1 - momentum) * batch`, with the unbiased variance. Pass them to `function`
+        as updates.
+
+    Examples
+    --------
+    >>> y, mean, var = nn.batch_norm_train([[1.0], [5.0]])
+    >>> mean.eval(), var.eval()
+    (array([3.]), array([4.]))
     """
     x = as_floating(x)
     channels = _Channels(x, axis)
@@ -133,5 +164,5 @@ def batch_norm_train(
     momentum = number(momentum, "float64", lambda m: (m >= 0) & (m <= 1), "momentum must lie between 0 and 1")
     if both_or_neither(running_mean, running_var, "running_mean and running_var"):
         running = channels.aligned(running_mean=running_mean, running_var=running_var)
-        mean, var = moved_statistics(channels.moments, x, eps, running, 1 - momentum)
+        mean, var = updated_statistics(channels.moments, x, eps, running, 1 - momentum)
     return y, mean.dimshuffle(channels.kept), var.dimshuffle(channels.kept)

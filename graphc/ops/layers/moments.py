@@ -10,8 +10,8 @@ from graphc.ir import Array, Builder, Expr
 from graphc.ops.base import TensorOp, zero_gradient
 from graphc.ops.derivatives import may_be_nonzero
 from graphc.ops.elemwise import math
-from graphc.ops.elemwise import typing_rules as rules
 from graphc.ops.elemwise.op import Elemwise, elemwise
+from graphc.ops.elemwise.typing_rules import floating
 from graphc.ops.shapes.shape import extent, product_of
 
 _Value = TypeVar("_Value", np.ndarray, Expr)
@@ -23,7 +23,7 @@ def _centred_product(x: _Value, mean: _Value, factor: _Value) -> _Value:
 
 centred_product: Elemwise = elemwise(
     "centred_product",
-    rules.floating,
+    floating,
     _centred_product,
     _centred_product,
     lambda g, z, x, mean, factor: g * factor,
@@ -33,9 +33,9 @@ centred_product: Elemwise = elemwise(
 
 
 class Moments(TensorOp):
-    """The mean and the biased variance over `axes`. Those axes remain, with an extent of 1.
+    """The mean and the biased variance over `axes`. Those axes remain, with a length of 1.
 
-    A scalar `eps` adds a third result: `sqrt(variance + eps)`, also where the variance does not fit.
+    A scalar `eps` adds a third result, `sqrt(variance + eps)`. That is right even if the variance overflows.
     """
 
     __props__ = ("axes",)
@@ -53,21 +53,19 @@ class Moments(TensorOp):
         def average(totals: Array, i: ir.Shape) -> Expr:
             return group(totals, i) / ir.cast(count, "float64")
 
-        # Measured from a member of their own group, the squares do not cancel however large the mean is.
+        # Elements are shifted by one of their own group, so that a large mean causes no cancellation.
         origin = b.map(shape, "float64", lambda *i: ir.guard(count > 0, x[i], 0))
         scale = b.literal(np.ones([1] * x.ndim))
         if x.dtype == "float64":
             # Here the sums have neither digits nor range to spare. A first pass finds the mean and a scale.
             member, totals = origin, b.reduce("add", x.shape, self.axes, "float64", lambda *i: x[i])
-            reach = b.reduce("max", x.shape, self.axes, "float64", lambda *i: abs(x[i]))
-            scale = b.map(shape, "float64", lambda *i: math.scale_for_squares(group(reach, i)))
-            origin = b.map(
-                shape,
-                "float64",
-                lambda *i: (
-                    ir.select(abs(group(totals, i)) < np.inf, average(totals, i), member[i]) * scale[i]
-                ),
-            )
+            largest = b.reduce("max", x.shape, self.axes, "float64", lambda *i: abs(x[i]))
+            scale = b.map(shape, "float64", lambda *i: math.scale_for_squares(group(largest, i)))
+
+            def rough_mean(i: ir.Shape) -> Expr:
+                return ir.select(abs(group(totals, i)) < np.inf, average(totals, i), member[i])
+
+            origin = b.map(shape, "float64", lambda *i: rough_mean(i) * scale[i])
 
         def offset(*i: Expr) -> Expr:
             return ir.cast(x[i], "float64") * scale[i] - origin[i]
@@ -83,15 +81,12 @@ class Moments(TensorOp):
             scaled = ir.primitive("sqrt", variance(i) + extra * scale[i] * scale[i]) / scale[i]
             # Beside a variance that had to be scaled up or is 0, eps is best left as it is.
             keeps_eps = (extra > 0) & ((scale[i] > 1) | ir.equal(variance(i), 0))
-            return ir.select(
-                keeps_eps, ir.primitive("sqrt", variance(i) / scale[i] / scale[i] + extra), scaled
-            )
+            unscaled = ir.primitive("sqrt", variance(i) / scale[i] / scale[i] + extra)
+            return ir.select(keeps_eps, unscaled, scaled)
 
-        return [
-            b.map(shape, x.dtype, lambda *i: (origin[i] + average(sums, i)) / scale[i]),
-            b.map(shape, x.dtype, lambda *i: variance(i) / scale[i] / scale[i]),
-            *[b.map(shape, x.dtype, deviation) for _ in eps],
-        ]
+        mean = b.map(shape, x.dtype, lambda *i: (origin[i] + average(sums, i)) / scale[i])
+        var = b.map(shape, x.dtype, lambda *i: variance(i) / scale[i] / scale[i])
+        return [mean, var, b.map(shape, x.dtype, deviation)] if eps else [mean, var]
 
     def compute(self, x: np.ndarray, *eps: np.ndarray) -> list[np.ndarray]:
         def average(values: np.ndarray) -> np.ndarray:
@@ -102,9 +97,8 @@ class Moments(TensorOp):
         mean = average(scaled)
         rounding = average(scaled - mean)
         mean, variance = mean + rounding, average(np.square(scaled - mean - rounding))
-        deviations = [
-            np.hypot(np.ldexp(np.sqrt(variance), exponent), np.sqrt(e, dtype="float64")) for e in eps
-        ]
+        deviation = np.ldexp(np.sqrt(variance), exponent)
+        deviations = [np.hypot(deviation, np.sqrt(value, dtype="float64")) for value in eps]
         return [np.ldexp(mean, exponent), np.ldexp(variance, 2 * exponent), *deviations]
 
     def count(self, x: Tensor) -> Tensor:
@@ -119,7 +113,7 @@ class Moments(TensorOp):
         if is_used[1]:
             terms.append(centred_product(x, mean, g[1] / count * 2))
         if eps and is_used[2]:
-            # x is standardised first, and in halves, so that no step leaves the range.
+            # x is standardised first, and in halves, so that no step overflows.
             is_zero = math.eq(output[2], 0)
             twice_inverse = math.switch(is_zero, 0, 2 / math.switch(is_zero, 1, output[2]))
             terms.append(centred_product(x / 2, mean / 2, twice_inverse) * (g[2] / count))

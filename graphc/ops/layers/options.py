@@ -14,6 +14,7 @@ from graphc.ops.elemwise import math
 from graphc.ops.random.streams import RandomStreams, Seed
 from graphc.ops.shapes.shape import extent, extents, with_static_shape
 
+#: Where a layer takes its random numbers from.
 SeedOrStreams = Seed | RandomStreams
 
 
@@ -26,7 +27,7 @@ def as_floating(x: TensorLike) -> Tensor:
 def number(
     value: TensorLike, dtype: str, is_valid: Callable[[Any], bool | Tensor] | None = None, rule: str = ""
 ) -> Tensor:
-    """A plain or symbolic scalar in `dtype`. Unless it `is_valid`, the error says the `rule`."""
+    """A plain or symbolic scalar in `dtype`. If it fails `is_valid`, the error states `rule`."""
     if isinstance(value, numbers.Real):
         if is_valid and not is_valid(value):
             raise ValueError(f"{rule}, but it is {value}.")
@@ -38,7 +39,7 @@ def number(
 
 
 def parameter_for(value: TensorLike, x: Tensor, axes: Sequence[int], what: str) -> Tensor:
-    """`value`, which must have the extents that `x` has along `axes`, laid along those axes."""
+    """`value` with its axes at `axes` of `x`, so that it broadcasts. The lengths must match."""
     value = as_tensor_variable(value)
     if value.ndim != len(axes):
         raise TypeError(f"{what} must have {len(axes)} dimensions, but it has {value.ndim}.")

@@ -12,8 +12,8 @@ from graphc.graph.annotations import IntLike, ShapeLike, TensorLike
 from graphc.graph.dtypes import discrete_dtypes
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
-from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_integer, as_tensor_variable, constant
+from graphc.ops.derivatives import Nondifferentiable
 from graphc.ops.elemwise import math
 from graphc.ops.float16 import rounded_once
 from graphc.ops.shapes.along import key_along, lying_along
@@ -30,23 +30,21 @@ _GRIDS = {
 }
 
 
-class ResizeSources(TensorOp):
-    """From the extents `(n, m)`: where each of `m` outputs lies among `n` inputs, between 0 and `n - 1`.
+class ResizeSources(Nondifferentiable):
+    """From the lengths `(n, m)`: where each of `m` outputs lies among `n` inputs, between 0 and `n - 1`.
 
     It is one Op so that no rewrite changes how its steps in `dtype` round.
     """
 
     __props__ = ("grid", "dtype")
-    data_inputs = slice(0)
 
     def __init__(self, grid: str, dtype: str) -> None:
         self.grid, self.dtype = grid, dtype
 
     def lower(self, b: Builder, old: Array, new: Array) -> Array:
         n, m = b.integer(old), b.integer(new)
-        b.require(
-            (n > 0) & (m > 0), ValueError, "Cannot resize an extent of {} to {}: both must be positive.", n, m
-        )
+        message = "Cannot resize an extent of {} to {}: both must be positive."
+        b.require((n > 0) & (m > 0), ValueError, message, n, m)
 
         def element(o: Expr) -> Expr:
             source = _GRIDS[self.grid](*[ir.cast(number, self.dtype) for number in (o, n, m)])
@@ -61,9 +59,6 @@ class ResizeSources(TensorOp):
         sources = _GRIDS[self.grid](*[x.astype(self.dtype) for x in (np.arange(int(new)), old, new)])
         return np.clip(sources.astype("float64"), 0, int(old) - 1)
 
-    def gradients(self, g: Tensor, output: Tensor, *extents: Tensor) -> list[Tensor]:
-        return []
-
 
 def _nearest(x: Tensor, axis: int, count: Tensor, grid: str) -> Tensor:
     sources = ResizeSources(grid, "float32")(extent(x, axis), count)
@@ -74,14 +69,14 @@ def _linear(x: Tensor, axis: int, count: Tensor, grid: str) -> Tensor:
     sources = ResizeSources(grid, "float64")(extent(x, axis), count)
     low = math.cast(sources, "int64")
     high = math.minimum(low + 1, extent(x, axis) - 1)
-    share = lying_along(math.cast(sources - low, x.dtype), axis, x.ndim)
+    fraction = lying_along(math.cast(sources - low, x.dtype), axis, x.ndim)
     # A weight of 0 masks its element. The weights have no gradient, so a switch is quicker than `weighted`.
-    terms = [(x[key_along(axis, at)], weight) for at, weight in ((low, 1 - share), (high, share))]
+    terms = [(x[key_along(axis, at)], weight) for at, weight in ((low, 1 - fraction), (high, fraction))]
     return math.add(*[math.switch(math.eq(weight, 0), 0, values * weight) for values, weight in terms])
 
 
-def _scaled(x: Tensor, axis: int, scale: TensorLike) -> IntLike:
-    """`floor(extent * scale)`, which is static if both are."""
+def _scaled_length(x: Tensor, axis: int, scale: TensorLike) -> IntLike:
+    """`floor(length * scale)` for one axis, which is static if both are."""
     if isinstance(scale, numbers.Real):
         if not 0 < float(scale) < np.inf:
             raise ValueError(f"A scale must be positive and finite, but it is {scale}.")
@@ -103,11 +98,31 @@ def resize(
     half_pixel_for_nn: bool = False,
     channel_last: bool = False,
 ) -> Tensor:
-    """`x` with the spatial extents `size`, or its own times `scale`, rounded down.
+    """An image with its spatial axes interpolated to new lengths.
 
-    `mode` is "linear" or "nearest". By default the first output lies on the first input. With
-    `align_corners` the last ones meet too, and with `half_pixel` the outer edges of both. With
-    `half_pixel_for_nn`, "nearest" reads the input that holds each output's centre.
+    Parameters
+    ----------
+    size
+        The new length of each spatial axis. Those are the last `len(size)` axes.
+    scale
+        In place of `size`: a factor for each spatial axis. The new lengths are rounded down.
+    mode
+        "linear", which needs floats, or "nearest".
+    align_corners
+        Whether the last output lies on the last input. The first lies on the first anyway.
+    half_pixel
+        Whether the outer edges of the input and of the output meet, instead of their first elements.
+    half_pixel_for_nn
+        Whether "nearest" reads the input that holds the centre of each output.
+    channel_last
+        Whether an axis of channels follows the spatial axes.
+
+    Examples
+    --------
+    >>> nn.resize([0.0, 4.0], (5,), align_corners=True).eval()
+    array([0., 1., 2., 3., 4.])
+    >>> nn.resize([0.0, 4.0], scale=(2,), mode="nearest").eval()
+    array([0., 0., 4., 4.])
     """
     x = as_tensor_variable(x)
     if (size is None) == (scale is None):
@@ -121,10 +136,14 @@ def resize(
     wanted = spatial_extents(scale, 2, "scale") if size is None else spatial_extents(size, 2, "size")
     if not wanted:
         raise ValueError("resize needs at least one spatial axis.")
-    grid = "corners" if align_corners else "half_pixel" if half_pixel else "starts"
-    grid = "centres" if half_pixel_for_nn and mode == "nearest" else grid
+    if half_pixel_for_nn and mode == "nearest":
+        grid = "centres"
+    elif align_corners:
+        grid = "corners"
+    else:
+        grid = "half_pixel" if half_pixel else "starts"
     axes = range(x.ndim)[spatial_slice(x.ndim, len(wanted), bool(channel_last))]
-    counts = [_scaled(x, *pair) for pair in zip(axes, wanted)] if size is None else wanted
+    counts = [_scaled_length(x, *pair) for pair in zip(axes, wanted)] if size is None else wanted
     # Only the last axis is read element by element, so it goes first, before the others have grown.
     for axis, count in reversed(list(zip(axes, counts))):
         x = (_linear if mode == "linear" else _nearest)(x, axis, as_integer(count, "A size"), grid)

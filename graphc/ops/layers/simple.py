@@ -23,7 +23,20 @@ from graphc.ops.windows.pooling.functions import pool
 
 @rounded_once
 def linear(x: TensorLike, w: TensorLike, bias: TensorLike | None = None) -> Tensor:
-    """Contracts the last axes of `x` with a `w` of shape `(outputs, *features)`, and adds `bias`."""
+    """A fully connected layer. For matrices it is `x @ w.T + bias`.
+
+    Parameters
+    ----------
+    w
+        The weights, of shape `(outputs, *features)`. The last axes of `x` are the features.
+    bias
+        One value for each output.
+
+    Examples
+    --------
+    >>> nn.linear([[1.0, 2.0]], w=[[1.0, 1.0], [10.0, 0.0]], bias=[0.5, 0.5]).eval()
+    array([[ 3.5, 10.5]])
+    """
     x, w = as_tensor_variable(x), as_tensor_variable(w)
     lead = x.ndim - w.ndim + 1
     if w.ndim < 2 or lead < 0:
@@ -47,10 +60,15 @@ def lrn(
 ) -> Tensor:
     """Local response normalisation: `x / (k + alpha / size * S) ** beta`.
 
-    `S` sums the squares of channels `c - (size - 1) // 2` to `c + size // 2` of axis 1, or of the last axis.
+    For channel `c`, `S` is the sum of the squares of the channels `c - (size - 1) // 2` to `c + size // 2`.
+
+    Parameters
+    ----------
+    channel_last
+        Whether the channels are the last axis. By default they are axis 1.
     """
     x, size = as_floating(x), whole_number(size, "size", 1)
-    if x.ndim < 2 - bool(channel_last):
+    if x.ndim < (1 if channel_last else 2):
         raise TypeError(f"lrn needs an axis of channels, but {x} has only {x.ndim} dimensions.")
     trailing = 0 if channel_last else x.ndim - 2
     window, pad = [size] + [1] * trailing, [((size - 1) // 2, size // 2)] + [0] * trailing
@@ -60,7 +78,7 @@ def lrn(
     def base(y: Tensor, offset: Tensor) -> Tensor:
         return offset + weight * pool(y * y, window, 1, pad, "sum")
 
-    # Where the squares overflow, all is measured in a larger unit. That is rare, and costs a second pooling.
+    # Where the squares overflow, x is scaled down by `unit`. That is rare, and costs a second pooling.
     exponent, plain = np.finfo(x.dtype).maxexp, base(x, k)
     unit, fits = math.like(2.0 ** (exponent * 5 // 8), x), plain < np.inf
     scaled = math.switch(fits, plain, base(x / unit, k / unit / unit))
@@ -83,9 +101,21 @@ def dropout(
 def dropout(
     x: TensorLike, rate: TensorLike = 0.5, *, seed: SeedOrStreams = None, return_mask: bool = False
 ) -> Tensor | tuple[Tensor, Tensor]:
-    """`x * mask`, or with `return_mask` both that and the mask. Each call draws a new one.
+    """`x` with random elements set to 0, and the others divided by `1 - rate`. Each call draws anew.
 
-    The mask is 0 with probability `rate`, else `1 / (1 - rate)`. `seed` is an integer or a `RandomStreams`.
+    Parameters
+    ----------
+    rate
+        The probability that an element is dropped. It must be below 1.
+    seed
+        An integer or a `RandomStreams`. By default it comes from the operating system.
+    return_mask
+        Whether to also return the mask that `x` is multiplied by.
+
+    Examples
+    --------
+    >>> np.unique(nn.dropout(T.ones((100,)), rate=0.75, seed=0).eval()).tolist()
+    [0.0, 4.0]
     """
     x = as_floating(x)
     kept = 1 - number(rate, "float64", lambda r: (r >= 0) & (r < 1), "rate must be at least 0 and below 1")

@@ -24,15 +24,15 @@ from graphc.ops.shapes.shape import swapaxes
 
 
 class MatrixOp(TensorOp):
-    """Works on each matrix in the last two axes, in floats. One that holds a NaN or an infinity gives NaN.
+    """An Op on each matrix in the last two axes. It computes in floats.
 
-    A subclass writes `compute_one` in place of `compute`.
+    A matrix that holds a NaN or an infinity gives NaN. A subclass writes `compute_one` in place of `compute`.
     """
 
     #: The message of the LinAlgError, for a matrix that the Op cannot work on.
     failure: ClassVar[str] = "The iteration did not converge."
     #: LAPACK counts in 32 bits, so its workspace limits the shorter side of a matrix.
-    longest_side: ClassVar[int] = 46_000
+    max_side: ClassVar[int] = 46_000
 
     def make_node(self, x: TensorLike, *others: TensorLike) -> Apply:
         x = as_tensor_variable(x)
@@ -42,16 +42,15 @@ class MatrixOp(TensorOp):
 
     def side(self, b: Builder, x: Array) -> Expr:
         """The number of rows of `x`, which must be square."""
-        return b.same(
-            x.shape[-2], x.shape[-1], "{} needs a square matrix, not the shape {}.", str(self), x.shape
-        )
+        message = "{} needs a square matrix, not the shape {}."
+        return b.same(x.shape[-2], x.shape[-1], message, str(self), x.shape)
 
     def run(
         self, b: Builder, routine: str, operands: Sequence[Array], cores: Sequence[ir.Shape], option: int = 0
     ) -> list[Array]:
-        """Calls a routine on stacks of one shape. `cores` has each result's shape for a single matrix."""
+        """Calls a LAPACK routine on stacks of one shape. `cores` has each result's shape for one matrix."""
         *stack, rows, columns = operands[-1].shape
-        fits = (ir.minimum(rows, columns) <= self.longest_side) & (rows * columns < 2**31)
+        fits = (ir.minimum(rows, columns) <= self.max_side) & (rows * columns < 2**31)
         b.require(fits, ValueError, "A matrix of shape {} is too large for LAPACK.", (rows, columns))
         dtype = upcast_to_float(*[x.dtype for x in operands])
         results = [Array([*stack, *core], dtype) for core in cores]
@@ -78,7 +77,8 @@ class MatrixOp(TensorOp):
         results = [np.full([n.value for n in array.shape], np.nan, array.dtype) for array in arrays]
         x, *others = (value.astype(results[0].dtype) for value in inputs)
         x = self.read_part(x)
-        for at in np.ndindex(x.shape[:-2]) if any(result.size for result in results) else ():
+        has_elements = any(result.size for result in results)
+        for at in np.ndindex(x.shape[:-2]) if has_elements else ():
             if np.isfinite(x[at]).all():
                 try:
                     found = self.compute_one(x[at], *[other[at] for other in others])
@@ -112,8 +112,8 @@ def epsilon(x: Tensor) -> float:
     return float(np.finfo(arithmetic_dtype(x.dtype)).eps)
 
 
-def noise(x: Tensor) -> float:
-    """What rounding may add to the values of a factorisation of `x`, relative to the largest.
+def rounding_noise(x: Tensor) -> float:
+    """The error that rounding may add to the eigenvalues or singular values of `x`, relative to the largest.
 
     Equal values of rotated matrices of 2 to 200 rows come out up to 16 epsilons apart.
     """
@@ -127,15 +127,15 @@ def scale_of(x: Tensor) -> Tensor:
 
 
 def probe(x: Tensor, axis: int) -> Tensor:
-    """Numbers between 0 and 1 without a pattern, along `axis` of `x`. A product with them tests a matrix."""
+    """A fixed test vector along `axis` of `x`, of quasi-random numbers between 0 and 1."""
     turns = math.sqr(math.cast(positions(x, axis), "float64") + 1) * ((1 + 5**0.5) / 2)
     return math.cast(turns - math.floor(turns), x.dtype)
 
 
 def equilibrated(x: np.ndarray, always: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A matrix in float64 with its rows and columns scaled to about 1, and their binary exponents.
+    """A matrix in float64 with its rows and columns scaled to about 1, and the scales' binary exponents.
 
-    Unless `always`, only a matrix whose elimination might overflow or underflow is scaled.
+    Unless `always` is set, a matrix is scaled only if its elimination might overflow or underflow.
     """
     limit, sizes = 2.0 ** (np.finfo(x.dtype).maxexp // 4), abs(x).max(1, initial=0)
     rows = columns = np.zeros(len(x), int)
@@ -162,6 +162,6 @@ def half_triangle(x: Tensor) -> Tensor:
 
 
 def triangle_gradient(g: Tensor, is_lower: bool) -> Tensor:
-    """From the gradient for a symmetric matrix, that for the one triangle of it that was read."""
+    """The gradient for the one triangle that was read, given `g` for the whole symmetric matrix."""
     folded = half_triangle(g + flipped(g))
     return folded if is_lower else flipped(folded)

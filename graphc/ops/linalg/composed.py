@@ -35,18 +35,28 @@ from graphc.ops.shapes.shape import (
 
 
 def matrix_dot(*args: TensorLike) -> Tensor:
-    """The product of all arguments, from the left."""
+    """The `dot` product of all arguments, taken from left to right."""
     return functools.reduce(dot, args)  # type: ignore[return-value]  # A lone argument comes back as it is.
 
 
 def matrix_power(M: TensorLike, n: int) -> Tensor:
-    """The product of `n` copies of the square `M`, or of `-n` copies of its inverse."""
+    """The product of `n` copies of the square matrix `M`, or of `-n` copies of its inverse.
+
+    `n` is a Python integer, and 0 gives the identity. `M` may be a stack.
+
+    Examples
+    --------
+    >>> T.nlinalg.matrix_power([[1, 1], [1, 0]], 10).eval()
+    array([[89, 55],
+           [55, 34]])
+    """
     M, n = as_tensor_variable(M), operator.index(n)
     if M.ndim < 2:
         raise TypeError(f"matrix_power needs a matrix or a stack of matrices, but {M} is a {M.type}.")
     M = specify_shape(M, [None] * (M.ndim - 1) + [extent(M, -2)])
     if n == 0:
         return math.fill(M, math.cast(on_diagonal(M), M.dtype))
+    # Exponentiation by squaring, from the highest bit down.
     result = base = M if n > 0 else matrix_inverse(M)
     for bit in f"{abs(n):b}"[1:]:
         result = result @ result @ base if bit == "1" else result @ result
@@ -54,7 +64,14 @@ def matrix_power(M: TensorLike, n: int) -> Tensor:
 
 
 def kron(a: TensorLike, b: TensorLike) -> Tensor:
-    """The Kronecker product: a block `a[i, j] * b` for each element of `a`."""
+    """The Kronecker product: a block `a[i, j] * b` for each element of `a`.
+
+    Examples
+    --------
+    >>> T.slinalg.kron([[1, 10]], [[1, 2], [3, 4]]).eval()
+    array([[ 1,  2, 10, 20],
+           [ 3,  4, 30, 40]])
+    """
     a, b = as_tensor_variable(a), as_tensor_variable(b)
     ndim = max(a.ndim, b.ndim)
     a, b = pad_rank(a, ndim), pad_rank(b, ndim)
@@ -63,14 +80,20 @@ def kron(a: TensorLike, b: TensorLike) -> Tensor:
 
 
 def tensorinv(a: TensorLike, ind: int = 2) -> Tensor:
-    """The inverse of `a` as a matrix, whose rows are its first `ind` axes and whose columns the others."""
+    """The inverse of `a`, seen as a matrix whose rows are its first `ind` axes, as in NumPy."""
     shape = extents(as_tensor_variable(a))
     matrix = reshape(a, [product_of(shape[:ind]), product_of(shape[ind:])])
     return reshape(matrix_inverse(matrix), shape[ind:] + shape[:ind])
 
 
 def tensorsolve(a: TensorLike, b: TensorLike, axes: Sequence[int] | None = None) -> Tensor:
-    """The `x` with `tensordot(a, x, x.ndim) == b`, once the `axes` of `a` have been moved to its end."""
+    """The `x` with `tensordot(a, x, x.ndim) == b`.
+
+    Parameters
+    ----------
+    axes
+        Axes of `a` to move to its end first.
+    """
     a, b = as_tensor_variable(a), as_tensor_variable(b)
     last = [normalize_axis(axis, a.ndim) for axis in axes or ()]
     a = dimshuffle(a, [axis for axis in range(a.ndim) if axis not in last] + last)
@@ -80,13 +103,25 @@ def tensorsolve(a: TensorLike, b: TensorLike, axes: Sequence[int] | None = None)
 
 @rounded_once
 def vector_norm(x: TensorLike, L: float | Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    """`sum(abs(x) ** L) ** (1 / L)` over `axis`. `L` may be infinite, or 0 to count what is not 0."""
+    """The norm `sum(abs(x) ** L) ** (1 / L)` over `axis`, or over all elements.
+
+    Parameters
+    ----------
+    L
+        The order. It may be infinite or symbolic. 0 counts the elements that are not 0.
+
+    Examples
+    --------
+    >>> T.constant([3.0, -4.0]).norm(1).eval()
+    array(7.)
+    """
     x = as_float(x)
     if not isinstance(L, Tensor):
-        if (L := float(L)) in (np.inf, -np.inf):
+        L = float(L)
+        if L in (np.inf, -np.inf):
             return (reduce.max if L > 0 else reduce.min)(abs(x), axis, keepdims)
         if L in (0, 1):
-            return reduce.sum(abs(x) if L else math.neq(x, 0), axis, x.dtype, keepdims)
+            return reduce.sum(abs(x) if L == 1 else math.neq(x, 0), axis, x.dtype, keepdims)
     elif L.ndim:
         raise TypeError(f"The order of a norm must be a scalar, but {L} is a {L.type}.")
     axes = normalize_axes(axis, x.ndim)
@@ -111,7 +146,25 @@ def _matrix_norm(x: Tensor, ord: float | str | Tensor) -> Tensor:
 def norm(
     x: TensorLike, ord: float | str | Tensor | None = None, axis: Axes = None, keepdims: bool = False
 ) -> Tensor:
-    """NumPy's norm of a vector or a matrix, or of those along one or two axes. `ord` may also be "inf"."""
+    """The norm of a vector or a matrix, as in NumPy.
+
+    Parameters
+    ----------
+    ord
+        For vectors: any number, "inf" or "-inf". For matrices: "fro", "nuc", 1, 2, "inf" or the negative of
+        one of the last three. By default it is the root of the sum of all squares.
+    axis
+        One axis for the norms of the vectors along it, or two for those of matrices.
+
+    Notes
+    -----
+    No power overflows or underflows on the way. Where the norm is 0, so is its gradient.
+
+    Examples
+    --------
+    >>> T.nlinalg.norm([[3.0, 4.0], [5.0, 12.0]], axis=1).eval()
+    array([ 5., 13.])
+    """
     x = as_float(x)
     ord = float(ord) if ord in ("inf", "-inf") else ord
     axes = normalize_axes(axis, x.ndim)

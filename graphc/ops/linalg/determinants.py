@@ -8,10 +8,10 @@ import numpy as np
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
 from graphc.ops.base import zero_gradient
-from graphc.ops.derivatives import may_be_nonzero
+from graphc.ops.derivatives import Nondifferentiable, may_be_nonzero
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.scaling import exponent_of, ldexp
-from graphc.ops.linalg.base import MatrixOp, equilibrated, flipped, noise, on_diagonal
+from graphc.ops.linalg.base import MatrixOp, equilibrated, flipped, on_diagonal, rounding_noise
 from graphc.ops.linalg.systems import matrix_inverse
 from graphc.ops.reductions import reduce
 from graphc.ops.shapes.along import converted, positions
@@ -19,7 +19,7 @@ from graphc.ops.shapes.shape import dimshuffle, shape_padright
 
 
 class Det(MatrixOp):
-    """The determinant. It has derivatives of every order at a singular matrix too."""
+    """The Op of `det`."""
 
     def lower(self, b: Builder, x: Array) -> Array:
         self.side(b, x)
@@ -30,15 +30,15 @@ class Det(MatrixOp):
         if not (rows.any() or columns.any()):
             return np.linalg.det(scaled)
         sign, log = np.linalg.slogdet(scaled)
-        whole = round(log / np.log(2)) if sign else 0
-        return np.ldexp(sign * np.exp(log - whole * np.log(2)), whole - rows.sum() - columns.sum())
+        exponent = round(log / np.log(2)) if sign else 0
+        return np.ldexp(sign * np.exp(log - exponent * np.log(2)), exponent - rows.sum() - columns.sum())
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         return [shape_padright(g, 2) * flipped(Adjugate()(x))]
 
 
 class SLogDet(MatrixOp):
-    """The sign of the determinant, and the logarithm of its magnitude, which does not overflow."""
+    """The Op of `slogdet`."""
 
     __call__: Callable[..., list[Tensor]]  # type: ignore[assignment]
 
@@ -56,7 +56,7 @@ class SLogDet(MatrixOp):
             return [zero_gradient(x)]
         slopes = flipped(matrix_inverse(x))
         # If the rounding of the elements can make the determinant 0, there is no derivative.
-        is_regular = reduce.sum(math.sqr(slopes * x * noise(slopes)), (-2, -1)) < 1
+        is_regular = reduce.sum(math.sqr(slopes * x * rounding_noise(slopes)), (-2, -1)) < 1
         return [shape_padright(math.nan_unless(is_regular, g[1]), 2) * slopes]
 
 
@@ -71,22 +71,20 @@ class Adjugate(MatrixOp):
         scaled, rows, columns = equilibrated(matrix, always=True)
         u, s, vh = np.linalg.svd(scaled)
         others = np.where(np.eye(len(s), dtype=bool), 0, np.log2(s)).sum(1)
-        whole = round(others[-1]) if np.isfinite(others[-1]) else 0
-        adjugate = np.sign(np.linalg.det(u @ vh)) * (vh.T * np.exp2(others - whole)) @ u.T
-        return np.ldexp(adjugate, columns[:, None] + rows + whole - rows.sum() - columns.sum())
+        exponent = round(others[-1]) if np.isfinite(others[-1]) else 0
+        adjugate = np.sign(np.linalg.det(u @ vh)) * (vh.T * np.exp2(others - exponent)) @ u.T
+        return np.ldexp(adjugate, columns[:, None] + rows + exponent - rows.sum() - columns.sum())
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         return [_det_derivative(x, [flipped(g)])]
 
 
-class Diagonalization(MatrixOp):
+class Diagonalization(Nondifferentiable, MatrixOp):
     """`d`, `left` and `right` with `left @ x @ right.T == diag(d)`, where `det(left @ right)` is 1.
 
-    This is elimination with complete pivoting, in float64. It keeps small pivots apart from large ones,
-    however the rows and columns are scaled. It is not differentiated.
+    This is Gaussian elimination with complete pivoting, in float64. It keeps small pivots apart from large
+    ones, however the rows and columns are scaled.
     """
-
-    data_inputs = slice(0)
 
     def lower(self, b: Builder, x: Array) -> list[Array]:
         side = self.side(b, x)
@@ -110,15 +108,12 @@ class Diagonalization(MatrixOp):
         x[0], left[0] = x[0] * sign, left[0] * sign
         return x.diagonal(), left, right
 
-    def gradients(self, g: list[Tensor], output: list[Tensor], x: Tensor) -> list[Tensor]:
-        return []
-
 
 class DetDerivative(MatrixOp):
-    """Passes on its first operand, which `_det_derivative` computes from the others, and differentiates it.
+    """`DetDerivative()(value, x, *directions)` is `value`. The Op exists to give that its gradients.
 
-    That is the gradient in `x` of the determinant's mixed derivative along some directions. Such a
-    derivative is symmetric in its directions, so the gradients are of the same kind.
+    `value` is the gradient in `x` of the determinant's mixed derivative along the directions. Such a
+    derivative is symmetric in its directions, so each gradient is again a `DetDerivative`.
     """
 
     data_inputs = slice(1, None)
@@ -135,41 +130,40 @@ class DetDerivative(MatrixOp):
 
 
 def _det_derivative(x: Tensor, directions: Sequence[Tensor]) -> Tensor:
-    """For a diagonal `x`, Leibniz's formula needs no inverse. Each direction, and the gradient, takes a row.
+    """The gradient in `x` of the determinant's mixed derivative along `directions`.
 
-    The sum has an axis for each of them, so the derivative of order `k` takes `n ** k` steps.
+    `x` is first made diagonal, so that Leibniz's formula needs no inverse. In its sum, each direction and
+    the gradient replace one row. The sum has an axis for each, so order `k` takes `n ** k` steps.
     """
     d, left, right = Diagonalization()(x, return_list=True)
-    turned = [left @ math.cast(direction, "float64") @ flipped(right) for direction in directions]
+    transformed = [left @ math.cast(direction, "float64") @ flipped(right) for direction in directions]
     stack, order = list(range(x.ndim - 2)), len(directions) + 1
 
-    def laid(operand: Tensor, *axes: int) -> Tensor:
-        """The axes of a vector or a matrix as these axes of the sum."""
-        return dimshuffle(
-            operand, stack + [len(stack) + axes.index(k) if k in axes else "x" for k in range(order)]
-        )
+    def placed(operand: Tensor, *axes: int) -> Tensor:
+        """A vector or a matrix, with its axes placed at these axes of the sum."""
+        pattern: list[int | str] = [len(stack) + axes.index(k) if k in axes else "x" for k in range(order)]
+        return dimshuffle(operand, [*stack, *pattern])
 
     def entry(matrix: Tensor, row: int, column: int) -> Tensor:
         if row != column:
-            return laid(matrix, row, column)
-        return laid(reduce.sum(math.switch(on_diagonal(matrix), matrix, 0), -1), row)
+            return placed(matrix, row, column)
+        return placed(reduce.sum(math.switch(on_diagonal(matrix), matrix, 0), -1), row)
 
-    # The other rows give their pivots. A pivot of 0 is a 1 with an exponent that nothing makes up for.
+    # Each row that is not replaced contributes its pivot. Fractions and exponents are multiplied apart, so
+    # that a pivot can be divided out again: a pivot of 0 counts as 1 with a hugely negative exponent.
     fractions = math.switch(math.eq(d, 0), 1, ldexp(d, -exponent_of(d)))
     exponents = math.switch(math.eq(d, 0), -(2**30), exponent_of(d))
-    fraction, exponent = (
-        shape_padright(reduce.prod(fractions, -1), order),
-        shape_padright(reduce.sum(exponents, -1), order),
-    )
+    fraction = shape_padright(reduce.prod(fractions, -1), order)
+    exponent = shape_padright(reduce.sum(exponents, -1), order)
     for k in range(order):
-        fraction, exponent = fraction / laid(fractions, k), exponent - laid(exponents, k)
-    rows = [laid(positions(d, -1), k) for k in range(order)]
+        fraction, exponent = fraction / placed(fractions, k), exponent - placed(exponents, k)
+    rows = [placed(positions(d, -1), k) for k in range(order)]
     are_distinct = math.and_(*itertools.starmap(math.neq, itertools.combinations(rows, 2)))
     weights = math.switch(are_distinct, ldexp(fraction, exponent), 0)
 
     terms = []
     for *columns, column in itertools.permutations(range(order)):
-        products = math.mul(weights, *map(entry, turned, range(order), columns))
+        products = math.mul(weights, *map(entry, transformed, range(order), columns))
         summed = [len(stack) + k for k in range(order - 1) if k != column]
         total = reduce.sum(products, summed)
         term = math.switch(on_diagonal(left), total[..., None], 0) if column == order - 1 else flipped(total)
@@ -180,3 +174,22 @@ def _det_derivative(x: Tensor, directions: Sequence[Tensor]) -> Tensor:
 
 
 det, slogdet = Det(), SLogDet()
+det.__doc__ = """The determinant of a square matrix, or of each in a stack.
+
+It has derivatives of every order, at a singular matrix too. It overflows easily: see `slogdet`.
+
+Examples
+--------
+>>> print(T.nlinalg.det([[2.0, 1.0], [1.0, 3.0]]).eval().round(6))
+5.0
+"""
+slogdet.__doc__ = """The sign of the determinant and the logarithm of its magnitude, which does not overflow.
+
+It takes a square matrix or a stack of them. A singular matrix gives 0 and `-inf`, and has no gradient.
+
+Examples
+--------
+>>> sign, log = T.nlinalg.slogdet([[0.0, 1e200], [1e200, 0.0]])
+>>> print(sign.eval(), log.eval().round(2))
+-1.0 921.03
+"""

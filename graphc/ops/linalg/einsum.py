@@ -37,10 +37,28 @@ class _Labelled(NamedTuple):
 
 
 def einsum(subscripts: str, *operands: TensorLike, optimize: object = None) -> Tensor:
-    """NumPy's `einsum`, such as `einsum("...ij,...jk->...ik", a, b)`.
+    """A sum of products in Einstein's notation, as in NumPy.
 
-    Only axes that are statically 1 broadcast. Extents are not known yet, so each step takes the first pair
-    of operands whose product has the fewest axes. `optimize` has no effect.
+    Parameters
+    ----------
+    subscripts
+        A letter for each axis of each operand, and after "->" those of the result. Letters that the result
+        lacks are summed over. "..." stands for the remaining axes.
+    optimize
+        Has no effect. Lengths are not known when the graph is built, so each step multiplies the first pair
+        of operands whose product has the fewest axes.
+
+    Notes
+    -----
+    Unlike in NumPy, an axis broadcasts only if its type says that its length is 1.
+
+    Examples
+    --------
+    >>> a = T.constant([[1, 2], [3, 4]])
+    >>> T.einsum("ij,j->i", a, [1, 10]).eval()
+    array([21, 43])
+    >>> T.einsum("ii", a).eval()
+    array(5)
     """
     tensors = weak.adapted([as_tensor_variable(operand) for operand in operands])
     terms, wanted = _parse(subscripts, [x.ndim for x in tensors])
@@ -51,6 +69,7 @@ def einsum(subscripts: str, *operands: TensorLike, optimize: object = None) -> T
         return set(wanted).union(*[x.labels for position, x in enumerate(pending) if position not in taken])
 
     def cost(pair: tuple[int, int]) -> tuple[bool, int]:
+        """Outer products come last. Among the others, the result with the fewest axes is best."""
         first, second = (set(pending[position].labels) for position in pair)
         return first.isdisjoint(second), len((first | second) & needed_without(*pair))
 
@@ -74,9 +93,8 @@ def _parse(subscripts: str, ranks: Sequence[int]) -> tuple[list[list[Label]], li
     used = [label for labels in terms for label in labels]
     unnamed: list[Label] = [*sorted({label for label in used if isinstance(label, int)})]
     if not arrow:
-        return terms, unnamed + sorted(
-            label for label in used if isinstance(label, str) and used.count(label) == 1
-        )
+        single = [label for label in used if isinstance(label, str) and used.count(label) == 1]
+        return terms, unnamed + sorted(single)
     if unnamed and "..." not in right:
         raise ValueError(f"The result of {subscripts!r} needs an ellipsis, for the axes that have no letter.")
     wanted = _labels(right, len(right.replace("...", "")) + len(unnamed))
@@ -86,6 +104,7 @@ def _parse(subscripts: str, ranks: Sequence[int]) -> tuple[list[list[Label]], li
 
 
 def _labels(text: str, ndim: int) -> list[Label]:
+    """The label of each axis of one operand."""
     if not (match := _TERM.fullmatch(text)):
         raise ValueError(f"Subscripts are letters and at most one '...', unlike {text!r}.")
     before, ellipsis, after = match.groups()
@@ -103,21 +122,22 @@ def _distinct(x: _Labelled) -> _Labelled:
             axes = [axis for axis, own in enumerate(labels) if own == label]
             others = [axis for axis in range(len(labels)) if axis not in axes]
             length = extent(tensor, axes[0])
-            cube = specify_shape(
-                dimshuffle(tensor, axes + others), [length] * len(axes) + [None] * len(others)
-            )
+            wanted = [length] * len(axes) + [None] * len(others)
+            cube = specify_shape(dimshuffle(tensor, axes + others), wanted)
             tensor, labels = cube[(arange(length),) * len(axes)], [label] + [labels[axis] for axis in others]
     kept = [label for label, broadcasts in zip(labels, tensor.broadcastable) if not broadcasts]
     return _Labelled(_Labelled(tensor, labels).arranged(kept), kept)
 
 
 def _summed(x: _Labelled, needed: Collection[Label]) -> _Labelled:
+    """`x` summed over the labels that are not `needed`."""
     axes = [axis for axis, label in enumerate(x.labels) if label not in needed]
     total = reduce.sum(x.tensor, axes, x.tensor.dtype) if axes else x.tensor
     return _Labelled(total, [label for label in x.labels if label in needed])
 
 
 def _product(a: _Labelled, b: _Labelled, needed: Collection[Label]) -> _Labelled:
+    """The product of two operands, summed over the labels that are not `needed`."""
     batch = [label for label in a.labels if label in b.labels and label in needed]
     summed = [label for label in a.labels if label not in needed]
     rows = [label for label in a.labels if label not in b.labels]

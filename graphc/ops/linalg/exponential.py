@@ -17,7 +17,7 @@ from graphc.ops.shapes.shape import extent
 
 
 class Expm(MatrixOp):
-    """The sum of the matrix powers `x ** k / k!`. It works in float64."""
+    """The Op of `expm`."""
 
     def lower(self, b: Builder, x: Array) -> Array:
         side = self.side(b, x)
@@ -25,7 +25,10 @@ class Expm(MatrixOp):
         return converted(b, result, upcast_to_float(x.dtype))
 
     def compute_one(self, matrix: np.ndarray) -> np.ndarray:
-        """As lapack_exponential.c explains. SciPy's own is far off where the elements differ much in size."""
+        """Scaling and squaring, as lapack_exponential.c explains.
+
+        SciPy's own `expm` is inaccurate where the elements differ much in size.
+        """
         from scipy.linalg.lapack import dgebal  # noqa: PLC0415
 
         x = matrix.astype("float64")
@@ -34,6 +37,7 @@ class Expm(MatrixOp):
         small, identity, exponents = np.ldexp(balanced, -halvings), np.eye(len(x)), np.frexp(scales)[1]
         series = functools.reduce(lambda total, k: small @ (identity + total) / k, range(18, 0, -1), 0 * x)
         result = np.ldexp(series, exponents[:, None] - exponents) + identity
+        # The diagonal minus 1 is carried apart, since adding 1 would round its digits away.
         excess = series.diagonal()
         for _ in range(halvings):
             excess = excess * (2 + excess) + np.where(identity, 0, result * result.T).sum(1)
@@ -44,15 +48,15 @@ class Expm(MatrixOp):
         return result
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
-        return [_change(flipped(x), g)]
+        return [_frechet_derivative(flipped(x), g)]
 
     def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
-        return [_change(inputs[0], tangent(inputs, eval_points))]
+        return [_frechet_derivative(inputs[0], tangent(inputs, eval_points))]
 
 
-def _change(x: Tensor, direction: Tensor) -> Tensor:
-    """The derivative along `direction` is a corner of the exponential of `[[x, direction], [0, x]]`."""
-    # A long direction would add halvings, and a short one underflow in them.
+def _frechet_derivative(x: Tensor, direction: Tensor) -> Tensor:
+    """The derivative along `direction`: a corner of the exponential of `[[x, direction], [0, x]]`."""
+    # A large direction would add squarings, and a small one would underflow while it is halved.
     scale = scale_of(direction)
     side = extent(x, -1)
     block = join(-2, join(-1, x, direction / scale), join(-1, zeros_like(x), x))
@@ -60,3 +64,13 @@ def _change(x: Tensor, direction: Tensor) -> Tensor:
 
 
 expm = Expm()
+expm.__doc__ = """The matrix exponential: the sum of the matrix powers `x ** k / k!`.
+
+It takes a square matrix or a stack of them, and computes in float64 whatever the dtype.
+
+Examples
+--------
+>>> T.slinalg.expm([[0.0, 3.0], [0.0, 0.0]]).eval()
+array([[1., 3.],
+       [0., 1.]])
+"""

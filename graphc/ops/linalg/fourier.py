@@ -54,21 +54,41 @@ class Fourier(TensorOp):
 
 
 def _scaled(x: Tensor, lengths: list[Tensor], norm: str | None, is_inverse: bool) -> Tensor:
+    """A transform over axes of these `lengths`, scaled as `norm` says."""
     if norm not in (None, "ortho", "no_norm"):
         raise ValueError(f"The norm is None, 'ortho' or 'no_norm', not {norm!r}.")
     count = math.cast(product_of(lengths), x.dtype)
-    return x / math.sqrt(count) if norm == "ortho" else x / count if norm is None and is_inverse else x
+    if norm == "ortho":
+        return x / math.sqrt(count)
+    return x / count if norm is None and is_inverse else x
 
 
 @rounded_once
 def rfft(inp: TensorLike, norm: str | None = None) -> Tensor:
-    """The transform of real data over all axes but the first: `(m, ..., n)` gives `(m, ..., n // 2 + 1, 2)`.
+    """The Fourier transform of real data, over all axes but the first, which is a batch.
 
-    It is unscaled, unless `norm` is "ortho": then it is divided by the root of the number of points.
+    Parameters
+    ----------
+    norm
+        With "ortho", the result is divided by the root of the number of points. By default it is unscaled.
+
+    Returns
+    -------
+    Tensor
+        For the shape `(m, ..., n)`, one of `(m, ..., n // 2 + 1, 2)`. The last axis holds the real and the
+        imaginary part.
+
+    Examples
+    --------
+    >>> T.fft.rfft([[1.0, 2.0, 3.0, 4.0]]).eval()
+    array([[[10.,  0.],
+            [-2.,  2.],
+            [-2.,  0.]]])
     """
     x = as_tensor_variable(inp)
     if x.ndim < 2:
         raise TypeError(f"rfft needs a batch axis and at least one more, but {x} has {x.ndim}.")
+    # Each element gets an imaginary part of 0.
     numbers = math.switch(np.array([True, False]), shape_padright(x), 0)
     spectrum = Fourier(x.ndim - 1)(numbers)[..., : extent(x, -1) // 2 + 1, :]
     for axis in range(1, x.ndim - 1):
@@ -78,9 +98,20 @@ def rfft(inp: TensorLike, norm: str | None = None) -> Tensor:
 
 @rounded_once
 def irfft(inp: TensorLike, norm: str | None = None, is_odd: bool = False) -> Tensor:
-    """The inverse of `rfft`. `is_odd` says whether the last extent of the result is odd.
+    """The inverse of `rfft`.
 
-    It is divided by the number of points, by its root if `norm` is "ortho", or not at all if it is "no_norm".
+    Parameters
+    ----------
+    norm
+        By default the result is divided by the number of points. With "ortho" it is divided by the root of
+        that, and with "no_norm" it is unscaled.
+    is_odd
+        Whether the result's last axis has an odd length, which the spectrum's shape does not tell.
+
+    Examples
+    --------
+    >>> T.fft.irfft(T.fft.rfft([[1.0, 2.0, 3.0]]), is_odd=True).eval().round(6)
+    array([[1., 2., 3.]])
     """
     half = as_tensor_variable(inp)
     if half.ndim < 3:
@@ -91,6 +122,7 @@ def irfft(inp: TensorLike, norm: str | None = None, is_odd: bool = False) -> Ten
     half = math.cast(half, upcast_to_float(half.dtype))
     for axis in range(1, last):
         half = Fourier(axis, inverse=True)(half)
+    # The spectrum of real data is conjugate symmetric, which gives its other half.
     mirror = half[..., -1 if is_odd else -2 : 0 : -1, :] * _CONJUGATE
     x = Fourier(last, inverse=True)(join(last, half, mirror))[..., 0]
     return _scaled(x, extents(x)[1:], norm, is_inverse=True)

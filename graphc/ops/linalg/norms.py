@@ -16,7 +16,7 @@ from graphc.ops.shapes.create import uniform_value
 
 
 class Norm(TensorOp):
-    """`sum(abs(x) ** p) ** (1 / p)` over `axes`, which remain with an extent of 1. `p` is a scalar.
+    """`sum(abs(x) ** p) ** (1 / p)` over `axes`, which remain with a length of 1. `p` is a scalar.
 
     No power overflows or underflows on the way. Where the norm is 0, so is its gradient.
     """
@@ -29,13 +29,14 @@ class Norm(TensorOp):
     def lower(self, b: Builder, x: Array, p: Array) -> Array:
         norms = self._euclidean(b, x) if p[()].value == 2 else self._general(b, x, ir.cast(p[()], x.dtype))
         shape = [1 if axis in self.axes else n for axis, n in enumerate(x.shape)]
-        return b.map(shape, x.dtype, lambda *i: norms[self._row(i)])
+        return b.map(shape, x.dtype, lambda *i: norms[self._group(i)])
 
-    def _row(self, position: Sequence[Expr]) -> list[Expr]:
+    def _group(self, position: Sequence[Expr]) -> list[Expr]:
+        """The position among the norms of the element at `position`."""
         return [at for axis, at in enumerate(position) if axis not in self.axes]
 
     def _euclidean(self, b: Builder, x: Array) -> Array:
-        """In one pass, as in Blue (1978): float64 has two more sums, for large and for small elements."""
+        """In one pass, as in Blue (1978). float64 needs two scaled sums too, for huge and tiny elements."""
 
         def squares(scale: float = 1, least: float = 0) -> Array:
             def square(*i: Expr) -> Expr:
@@ -59,12 +60,12 @@ class Norm(TensorOp):
         return b.map(plain.shape, "float64", root)
 
     def _general(self, b: Builder, x: Array, p: Expr) -> Array:
-        """Measures each element by the one whose power is greatest."""
+        """Divides by the element whose power is greatest, so that no power overflows."""
         top = b.reduce("max", x.shape, self.axes, x.dtype, lambda *i: ir.select(p > 0, abs(x[i]), -abs(x[i])))
         unit = b.map(top.shape, x.dtype, lambda *i: ir.select(is_ordinary(top[i]), abs(top[i]), 1))
         power = math.pow.scalar_op.express
         total = b.reduce(
-            "add", x.shape, self.axes, "float64", lambda *i: power(abs(x[i]) / unit[self._row(i)], p)
+            "add", x.shape, self.axes, "float64", lambda *i: power(abs(x[i]) / unit[self._group(i)], p)
         )
         root = 1 / ir.cast(p, "float64")
         return b.map(top.shape, "float64", lambda *i: ir.cast(unit[i], "float64") * power(total[i], root))

@@ -21,9 +21,9 @@ from graphc.ops.linalg.base import (
     epsilon,
     flipped,
     half_triangle,
-    noise,
     on_diagonal,
     probe,
+    rounding_noise,
     triangle_gradient,
 )
 from graphc.ops.linalg.norms import Norm
@@ -43,7 +43,7 @@ def _as_row(values: Tensor) -> Tensor:
 
 
 class _Spectrum:
-    """Sorted eigenvalues or singular values, and those that rounding cannot tell from another or from 0.
+    """Sorted eigenvalues or singular values, and which of them equal another or 0 up to rounding.
 
     The vectors of tied values are not unique. They have no derivative, and their values only a first one.
     """
@@ -51,46 +51,43 @@ class _Spectrum:
     def __init__(self, values: Tensor) -> None:
         self.row, self.column = _as_row(values), expand_dims(values, -1)
         self.gaps = self.row - self.column
-        floor = math.maximum(abs(self.row[..., :1]), abs(self.row[..., -1:])) * noise(values)
-        floor = reduce.sum(floor, -1, keepdims=True)
+        tolerance = math.maximum(abs(self.row[..., :1]), abs(self.row[..., -1:])) * rounding_noise(values)
+        tolerance = reduce.sum(tolerance, -1, keepdims=True)
         # Rounding errors are divided by the gaps. In float64, about seven digits are left after that.
-        self.are_equal = abs(self.gaps) <= floor + abs(self.row) * 1e-9
+        self.are_equal = abs(self.gaps) <= tolerance + abs(self.row) * 1e-9
         #: These two are rows, with an element for each value.
         self.is_tied = reduce.any(self.are_equal & ~on_diagonal(self.gaps), -2, keepdims=True)
-        self.is_zero = abs(self.row) <= floor
+        self.is_zero = abs(self.row) <= tolerance
 
-    def over_gaps(self, x: Tensor) -> Tensor:
+    def divided_by_gaps(self, x: Tensor) -> Tensor:
         """`x[i, j] / (values[j] - values[i])`, and 0 for equal values."""
         return x / math.switch(self.are_equal, math.like(np.inf, self.gaps), self.gaps)
 
 
-def _unless_free(g: Tensor, is_free: Tensor) -> Tensor:
-    """The gradient `g` for some columns. It is NaN if the cost uses one that `is_free`, and so not unique."""
-    is_right = ~reduce.any(used_elements(g, (Eigh, SVD)) & is_free, (-2, -1), keepdims=True)
-    return math.nan_unless(is_right, NoDerivative()(g, is_free))
+def _nan_if_ambiguous(g: Tensor, is_ambiguous: Tensor) -> Tensor:
+    """The gradient `g` for some vectors, or NaN if the cost uses one that is not unique."""
+    is_valid = ~reduce.any(used_elements(g, (Eigh, SVD)) & is_ambiguous, (-2, -1), keepdims=True)
+    return math.nan_unless(is_valid, NoDerivative()(g, is_ambiguous))
 
 
-def _from_surplus(basis: Tensor, g: Tensor, count: Tensor) -> Tensor:
-    """From `g` for the columns of an orthogonal factor after the first `count`: the gradient for those first.
+def _surplus_gradient(basis: Tensor, g: Tensor, count: Tensor) -> Tensor:
+    """The gradient for the first `count` columns of an orthogonal `basis`, given `g` for its other columns.
 
-    Only the space of those surplus columns is unique. So it is NaN if the cost changes as they turn in it.
+    Only the space that those surplus columns span is unique. It is NaN if rotating them changes the cost.
     """
     surplus, test = basis[..., count:], probe(flipped(g), -2)
-    turning = flipped(surplus) @ (g @ test) - flipped(g) @ (surplus @ test)
+    rotation = flipped(surplus) @ (g @ test) - flipped(g) @ (surplus @ test)
     length, two = Norm((g.ndim - 2, g.ndim - 1)), math.like(2, g)
-    is_right = length(turning, two) <= length(g, two) * length(test, two) * epsilon(g) ** 0.5
-    return math.nan_unless(is_right, -(surplus @ (flipped(g) @ basis[..., :count])))
+    is_valid = length(rotation, two) <= length(g, two) * length(test, two) * epsilon(g) ** 0.5
+    return math.nan_unless(is_valid, -(surplus @ (flipped(g) @ basis[..., :count])))
 
 
 class Eigh(MatrixOp):
-    """The rising eigenvalues of a symmetric matrix, and its eigenvectors as columns.
-
-    Only the lower triangle is read, or the upper if `UPLO` is "U".
-    """
+    """The Op of `eigh`."""
 
     __props__ = ("UPLO",)
     __call__: Callable[..., list[Tensor]]  # type: ignore[assignment]
-    longest_side = 32_000
+    max_side = 32_000
 
     def __init__(self, UPLO: str = "L") -> None:
         if UPLO not in ("L", "U"):
@@ -113,40 +110,74 @@ class Eigh(MatrixOp):
         if may_be_nonzero(g[0]):
             terms.append(v * NoDerivative()(_as_row(g[0]), spectrum.is_tied))
         if may_be_nonzero(g[1]):
-            terms.append(v @ spectrum.over_gaps(flipped(v) @ _unless_free(g[1], spectrum.is_tied)))
-        return [
-            triangle_gradient(math.add(*terms) @ flipped(v), self.UPLO == "L") if terms else zero_gradient(x)
-        ]
+            terms.append(v @ spectrum.divided_by_gaps(flipped(v) @ _nan_if_ambiguous(g[1], spectrum.is_tied)))
+        if not terms:
+            return [zero_gradient(x)]
+        return [triangle_gradient(math.add(*terms) @ flipped(v), self.UPLO == "L")]
 
     def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
         (w, v), change = self(*inputs), tangent(inputs, eval_points)
         spectrum, half = _Spectrum(w), half_triangle(change if self.UPLO == "L" else flipped(change))
         pushed = (half + flipped(half)) @ v
-        turning = v @ spectrum.over_gaps(flipped(v) @ pushed)
-        return [reduce.sum(v * pushed, -2), math.nan_unless(~spectrum.is_tied, turning)]
+        rotation = v @ spectrum.divided_by_gaps(flipped(v) @ pushed)
+        return [reduce.sum(v * pushed, -2), math.nan_unless(~spectrum.is_tied, rotation)]
 
 
 def eigh(a: TensorLike, UPLO: str = "L") -> list[Tensor]:
-    """The eigenvalues and eigenvectors of the symmetric matrix whose triangle `UPLO` is that of `a`."""
+    """The eigenvalues and eigenvectors of a symmetric matrix, or of each in a stack.
+
+    Parameters
+    ----------
+    UPLO
+        The triangle of `a` that is read: "L" for the lower, "U" for the upper.
+
+    Returns
+    -------
+    w, v
+        The eigenvalues in ascending order, and a matrix that has their unit eigenvectors as columns.
+
+    Notes
+    -----
+    The eigenvectors of equal eigenvalues are not unique. A cost that uses them has the gradient NaN.
+
+    Examples
+    --------
+    >>> w, v = T.nlinalg.eigh([[2.0, 1.0], [1.0, 2.0]])
+    >>> w.eval().round(6)
+    array([1., 3.])
+    """
     return Eigh(UPLO)(a)
 
 
 def eigvalsh(a: TensorLike, b: TensorLike | None = None, lower: bool = True) -> Tensor:
-    """The rising `w` with `a @ v == w * b @ v`, for a symmetric `a` and a positive definite `b`, or None."""
+    """The eigenvalues of a symmetric matrix, in ascending order.
+
+    Parameters
+    ----------
+    b
+        A positive definite matrix, for the generalised problem `a @ v == w * b @ v`.
+    lower
+        Whether the lower triangles are read, or else the upper ones.
+
+    Examples
+    --------
+    >>> T.slinalg.eigvalsh([[2.0, 1.0], [1.0, 2.0]]).eval().round(6)
+    array([1., 3.])
+    """
     if b is None:
         return eigh(a, "L" if lower else "U")[0]
     a, b = (a, b) if lower else (flipped(a), flipped(b))
     factor, half = Cholesky()(b), half_triangle(math.identity(a))
-    return eigh(
-        solve_lower_triangular(factor, flipped(solve_lower_triangular(factor, half + flipped(half))))
-    )[0]
+    # With b = L @ L.T, these are the eigenvalues of inv(L) @ a @ inv(L).T.
+    one_sided = solve_lower_triangular(factor, half + flipped(half))
+    return eigh(solve_lower_triangular(factor, flipped(one_sided)))[0]
 
 
 class SVD(MatrixOp):
-    """`u`, the falling singular values `s`, and `vh`; or `s` alone. See `svd`."""
+    """The Op of `svd`."""
 
     __props__ = ("full_matrices", "compute_uv")
-    longest_side = 23_000
+    max_side = 23_000
 
     def __init__(self, full_matrices: bool = True, compute_uv: bool = True) -> None:
         self.full_matrices, self.compute_uv = bool(full_matrices), bool(compute_uv)
@@ -156,10 +187,8 @@ class SVD(MatrixOp):
         k = ir.minimum(m, n)
         if not self.compute_uv:
             return self.run(b, "svd", [x], [(k,)], _NO_VECTORS)[0]
-        vectors, option = (
-            ([(m, m), (n, n)], _COMPLETE) if self.full_matrices else ([(m, k), (k, n)], _REDUCED)
-        )
-        s, u, vh = self.run(b, "svd", [x], [(k,), *vectors], option)
+        vectors = [(m, m), (n, n)] if self.full_matrices else [(m, k), (k, n)]
+        s, u, vh = self.run(b, "svd", [x], [(k,), *vectors], _COMPLETE if self.full_matrices else _REDUCED)
         return [u, s, vh]
 
     def compute_one(self, x: np.ndarray) -> np.ndarray | tuple[np.ndarray, ...]:
@@ -197,21 +226,21 @@ class SVD(MatrixOp):
 
 
 def _vector_gradient(basis: Tensor, g: Tensor, spectrum: _Spectrum, is_complete: bool) -> Tensor:
-    """From `g` for the singular vectors of one side: the gradient, times the other side's vectors."""
+    """The gradient for the matrix times the other side's vectors, given `g` for this side's vectors."""
     k = extent(spectrum.row, -1)
     u, own = (basis[..., :k], g[..., :k]) if is_complete else (basis, g)
     # Only if u is tall are there directions outside it. The vector of a value of 0 may then be any of them.
     is_tall = extent(u, -2) > k
-    is_loose = spectrum.is_zero & is_tall
-    own = _unless_free(own, spectrum.is_tied | is_loose)
+    is_arbitrary = spectrum.is_zero & is_tall
+    own = _nan_if_ambiguous(own, spectrum.is_tied | is_arbitrary)
     inner = flipped(u) @ own
     mean = math.switch(spectrum.are_equal, 1, spectrum.row / 2 + spectrum.column / 2)
-    turning = spectrum.over_gaps(inner - flipped(inner)) * (spectrum.row / mean / 2)
+    rotation = spectrum.divided_by_gaps(inner - flipped(inner)) * (spectrum.row / mean / 2)
     outside = math.switch(is_tall, own - u @ inner, 0)
     if is_complete:
-        surplus = _unless_free(g[..., k:], reduce.any(is_loose, -1, keepdims=True))
-        outside += _from_surplus(basis, surplus, k)
-    return u @ turning + outside / math.switch(spectrum.is_zero, 1, spectrum.row)
+        surplus = _nan_if_ambiguous(g[..., k:], reduce.any(is_arbitrary, -1, keepdims=True))
+        outside += _surplus_gradient(basis, surplus, k)
+    return u @ rotation + outside / math.switch(spectrum.is_zero, 1, spectrum.row)
 
 
 @overload
@@ -221,12 +250,39 @@ def svd(a: TensorLike, full_matrices: bool = True, *, compute_uv: Literal[False]
 @overload
 def svd(a: TensorLike, full_matrices: bool = True, compute_uv: bool = True) -> Tensor | list[Tensor]: ...
 def svd(a: TensorLike, full_matrices: bool = True, compute_uv: bool = True) -> Tensor | list[Tensor]:
-    """`[u, s, vh]` with `a == u * s @ vh`, or `s` alone. With `full_matrices`, `u` and `vh` are square."""
+    """The singular value decomposition of a matrix, or of each in a stack.
+
+    Parameters
+    ----------
+    full_matrices
+        Whether `u` and `vh` are square. Otherwise they have one vector for each singular value.
+    compute_uv
+        If False, the result is `s` alone.
+
+    Returns
+    -------
+    u, s, vh
+        The left singular vectors as columns, the singular values in descending order, and the right
+        singular vectors as rows. Without `full_matrices`, `u * s @ vh` is `a`.
+
+    Notes
+    -----
+    A cost that uses singular vectors which are not unique has the gradient NaN.
+
+    Examples
+    --------
+    >>> a = T.constant([[3.0, 0.0], [0.0, -4.0], [0.0, 0.0]])
+    >>> u, s, vh = T.nlinalg.svd(a, full_matrices=False)
+    >>> s.eval().round(6)
+    array([4., 3.])
+    >>> u.eval().shape, vh.eval().shape
+    ((3, 2), (2, 2))
+    """
     return SVD(full_matrices, compute_uv)(a)
 
 
 class QR(MatrixOp):
-    """An orthogonal `q` and an upper triangular `r` whose product is the input. See `qr`."""
+    """The Op of `qr`."""
 
     __props__ = ("mode",)
 
@@ -255,7 +311,7 @@ class QR(MatrixOp):
         if self.mode == "complete":
             q, gq = (
                 q[..., :k],
-                gq[..., :k] + (_from_surplus(q, gq[..., k:], k) if may_be_nonzero(g[0]) else 0),
+                gq[..., :k] + (_surplus_gradient(q, gq[..., k:], k) if may_be_nonzero(g[0]) else 0),
             )
         r, gr = (
             output[1][..., :k, :],
@@ -266,11 +322,11 @@ class QR(MatrixOp):
         square = r[..., :k]
         mixed = square @ flipped(gr[..., :k]) - flipped(gq) @ q
         pulled = flipped(gq + q @ (tril(mixed) + flipped(tril(mixed, -1))))
-        # A column that is a combination of those before it, up to rounding, leaves q free.
+        # A column that is a combination of those before it, up to rounding, makes q ambiguous.
         lengths = Norm((x.ndim - 2,))(square, math.like(2, square))
-        is_lost = on_diagonal(square) & (abs(square) <= lengths * noise(square))
-        pulled = math.nan_unless(~reduce.any(is_lost, (-2, -1), keepdims=True), pulled)
-        leading = solve_upper_triangular(math.switch(is_lost, 1, square), pulled)
+        is_dependent = on_diagonal(square) & (abs(square) <= lengths * rounding_noise(square))
+        pulled = math.nan_unless(~reduce.any(is_dependent, (-2, -1), keepdims=True), pulled)
+        leading = solve_upper_triangular(math.switch(is_dependent, 1, square), pulled)
         return [patternbroadcast(join(-1, flipped(leading), q @ gr[..., k:]), x.broadcastable)]
 
 
@@ -279,5 +335,21 @@ def qr(a: TensorLike, mode: Literal["r"]) -> Tensor: ...  # type: ignore[overloa
 @overload
 def qr(a: TensorLike, mode: str = "reduced") -> list[Tensor]: ...
 def qr(a: TensorLike, mode: str = "reduced") -> Tensor | list[Tensor]:
-    """`[q, r]` with `a == q @ r`. In the mode "complete" `q` is square; the mode "r" gives `r` alone."""
+    """The QR decomposition of a matrix, or of each in a stack.
+
+    It gives `q`, which has orthonormal columns, and the upper triangular `r`.
+
+    Parameters
+    ----------
+    mode
+        For an `a` of shape (m, n), "reduced" gives `q` `min(m, n)` columns, and "complete" gives it `m`.
+        With "r", the result is `r` alone.
+
+    Examples
+    --------
+    >>> q, r = T.nlinalg.qr([[3.0, 1.0], [4.0, 2.0]])
+    >>> (q @ r).eval().round(6)
+    array([[3., 1.],
+           [4., 2.]])
+    """
     return QR(mode)(a)

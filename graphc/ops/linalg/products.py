@@ -38,7 +38,7 @@ SummedAxes = int | np.integer | Sequence[int | Sequence[int]] | np.ndarray
 
 
 class Product(TensorOp):
-    """Behind `batch_ndim` common axes, multiplies a vector or a matrix by a vector or a matrix."""
+    """Multiplies a vector or a matrix by a vector or a matrix. The first `batch_ndim` axes are a batch."""
 
     batch_ndim: ClassVar[int]
     #: The position of the operand whose zeros mask their terms, if there is one.
@@ -59,6 +59,7 @@ class Product(TensorOp):
         rows, columns = x.shape[lead:-1], y.shape[lead + 1 :]
         dtype = upcast(x.dtype, y.dtype)
 
+        # Only a product of two floating matrices goes to the tuned routine.
         if rows and columns and dtype in float_dtypes:
 
             def stacked(operand: Array, *shape: Expr) -> Array:
@@ -76,11 +77,10 @@ class Product(TensorOp):
         summed = x.ndim - 1
 
         def term(*i: Expr) -> Expr:
-            factors = ir.cast(x[i[: x.ndim]], dtype), ir.cast(y[i[:lead] + i[summed:]], dtype)
-            product = factors[0] * factors[1]
-            return (
-                product if self.masking is None else ir.select(ir.equal(factors[self.masking], 0), 0, product)
-            )
+            left, right = ir.cast(x[i[: x.ndim]], dtype), ir.cast(y[i[:lead] + i[summed:]], dtype)
+            if self.masking is None:
+                return left * right
+            return ir.select(ir.equal((left, right)[self.masking], 0), 0, left * right)
 
         return b.reduce("add", (*batch, *rows, inner, *columns), [summed], dtype, term)
 
@@ -95,7 +95,7 @@ class Product(TensorOp):
         return self._gradients(g, output, x, y, plain, plain, operator.mul)
 
     def masked_gradients(self, g: Tensor, output: Tensor, x: Tensor, y: Tensor) -> list[Tensor]:
-        """The gradients, to which an element of `g` that is 0 adds nothing, whatever it multiplies."""
+        """The gradients, where a 0 in `g` contributes 0 even if it meets an infinity or a NaN."""
         kind = MaskedBatchedDot if self.batch_ndim else MaskedDot
         return self._gradients(g, output, x, y, kind(0), kind(1), lambda g, other: mask_nan(g * other, g))
 
@@ -109,7 +109,7 @@ class Product(TensorOp):
         g_second: Product,
         times: Callable[[Tensor, Tensor], Tensor],
     ) -> list[Tensor]:
-        """The last three multiply: with `g` as the first operand, as the second, and without a sum."""
+        """`g_first` and `g_second` are the products that have `g` on that side. `times` does not sum."""
         if output.dtype not in float_dtypes:
             return [zero_gradient(x), zero_gradient(y)]
         match x.ndim - self.batch_ndim, y.ndim - self.batch_ndim:
@@ -122,9 +122,11 @@ class Product(TensorOp):
         return [g_first(g, swapaxes(y, -1, -2)), g_second(swapaxes(x, -1, -2), g)]
 
     def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
-        terms, output = product_rule(self, inputs, eval_points), self(*inputs)
-        is_changed = terms and output.dtype in float_dtypes
-        return [tangent_of(output, terms) if is_changed else zero_gradient(output)]
+        terms: list[Tensor] = product_rule(self, inputs, eval_points)
+        output = self(*inputs)
+        if not terms or output.dtype not in float_dtypes:
+            return [zero_gradient(output)]
+        return [tangent_of(output, terms)]
 
 
 class Dot(Product):
@@ -156,18 +158,18 @@ class MaskedProduct(Product):
         result = product(x, y)
         if not np.isnan(result).any():
             return result
-        # Multiply by the other operand's finite elements. Then find the sums in which the rest count.
+        # Multiply by the other operand's finite elements. Then find the sums that its other elements reach.
         masks, other = (x, y) if self.masking == 0 else (y, x)
 
-        def of(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        def times(first: np.ndarray, second: np.ndarray) -> np.ndarray:
             return product(first, second) if self.masking == 0 else product(second, first)
 
-        with_numbers = of(masks, np.where(np.isfinite(other), other, 0))
-        signs = masks > 0, masks < 0
-        rises, falls = (of(a, other == np.inf) | of(b, other == -np.inf) for a, b in (signs, signs[::-1]))
-        extremes = np.where(rises, np.inf, 0) + np.where(falls, -np.inf, 0)
-        mended = np.where(of(masks != 0, np.isnan(other)), np.nan, with_numbers + extremes)
-        return np.where(np.isnan(result), mended, result)
+        finite_part = times(masks, np.where(np.isfinite(other), other, 0))
+        rises = times(masks > 0, other == np.inf) | times(masks < 0, other == -np.inf)
+        falls = times(masks < 0, other == np.inf) | times(masks > 0, other == -np.inf)
+        infinite_part = np.where(rises, np.inf, 0) + np.where(falls, -np.inf, 0)
+        masked = np.where(times(masks != 0, np.isnan(other)), np.nan, finite_part + infinite_part)
+        return np.where(np.isnan(result), masked, result)
 
 
 class MaskedDot(MaskedProduct, Dot):
@@ -179,7 +181,22 @@ class MaskedBatchedDot(MaskedProduct, BatchedDot):
 
 
 def dot(a: TensorLike, b: TensorLike) -> Tensor:
-    """NumPy's `dot`: sums over the last axis of `a` and the last but one of `b`. A scalar scales."""
+    """The product of two tensors, as in NumPy's `dot`.
+
+    For vectors it is the inner product, and for matrices the matrix product. In general it sums over the last
+    axis of `a` and the last but one of `b`. A scalar multiplies each element. An operand may be sparse.
+
+    Raises
+    ------
+    ValueError
+        If the two summed axes differ in length: now if both lengths are known, and else at the call.
+
+    Examples
+    --------
+    >>> a, v = T.dmatrix("a"), T.dvector("v")
+    >>> T.dot(a, v).eval({a: [[1, 2], [3, 4]], v: [1, 10]})
+    array([21., 43.])
+    """
     if any(isinstance(x, Variable) and not isinstance(x, Tensor) for x in (a, b)):
         # A variable of another kind, such as a sparse one, has its own product.
         return operator.matmul(a, b)
@@ -190,7 +207,15 @@ def dot(a: TensorLike, b: TensorLike) -> Tensor:
 
 
 def batched_dot(a: TensorLike, b: TensorLike) -> Tensor:
-    """`dot(a[i], b[i])` for each `i`."""
+    """`dot(a[i], b[i])` for each `i` along the first axis.
+
+    Examples
+    --------
+    >>> T.batched_dot([[1, 2], [3, 4]], [[1, 1], [10, 10]]).eval()
+    array([ 3, 70])
+    >>> T.batched_dot(T.ones((8, 2, 3)), T.ones((8, 3, 5))).eval().shape
+    (8, 2, 5)
+    """
     a, b = _stacks(a, b)
     if a.ndim == 1 or b.ndim == 1:
         return shape_padright(a, b.ndim - 1) * shape_padright(b, a.ndim - 1)
@@ -198,24 +223,64 @@ def batched_dot(a: TensorLike, b: TensorLike) -> Tensor:
 
 
 def tensordot(a: TensorLike, b: TensorLike, axes: SummedAxes = 2) -> Tensor:
-    """Sums products over the last `axes` axes of `a` and the first of `b`, or over two lists of axes."""
+    """The sum of products over chosen axes of two tensors.
+
+    The result has the other axes of `a`, and then the other axes of `b`.
+
+    Parameters
+    ----------
+    axes
+        A number `n`, to sum over the last `n` axes of `a` and the first `n` of `b`. Or a pair: the axes
+        of `a`, and the matching axes of `b`.
+
+    Examples
+    --------
+    >>> a, b = T.ones((2, 3, 4)), T.ones((3, 4, 5))
+    >>> T.tensordot(a, b).eval().shape
+    (2, 5)
+    >>> T.tensordot(a, b, axes=[[1], [0]]).eval().shape
+    (2, 4, 4, 5)
+    """
     a, b = as_tensor_variable(a), as_tensor_variable(b)
     return contract(a, b, *_summed_axes(a, b, axes, 0))
 
 
 def batched_tensordot(x: TensorLike, y: TensorLike, axes: SummedAxes = 2) -> Tensor:
-    """`tensordot` of each pair along the first axis. Listed axes count that one too."""
+    """`tensordot(x[i], y[i])` for each `i` along the first axis.
+
+    Parameters
+    ----------
+    axes
+        As in `tensordot`. Listed axes are numbered with the batch axis as 0, and must not include it.
+    """
     x, y = _stacks(x, y)
     return contract(x, y, *_summed_axes(x, y, axes, 1), batch_ndim=1)
 
 
 def outer(x: TensorLike, y: TensorLike) -> Tensor:
-    """The matrix of the products of each element of `x` with each element of `y`."""
+    """The matrix of the products of each element of `x` with each element of `y`. Both are flattened first.
+
+    Examples
+    --------
+    >>> T.outer([1, 2], [1, 10, 100]).eval()
+    array([[  1,  10, 100],
+           [  2,  20, 200]])
+    """
     return expand_dims(flatten(x), 1) * expand_dims(flatten(y), 0)
 
 
 def matmul(x1: TensorLike, x2: TensorLike) -> Tensor:
-    """`x1 @ x2`: multiplies the matrices in the last two axes. The other axes broadcast."""
+    """The matrix product `x1 @ x2`, of the matrices in the last two axes.
+
+    The other axes broadcast where their type says that their length is 1. A vector counts as a row on the
+    left and as a column on the right. Neither operand may be a scalar.
+
+    Examples
+    --------
+    >>> stack, w = T.dtensor3("stack"), T.dmatrix("w")
+    >>> T.matmul(stack, w).eval({stack: np.ones((8, 2, 3)), w: np.ones((3, 5))}).shape
+    (8, 2, 5)
+    """
     a, b = as_tensor_variable(x1), as_tensor_variable(x2)
     if a.ndim == 0 or b.ndim == 0:
         raise ValueError("matmul does not take a scalar. Use * to scale.")
@@ -241,6 +306,7 @@ def _stacks(a: TensorLike, b: TensorLike) -> tuple[Tensor, Tensor]:
 
 
 def _summed_axes(a: Tensor, b: Tensor, axes: SummedAxes, batch_ndim: int) -> tuple[list[int], list[int]]:
+    """The axes of `a` and of `b` that the argument `axes` of `tensordot` names."""
     if isinstance(axes, int | np.integer) or not np.iterable(axes):
         count = int(axes)
         if not 0 <= count <= min(a.ndim, b.ndim) - batch_ndim:
@@ -249,12 +315,12 @@ def _summed_axes(a: Tensor, b: Tensor, axes: SummedAxes, batch_ndim: int) -> tup
     if len(list(axes)) != 2:
         raise ValueError(f"axes must be a number, or a pair of axes or of lists of axes, not {axes}.")
     listed = [own if np.iterable(own) else [own] for own in axes]
-    of_a, of_b = ([normalize_axis(i, x.ndim) for i in own] for x, own in zip((a, b), listed))
-    if not len(set(of_a)) == len(of_a) == len(of_b) == len(set(of_b)):
+    a_axes, b_axes = ([normalize_axis(i, x.ndim) for i in own] for x, own in zip((a, b), listed))
+    if not len(set(a_axes)) == len(a_axes) == len(b_axes) == len(set(b_axes)):
         raise ValueError(f"The axes {axes} must be as many for both operands, and each be named once.")
-    if any(axis < batch_ndim for axis in of_a + of_b):
+    if any(axis < batch_ndim for axis in a_axes + b_axes):
         raise ValueError(f"The axes {axes} must leave out the batch axis, 0.")
-    return of_a, of_b
+    return a_axes, b_axes
 
 
 def contract(
@@ -264,21 +330,21 @@ def contract(
     batch = list(range(batch_ndim))
     rows = [axis for axis in range(batch_ndim, a.ndim) if axis not in a_axes]
     columns = [axis for axis in range(batch_ndim, b.ndim) if axis not in b_axes]
-    of_a, of_b = extents(a), extents(b)
-    # Axes that are joined must agree one by one, and not just in their product.
+    a_shape, b_shape = extents(a), extents(b)
+    # Axes that are collapsed into one must agree one by one, and not just in their product.
     for a_group, b_group in ((batch, batch), (a_axes, b_axes)):
         if len(a_group) > 1:
             wanted = dict(zip(b_group, a_group))
-            b = specify_shape(b, [of_a[wanted[i]] if i in wanted else None for i in range(b.ndim)])
+            b = specify_shape(b, [a_shape[wanted[i]] if i in wanted else None for i in range(b.ndim)])
     left = _grouped(a, [group for group in (batch, rows) if group] + [a_axes])
     right = _grouped(b, ([batch] if batch else []) + [b_axes] + ([columns] if columns else []))
     result = (BatchedDot() if batch else Dot())(left, right)
-    shape = [of_a[axis] for axis in batch + rows] + [of_b[axis] for axis in columns]
+    shape = [a_shape[axis] for axis in batch + rows] + [b_shape[axis] for axis in columns]
     return result if result.ndim == len(shape) else reshape(result, shape)
 
 
 def _grouped(x: Tensor, groups: Sequence[Sequence[int]]) -> Tensor:
-    """`x` with one axis for each group of its axes."""
+    """`x` with each group of its axes collapsed into one axis."""
     order = [axis for group in groups for axis in group]
     moved = x if order == sorted(order) else transpose(x, order)
     if all(len(group) == 1 for group in groups):

@@ -27,28 +27,34 @@ from graphc.ops.reductions import reduce
 from graphc.ops.shapes.diagonals import tril, triu
 from graphc.ops.shapes.shape import expand_dims
 
+#: Each triangular structure, and that of its transpose.
 _TRIANGLES = {"lower_triangular": "upper_triangular", "upper_triangular": "lower_triangular"}
 _STRUCTURES = ("general", "symmetric", "hermitian", "banded", "diagonal", "toeplitz", *_TRIANGLES)
 _SINGULAR = "The matrix is singular."
 
 
 def _solution(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """NumPy's, on a system that is scaled if it must be."""
+    """NumPy's `solve`. A system that might overflow or underflow is scaled first."""
     scaled, rows, columns = equilibrated(a)
     if not (rows.any() or columns.any()):
         return np.linalg.solve(a, b)
     sides = b.reshape(len(b), -1).astype("float64")
     exponents = np.ma.array(np.frexp(sides)[1] + rows[:, None], mask=sides == 0)
-    lifts = np.maximum(-exponents.max(0).filled(0), 0)
-    solution = np.linalg.solve(scaled, np.ldexp(sides, rows[:, None] + lifts))
-    return np.ldexp(solution, columns[:, None] - lifts).reshape(b.shape)
+    boosts = np.maximum(-exponents.max(0).filled(0), 0)
+    solution = np.linalg.solve(scaled, np.ldexp(sides, rows[:, None] + boosts))
+    return np.ldexp(solution, columns[:, None] - boosts).reshape(b.shape)
 
 
 class Solve(MatrixOp):
-    """`Solve(A_structure)(A, b)` is the `x` with `A @ x == b`. `b` may be a vector. Stacks broadcast.
+    """The Op of `solve` and its kin: `Solve(A_structure)(A, b)` is the `x` with `A @ x == b`.
 
-    "lower_triangular" and "upper_triangular" read only that triangle of `A`. The other structures are solved
-    as "general". `lower`, `overwrite_A` and `overwrite_b` have no effect.
+    Parameters
+    ----------
+    A_structure
+        "lower_triangular" and "upper_triangular" read only that triangle of `A`. "symmetric", "hermitian",
+        "banded", "diagonal" and "toeplitz" are solved as "general" is.
+    lower, overwrite_A, overwrite_b
+        Have no effect.
     """
 
     __props__ = ("A_structure",)
@@ -79,9 +85,7 @@ class Solve(MatrixOp):
     def lower(self, b: Builder, a: Array, rhs: Array) -> Array:
         message = "Cannot solve a system of shape {} for a right-hand side of shape {}."
         self.side(b, a)
-        shape = [
-            b.same(own, other, message, a.shape, rhs.shape) for own, other in zip(rhs.shape, a.shape[:-1])
-        ]
+        shape = [b.same(m, n, message, a.shape, rhs.shape) for m, n in zip(rhs.shape, a.shape[:-1])]
         shape += rhs.shape[len(shape) :]
         columns = rhs if rhs.ndim == a.ndim else b.reshape(rhs, [*rhs.shape, ir.index(1)])
         routine = "solve_triangular" if self.is_triangular else "solve"
@@ -98,11 +102,15 @@ class Solve(MatrixOp):
         return _solution(a, rhs)
 
     def _masked(self, x: Tensor) -> Tensor:
+        """`x` with zeros in the triangle that the Op does not read."""
         return (tril if self.is_lower else triu)(x) if self.is_triangular else x
 
     def gradients(self, g: Tensor, output: Tensor, a: Tensor, rhs: Tensor) -> list[Tensor]:
-        pulled = Solve(_TRIANGLES.get(self.A_structure, "general"))(flipped(a), g)
-        return [-self._masked(outer(pulled, output) if rhs.ndim == 1 else pulled @ flipped(output)), pulled]
+        for_rhs = Solve(_TRIANGLES.get(self.A_structure, "general"))(flipped(a), g)
+        return [
+            -self._masked(outer(for_rhs, output) if rhs.ndim == 1 else for_rhs @ flipped(output)),
+            for_rhs,
+        ]
 
     def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
         (a, rhs), da, change = inputs, eval_points[0], tangent(inputs, eval_points, 1)
@@ -111,10 +119,33 @@ class Solve(MatrixOp):
 
 solve, solve_symmetric = Solve(), Solve("symmetric")
 solve_lower_triangular, solve_upper_triangular = Solve("lower_triangular"), Solve("upper_triangular")
+solve.__doc__ = """`solve(A, b)` is the `x` with `A @ x == b`.
+
+`A` is a square matrix, and `b` is a vector or a matrix. Stacks of matrices broadcast.
+
+Raises
+------
+numpy.linalg.LinAlgError
+    At the call, if `A` is singular.
+
+Examples
+--------
+>>> T.slinalg.solve([[2.0, 0.0], [1.0, 1.0]], [4.0, 5.0]).eval()
+array([2., 3.])
+"""
+solve_symmetric.__doc__ = "`solve` for a symmetric matrix. It reads both triangles, and is no faster."
+solve_lower_triangular.__doc__ = """`solve` by forward substitution. Only the lower triangle is read.
+
+Examples
+--------
+>>> T.slinalg.solve_lower_triangular([[2.0, 99.0], [1.0, 1.0]], [4.0, 5.0]).eval()
+array([2., 3.])
+"""
+solve_upper_triangular.__doc__ = "`solve` by back substitution. Only the upper triangle is read."
 
 
 class MatrixInverse(MatrixOp):
-    """The inverse. To apply it, `solve` is faster and more exact."""
+    """The Op of `matrix_inverse`."""
 
     failure = _SINGULAR
 
@@ -131,15 +162,27 @@ class MatrixInverse(MatrixOp):
 
 
 matrix_inverse = MatrixInverse()
+matrix_inverse.__doc__ = """The inverse of a square matrix, or of each in a stack.
+
+To multiply by an inverse, use `solve`, which is faster and more accurate.
+
+Raises
+------
+numpy.linalg.LinAlgError
+    At the call, if the matrix is singular.
+
+Examples
+--------
+>>> T.nlinalg.matrix_inverse([[2.0, 1.0], [1.0, 1.0]]).eval()
+array([[ 1., -1.],
+       [-1.,  2.]])
+"""
 
 
 class MatrixPinv(MatrixOp):
-    """The pseudo-inverse. Singular values up to `max(m, n) * eps` times the largest count as 0.
+    """The Op of `pinv`."""
 
-    Its derivatives hold along changes that keep the rank.
-    """
-
-    longest_side = 23_000
+    max_side = 23_000
 
     def lower(self, b: Builder, x: Array) -> Array:
         return self.run(b, "pinv", [x], [(x.shape[-1], x.shape[-2])])[0]
@@ -148,23 +191,45 @@ class MatrixPinv(MatrixOp):
         return np.linalg.pinv(x, max(x.shape) * np.finfo(x.dtype).eps)
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
-        back = flipped(output)
+        output_t = flipped(output)
         # The last two terms are the changes of the column space and of the row space.
         # The products are grouped for a tall x, the usual kind, so that none is larger than x.
-        # The square of the result may leave the range where the gradient does not, so its scale is moved.
+        # The square of the result may overflow where the gradient does not, so one factor is scaled down.
         scale = scale_of(output)
         unit = output / scale
-        left, right = flipped(g * scale) @ (unit @ back), back @ (output @ flipped(g))
-        return [-(back @ (g @ back)) + (left - x * scale @ (unit @ left)) + (right - right @ (output @ x))]
+        left, right = flipped(g * scale) @ (unit @ output_t), output_t @ (output @ flipped(g))
+        return [
+            -(output_t @ (g @ output_t)) + (left - x * scale @ (unit @ left)) + (right - right @ (output @ x))
+        ]
 
 
 pinv = MatrixPinv()
+pinv.__doc__ = """The Moore-Penrose pseudo-inverse of a matrix, or of each in a stack.
+
+Singular values up to `max(m, n) * eps` times the largest count as 0. The derivatives hold for changes that
+keep the rank.
+
+Examples
+--------
+>>> T.nlinalg.pinv([[3.0], [4.0]]).eval().round(6)
+array([[0.12, 0.16]])
+"""
 
 
 class Cholesky(MatrixOp):
-    """The lower factor `L` of `L @ L.T`, or else its transpose. Only that triangle of the input is read.
+    """The Op of `cholesky`, with its options.
 
-    A matrix that is not positive definite raises LinAlgError, or gives NaN if `on_error` is "nan".
+    Parameters
+    ----------
+    lower
+        Whether to read the lower triangle and give `L`. Otherwise it reads the upper one and gives `L.T`.
+    on_error
+        What a matrix that is not positive definite does: "raise" a LinAlgError, or give "nan".
+
+    Examples
+    --------
+    >>> T.slinalg.Cholesky(on_error="nan")([[-1.0]]).eval()
+    array([[nan]])
     """
 
     __props__ = ("is_lower", "on_error")
@@ -177,7 +242,8 @@ class Cholesky(MatrixOp):
 
     def lower(self, b: Builder, x: Array) -> Array:
         side = self.side(b, x)
-        return self.run(b, "cholesky", [x], [(side, side)], self.is_lower + 2 * (self.on_error == "nan"))[0]
+        flags = (1 if self.is_lower else 0) | (2 if self.on_error == "nan" else 0)
+        return self.run(b, "cholesky", [x], [(side, side)], flags)[0]
 
     def read_part(self, x: np.ndarray) -> np.ndarray:
         return np.tril(x) if self.is_lower else np.triu(x)
@@ -200,7 +266,8 @@ class Cholesky(MatrixOp):
 def _is_definite(upper: Tensor) -> Tensor:
     """Whether `upper.T @ upper` is positive definite by more than the rounding of its elements.
 
-    The pivots do not tell. One step of inverse iteration bounds its least eigenvalue, at a unit diagonal.
+    The pivots do not tell. So the matrix is scaled to a unit diagonal, and one step of inverse iteration
+    bounds its least eigenvalue.
     """
     sizes = math.sqrt(reduce.sum(math.sqr(upper), -2))[..., None]
     once = solve_lower_triangular(flipped(upper), sizes * probe(sizes, -2))
@@ -210,3 +277,18 @@ def _is_definite(upper: Tensor) -> Tensor:
 
 
 cholesky = Cholesky()
+cholesky.__doc__ = """The lower triangular `L` with `L @ L.T == x`, for a positive definite matrix or a stack.
+
+Only the lower triangle of `x` is read, so the gradient lies in that triangle. `Cholesky` has more options.
+
+Raises
+------
+numpy.linalg.LinAlgError
+    At the call, if the matrix is not positive definite.
+
+Examples
+--------
+>>> T.slinalg.cholesky([[4.0, 2.0], [2.0, 10.0]]).eval()
+array([[2., 0.],
+       [1., 3.]])
+"""

@@ -1,7 +1,8 @@
 """Which elements of a factor a cost uses, as far as the graph of its gradient tells.
 
 A gradient of 0 does not prove that an eigenvector is unused. That of `v * log(w) @ v.T` is 0 at `w = 1`, and
-yet the vectors count, since their derivative is infinite there. So a 0 is trusted only if it would last.
+yet the vectors count, since their derivative is infinite there. So a 0 is trusted only if it stays 0 under a
+small change of the factors.
 """
 
 import functools
@@ -21,25 +22,25 @@ from graphc.ops.shapes.join import Join
 from graphc.ops.shapes.shape import DimShuffle, Reshape, StaticShape
 
 #: How many nodes the search looks back through.
-_DEPTH = 12
-_MOVING = Alloc | DimShuffle | IncSubtensor | Join | NoDerivative | Reshape | StaticShape | Subtensor
+_MAX_DEPTH = 12
+_REARRANGING = Alloc | DimShuffle | IncSubtensor | Join | NoDerivative | Reshape | StaticShape | Subtensor
 #: Where an element may be other than 0. None stands for everywhere.
 Support = Tensor | None
 
 
 def used_elements(g: Tensor, factorisations: tuple[type, ...]) -> Tensor:
     """Where `g` is not 0, or would not be after a small change of the results of `factorisations`."""
-    moving: set[Variable] = set()
+    dependents: set[Variable] = set()
     for node in toposort([g]):
-        if isinstance(node.op, factorisations) or not moving.isdisjoint(node.inputs):
-            moving.update(node.outputs)
+        if isinstance(node.op, factorisations) or not dependents.isdisjoint(node.inputs):
+            dependents.update(node.outputs)
 
     @functools.cache
     def support(x: Tensor, depth: int) -> Support:
-        if x not in moving:
+        if x not in dependents:
             return math.neq(x, 0)
         op, operands = x.owner.op, x.owner.inputs
-        if depth == _DEPTH or not isinstance(op, Elemwise | Product | _MOVING):
+        if depth == _MAX_DEPTH or not isinstance(op, Elemwise | Product | _REARRANGING):
             return None
         if isinstance(op, Elemwise):
             return _of_elemwise(op, operands, lambda operand: support(operand, depth + 1))
@@ -48,17 +49,19 @@ def used_elements(g: Tensor, factorisations: tuple[type, ...]) -> Tensor:
         if all(part is None for part in parts):
             return None
         if isinstance(op, Product):
-            return _of_product(x, *map(_spread, data, parts))
-        return math.cast(op(*map(_spread, data, parts), *operands[len(data) :]), "bool")
+            return _of_product(x, *map(_as_mask, data, parts))
+        return math.cast(op(*map(_as_mask, data, parts), *operands[len(data) :]), "bool")
 
-    return _spread(g, support(g, 0))
+    return _as_mask(g, support(g, 0))
 
 
-def _spread(x: Tensor, support: Support) -> Tensor:
+def _as_mask(x: Tensor, support: Support) -> Tensor:
+    """The support as a bool tensor shaped like `x`."""
     return math.fill(x, True if support is None else support)
 
 
 def _of_elemwise(op: Elemwise, operands: list[Tensor], support: Callable[[Tensor], Support]) -> Support:
+    """The support of an elementwise result, given a way to find that of each operand."""
     name, first, last = op.scalar_op.name, operands[0], operands[-1]
     if name in ("neg", "true_div", "mask_nan", "sqr", "sqrt") or isinstance(op, math.Cast):
         return support(first)
@@ -74,7 +77,7 @@ def _of_elemwise(op: Elemwise, operands: list[Tensor], support: Callable[[Tensor
         return first >= 0
     if name not in ("switch", "maximum"):
         return None
-    a, b = (_spread(operand, support(operand)) for operand in operands[-2:])
+    a, b = (_as_mask(operand, support(operand)) for operand in operands[-2:])
     return math.switch(first, a, b) if name == "switch" else (a & (first >= last)) | (b & (last >= first))
 
 

@@ -19,9 +19,10 @@ from graphc.ops.reductions.sorting import argsort, searchsorted
 
 
 class Apportion(TensorOp):
-    """`Apportion()(u, shares, n)`: each category in turn takes a binomial part of what is left of `n`.
+    """`Apportion()(u, shares, n)`: a multinomial draw, as one binomial draw for each category in turn.
 
-    `u` is uniform, and `shares` holds the probabilities of those parts. `n` lacks their last axis.
+    A category takes each of the trials that are left with its probability in `shares`. `u` has a uniform
+    number for each category, and `n` the number of trials for each row.
     """
 
     data_inputs = slice(1, 3)
@@ -74,7 +75,7 @@ def picks_of(u: Tensor, weights: Tensor) -> Tensor:
 
 
 def distinct_picks_of(u: Tensor, weights: Tensor, count: Tensor) -> Tensor:
-    """`count` picks without replacement, from one `u` for each category: an exponential race's winners."""
+    """`count` picks without replacement, from one `u` for each category, by the Gumbel top-k method."""
     message = "Without replacement, the sample cannot be larger than the number of possible choices."
     times = checked(math.log(-math.log(u)) - math.log(weights), (weights > 0).sum(-1) >= count, message)
     return argsort(times)[..., :count]

@@ -15,10 +15,11 @@ from graphc.ir.array import flat_offset
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise.op import BROADCAST_ERROR, pad_rank
-from graphc.ops.random.sources import LARGEST_DRAW, KernelSource, NumpySource, Source, Value
+from graphc.ops.random.sources import MAX_DRAW_SIZE, KernelSource, NumpySource, Source, Value
 
 #: A truncated normal draw lies within this many deviations of its mean.
 TRUNCATION = 2
+_HINT = "To differentiate, draw with fixed parameters and transform the result: avg + std * normal(size)."
 
 
 def _uniform(source: Source[Value], low: Value, high: Value) -> Value:
@@ -26,7 +27,7 @@ def _uniform(source: Source[Value], low: Value, high: Value) -> Value:
 
 
 def _coarse_uniform(source: Source[Value], low: Value, high: Value) -> Value:
-    """Stops at the last float16 below 1, since what lies beyond may round to 1."""
+    """For float16. It stops at the last float16 below 1, since what lies beyond may round to 1."""
     unit, last = source.unit("float32"), 1 - 2.0**-11
     return low + source.select(unit < last, unit, last) * (high - low)
 
@@ -38,6 +39,7 @@ def _normal(source: Source[Value], avg: Value, std: Value) -> Value:
 
 
 def _truncated_normal(source: Source[Value], avg: Value, std: Value) -> Value:
+    """By the inverse of the cumulative distribution."""
     kept = (source.unit(str(avg.dtype)) * 2 - 1) * math.erf(TRUNCATION / math.sqrt(2))
     return avg + std * (source.call("erfinv", kept) * math.sqrt(2))
 
@@ -62,7 +64,7 @@ def _high_product(a: Value, b: Value) -> Value:
 
 
 def _integers(source: Source[Value], low: Value, high: Value) -> Value:
-    """The number of choices times a fraction of 128 bits, so that no range has a bias that could be seen."""
+    """The number of choices times a random fraction of 128 bits, so that the bias is too small to see."""
     first = source.cast(low, "uint64")
     choices = source.cast(high, "uint64") - first + 1
     upper, lower = source.double_word(0), source.double_word(1)
@@ -86,7 +88,7 @@ DISTRIBUTIONS: dict[str, tuple[int, Callable[..., Expr | np.ndarray]]] = {
 
 
 class Draw(TensorOp):
-    """`Draw(distribution, dtype)(state, *parameters, *extents)`. The parameters broadcast to the extents."""
+    """`Draw(distribution, dtype)(state, *parameters, *shape)`. The parameters broadcast to the shape."""
 
     __props__ = ("distribution", "dtype")
     passes_zero_gradients = False
@@ -107,7 +109,7 @@ class Draw(TensorOp):
         parameters, size = inputs[: self.count], tuple(b.integer(n) for n in inputs[self.count :])
         b.require(ir.all_of(n >= 0 for n in size), ValueError, "The size {} has a negative extent.", size)
         message = "The size {} has more than 2 ** 32 elements. Make several draws."
-        b.require(ir.product(size) <= LARGEST_DRAW, ValueError, message, size)
+        b.require(ir.product(size) <= MAX_DRAW_SIZE, ValueError, message, size)
         shape = list(size)
         for x, pattern in zip(parameters, b.broadcastable[1:]):
             for axis in (axis for axis, broadcasts in enumerate(pattern) if not broadcasts):
@@ -128,10 +130,7 @@ class Draw(TensorOp):
         return source.cast(DISTRIBUTIONS[self.distribution][1](source, *parameters), self.dtype)
 
     def gradients(self, g: Tensor, output: Tensor, state: Tensor, *inputs: Tensor) -> list[Variable]:
-        hint = (
-            "To differentiate, draw with fixed parameters and transform the result: avg + std * normal(size)."
-        )
-        return [grad_undefined(self, k + 1, x, hint) for k, x in enumerate(inputs[: self.count])]
+        return [grad_undefined(self, k + 1, x, _HINT) for k, x in enumerate(inputs[: self.count])]
 
     def __str__(self) -> str:
         return f"Draw{{{self.distribution}}}"

@@ -1,4 +1,6 @@
-"""Sources of random bits, each with the arithmetic in which a distribution is written once for all backends.
+"""Sources of random bits: one for kernels, and one for NumPy.
+
+Each also offers the arithmetic that distributions need, so that a distribution is written once for both.
 
 A state is two uint64: a key, and how often it was used. The element at offset `i` of a draw gets the
 Philox block of that key whose counter is `(i, 0, low half of the uses, high half)`.
@@ -20,7 +22,7 @@ from graphc.ir.scalar import PRIMITIVES, bitcast
 from graphc.ops.elemwise.special import scipy_function
 
 #: The offset of an element is one word of the counter.
-LARGEST_DRAW = 2**32
+MAX_DRAW_SIZE = 2**32
 #: What a source computes with: the expression for one element, or the array of all.
 Value = TypeVar("Value", Expr, np.ndarray)
 
@@ -55,7 +57,8 @@ class Source(abc.ABC, Generic[Value]):
         """One of two independent floats, uniform strictly between 0 and 1."""
         form = FORMATS[dtype]
         bits = self.double_word(which) if form.width == 64 else self.word(2 * which)
-        from_one_to_two = self.bitcast(bits >> form.width - form.fraction | form.bits_of(1), dtype)
+        # Random fraction bits under the exponent of 1 lie in [1, 2). Half a step more keeps off 0.
+        from_one_to_two = self.bitcast((bits >> (form.width - form.fraction)) | form.bits_of(1), dtype)
         return from_one_to_two - (1 - 2.0 ** -(form.fraction + 1))
 
 

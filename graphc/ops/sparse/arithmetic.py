@@ -46,7 +46,18 @@ def add(x: SparseLike, y: SparseLike) -> Sparse: ...  # type: ignore[overload-ov
 @overload
 def add(x: SparseOrDenseLike, y: SparseOrDenseLike) -> Tensor: ...
 def add(x: SparseOrDenseLike, y: SparseOrDenseLike) -> SparseOrDense:
-    """`x + y`: sparse if both are, in the format of `x`, and otherwise dense."""
+    """`x + y`, where at least one is sparse.
+
+    The result is sparse if both are, in the format of `x`. Otherwise it is a tensor.
+
+    Examples
+    --------
+    >>> x = graphc.sparse.csr_from_dense([[1.0, 0.0]])
+    >>> graphc.sparse.add(x, x).eval().toarray()
+    array([[2., 0.]])
+    >>> graphc.sparse.add(x, 10).eval()
+    array([[11., 10.]])
+    """
     x, y = operands(x, y)
     if not (is_sparse(x) and is_sparse(y)):
         x, y = (x, y) if is_sparse(x) else (y, x)
@@ -63,10 +74,10 @@ def _to_both(g: SparseOrDense, x: Sparse, y: SparseOrDense) -> list[SparseOrDens
 
 
 def neg(x: SparseLike) -> Sparse:
-    """`-x`."""
+    """`-x` for a sparse matrix."""
     x = as_sparse_variable(x)
     parts = Parts.of(x)
-    return FullGradient(neg, _negated)(parts.holding(-parts.data).matrix(), x)
+    return FullGradient(neg, _negated)(parts.with_data(-parts.data).matrix(), x)
 
 
 def _negated(g: SparseOrDense, x: Sparse) -> list[SparseOrDense]:
@@ -83,8 +94,8 @@ def sub(x: SparseOrDenseLike, y: SparseOrDenseLike) -> SparseOrDense:
     return add(x, -y.astype(upcast(x.dtype, y.dtype))) if is_sparse(y) else as_dense(x) - y
 
 
-def _met_by(parts: Parts, y: SparseOrDenseLike) -> Tensor:
-    """The element of `y` that meets each stored one. A dense `y` broadcasts as it would with a tensor."""
+def _at_stored(parts: Parts, y: SparseOrDenseLike) -> Tensor:
+    """The element of `y` at each place that `parts` stores. A dense `y` broadcasts."""
     y = as_sparse_or_tensor_variable(y)
     if isinstance(y, Sparse):
         return parts.sample(y)
@@ -103,24 +114,33 @@ def _met_by(parts: Parts, y: SparseOrDenseLike) -> Tensor:
 
 
 def mul(x: SparseOrDenseLike, y: SparseOrDenseLike) -> Sparse:
-    """`x * y` element by element, which is sparse. A dense operand broadcasts."""
+    """`x * y` element by element, where at least one is sparse. The result is sparse.
+
+    A dense operand broadcasts. What a sparse operand does not store stays 0, even beside an infinity.
+
+    Examples
+    --------
+    >>> x = graphc.sparse.csr_from_dense([[2.0, 0.0]])
+    >>> graphc.sparse.mul(x, [10, np.inf]).eval().toarray()
+    array([[20.,  0.]])
+    """
     x, y = operands(x, y)
     x, y = (x, y) if is_sparse(x) else (y, x)
     y = y if is_sparse(y) else as_tensor_variable(y, ndim=2)
     parts = Parts.of(x)
-    factors = _met_by(parts, y)
+    factors = _at_stored(parts, y)
     if is_sparse(y):
-        product = parts.holding(
-            math.switch(math.eq(factors, 0), factors, parts.data * factors)
-        ).without_zeros()
+        data = math.switch(math.eq(factors, 0), factors, parts.data * factors)
+        product = parts.with_data(data).without_zeros()
     else:
-        product = parts.holding(parts.data * factors)
+        product = parts.with_data(parts.data * factors)
     result = FullGradient(mul, _by_the_other)(product.matrix(), x, y)
     note_order(result.owner, [x, y], result.serial)
     return result
 
 
 def _by_the_other(g: SparseOrDense, x: Sparse, y: SparseOrDense) -> list[SparseOrDense]:
+    """The gradients of `mul`: `g` times the other operand, summed where `y` was broadcast."""
     if is_sparse(y):
         return [g * y, g * x]
     axes = [axis for axis in (0, 1) if y.broadcastable[axis]]
@@ -148,7 +168,19 @@ def col_scale(x: SparseLike, s: TensorLike) -> Sparse:
 
 
 def sp_sum(x: SparseLike, axis: int | None = None, sparse_grad: bool = False) -> Tensor:
-    """The dense sum over `axis`, or of all. With `sparse_grad` the gradient reaches only stored elements."""
+    """The sum of a sparse matrix over `axis`, or of all its elements, as a tensor.
+
+    Parameters
+    ----------
+    sparse_grad
+        Whether the gradient is sparse, and reaches only the stored elements.
+
+    Examples
+    --------
+    >>> x = graphc.sparse.csr_from_dense([[1.0, 0.0], [2.0, 4.0]])
+    >>> graphc.sparse.sp_sum(x, axis=0).eval()
+    array([3., 4.])
+    """
     x, axis = as_sparse_variable(x), None if axis is None else normalize_axis(axis, 2)
     parts = Parts.of(x)
     total = reduce.sum(parts.data)
@@ -161,13 +193,16 @@ def sp_sum(x: SparseLike, axis: int | None = None, sparse_grad: bool = False) ->
 
 
 def _spread(g: Tensor, x: Sparse, axis: int | None) -> list[SparseOrDense]:
+    """The gradient of `sp_sum`: `g`, broadcast to the shape of `x`."""
     return [alloc(g if axis is None else expand_dims(g, axis), *Parts.of(x).shape)]
 
 
 def _structured(function: Callable[..., Tensor], name: str) -> Callable[..., Sparse]:
+    """The elementwise `function` as one of sparse matrices, which changes only their stored elements."""
+
     def structured(x: SparseLike, *others: SparseOrDenseLike) -> Sparse:
         parts = Parts.of(x)
-        return parts.holding(function(parts.data, *[_met_by(parts, y) for y in others])).matrix()
+        return parts.with_data(function(parts.data, *[_at_stored(parts, y) for y in others])).matrix()
 
     structured.__name__ = structured.__qualname__ = name
     structured.__doc__ = f"`{name.removeprefix('structured_')}` of the stored elements. The others stay 0."

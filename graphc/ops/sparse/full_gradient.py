@@ -13,10 +13,13 @@ from graphc.ops.sparse.types import SparseOrDense, is_sparse
 
 
 class FullGradient(Op):
-    """From `(value, *operands)`: the `value`, which `function(*operands, **options)` computed from parts.
+    """`FullGradient(function, transpose)(value, *operands)` is `value`. The Op only changes its derivatives.
 
-    Derivatives pass it by: `transpose(g, *operands, **options)` gives those of the operands, each sparse or
-    dense. The function is linear in each operand, or if `is_sum` in all of them together.
+    `value` was computed from the operands' parts by `function(*operands, **options)`, so its own gradient
+    would reach only stored elements. `transpose(g, *operands, **options)` gives the full gradients in its
+    place, each sparse or dense. The function is linear in each operand, or if `is_sum` in all together.
+
+    Stored graphs name both functions, so they must keep their names and modules.
     """
 
     __props__ = ("function", "transpose", "is_sum", "options")

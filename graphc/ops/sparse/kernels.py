@@ -61,7 +61,7 @@ class SparseProduct(_Bilinear):
         shape = len(indptr) - 1, int(columns)
         validate("csr", data, indices, indptr, shape)
         targets, sources = (indices, _rows(indptr)) if self.transposed else (_rows(indptr), indices)
-        result = np.zeros((shape[self.transposed], dense.shape[1]))
+        result = np.zeros((shape[1] if self.transposed else shape[0], dense.shape[1]))
         for column in range(dense.shape[1]):
             terms = data * dense[sources, column].astype("float64")
             result[:, column] = np.bincount(targets, terms, len(result))
@@ -71,10 +71,8 @@ class SparseProduct(_Bilinear):
         self, g: Tensor, output: Tensor, data: Tensor, dense: Tensor, *pattern: Tensor
     ) -> list[Tensor]:
         factors = (dense, g) if self.transposed else (g, dense)
-        return [
-            SampledProduct()(*factors, *pattern[:2]),
-            SparseProduct(not self.transposed)(data, g, *pattern),
-        ]
+        for_data = SampledProduct()(*factors, *pattern[:2])
+        return [for_data, SparseProduct(not self.transposed)(data, g, *pattern)]
 
 
 class SampledProduct(_Bilinear):

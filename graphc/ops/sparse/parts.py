@@ -46,9 +46,10 @@ DIFFERENT_SHAPES = "The shapes {} and {} must be equal."
 
 @dataclasses.dataclass(frozen=True)
 class Parts:
-    """The vectors `data`, `indices` and `indptr`, and the two extents of `shape`.
+    """The vectors `data`, `indices` and `indptr` of a sparse matrix, and its `shape`.
 
-    Unless they are a user's own, they are canonical: the indices of each line rise strictly.
+    A *line* is a row of a CSR matrix, or a column of a CSC matrix. Parts are *canonical* if the indices of
+    each line rise strictly. All are, except those that a user gave.
     """
 
     format: str
@@ -78,7 +79,7 @@ class Parts:
     def in_order(cls, format: str, data: Tensor, keys: Tensor, shape: Sequence[Tensor]) -> Parts:
         """The matrix with `data` at the rising offsets `keys`, which count line by line."""
         axis = storage.LINE_AXIS[format]
-        fits = math.largest(*shape, keys.size) <= storage.LARGEST_INDEX
+        fits = math.largest(*shape, keys.size) <= storage.MAX_INDEX
         keys = checked(keys, fits, storage.BAD_SHAPE)
         indptr = searchsorted(keys, arange(shape[axis] + 1) * shape[1 - axis])
         indices = keys % shape[1 - axis]
@@ -109,7 +110,7 @@ class Parts:
         """The transpose: the same vectors, read in the other format."""
         return dataclasses.replace(self, format="csr" if self.axis else "csc", shape=self.shape[::-1])
 
-    def holding(self, data: Tensor) -> Parts:
+    def with_data(self, data: Tensor) -> Parts:
         """The same pattern with other elements."""
         return dataclasses.replace(self, data=data)
 
@@ -131,7 +132,7 @@ class Parts:
             places = searchsorted(keys, agreeing(wanted, self.shape, other.shape, DIFFERENT_SHAPES))
             is_stored = math.eq(join(0, keys, [-1])[places], wanted)
             return join(0, other.data, np.zeros(1, y.dtype))[math.switch(is_stored, places, -1)]
-        # The gradient of a product is a product of full size, of which little is needed.
+        # The gradient of a product is a dense product. Only the elements that are needed are computed.
         if isinstance(op := _op_of(y), DimShuffle) and op.new_order == (1, 0):
             return self.T.sample(y.owner.inputs[0])
         if isinstance(op, Dot) and y.dtype in float_dtypes:
@@ -144,16 +145,15 @@ class Parts:
         """A user's own parts, which raise at the call what `storage.validate` would."""
         lines, width = self.shape[self.axis], self.shape[1 - self.axis]
         indices, indptr, count = self.indices, self.indptr, self.data.size
-        fits = (math.smallest(*self.shape) >= 0) & (math.largest(*self.shape, count) <= storage.LARGEST_INDEX)
+        fits = (math.smallest(*self.shape) >= 0) & (math.largest(*self.shape, count) <= storage.MAX_INDEX)
         indptr = checked(indptr, fits, storage.BAD_SHAPE)
         have_lengths = math.eq(indptr.size, lines + 1) & math.eq(indices.size, count)
         indptr = checked(indptr, have_lengths, storage.BAD_LENGTHS)
         is_rising = math.eq(indptr[0], 0) & math.eq(indptr[-1], count) & reduce.all(indptr[1:] >= indptr[:-1])
         indptr = checked(indptr, is_rising, storage.BAD_INDPTR)
         indices = checked(indices, (indices >= 0) & (indices < width), storage.BAD_INDICES)
-        return Parts(
-            self.format, self.data, math.cast(indices, "int32"), math.cast(indptr, "int32"), self.shape
-        )
+        indices, indptr = math.cast(indices, "int32"), math.cast(indptr, "int32")
+        return Parts(self.format, self.data, indices, indptr, self.shape)
 
 
 def _op_of(x: Variable) -> Op | None:
@@ -176,9 +176,14 @@ def _integer_vector(value: TensorLike, name: str) -> Tensor:
 
 
 class CSM(Op):
-    """Puts a matrix of `format` together from `(data, indices, indptr, shape)`.
+    """The Op that makes a sparse matrix of `(data, indices, indptr, shape)`. See `CSR` and `CSC`.
 
-    Elements at one place add up. `canonical` is for parts that are known to be valid and canonical.
+    Parameters
+    ----------
+    format
+        "csr" or "csc".
+    canonical
+        A promise that the parts are valid, and that the indices of each row or column rise strictly.
     """
 
     __props__ = ("format", "canonical")
@@ -221,9 +226,12 @@ class CSM(Op):
 
 
 class CSMProperties(Op):
-    """Takes a sparse matrix apart into `(data, indices, indptr, shape)`. The last three are int32.
+    """The Op of `csm_properties`.
 
-    They are as the matrix stores them, or if `canonical` sorted, with elements at one place added up.
+    Parameters
+    ----------
+    canonical
+        Whether to sort the indices, and to add up the elements that are stored at one place.
     """
 
     __props__ = ("canonical",)
@@ -287,11 +295,27 @@ def _shares_pattern(y: SparseOrDense, x: Sparse, canonical: bool) -> bool:
 
 
 CSR, CSC = CSM("csr"), CSM("csc")
+CSR.__doc__ = """`CSR(data, indices, indptr, shape)` is the matrix that these vectors store by rows.
+
+Row `i` has the elements `data[indptr[i]:indptr[i + 1]]`, in the columns that `indices` gives for them.
+Elements at one place add up. The gradient reaches `data`.
+
+Examples
+--------
+>>> graphc.sparse.CSR([5.0, 7.0], [2, 0], [0, 1, 2], (2, 3)).eval().toarray()
+array([[0., 0., 5.],
+       [7., 0., 0.]])
+"""
+CSC.__doc__ = "`CSC(data, indices, indptr, shape)` is the matrix that these store by columns. See `CSR`."
 csm_properties = CSMProperties()
+csm_properties.__doc__ = """The `data`, `indices`, `indptr` and `shape` of a sparse matrix, as it stores them.
+
+The last three are int32 vectors.
+"""
 
 
 def csm_data(csm: SparseLike) -> Tensor:
-    """The stored elements."""
+    """The vector of the elements that a sparse matrix stores."""
     return csm_properties(csm)[0]
 
 
@@ -301,10 +325,10 @@ def csm_indices(csm: SparseLike) -> Tensor:
 
 
 def csm_indptr(csm: SparseLike) -> Tensor:
-    """Where each line starts among the stored elements, and then their number."""
+    """Where each row (CSR) or column (CSC) starts among the stored elements, and then their number."""
     return csm_properties(csm)[2]
 
 
 def csm_shape(csm: SparseLike) -> Tensor:
-    """The two extents, as an int32 vector."""
+    """The numbers of rows and of columns, as an int32 vector."""
     return csm_properties(csm)[3]

@@ -1,4 +1,4 @@
-"""Matrix products, and indexing, which is a product with a matrix that picks."""
+"""Matrix products, and indexing, which is a product with a selection matrix."""
 
 from __future__ import annotations
 
@@ -43,7 +43,10 @@ def _times_dense(x: Parts, y: Tensor) -> Tensor:
     if y.ndim == 1:
         return _times_dense(x, y.dimshuffle(0, "x")).dimshuffle(0)
     if (dtype := upcast(x.data.dtype, y.dtype)) in float_dtypes:
-        return SparseProduct(bool(x.axis))(x.data, y, x.indices, x.indptr, x.shape[1 - x.axis])
+        return SparseProduct(transposed=x.format == "csc")(
+            x.data, y, x.indices, x.indptr, x.shape[1 - x.axis]
+        )
+    # The routine takes only floats.
     rows, columns = x.coordinates
     terms = x.data[:, None] * agreeing(y, [x.shape[1]], [extent(y, 0)], MISMATCH)[columns]
     return inc_subtensor(zeros([x.shape[0], extent(y, 1)], dtype)[rows], terms)
@@ -56,6 +59,7 @@ def _times_sparse(x: Parts, y: Parts, format: str) -> Parts:
     y, (rows, inner) = y.as_format("csr"), x.coordinates
     inner = agreeing(inner, [x.shape[1]], [y.shape[0]], MISMATCH)
     counts = math.cast(diff(y.indptr)[inner], "int64")
+    # For each term, the offsets of its two factors among the stored elements.
     left = repeat(arange(counts.size), counts)
     right = arange(left.size) + (y.indptr[inner] + counts - cumsum(counts))[left]
     terms = x.data[left] * y.data[right]
@@ -67,7 +71,18 @@ def structured_dot(x: SparseLike, y: SparseLike) -> Sparse: ...  # type: ignore[
 @overload
 def structured_dot(x: SparseOrDenseLike, y: SparseOrDenseLike) -> Tensor: ...
 def structured_dot(x: SparseOrDenseLike, y: SparseOrDenseLike) -> SparseOrDense:
-    """The matrix product, which is sparse if both operands are. Gradients reach only stored elements."""
+    """The matrix product, whose gradient reaches only the stored elements of a sparse operand.
+
+    The result is sparse if both operands are. Use it to train sparse weights.
+
+    Examples
+    --------
+    >>> x = graphc.sparse.csr_matrix("x", "float64")
+    >>> total = graphc.sparse.structured_dot(x, [3.0, 4.0]).sum()
+    >>> graphc.grad(total, x).eval({x: np.eye(2)}).toarray()
+    array([[3., 0.],
+           [0., 4.]])
+    """
     x, y = operands(x, y)
     if 0 in (x.ndim, y.ndim):
         raise TypeError("structured_dot takes matrices and vectors. To scale a matrix, use *.")
@@ -79,6 +94,7 @@ def structured_dot(x: SparseOrDenseLike, y: SparseOrDenseLike) -> SparseOrDense:
 
 
 def _product(x: SparseOrDense, y: SparseOrDense) -> SparseOrDense:
+    """`structured_dot` with the gradient of every element. Both operands may be dense."""
     if not (is_sparse(x) or is_sparse(y)):
         return products.dot(x, y)
     if isinstance(x, Tensor) and x.ndim == 1:
@@ -94,7 +110,16 @@ def _by_the_other(g: SparseOrDense, x: SparseOrDense, y: SparseOrDense) -> list[
 
 @found_in_order("x", "y")
 def dot(x: SparseOrDenseLike, y: SparseOrDenseLike) -> Tensor:
-    """The matrix product, as a tensor. A sparse operand gets the gradient of every element."""
+    """The matrix product as a tensor, where at least one operand is sparse.
+
+    A sparse operand gets the gradient of every element, stored or not. Compare `structured_dot`.
+
+    Examples
+    --------
+    >>> x = graphc.sparse.csr_matrix("x", "float64")
+    >>> graphc.sparse.dot(x, [1.0, 10.0]).eval({x: [[0, 2], [3, 0]]})
+    array([20.,  3.])
+    """
     x, y = operands(x, y)
     return as_dense(mul(x, y) if 0 in (x.ndim, y.ndim) else _product(x, y))
 
@@ -112,10 +137,10 @@ def true_dot(x: SparseOrDenseLike, y: SparseOrDenseLike, grad_preserves_dense: b
 def sampling_dot(x: TensorLike, y: TensorLike, p: SparseLike) -> Sparse:
     """`p * dot(x, y.T)` for dense `x` and `y`, computed only where the sparse `p` stores an element."""
     parts = Parts.of(p)
-    return parts.holding(parts.data * parts.sample(products.dot(x, as_tensor_variable(y).T))).matrix()
+    return parts.with_data(parts.data * parts.sample(products.dot(x, as_tensor_variable(y).T))).matrix()
 
 
-def _picker(x: Sparse, axis: int, key: object) -> Parts:
+def _selection_matrix(x: Sparse, axis: int, key: object) -> Parts:
     """A matrix with a row for each position along `axis` that `key` names, and a 1 at that position."""
     length = Parts.of(x).shape[axis]
     positions = arange(length, dtype="int32")[key]
@@ -135,7 +160,11 @@ def get_item(x: SparseLike, key: _ElementKey) -> Tensor: ...  # type: ignore[ove
 @overload
 def get_item(x: SparseLike, key: object) -> Sparse: ...
 def get_item(x: SparseLike, key: object) -> SparseOrDense:
-    """`x[key]`. Two integers give a scalar, and two vectors the vector of their pairs. All else is sparse."""
+    """`x[key]` for a sparse matrix, where each axis takes an integer, a slice or a vector of integers.
+
+    Two integers give a scalar. Two vectors give a dense vector, with an element for each pair. Any other
+    key gives a sparse matrix.
+    """
     x, key = as_sparse_variable(x), key if isinstance(key, tuple) else (key,)
     if len(key) > 2 or any(entry is None or entry is Ellipsis for entry in key):
         raise IndexError(f"A sparse matrix takes one or two integers, slices or vectors, not {key}.")
@@ -144,9 +173,9 @@ def get_item(x: SparseLike, key: object) -> SparseOrDense:
         None if isinstance(entry, slice) else as_tensor_variable(entry).ndim for entry in (rows, columns)
     }
     if not _is_whole(rows):
-        x = true_dot(_picker(x, 0, rows).as_format(x.format).matrix(), x)
+        x = true_dot(_selection_matrix(x, 0, rows).as_format(x.format).matrix(), x)
     if ranks == {1}:
-        return sp_sum(x * _picker(x, 1, columns).matrix(), 1).astype(x.dtype)
+        return sp_sum(x * _selection_matrix(x, 1, columns).matrix(), 1).astype(x.dtype)
     if not _is_whole(columns):
-        x = true_dot(x, _picker(x, 1, columns).T.matrix())
+        x = true_dot(x, _selection_matrix(x, 1, columns).T.matrix())
     return as_dense(x)[0, 0] if ranks == {0} else x

@@ -8,7 +8,7 @@ import numpy as np
 
 #: For each format, the axis that `indptr` runs along. Its rows or columns are called lines.
 LINE_AXIS = {"csr": 0, "csc": 1}
-LARGEST_INDEX = 2**31 - 1
+MAX_INDEX = 2**31 - 1
 
 BAD_SHAPE = "A sparse matrix has 2 extents, and they and its stored count must lie between 0 and 2**31 - 1."
 BAD_LENGTHS = "indptr must have one entry more than there are lines, and indices as many entries as data."
@@ -41,7 +41,7 @@ def validate(
 ) -> None:
     """Raises ValueError unless these are the parts of a matrix."""
     shape = tuple(map(int, shape))
-    if len(shape) != 2 or min(shape) < 0 or max(*shape, data.size) > LARGEST_INDEX:
+    if len(shape) != 2 or min(shape) < 0 or max(*shape, data.size) > MAX_INDEX:
         raise ValueError(f"{BAD_SHAPE} The shape is {shape}.")
     lines, width = shape[LINE_AXIS[format]], shape[1 - LINE_AXIS[format]]
     if indptr.shape != (lines + 1,) or not indices.shape == data.shape == (data.size,):

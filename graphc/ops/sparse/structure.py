@@ -27,7 +27,14 @@ from graphc.ops.sparse.types import Sparse, SparseLike, SparseOrDense, as_sparse
 
 
 def dense_from_sparse(x: SparseLike) -> Tensor:
-    """`x` as a tensor. The gradient reaches only the stored elements."""
+    """A sparse matrix as a tensor. The gradient reaches only the stored elements.
+
+    Examples
+    --------
+    >>> x = graphc.sparse.csr_from_dense([[0.0, 5.0]])
+    >>> graphc.sparse.dense_from_sparse(x).eval()
+    array([[0., 5.]])
+    """
     parts = Parts.of(x)
     return set_subtensor(zeros(parts.shape, parts.data.dtype)[parts.coordinates], parts.data)
 
@@ -57,7 +64,14 @@ def _made_dense(g: SparseOrDense, x: Tensor, format: str) -> list[SparseOrDense]
 
 
 def csr_from_dense(x: TensorLike) -> Sparse:
-    """The CSR matrix of the elements of `x` that are not 0. A vector becomes one row."""
+    """The CSR matrix of the elements of `x` that are not 0. A vector becomes one row.
+
+    Examples
+    --------
+    >>> x = graphc.sparse.csr_from_dense([[0.0, 5.0], [7.0, 0.0]]).eval()
+    >>> x.data, x.indices.tolist()
+    (array([5., 7.]), [1, 0])
+    """
     return _from_dense(x, "csr")
 
 
@@ -67,7 +81,7 @@ def csc_from_dense(x: TensorLike) -> Sparse:
 
 
 def transpose(x: SparseLike) -> Sparse:
-    """The transpose, which has the other format."""
+    """The transpose of a sparse matrix. It has the other format: CSR for CSC, and CSC for CSR."""
     x = as_sparse_variable(x)
     return FullGradient(transpose, _transposed)(Parts.of(x).T.matrix(), x)
 
@@ -82,7 +96,7 @@ def cast(variable: SparseLike, dtype: DTypeLike) -> Sparse:
     if x.dtype == dtype:
         return x
     parts = Parts.of(x)
-    value = parts.holding(math.cast(parts.data, dtype)).matrix()
+    value = parts.with_data(math.cast(parts.data, dtype)).matrix()
     return FullGradient(cast, _cast_back, dtype=dtype)(value, x)
 
 
@@ -97,7 +111,7 @@ def remove0(x: SparseLike) -> Sparse:
 
 
 def ensure_sorted_indices(x: SparseLike) -> Sparse:
-    """`x` with the indices of each line in rising order, and elements at one place added up."""
+    """`x` with the indices of each row or column sorted, and elements at one place added up."""
     x = as_sparse_variable(x)
     return FullGradient(ensure_sorted_indices, _unchanged)(Parts.of(x).matrix(), x)
 
@@ -112,10 +126,11 @@ def sp_zeros_like(x: SparseLike) -> Sparse:
 def sp_ones_like(x: SparseLike) -> Sparse:
     """The matrix with a 1 at each place that `x` stores."""
     parts = Parts.of(x)
-    return parts.holding(ones_like(parts.data)).matrix()
+    return parts.with_data(ones_like(parts.data)).matrix()
 
 
 def _starts(blocks: Sequence[Sparse], axis: int) -> list[IntLike]:
+    """Where each block starts along `axis`, and then where the last one ends."""
     return list(itertools.accumulate([Parts.of(block).shape[axis] for block in blocks], initial=0))
 
 
@@ -147,7 +162,15 @@ def _stacked(given: Sequence[SparseLike], axis: int, format: str | None, dtype: 
 
 
 def vstack(blocks: Sequence[SparseLike], format: str | None = None, dtype: DTypeLike | None = None) -> Sparse:
-    """Sparse matrices one below the other. By default the result is CSC, of their common dtype."""
+    """Sparse matrices one below the other. By default the result is CSC, of their common dtype.
+
+    Examples
+    --------
+    >>> row = graphc.sparse.csr_from_dense([1.0, 0.0])
+    >>> graphc.sparse.vstack([row, -row]).eval().toarray()
+    array([[ 1.,  0.],
+           [-1.,  0.]])
+    """
     return _stacked(blocks, 0, format, dtype)
 
 

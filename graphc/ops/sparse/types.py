@@ -27,9 +27,7 @@ class SparseType(Type):
         if self.dtype == "float16":
             raise TypeError("SciPy's sparse matrices cannot hold float16. Use float32.")
 
-    def filter(
-        self, value: Any, strict: bool = False, allow_downcast: bool | None = None
-    ) -> storage.ScipyMatrix:
+    def filter(self, value: Any, strict: bool = False, allow_downcast: bool | None = None) -> Any:
         """Another format, or a dense matrix, is converted. The dtype may widen but not narrow."""
         is_sparse = storage.is_scipy_sparse(value)
         if is_sparse and value.ndim != 2:
@@ -69,6 +67,7 @@ else:
         """Its methods need the Ops, which need this class. So `graphc.methods.sparse` adds them."""
 
 
+#: A variable of either kind.
 SparseOrDense: TypeAlias = Sparse | Tensor
 #: A sparse variable, or a SciPy matrix, which becomes a constant.
 SparseLike: TypeAlias = Sparse | storage.ScipyMatrix
@@ -121,17 +120,36 @@ def as_sparse_or_tensor_variable(x: object, name: str | None = None) -> SparseOr
 
 
 def matrix(format: str, name: str | None = None, dtype: DTypeLike | None = None) -> SparseVariable:
-    """A new sparse variable, by default of floatX."""
+    """A new variable for a sparse matrix.
+
+    Parameters
+    ----------
+    format
+        "csr" or "csc".
+    dtype
+        By default floatX.
+    """
     return SparseType(format, dtype).make_variable(name)
 
 
 def csr_matrix(name: str | None = None, dtype: DTypeLike | None = None) -> SparseVariable:
-    """A new variable for a matrix that is stored by rows."""
+    """A new variable for a sparse matrix that is stored by rows, by default of floatX.
+
+    Its value may be a SciPy matrix or array of any format, or a dense matrix.
+
+    Examples
+    --------
+    >>> import scipy.sparse
+    >>> x = graphc.sparse.csr_matrix("x", "float64")
+    >>> (2 * x).eval({x: scipy.sparse.eye(2)}).toarray()
+    array([[2., 0.],
+           [0., 2.]])
+    """
     return matrix("csr", name, dtype)
 
 
 def csc_matrix(name: str | None = None, dtype: DTypeLike | None = None) -> SparseVariable:
-    """A new variable for a matrix that is stored by columns."""
+    """A new variable for a sparse matrix that is stored by columns, by default of floatX."""
     return matrix("csc", name, dtype)
 
 

@@ -1,4 +1,7 @@
-"""Where windows lie: the one description that pooling, convolution and their derivatives share."""
+"""Where windows lie: the one description that pooling, convolution and their derivatives share.
+
+A *tap* is one element that a window reads. The *readers* of an element are the windows that read it.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,9 +13,10 @@ from graphc.ir.polynomial import TRUE, ZERO
 
 #: The padding of one axis: a (low, high) pair, a name, or None for an amount that the node has as an input.
 Pad = tuple[int, int] | str | None
+_Indices = Sequence[Expr | int]
 
-#: A loop of at most this many steps runs in full. A longer or symbolic one stops at the image's edge.
-FEW_STEPS = 16
+#: A loop of at most this many steps runs in full. A longer or symbolic one is clipped to the image.
+MAX_UNCLIPPED_STEPS = 16
 
 
 def ceil_divide(a: Expr, b: Expr) -> Expr:
@@ -40,7 +44,7 @@ def _unless(proof: Expr, condition: Expr) -> Expr:
 
 
 def _is_few(steps: Expr) -> bool:
-    return steps.value is not None and steps.value <= FEW_STEPS
+    return steps.value is not None and steps.value <= MAX_UNCLIPPED_STEPS
 
 
 @dataclass(frozen=True)
@@ -69,15 +73,17 @@ class Axis:
 
     @property
     def _is_interior(self) -> bool:
+        """Whether every tap is known to lie in the image."""
         return not self.overhangs and ((self.low <= 0) & (self.high <= 0)) is TRUE
 
     @property
     def _skips_taps(self) -> bool:
+        """Whether the loop over a window's taps starts at the first one inside the image."""
         return not (self._is_interior or _is_few(self.taps))
 
     @property
     def tap_steps(self) -> Expr:
-        """How many steps of `tap` meet all the input of a window."""
+        """How many steps of `tap` it takes to visit all that a window reads."""
         if self._skips_taps:
             return ir.minimum(self.taps, ceil_divide(self.extent, self.dilation))
         return self.taps
@@ -93,10 +99,12 @@ class Axis:
         return position, (position >= 0) & is_before_end & (tap < self.taps)
 
     def _taps_before(self, position: Expr, start: Expr) -> Expr:
+        """How many taps of a window that begins at `start` lie before `position`."""
         return ir.maximum(ceil_divide(position - start, self.dilation), 0)
 
     @property
     def _overlaps(self) -> Expr:
+        """The most windows that can cover one position."""
         return ceil_divide(self.span, self.stride)
 
     @property
@@ -106,7 +114,7 @@ class Axis:
 
     @property
     def reader_steps(self) -> Expr:
-        """How many steps of `reader` meet all the windows that read a position."""
+        """How many steps of `reader` it takes to visit all the windows that read a position."""
         if self._is_sparse:
             return self.taps
         return self._overlaps if _is_few(self._overlaps) else ir.minimum(self._overlaps, self.count)
@@ -144,8 +152,9 @@ class Sliding:
 
     pads: tuple[Pad, ...]
     dilation: tuple[int, ...]
-    #: "floor" keeps the windows that fit, and "ceil" one more if that reaches new input or padding.
-    #: "ceil_inside" drops it again if it starts after the image. "all_starts" keeps all that start before.
+    #: Which windows there are at the end of an axis. "floor" keeps those that fit. "ceil" adds one if that
+    #: reaches new input or padding, and "ceil_inside" does so only if it starts inside the image.
+    #: "all_starts" keeps every window that starts before the image ends.
     rounding: str = "floor"
     #: When rounding down, fewer windows than this are an error. With None, an image may be of any size.
     fewest: int | None = 1
@@ -156,19 +165,14 @@ class Sliding:
         return len(self.pads)
 
     def axes(
-        self,
-        b: Builder,
-        extents: Sequence[Expr | int],
-        window: Sequence[Expr | int],
-        stride: Sequence[Expr | int],
-        pad: Sequence[Expr | int] = (),
+        self, b: Builder, extents: _Indices, window: _Indices, stride: _Indices, pad: _Indices = ()
     ) -> list[Axis]:
         """The axes of an image with these `extents`. `pad` has the amounts that `pads` leaves open."""
         extents, window, stride, pad = (tuple(map(ir.index, v)) for v in (extents, window, stride, pad))
         for name, values, least in ("window", window, 1), ("stride", stride, 1), ("padding", pad, 0):
             message = f"The {name} must be at least {least} on each axis, but it is {{}}."
             b.require(ir.all_of(value >= least for value in values), ValueError, message, values)
-        # The checks above make these maxima idle, but they let the simplifier know the signs.
+        # The checks above make these maxima redundant, but they tell the simplifier the signs.
         return [
             self._axis(b, i, extents[i], ir.maximum(window[i], 1), ir.maximum(stride[i], 1), pad)
             for i in range(self.ndim)
@@ -186,11 +190,11 @@ class Sliding:
             low, high = map(ir.index, pad)
         else:
             low = high = ir.maximum(given[i], 0) if pad is None else BORDER_PADS[pad](span)
-        room = extent + low + high - span
+        slack = extent + low + high - span
         starts = ceil_divide(extent + low, stride)
-        covering = ceil_divide(ir.maximum(room, 0), stride) + 1
+        covering = ceil_divide(ir.maximum(slack, 0), stride) + 1
         count = {
-            "floor": room // stride + 1,
+            "floor": slack // stride + 1,
             "ceil": covering,
             "ceil_inside": ir.minimum(covering, starts),
             "all_starts": starts,

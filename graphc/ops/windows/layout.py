@@ -1,4 +1,4 @@
-"""The two ways to walk the pairs of an image's element and a window that reads it."""
+"""The two ways to visit the pairs of an element and a window that reads it: by window, and by element."""
 
 import functools
 import operator
@@ -11,6 +11,8 @@ from graphc.ir.array import flat_offset
 from graphc.ops.windows.geometry import Axis
 
 Term = Callable[[Shape], Expr]
+#: `Axis.tap` or `Axis.reader`.
+_Move = Callable[[Axis, Expr, Expr], tuple[Expr, Expr]]
 
 #: A sum runs axis by axis. It is done in float32 only where the axes have no more taps than this in all.
 MAX_FLOAT32_TAPS = 128
@@ -23,7 +25,7 @@ def widest_dtype(dtype: str) -> str:
 
 def spatial_slice(rank: int, ndim: int, channel_last: bool) -> slice:
     """Where the `ndim` spatial axes lie among the `rank` axes of an image."""
-    end = rank - channel_last
+    end = rank - 1 if channel_last else rank
     if end < ndim:
         channels = ", and then the channels" if channel_last else ""
         raise TypeError(f"The image must have {ndim} spatial axes{channels}, but it has {rank} axes in all.")
@@ -31,7 +33,7 @@ def spatial_slice(rank: int, ndim: int, channel_last: bool) -> slice:
 
 
 def require_shape(b: Builder, actual: Shape, wanted: Shape, message: str, *details: object) -> None:
-    """Requires two shapes to be equal, on pain of a ValueError."""
+    """Raises a ValueError unless two shapes are equal."""
     b.same(ir.index(len(actual)), ir.index(len(wanted)), message, *details)
     for one, other in zip(actual, wanted):
         b.same(one, other, message, *details)
@@ -45,6 +47,7 @@ class Windows:
         self.pooled_shape = self._moved(image_shape, [axis.count for axis in axes])
 
     def _moved(self, position: Shape, coordinates: Sequence[Expr]) -> Shape:
+        """`position` with these spatial coordinates in place of its own."""
         return (*position[: self.spatial.start], *coordinates, *position[self.spatial.stop :])
 
     def sum_dtype(self, dtype: str) -> str:
@@ -61,29 +64,22 @@ class Windows:
         """Combines `term(target)` over the windows that read `source`. It is the transpose of `over_taps`."""
         return self._fold(combiner, source, [axis.reader_steps for axis in self.axes], Axis.reader, term)
 
-    def _fold(
-        self,
-        combiner: str,
-        position: Shape,
-        extents: Sequence[Expr],
-        move: Callable[[Axis, Expr, Expr], tuple[Expr, Expr]],
-        term: Term,
-    ) -> Expr:
+    def _fold(self, combiner: str, position: Shape, extents: Sequence[Expr], move: _Move, term: Term) -> Expr:
         """Axis by axis, so that one guard serves a whole row of a window."""
 
-        def beyond(*coordinates: Expr) -> Expr:
+        def inner_axes(*coordinates: Expr) -> Expr:
             depth = len(coordinates)
             if depth == len(self.axes):
                 return term(self._moved(position, coordinates))
 
             def guarded(step: Expr) -> Expr:
                 coordinate, condition = move(self.axes[depth], position[self.spatial][depth], step)
-                value = beyond(*coordinates, coordinate)
+                value = inner_axes(*coordinates, coordinate)
                 return ir.guard(condition, value, ir.identity_of(combiner, value.dtype))
 
             return ir.fold(combiner, [extents[depth]], guarded, within=extents[depth + 1 :])
 
-        return beyond()
+        return inner_axes()
 
     def divisor(self, mode: str, target: Shape, dtype: str) -> Expr:
         """What the sum of the window at `target` is divided by, in one of the averaging modes."""

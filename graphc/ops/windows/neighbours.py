@@ -15,7 +15,6 @@ from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr, Shape
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
-from graphc.ops.shapes.shape import shape as shape_of
 from graphc.ops.windows.geometry import Sliding
 from graphc.ops.windows.layout import Windows, require_shape, widest_dtype
 from graphc.ops.windows.options import integer_vector, read_vector
@@ -51,15 +50,9 @@ class _Neighbours(TensorOp):
                 b.require(suits, TilingError, message, window, shape[2:])
             elif self.mode != "ignore_borders":
                 message = "Windows {} at steps of {} do not end with the image {}. Try mode='ignore_borders'."
-                room = axis.extent + axis.low + axis.high - axis.span
-                b.require(
-                    (room >= 0) & ir.equal(room % axis.stride, 0),
-                    TilingError,
-                    message,
-                    window,
-                    step,
-                    shape[2:],
-                )
+                slack = axis.extent + axis.low + axis.high - axis.span
+                tiles = (slack >= 0) & ir.equal(slack % axis.stride, 0)
+                b.require(tiles, TilingError, message, window, step, shape[2:])
         return Windows(shape, slice(2, 4), axes)
 
     def _positions(self, shape: Sequence[int] | np.ndarray, *geometry: np.ndarray) -> tuple[Any, np.ndarray]:
@@ -89,9 +82,8 @@ class Images2Neibs(_Neighbours):
         ten4, window = as_tensor_variable(ten4), integer_vector(neib_shape, "neib_shape")
         if ten4.ndim != 4:
             raise TypeError(f"The images must have 4 axes, not {ten4.ndim}.")
-        return super().make_node(
-            ten4, window, window if neib_step is None else integer_vector(neib_step, "neib_step")
-        )
+        step = window if neib_step is None else integer_vector(neib_step, "neib_step")
+        return super().make_node(ten4, window, step)
 
     def lower(self, b: Builder, x: Array, *geometry: Array) -> Array:
         windows = self._windows(b, x.shape, *geometry)
@@ -113,7 +105,7 @@ class Images2Neibs(_Neighbours):
         return patches.reshape(-1, geometry[0].prod())
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor, *geometry: Tensor) -> list[Tensor]:
-        return [Neibs2Images(self.mode)(g, shape_of(x), *geometry)]
+        return [Neibs2Images(self.mode)(g, x.shape, *geometry)]
 
 
 class Neibs2Images(_Neighbours):
@@ -125,9 +117,8 @@ class Neibs2Images(_Neighbours):
         b.require(ir.all_of(extent >= 0 for extent in extents), ValueError, message, extents)
         windows = self._windows(b, tuple(ir.maximum(extent, 0) for extent in extents), *geometry)
         message = "The windows of images of shape {} make a matrix of shape {}, not {}."
-        require_shape(
-            b, neibs.shape, _matrix_shape(windows), message, extents, _matrix_shape(windows), neibs.shape
-        )
+        wanted = _matrix_shape(windows)
+        require_shape(b, neibs.shape, wanted, message, extents, wanted, neibs.shape)
         patches = b.reshape(neibs, _patch_shape(windows))
 
         def total(*source: Expr) -> Expr:
@@ -161,11 +152,20 @@ class Neibs2Images(_Neighbours):
 def images2neibs(
     ten4: TensorLike, neib_shape: ShapeLike, neib_step: ShapeLike | None = None, mode: str = "valid"
 ) -> Tensor:
-    """A matrix with one row for each window of the extents `neib_shape` on the last two of four axes.
+    """A matrix that has one flattened window of the images in each row.
 
-    The windows lie `neib_step` apart, by default side by side. In the `mode` "valid" they must end with the
-    image, and in "ignore_borders" they need not. "half" and "full" pad with zeros as `conv2d` does.
-    "wrap_centered" centres odd windows on the elements, and wraps around the edges.
+    Parameters
+    ----------
+    ten4
+        The images, of shape `(batch, channels, rows, columns)`.
+    neib_shape
+        The rows and columns of a window.
+    neib_step
+        The step between windows. By default they lie side by side.
+    mode
+        With "valid" the last window must end with the image, and with "ignore_borders" it need not. "half"
+        and "full" pad with zeros, as in `conv2d`. "wrap_centered" centres an odd window on each element,
+        and wraps around the edges.
     """
     return Images2Neibs(mode)(ten4, neib_shape, neib_step)
 

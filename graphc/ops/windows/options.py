@@ -30,8 +30,9 @@ def per_axis(value: object, ndim: int, what: str) -> list[Any]:
     """An option that is one value, or one for each axis, as `ndim` values."""
     if not is_sequence(value):
         return [value] * ndim
-    is_open = isinstance(value, Tensor) and value.type.shape == (None,)
-    values = list(with_static_shape(value, (ndim,)) if is_open else value)
+    if isinstance(value, Tensor) and value.type.shape == (None,):
+        return list(with_static_shape(value, (ndim,)))
+    values = list(value)
     if len(values) != ndim:
         raise ValueError(f"{what} must have one value for each of {ndim} spatial axes, but it is {value}.")
     return values
@@ -101,10 +102,13 @@ def parse_sliding(
         raise ValueError("A window needs at least one spatial axis.")
     if ceil_mode not in (False, True, "all_starts"):
         raise ValueError(f"ceil_mode is False, True or 'all_starts', not {ceil_mode!r}.")
+    # With one axis, a pair of numbers can only be (low, high).
     if ndim == 1 and is_sequence(pad) and len(pad) == 2 and not any(map(is_sequence, pad)):
         pad = [pad]
     pads = tuple(parse_pad(entry, SAME_PADS) for entry in per_axis(pad, ndim, "pad"))
     if ceil_mode and any(isinstance(entry, str) for entry in pads):
         raise ValueError(f"The padding {pad!r} fixes the result's extent, so it cannot go with a ceil_mode.")
-    rounding = "all_starts" if ceil_mode == "all_starts" else ceil if ceil_mode else "floor"
+    rounding = "floor"
+    if ceil_mode:
+        rounding = "all_starts" if ceil_mode == "all_starts" else ceil
     return Sliding(pads, whole_numbers(dilation, ndim, "dilation"), rounding)

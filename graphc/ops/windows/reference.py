@@ -1,4 +1,4 @@
-"""Windows in NumPy, as a table of what each one reads. The Ops' `compute` methods rest on it."""
+"""Windows in NumPy, as a table of what each one reads. The Ops' `compute` methods use it."""
 
 import functools
 import math
@@ -20,7 +20,7 @@ def tap_positions(axis: Axis) -> np.ndarray:
 
 
 def _inner_positions(axis: Axis, every_tap: bool) -> np.ndarray:
-    """The same with -1 for what is outside. Without `every_tap`, each window starts at its first inside."""
+    """`tap_positions` with -1 for a tap outside. Without `every_tap`, rows start inside the image."""
     extent, taps, dilation = axis.extent.value, axis.taps.value, axis.dilation.value
     starts = _starts(axis)[:, None]
     if every_tap:
@@ -73,7 +73,10 @@ class TapTable:
         return np.hstack([planes, np.full((len(planes), 1), fill, planes.dtype)])[:, self.offsets]
 
     def slots(self, count: int) -> tuple[np.ndarray, int]:
-        """For `count` planes in a row, each after a spare element: what each tap reads, and their size."""
+        """The offset that each tap reads among `count` contiguous planes, and the size of one plane.
+
+        Each plane starts with a spare element, which the taps outside the image get.
+        """
         size = math.prod(self.image_shape[axis] for axis in self.spatial) + 1
         return np.arange(count)[:, None, None] * size + self.offsets + 1, size
 

@@ -1,4 +1,4 @@
-"""The convolutions of `graphc.nn`: casts, layouts and a bias around the three Ops of `conv`."""
+"""The convolutions of `graphc.nn`. They put casts, layouts and a bias around the three Ops of `ops`."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from graphc.ops.windows.options import (
 
 
 def move_axis(x: Tensor, source: int, target: int) -> Tensor:
-    """`x` with one axis moved. Both places count from the end, as negative numbers."""
+    """`x` with one axis moved. Both positions count from the end, as negative numbers."""
     if x.ndim < -min(source, target):
         raise TypeError(f"{x} needs channels and {-min(source, target) - 1} more axes, not {x.ndim} in all.")
     order = list(range(x.ndim))
@@ -84,6 +84,7 @@ def _apply(
     channel_last: bool,
     bias: TensorLike | None = None,
 ) -> Tensor:
+    """`op` of the operands in their working dtype and with their channels first, and then the bias."""
     operands = [channels_first(operand, op.ndim, channel_last) for operand in operands]
     result = op(*[cast(operand, working_dtype(*operands)) for operand in operands], *spatial)
     result = cast(with_bias(result, bias, op.ndim), result_dtype(*operands, bias))
@@ -109,11 +110,45 @@ def conv(
     ceil_mode: bool | str = False,
     channel_last: bool = False,
 ) -> Tensor:
-    """The cross-correlation of `x`, (..., C, *n), with the filters `w`, (O, C / groups, *k), plus `bias`.
+    """The convolution of an image with filters, in 1 to 8 spatial axes.
 
-    `stride`, `pad` and `dilation` are one value, or one for each axis. An axis's `pad` is a number, a
-    (low, high) pair, "same_upper", "same_lower" or "same_center". `channel_last` moves the channels to the
-    end of the image, the filters and the result.
+    As in most frameworks it is a cross-correlation: the filters are not flipped.
+
+    Parameters
+    ----------
+    x
+        The image, of shape `(..., channels, *spatial)`.
+    w
+        The filters, of shape `(outputs, channels / groups, *window)`.
+    bias
+        One value for each output channel.
+    stride, dilation
+        The step between windows, and between the elements of one. Each is one integer, or one per axis.
+    pad
+        The zeros around the image: one entry for all axes, or one per axis. An entry is a number, a
+        `(low, high)` pair, "same_upper", "same_lower" or "same_center". A "same" gives `ceil(n / stride)`
+        outputs for a length `n`.
+    groups
+        The number of consecutive blocks of channels that are convolved separately.
+    ceil_mode
+        True keeps a last window that overhangs the padded image. "all_starts" keeps every window that
+        starts before the image ends.
+    channel_last
+        Whether the channels are the last axis of the image, the filters and the result.
+
+    Returns
+    -------
+    Tensor
+        Of shape `(..., outputs, *spatial)`, with the number of windows on each spatial axis.
+
+    Examples
+    --------
+    >>> signal, difference = [[1.0, 2.0, 4.0, 8.0]], [[[-1.0, 1.0]]]
+    >>> nn.conv(signal, difference).eval()
+    array([[1., 2., 4.]])
+    >>> images, filters = T.ones((5, 3, 32, 32)), T.ones((8, 3, 3, 3))
+    >>> nn.conv(images, filters, stride=2, pad="same_upper").type.shape
+    (5, 8, 16, 16)
     """
     op = convolution_op(Conv, _spatial_rank(w), stride, pad, dilation, groups, ceil_mode)
     return _apply(op, (x, w), (), channel_last, bias)
@@ -131,7 +166,17 @@ def conv_input_grad(
     ceil_mode: bool | str = False,
     channel_last: bool = False,
 ) -> Tensor:
-    """The gradient of `conv` for an image of the spatial extents `size`, given `gy` for its result."""
+    """The gradient of `conv` for its image. The options are those of `conv`.
+
+    Parameters
+    ----------
+    gy
+        The gradient for the convolution's result.
+    w
+        The filters.
+    size
+        The lengths of the image's spatial axes.
+    """
     op = convolution_op(ConvInputGrad, _spatial_rank(w), stride, pad, dilation, groups, ceil_mode)
     return _apply(op, (gy, w), per_axis(size, op.ndim, "size"), channel_last)
 
@@ -148,9 +193,17 @@ def conv_filter_grad(
     ceil_mode: bool | str = False,
     channel_last: bool = False,
 ) -> Tensor:
-    """The gradient of `conv` for filters of the spatial extents `window`, given `gy` for its result.
+    """The gradient of `conv` for its filters. The options are those of `conv`.
 
-    A `window` that is a vector of unknown length stands for all axes but the batch and the channels.
+    Parameters
+    ----------
+    x
+        The image.
+    gy
+        The gradient for the convolution's result.
+    window
+        The lengths of the filters' spatial axes. A symbolic vector of unknown length stands for all axes
+        of `x` but the first two.
     """
     x = as_tensor_variable(x)
     window = spatial_extents(window, x.ndim - 2, "window")
@@ -170,21 +223,35 @@ def conv_transpose(
     output_padding: ShapeLike = 0,
     channel_last: bool = False,
 ) -> Tensor:
-    """The transpose of `conv`, plus `bias`. `x` is (..., C, *n), and `w` is (C, O / groups, *k).
+    """The transpose of `conv`, which enlarges an image. The other options are those of `conv`.
 
-    An extent of the result is `(n - 1) * stride + span - low - high + output_padding`, or `n * stride` with
-    "same" padding. `output_padding` must be less than the stride.
+    Parameters
+    ----------
+    x
+        The image, of shape `(..., channels, *spatial)`.
+    w
+        The filters, of shape `(channels, outputs / groups, *window)`.
+    output_padding
+        How many elements to add at the end of each spatial axis. It must be less than the stride.
+
+    Notes
+    -----
+    A length `n` becomes `(n - 1) * stride + (window - 1) * dilation + 1 - low - high + output_padding`.
+    With "same" padding it becomes `n * stride`.
+
+    Examples
+    --------
+    >>> nn.conv_transpose([[1.0, 2.0]], [[[1.0, 10.0]]], stride=2).eval()
+    array([[ 1., 10.,  2., 20.]])
     """
     op = convolution_op(ConvInputGrad, _spatial_rank(w), stride, pad, dilation, groups, ceil_mode=False)
     counts, taps = (extents(channels_first(a, op.ndim, channel_last))[-op.ndim :] for a in (x, w))
     extras = whole_numbers(output_padding, op.ndim, "output_padding", least=0)
-    size = list(
-        map(_transposed_extent, counts, taps, op.stride, op.sliding.dilation, op.sliding.pads, extras)
-    )
-    return _apply(op, (x, w), size, channel_last, bias)
+    size = map(_transposed_length, counts, taps, op.stride, op.sliding.dilation, op.sliding.pads, extras)
+    return _apply(op, (x, w), list(size), channel_last, bias)
 
 
-def _transposed_extent(
+def _transposed_length(
     count: Tensor, taps: Tensor, stride: int, dilation: int, pad: Pad, extra: int
 ) -> Tensor:
     if extra >= stride:

@@ -3,13 +3,14 @@
 All three are derivatives of one number, the sum of `conv(x, w) * y`. Each Op takes two of `x`, `w` and `y`
 and gives an array shaped like the third, so the gradients of each are the other two.
 
-The padding of `x` is zeros, which make a NaN of any infinity or NaN that they meet in `w` or `y`. `y` has no
-padding, and no zeros between its elements: the gradient for `x` sums only over the windows that exist.
+`x` is padded with zeros, so an infinity or a NaN of `w` or `y` gives NaN where it meets the padding. `y` has
+no padding, and no zeros between its elements: the gradient for `x` sums only over the windows that exist.
 """
 
 import copy
 import math
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
@@ -49,7 +50,7 @@ class ConvolutionOp(TensorOp):
         if self.ndim > MAX_AXES:
             raise ValueError(f"A convolution may have up to {MAX_AXES} spatial axes, not {self.ndim}.")
 
-    def with_method(self, method: str) -> "ConvolutionOp":
+    def with_method(self, method: str) -> Self:
         """The same Op, computed by `method`."""
         op = copy.copy(self)
         op.method = method
@@ -137,7 +138,7 @@ class ConvolutionOp(TensorOp):
         return {"x": x[..., :-1], "w": w, "y": y}[self.roles[2]].astype(inputs[0].dtype).reshape(shape)
 
     def _by_group(self, array: np.ndarray, channel_axis: int, spatial_axis: int) -> np.ndarray:
-        """`array` with its leading axes joined, its channels split by group and its spatial axes joined."""
+        """`array` with its channels split by group, and its leading and its spatial axes each collapsed."""
         channels, *others = array.shape[channel_axis:spatial_axis]
         batch, plane = math.prod(array.shape[:channel_axis]), math.prod(array.shape[spatial_axis:])
         return array.reshape(batch, self.groups, channels // self.groups, *others, plane)
@@ -156,7 +157,8 @@ class ConvolutionOp(TensorOp):
 
     def __str__(self) -> str:
         settings = f"stride={self.stride}, pad={self.sliding.pads}, dilation={self.sliding.dilation}"
-        settings += f", rounding={self.sliding.rounding!r}" * (self.sliding.rounding != "floor")
+        if self.sliding.rounding != "floor":
+            settings += f", rounding={self.sliding.rounding!r}"
         return f"{type(self).__name__}{{{settings}, groups={self.groups}}}"
 
 

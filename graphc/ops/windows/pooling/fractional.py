@@ -8,8 +8,8 @@ from graphc import ir
 from graphc.graph.annotations import ShapeLike, TensorLike
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
-from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
+from graphc.ops.derivatives import Nondifferentiable
 from graphc.ops.elemwise.math import cast
 from graphc.ops.indexing.subtensor import take
 from graphc.ops.layers.options import SeedOrStreams
@@ -22,11 +22,13 @@ from graphc.ops.windows.pooling.sequences import draw_sequences
 _BAD_REGION = "A pooling sequence must rise, and each of its regions must start inside the extent {}."
 
 
-class RegionTaps(TensorOp):
-    """From `(sequence, extent)`: a column of positions for each region. A short one repeats its last."""
+class RegionTaps(Nondifferentiable):
+    """From `(sequence, length)`: a column of positions for each region of one axis.
+
+    A region that is shorter than the longest repeats its last position.
+    """
 
     __props__ = ("overlapping",)
-    data_inputs = slice(0)
 
     def __init__(self, overlapping: bool) -> None:
         self.overlapping = overlapping
@@ -56,9 +58,6 @@ class RegionTaps(TensorOp):
             raise ValueError(_BAD_REGION.format(extent))
         return np.minimum(starts + np.arange((stops - starts).max())[:, None], stops - 1)
 
-    def gradients(self, g: Tensor, output: Tensor, *inputs: Tensor) -> list[Tensor]:
-        return []
-
 
 def fractional_max_pool(
     x: TensorLike,
@@ -71,13 +70,38 @@ def fractional_max_pool(
     seed: SeedOrStreams = None,
     channel_last: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The maximum of each region of two spatial axes, and the two sequences that bound the regions.
+    """Max pooling over regions of uneven lengths, on two spatial axes.
 
-    Region `i` is `rows[i]:rows[i + 1]`, one longer if `overlapping`, and cut at the image's end. The gradient
-    goes to the first maximum in row-major order.
+    Parameters
+    ----------
+    rows, cols
+        Rising integer sequences that bound the regions. Region `i` is `rows[i]:rows[i + 1]`, cut at the
+        image's end.
+    ratio
+        In place of the sequences: each call draws new ones, with `floor(length / ratio)` regions.
+    pseudo_random
+        Whether the longer of the drawn regions are evenly spaced. By default they are shuffled.
+    overlapping
+        Whether each region also holds the first element of the next.
+    seed
+        An integer or a `RandomStreams`.
+    channel_last
+        Whether an axis of channels follows the spatial axes.
 
-    With a `ratio` in place of the sequences, each call draws new ones, of `floor(extent / ratio)` regions:
-    shuffled, or if `pseudo_random` evenly spread. `seed` is an integer or a `RandomStreams`.
+    Returns
+    -------
+    y, rows, cols
+        The maxima, and the two sequences.
+
+    Notes
+    -----
+    The gradient goes to the first maximum of a region in row-major order.
+
+    Examples
+    --------
+    >>> y, _, _ = nn.fractional_max_pool([[1, 2, 3], [4, 5, 6]], rows=[0, 2], cols=[0, 1, 3])
+    >>> y.eval()
+    array([[4, 6]])
     """
     x = as_tensor_variable(x)
     first = spatial_slice(x.ndim, 2, bool(channel_last)).start
@@ -92,7 +116,7 @@ def fractional_max_pool(
 
 
 def _pool_axis(x: Tensor, sequence: Tensor, axis: int, overlapping: bool) -> Tensor:
-    """The regions of one axis, stretched to one length along a new axis, which a regular pooling removes."""
+    """Gathers the regions of one axis along a new axis, which an ordinary pooling then removes."""
     taps = RegionTaps(overlapping)(sequence, extent(x, axis))
     maxima = pool(take(x, taps, axis), [extent(taps, 0)] + [1] * (x.ndim - axis))
     shape = extents(x)

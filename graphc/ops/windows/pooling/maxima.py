@@ -13,7 +13,7 @@ from graphc.ops.windows.reference import TapTable
 #: The condition that the element at a source is the maximum of the window at a target.
 Link = Callable[[Shape, Shape], Expr]
 
-# Narrow places fill a vector as float32 does.
+# The dtype of a position in an image. With 32 bits, a SIMD vector holds as many as it does floats.
 _PLACE = "int32"
 
 
@@ -53,7 +53,10 @@ def _keep_one(
     many: Shape,
     one: Shape,
 ) -> Link:
-    """Of the positions in the shape `many` that are linked to one in `one`, keeps the first or the last."""
+    """Breaks ties: each position in the shape `one` keeps one of its links to the shape `many`.
+
+    That is the first in row-major order if `combiner` is "min", and the last if it is "max".
+    """
     message = "To break ties, an image may have up to 2**31 - 1 positions, but its extents are {}."
     b.require(ir.product(many[windows.spatial]) < 2**31, ValueError, message, many[windows.spatial])
     nothing = ir.identity_of(combiner, _PLACE)

@@ -70,7 +70,7 @@ class Pool(PoolingOp):
         return infer_shape(node, shapes)
 
     def grad(self, inputs: Sequence[Tensor], output_grads: Sequence[Tensor]) -> list[Variable]:
-        """Each window's gradient goes to its maxima, or is spread over all its taps."""
+        """Each window's gradient goes to its maxima, or is broadcast to all its taps."""
         (x, *geometry), (gz,) = inputs, output_grads
         if self.mode == "max":
             return [self.derivative(MaxPoolGrad)(x, self(*inputs), gz, *geometry), *geometry_gradients()]

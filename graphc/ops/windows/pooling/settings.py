@@ -23,8 +23,8 @@ class Pooling:
     mode: str
     sliding: Sliding
     channel_last: bool = False
-    #: Which maxima of a window count: "all", the "first", or with "exclusive" the first, unless a later
-    #: window has the same one.
+    #: Which of a window's equal maxima count: "all", or the "first". "exclusive" is the first too, but an
+    #: element that is the maximum of several windows then counts only for the last of them.
     ties: str = "all"
     #: What the padding input may be: "any", "zero", or "narrow" for less than the window.
     allowed_pad: str = "any"
@@ -52,7 +52,6 @@ def theano_pooling(ignore_border: bool, mode: str, ndim: int, allowed_pad: str =
     """A pooling with Theano's conventions. It can have padding only with `ignore_border`."""
     ndim = whole_number(ndim, "ndim", 1)
     if ignore_border:
-        return Pooling(
-            mode, Sliding((None,) * ndim, (1,) * ndim, "floor", fewest=None), allowed_pad=allowed_pad
-        )
+        sliding = Sliding((None,) * ndim, (1,) * ndim, "floor", fewest=None)
+        return Pooling(mode, sliding, allowed_pad=allowed_pad)
     return Pooling(mode, Sliding(((0, 0),) * ndim, (1,) * ndim, "ceil_inside"), allowed_pad="zero")
