@@ -5,20 +5,12 @@ from __future__ import annotations
 from numpy.typing import DTypeLike
 
 from graphc.graph.annotations import IntLike, TensorLike
+from graphc.graph.dtypes import dtype_name
 from graphc.graph.tensor import Tensor
 from graphc.ops.control.gradient_control import UndefinedGrad
 from graphc.ops.convert import as_integer
 from graphc.ops.random import categories
-from graphc.ops.random.streams import (
-    RandomStreams,
-    Seed,
-    Size,
-    as_floats,
-    as_probabilities,
-    float_dtype_of,
-    is_one,
-    shape_of,
-)
+from graphc.ops.random.streams import RandomStreams, Seed, Size, as_floats, float_dtype_of, is_one, shape_of
 from graphc.ops.shapes.shape import extents
 
 
@@ -33,13 +25,7 @@ class MRG_RandomStreams(RandomStreams):
         super().__init__(seed)
 
     def _normal(
-        self,
-        distribution: str,
-        size: Size,
-        avg: TensorLike,
-        std: TensorLike,
-        ndim: int | None,
-        dtype: DTypeLike | None,
+        self, distribution: str, size: Size, avg: TensorLike, std: TensorLike, ndim: int | None, dtype: str
     ) -> Tensor:
         avg, std = map(UndefinedGrad(), as_floats(dtype, avg, std))
         standard = super()._normal(distribution, shape_of(size, ndim, [avg, std]), 0, 1, None, avg.dtype)
@@ -68,7 +54,9 @@ class MRG_RandomStreams(RandomStreams):
         truncate: bool = False,
     ) -> Tensor:
         """Normal values, by default of floatX. With `truncate`, all lie within `2 * std` of `avg`."""
-        return self._normal("truncated_normal" if truncate else "normal", size, avg, std, ndim, dtype)
+        return self._normal(
+            "truncated_normal" if truncate else "normal", size, avg, std, ndim, dtype_name(dtype)
+        )
 
     def truncated_normal(
         self,
@@ -109,7 +97,7 @@ class MRG_RandomStreams(RandomStreams):
         nstreams: int | None = None,
     ) -> Tensor:
         """For each row of `pvals`, how often each category comes up in `n` trials. Each row is normalised."""
-        return self._multinomial(size, n, as_probabilities(pvals), ndim, dtype)
+        return self._multinomial(size, n, categories.as_probabilities(pvals), ndim, dtype)
 
     def choice(
         self,
@@ -124,7 +112,7 @@ class MRG_RandomStreams(RandomStreams):
         """For each row of `p`, the positions of `size` picks. With `a`, it is `RandomStreams.choice`."""
         if a is not None:
             return super().choice(size, a, replace, p, ndim, dtype)
-        weights, count = categories.as_weights(as_probabilities(p)), as_integer(size, "size")
+        weights, count = categories.as_weights(categories.as_probabilities(p)), as_integer(size, "size")
         if replace:
             picks = categories.picks_of(self._unit_uniform([*extents(weights)[:-1], count]), weights)
         else:

@@ -127,7 +127,8 @@ class PatternSub(LocalOptimizer):
             return bool(uniform_value(x) == (pattern.data if isinstance(pattern, Constant) else pattern))
         if x.owner is None or x.owner.op != pattern[0] or x.owner.nin != len(pattern) - 1:
             return False
-        is_free = is_root or self.shares or len(x.clients) == 1
+        # `clients` is a `WhileRewriting` attribute.
+        is_free = is_root or self.shares or len(x.clients) == 1  # type: ignore[attr-defined]
         return is_free and all(self._matches(p, y, named) for p, y in zip(pattern[1:], x.owner.inputs))
 
     def _build(self, pattern: Any, named: dict[str, Tensor]) -> Tensor:

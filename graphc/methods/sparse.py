@@ -24,19 +24,23 @@ class Sparse(Variable):
     __matmul__, dot, __getitem__ = products.dot, products.dot, products.get_item
     transpose, astype = structure.transpose, structure.cast
     toarray, zeros_like = structure.dense_from_sparse, structure.sp_zeros_like
-    T = property(transpose)
 
-    def __radd__(self, other: types.SparseOrDenseLike) -> Sparse | Tensor:
+    def __radd__(self, other: types.OperandLike) -> Sparse | Tensor:
         return arithmetic.add(other, self)
 
-    def __rsub__(self, other: types.SparseOrDenseLike) -> Sparse | Tensor:
+    def __rsub__(self, other: types.OperandLike) -> Sparse | Tensor:
         return arithmetic.sub(other, self)
 
-    def __rmul__(self, other: types.SparseOrDenseLike) -> Sparse:
+    def __rmul__(self, other: types.OperandLike) -> Sparse:
         return arithmetic.mul(other, self)
 
-    def __rmatmul__(self, other: types.SparseOrDenseLike) -> Tensor:
+    def __rmatmul__(self, other: types.OperandLike) -> Tensor:
         return products.dot(other, self)
+
+    @property
+    def T(self) -> Sparse:
+        """The transpose, which has the other format."""
+        return structure.transpose(self)
 
     @property
     def dtype(self) -> str:

@@ -163,5 +163,5 @@ def half_triangle(x: Tensor) -> Tensor:
 
 def triangle_gradient(g: Tensor, is_lower: bool) -> Tensor:
     """The gradient for the one triangle that was read, given `g` for the whole symmetric matrix."""
-    folded = half_triangle(g + flipped(g))
-    return folded if is_lower else flipped(folded)
+    folded = half_triangle(g + g.mT)
+    return folded if is_lower else folded.mT

@@ -22,15 +22,12 @@ from graphc.ops.linalg.systems import matrix_inverse, solve
 from graphc.ops.reductions import reduce
 from graphc.ops.reductions.softmax import as_float
 from graphc.ops.shapes.shape import (
-    dimshuffle,
     expand_dims,
     extent,
     extents,
-    flatten,
     product_of,
     reshape,
     specify_shape,
-    squeeze,
 )
 
 
@@ -96,9 +93,9 @@ def tensorsolve(a: TensorLike, b: TensorLike, axes: Sequence[int] | None = None)
     """
     a, b = as_tensor_variable(a), as_tensor_variable(b)
     last = [normalize_axis(axis, a.ndim) for axis in axes or ()]
-    a = dimshuffle(a, [axis for axis in range(a.ndim) if axis not in last] + last)
+    a = a.dimshuffle([axis for axis in range(a.ndim) if axis not in last] + last)
     rows, columns = extents(a)[: b.ndim], extents(a)[b.ndim :]
-    return reshape(solve(reshape(a, [product_of(rows), product_of(columns)]), flatten(b)), columns)
+    return reshape(solve(reshape(a, [product_of(rows), product_of(columns)]), b.flatten()), columns)
 
 
 @rounded_once
@@ -126,7 +123,7 @@ def vector_norm(x: TensorLike, L: float | Tensor, axis: Axes = None, keepdims: b
         raise TypeError(f"The order of a norm must be a scalar, but {L} is a {L.type}.")
     axes = normalize_axes(axis, x.ndim)
     result = Norm(axes)(x, math.cast(L, x.dtype))
-    return result if keepdims else squeeze(result, axes)
+    return result if keepdims else result.squeeze(axes)
 
 
 def _matrix_norm(x: Tensor, ord: float | str | Tensor) -> Tensor:
@@ -173,5 +170,5 @@ def norm(
     if len(axes) != 2:
         raise ValueError(f"There is no norm {ord!r} over {len(axes)} axes.")
     pair = [normalize_axis(one, x.ndim) for one in axis] if np.iterable(axis) else list(axes)
-    result = _matrix_norm(dimshuffle(x, [other for other in range(x.ndim) if other not in axes] + pair), ord)
+    result = _matrix_norm(x.dimshuffle([other for other in range(x.ndim) if other not in axes] + pair), ord)
     return expand_dims(result, axes) if keepdims else result

@@ -11,7 +11,7 @@ from graphc.ops.base import zero_gradient
 from graphc.ops.derivatives import Nondifferentiable, may_be_nonzero
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.scaling import exponent_of, ldexp
-from graphc.ops.linalg.base import MatrixOp, equilibrated, flipped, on_diagonal, rounding_noise
+from graphc.ops.linalg.base import MatrixOp, equilibrated, on_diagonal, rounding_noise
 from graphc.ops.linalg.systems import matrix_inverse
 from graphc.ops.reductions import reduce
 from graphc.ops.shapes.along import converted, positions
@@ -34,7 +34,7 @@ class Det(MatrixOp):
         return np.ldexp(sign * np.exp(log - exponent * np.log(2)), exponent - rows.sum() - columns.sum())
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
-        return [shape_padright(g, 2) * flipped(Adjugate()(x))]
+        return [shape_padright(g, 2) * Adjugate()(x).mT]
 
 
 class SLogDet(MatrixOp):
@@ -54,7 +54,7 @@ class SLogDet(MatrixOp):
     def gradients(self, g: list[Tensor], output: list[Tensor], x: Tensor) -> list[Tensor]:
         if not may_be_nonzero(g[1]):
             return [zero_gradient(x)]
-        slopes = flipped(matrix_inverse(x))
+        slopes = matrix_inverse(x).mT
         # If the rounding of the elements can make the determinant 0, there is no derivative.
         is_regular = reduce.sum(math.sqr(slopes * x * rounding_noise(slopes)), (-2, -1)) < 1
         return [shape_padright(math.nan_unless(is_regular, g[1]), 2) * slopes]
@@ -76,7 +76,7 @@ class Adjugate(MatrixOp):
         return np.ldexp(adjugate, columns[:, None] + rows + exponent - rows.sum() - columns.sum())
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
-        return [_det_derivative(x, [flipped(g)])]
+        return [_det_derivative(x, [g.mT])]
 
 
 class Diagonalization(Nondifferentiable, MatrixOp):
@@ -136,7 +136,7 @@ def _det_derivative(x: Tensor, directions: Sequence[Tensor]) -> Tensor:
     the gradient replace one row. The sum has an axis for each, so order `k` takes `n ** k` steps.
     """
     d, left, right = Diagonalization()(x, return_list=True)
-    transformed = [left @ math.cast(direction, "float64") @ flipped(right) for direction in directions]
+    transformed = [left @ math.cast(direction, "float64") @ right.mT for direction in directions]
     stack, order = list(range(x.ndim - 2)), len(directions) + 1
 
     def placed(operand: Tensor, *axes: int) -> Tensor:
@@ -166,10 +166,10 @@ def _det_derivative(x: Tensor, directions: Sequence[Tensor]) -> Tensor:
         products = math.mul(weights, *map(entry, transformed, range(order), columns))
         summed = [len(stack) + k for k in range(order - 1) if k != column]
         total = reduce.sum(products, summed)
-        term = math.switch(on_diagonal(left), total[..., None], 0) if column == order - 1 else flipped(total)
+        term = math.switch(on_diagonal(left), total[..., None], 0) if column == order - 1 else total.mT
         inversions = sum(a > b for a, b in itertools.combinations([*columns, column], 2))
         terms.append(-term if inversions % 2 else term)
-    value = math.cast(flipped(left) @ math.add(*terms) @ right, directions[-1].dtype)
+    value = math.cast(left.mT @ math.add(*terms) @ right, directions[-1].dtype)
     return DetDerivative()(value, x, *directions)
 
 

@@ -9,7 +9,7 @@ from graphc.graph.dtypes import upcast_to_float
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
 from graphc.ops.derivatives import tangent
-from graphc.ops.linalg.base import MatrixOp, flipped, scale_of
+from graphc.ops.linalg.base import MatrixOp, scale_of
 from graphc.ops.shapes.along import converted
 from graphc.ops.shapes.create import zeros_like
 from graphc.ops.shapes.join import join
@@ -48,7 +48,7 @@ class Expm(MatrixOp):
         return result
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
-        return [_frechet_derivative(flipped(x), g)]
+        return [_frechet_derivative(x.mT, g)]
 
     def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
         return [_frechet_derivative(inputs[0], tangent(inputs, eval_points))]

@@ -13,13 +13,13 @@ from graphc.graph.basic import Variable, as_list
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder
 from graphc.ops.base import zero_gradient
+from graphc.ops.convert import as_tensor_variable
 from graphc.ops.derivatives import may_be_nonzero, tangent
 from graphc.ops.elemwise import math
 from graphc.ops.linalg.base import (
     MatrixOp,
     NoDerivative,
     epsilon,
-    flipped,
     half_triangle,
     on_diagonal,
     probe,
@@ -75,11 +75,11 @@ def _surplus_gradient(basis: Tensor, g: Tensor, count: Tensor) -> Tensor:
 
     Only the space that those surplus columns span is unique. It is NaN if rotating them changes the cost.
     """
-    surplus, test = basis[..., count:], probe(flipped(g), -2)
-    rotation = flipped(surplus) @ (g @ test) - flipped(g) @ (surplus @ test)
+    surplus, test = basis[..., count:], probe(g.mT, -2)
+    rotation = surplus.mT @ (g @ test) - g.mT @ (surplus @ test)
     length, two = Norm((g.ndim - 2, g.ndim - 1)), math.like(2, g)
     is_valid = length(rotation, two) <= length(g, two) * length(test, two) * epsilon(g) ** 0.5
-    return math.nan_unless(is_valid, -(surplus @ (flipped(g) @ basis[..., :count])))
+    return math.nan_unless(is_valid, -(surplus @ (g.mT @ basis[..., :count])))
 
 
 class Eigh(MatrixOp):
@@ -110,16 +110,16 @@ class Eigh(MatrixOp):
         if may_be_nonzero(g[0]):
             terms.append(v * NoDerivative()(_as_row(g[0]), spectrum.is_tied))
         if may_be_nonzero(g[1]):
-            terms.append(v @ spectrum.divided_by_gaps(flipped(v) @ _nan_if_ambiguous(g[1], spectrum.is_tied)))
+            terms.append(v @ spectrum.divided_by_gaps(v.mT @ _nan_if_ambiguous(g[1], spectrum.is_tied)))
         if not terms:
             return [zero_gradient(x)]
-        return [triangle_gradient(math.add(*terms) @ flipped(v), self.UPLO == "L")]
+        return [triangle_gradient(math.add(*terms) @ v.mT, self.UPLO == "L")]
 
     def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
         (w, v), change = self(*inputs), tangent(inputs, eval_points)
-        spectrum, half = _Spectrum(w), half_triangle(change if self.UPLO == "L" else flipped(change))
-        pushed = (half + flipped(half)) @ v
-        rotation = v @ spectrum.divided_by_gaps(flipped(v) @ pushed)
+        spectrum, half = _Spectrum(w), half_triangle(change if self.UPLO == "L" else change.mT)
+        pushed = (half + half.mT) @ v
+        rotation = v @ spectrum.divided_by_gaps(v.mT @ pushed)
         return [reduce.sum(v * pushed, -2), math.nan_unless(~spectrum.is_tied, rotation)]
 
 
@@ -166,11 +166,13 @@ def eigvalsh(a: TensorLike, b: TensorLike | None = None, lower: bool = True) -> 
     """
     if b is None:
         return eigh(a, "L" if lower else "U")[0]
-    a, b = (a, b) if lower else (flipped(a), flipped(b))
+    a, b = as_tensor_variable(a), as_tensor_variable(b)
+    if not lower:
+        a, b = a.mT, b.mT
     factor, half = Cholesky()(b), half_triangle(math.identity(a))
     # With b = L @ L.T, these are the eigenvalues of inv(L) @ a @ inv(L).T.
-    one_sided = solve_lower_triangular(factor, half + flipped(half))
-    return eigh(solve_lower_triangular(factor, flipped(one_sided)))[0]
+    one_sided = solve_lower_triangular(factor, half + half.mT)
+    return eigh(solve_lower_triangular(factor, one_sided.mT))[0]
 
 
 class SVD(MatrixOp):
@@ -201,23 +203,23 @@ class SVD(MatrixOp):
             g = [zero_gradient(output[0]), *as_list(g), zero_gradient(output[2])]
         spectrum, k = _Spectrum(output[1]), extent(output[1], -1)
         is_complete = self.full_matrices and self.compute_uv
-        bases = output[0], flipped(output[2])
+        bases = output[0], output[2].mT
         u, v = (basis[..., :k] if is_complete else basis for basis in bases)
         terms = []
         if may_be_nonzero(g[1]):
             is_kink = spectrum.is_tied | (spectrum.is_zero & math.neq(extent(x, -2), extent(x, -1)))
-            terms.append(u * NoDerivative()(_as_row(g[1]), is_kink) @ flipped(v))
+            terms.append(u * NoDerivative()(_as_row(g[1]), is_kink) @ v.mT)
         if may_be_nonzero(g[0]):
-            terms.append(_vector_gradient(bases[0], g[0], spectrum, is_complete) @ flipped(v))
+            terms.append(_vector_gradient(bases[0], g[0], spectrum, is_complete) @ v.mT)
         if may_be_nonzero(g[2]):
-            terms.append(u @ flipped(_vector_gradient(bases[1], flipped(g[2]), spectrum, is_complete)))
+            terms.append(u @ _vector_gradient(bases[1], g[2].mT, spectrum, is_complete).mT)
         return [math.add(*terms) if terms else zero_gradient(x)]
 
     def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Variable | None]:
         u, s, vh = self(*inputs) if self.compute_uv else svd(inputs[0], full_matrices=False)
         k = extent(s, -1)
         # Transposing the gradient would give NaN for tied values, whose sum has a derivative.
-        of_values = reduce.sum(u[..., :k] * (tangent(inputs, eval_points) @ flipped(vh[..., :k, :])), -2)
+        of_values = reduce.sum(u[..., :k] * (tangent(inputs, eval_points) @ vh[..., :k, :].mT), -2)
         of_values = patternbroadcast(of_values, s.broadcastable)
         if not self.compute_uv:
             return [of_values]
@@ -233,9 +235,9 @@ def _vector_gradient(basis: Tensor, g: Tensor, spectrum: _Spectrum, is_complete:
     is_tall = extent(u, -2) > k
     is_arbitrary = spectrum.is_zero & is_tall
     own = _nan_if_ambiguous(own, spectrum.is_tied | is_arbitrary)
-    inner = flipped(u) @ own
+    inner = u.mT @ own
     mean = math.switch(spectrum.are_equal, 1, spectrum.row / 2 + spectrum.column / 2)
-    rotation = spectrum.divided_by_gaps(inner - flipped(inner)) * (spectrum.row / mean / 2)
+    rotation = spectrum.divided_by_gaps(inner - inner.mT) * (spectrum.row / mean / 2)
     outside = math.switch(is_tall, own - u @ inner, 0)
     if is_complete:
         surplus = _nan_if_ambiguous(g[..., k:], reduce.any(is_arbitrary, -1, keepdims=True))
@@ -318,16 +320,16 @@ class QR(MatrixOp):
             triu(g[1] if may_be_nonzero(g[1]) else zero_gradient(output[1]))[..., :k, :],
         )
         # The first k columns settle q. The others, which only a wide matrix has, are q @ r[:, k:].
-        gq += x[..., k:] @ flipped(gr[..., k:])
+        gq += x[..., k:] @ gr[..., k:].mT
         square = r[..., :k]
-        mixed = square @ flipped(gr[..., :k]) - flipped(gq) @ q
-        pulled = flipped(gq + q @ (tril(mixed) + flipped(tril(mixed, -1))))
+        mixed = square @ gr[..., :k].mT - gq.mT @ q
+        pulled = (gq + q @ (tril(mixed) + tril(mixed, -1).mT)).mT
         # A column that is a combination of those before it, up to rounding, makes q ambiguous.
         lengths = Norm((x.ndim - 2,))(square, math.like(2, square))
         is_dependent = on_diagonal(square) & (abs(square) <= lengths * rounding_noise(square))
         pulled = math.nan_unless(~reduce.any(is_dependent, (-2, -1), keepdims=True), pulled)
         leading = solve_upper_triangular(math.switch(is_dependent, 1, square), pulled)
-        return [patternbroadcast(join(-1, flipped(leading), q @ gr[..., k:]), x.broadcastable)]
+        return [patternbroadcast(join(-1, leading.mT, q @ gr[..., k:]), x.broadcastable)]
 
 
 @overload

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -24,13 +24,9 @@ from graphc.ops.shapes.shape import (
     expand_dims,
     extent,
     extents,
-    flatten,
     product_of,
-    reshape,
     shape_padright,
     specify_shape,
-    swapaxes,
-    transpose,
 )
 
 #: How many axes `tensordot` sums over, or which ones of each operand.
@@ -91,27 +87,22 @@ class Product(TensorOp):
         return product.reshape(x.shape[:-1] + y.shape[2:])
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor, y: Tensor) -> list[Tensor]:
-        plain = BatchedDot() if self.batch_ndim else Dot()
-        return self._gradients(g, output, x, y, plain, plain, operator.mul)
+        return self._gradients(g, output, x, y, is_masked=False)
 
     def masked_gradients(self, g: Tensor, output: Tensor, x: Tensor, y: Tensor) -> list[Tensor]:
         """The gradients, where a 0 in `g` contributes 0 even if it meets an infinity or a NaN."""
-        kind = MaskedBatchedDot if self.batch_ndim else MaskedDot
-        return self._gradients(g, output, x, y, kind(0), kind(1), lambda g, other: mask_nan(g * other, g))
+        return self._gradients(g, output, x, y, is_masked=True)
 
-    def _gradients(
-        self,
-        g: Tensor,
-        output: Tensor,
-        x: Tensor,
-        y: Tensor,
-        g_first: Product,
-        g_second: Product,
-        times: Callable[[Tensor, Tensor], Tensor],
-    ) -> list[Tensor]:
-        """`g_first` and `g_second` are the products that have `g` on that side. `times` does not sum."""
+    def _gradients(self, g: Tensor, output: Tensor, x: Tensor, y: Tensor, is_masked: bool) -> list[Tensor]:
         if output.dtype not in float_dtypes:
             return [zero_gradient(x), zero_gradient(y)]
+        plain, masked = (BatchedDot, MaskedBatchedDot) if self.batch_ndim else (Dot, MaskedDot)
+        # The products that have `g` as their first operand, and as their second.
+        g_first, g_second = (masked(position) if is_masked else plain() for position in (0, 1))
+
+        def times(g: Tensor, other: Tensor) -> Tensor:
+            return mask_nan(g * other, g) if is_masked else g * other
+
         match x.ndim - self.batch_ndim, y.ndim - self.batch_ndim:
             case 1, 1:
                 return [times(expand_dims(g, -1), y), times(expand_dims(g, -1), x)]
@@ -119,7 +110,7 @@ class Product(TensorOp):
                 return [g_second(y, g), times(expand_dims(g, -2), expand_dims(x, -1))]
             case 2, 1:
                 return [times(expand_dims(g, -1), expand_dims(y, -2)), g_first(g, x)]
-        return [g_first(g, swapaxes(y, -1, -2)), g_second(swapaxes(x, -1, -2), g)]
+        return [g_first(g, y.mT), g_second(x.mT, g)]
 
     def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
         terms: list[Tensor] = product_rule(self, inputs, eval_points)
@@ -266,7 +257,8 @@ def outer(x: TensorLike, y: TensorLike) -> Tensor:
     array([[  1,  10, 100],
            [  2,  20, 200]])
     """
-    return expand_dims(flatten(x), 1) * expand_dims(flatten(y), 0)
+    x, y = as_tensor_variable(x), as_tensor_variable(y)
+    return expand_dims(x.flatten(), 1) * expand_dims(y.flatten(), 0)
 
 
 def matmul(x1: TensorLike, x2: TensorLike) -> Tensor:
@@ -340,13 +332,13 @@ def contract(
     right = _grouped(b, ([batch] if batch else []) + [b_axes] + ([columns] if columns else []))
     result = (BatchedDot() if batch else Dot())(left, right)
     shape = [a_shape[axis] for axis in batch + rows] + [b_shape[axis] for axis in columns]
-    return result if result.ndim == len(shape) else reshape(result, shape)
+    return result if result.ndim == len(shape) else result.reshape(shape)
 
 
 def _grouped(x: Tensor, groups: Sequence[Sequence[int]]) -> Tensor:
     """`x` with each group of its axes collapsed into one axis."""
     order = [axis for group in groups for axis in group]
-    moved = x if order == sorted(order) else transpose(x, order)
+    moved = x if order == sorted(order) else x.transpose(order)
     if all(len(group) == 1 for group in groups):
         return moved
-    return reshape(moved, [product_of([extent(x, axis) for axis in group]) for group in groups])
+    return moved.reshape([product_of([extent(x, axis) for axis in group]) for group in groups])

@@ -16,7 +16,6 @@ from graphc.ops.linalg.base import (
     MatrixOp,
     epsilon,
     equilibrated,
-    flipped,
     half_triangle,
     probe,
     scale_of,
@@ -106,9 +105,9 @@ class Solve(MatrixOp):
         return (tril if self.is_lower else triu)(x) if self.is_triangular else x
 
     def gradients(self, g: Tensor, output: Tensor, a: Tensor, rhs: Tensor) -> list[Tensor]:
-        for_rhs = Solve(_TRIANGLES.get(self.A_structure, "general"))(flipped(a), g)
+        for_rhs = Solve(_TRIANGLES.get(self.A_structure, "general"))(a.mT, g)
         return [
-            -self._masked(outer(for_rhs, output) if rhs.ndim == 1 else for_rhs @ flipped(output)),
+            -self._masked(outer(for_rhs, output) if rhs.ndim == 1 else for_rhs @ output.mT),
             for_rhs,
         ]
 
@@ -158,7 +157,7 @@ class MatrixInverse(MatrixOp):
         return _solution(x, np.eye(len(x), dtype=x.dtype))
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
-        return [-(flipped(output) @ g @ flipped(output))]
+        return [-(output.mT @ g @ output.mT)]
 
 
 matrix_inverse = MatrixInverse()
@@ -191,15 +190,17 @@ class MatrixPinv(MatrixOp):
         return np.linalg.pinv(x, max(x.shape) * np.finfo(x.dtype).eps)
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
-        output_t = flipped(output)
+        transposed = output.mT
         # The last two terms are the changes of the column space and of the row space.
         # The products are grouped for a tall x, the usual kind, so that none is larger than x.
         # The square of the result may overflow where the gradient does not, so one factor is scaled down.
         scale = scale_of(output)
         unit = output / scale
-        left, right = flipped(g * scale) @ (unit @ output_t), output_t @ (output @ flipped(g))
+        left, right = (g * scale).mT @ (unit @ transposed), transposed @ (output @ g.mT)
         return [
-            -(output_t @ (g @ output_t)) + (left - x * scale @ (unit @ left)) + (right - right @ (output @ x))
+            -(transposed @ (g @ transposed))
+            + (left - x * scale @ (unit @ left))
+            + (right - right @ (output @ x))
         ]
 
 
@@ -257,10 +258,10 @@ class Cholesky(MatrixOp):
             return np.nan
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
-        upper, g = (flipped(output), g) if self.is_lower else (output, flipped(g))
+        upper, g = (output.mT, g) if self.is_lower else (output, g.mT)
         inner = half_triangle(upper @ tril(g))
         inner = solve_upper_triangular(upper, math.nan_unless(_is_definite(upper), inner))
-        return [triangle_gradient(solve_upper_triangular(upper, flipped(inner)), self.is_lower)]
+        return [triangle_gradient(solve_upper_triangular(upper, inner.mT), self.is_lower)]
 
 
 def _is_definite(upper: Tensor) -> Tensor:
@@ -270,7 +271,7 @@ def _is_definite(upper: Tensor) -> Tensor:
     bounds its least eigenvalue.
     """
     sizes = math.sqrt(reduce.sum(math.sqr(upper), -2))[..., None]
-    once = solve_lower_triangular(flipped(upper), sizes * probe(sizes, -2))
+    once = solve_lower_triangular(upper.mT, sizes * probe(sizes, -2))
     twice = sizes * solve_upper_triangular(upper, once)
     excess = math.sqr(once) - math.sqr(twice) * (4 * epsilon(upper))
     return reduce.sum(excess, (-2, -1), keepdims=True) > 0

@@ -12,6 +12,7 @@ from graphc.ir import Array, Builder, routines
 from graphc.ops.base import TensorOp
 from graphc.ops.control.checks import checked
 from graphc.ops.control.gradient_control import UndefinedGrad
+from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise import math
 from graphc.ops.random.sources import binomial_quantile
 from graphc.ops.reductions.cumulative import CumOp, cumsum
@@ -41,6 +42,13 @@ class Apportion(TensorOp):
             counts[..., k] = binomial_quantile(u[..., k], n, shares[..., k])
             n = n - counts[..., k]
         return counts
+
+
+def as_probabilities(p: TensorLike | None) -> Tensor:
+    """`p` as a tensor with an axis of categories."""
+    if p is None or (tensor := as_tensor_variable(p)).ndim == 0:
+        raise TypeError("The probabilities must be given, as a tensor whose last axis holds the categories.")
+    return tensor
 
 
 def as_weights(p: TensorLike) -> Tensor:

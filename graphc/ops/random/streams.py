@@ -127,13 +127,7 @@ class RandomStreams:
         return self._draw("uniform", dtype, shape, None, *as_floats(dtype, 0, 1))
 
     def _normal(
-        self,
-        distribution: str,
-        size: Size,
-        avg: TensorLike,
-        std: TensorLike,
-        ndim: int | None,
-        dtype: DTypeLike | None,
+        self, distribution: str, size: Size, avg: TensorLike, std: TensorLike, ndim: int | None, dtype: str
     ) -> Tensor:
         avg, std = as_floats(dtype, avg, std)
         std = checked(std, ~(std < 0), "The standard deviation cannot be negative.")
@@ -176,7 +170,7 @@ class RandomStreams:
         >>> RandomStreams(seed=7).normal(avg=[0, 100], std=1, dtype="float64").eval().round(2)
         array([  0.41, 101.58])
         """
-        return self._normal("normal", size, avg, std, ndim, dtype)
+        return self._normal("normal", size, avg, std, ndim, dtype_name(dtype))
 
     def truncated_normal(
         self,
@@ -188,7 +182,7 @@ class RandomStreams:
     ) -> Tensor:
         """Normal values cut at 2 standard deviations, then scaled so that their deviation is `std`."""
         std, narrowing = as_floats(dtype, std, TRUNCATED_DEVIATION)
-        return self._normal("truncated_normal", size, avg, std / narrowing, ndim, dtype)
+        return self._normal("truncated_normal", size, avg, std / narrowing, ndim, dtype_name(dtype))
 
     def binomial(
         self,
@@ -294,7 +288,7 @@ class RandomStreams:
         >>> RandomStreams(seed=7).multinomial(n=100, pvals=[0.2, 0.0, 0.8]).eval()
         array([25,  0, 75])
         """
-        (p,) = as_floats("float64", as_probabilities(pvals))
+        (p,) = as_floats("float64", categories.as_probabilities(pvals))
         rest = 1 - p[..., :-1].sum(-1)
         rest = checked(rest, rest > -SUM_TOLERANCE, "The probabilities pvals add up to more than 1.")
         last = math.switch(abs(rest - p[..., -1]) < SUM_TOLERANCE, p[..., -1], rest)
@@ -403,13 +397,6 @@ def is_one(n: TensorLike) -> bool:
     return n.ndim == 0 and bool(uniform_value(n) == 1)
 
 
-def as_probabilities(p: TensorLike | None) -> Tensor:
-    """`p` as a tensor with an axis of categories."""
-    if p is None or (tensor := as_tensor_variable(p)).ndim == 0:
-        raise TypeError("The probabilities must be given, as a tensor whose last axis holds the categories.")
-    return tensor
-
-
 def _is_count(x: Tensor) -> Tensor:
     return (x >= 0) & (x <= math.like(MAX_COUNT, x))
 
@@ -427,7 +414,7 @@ def _ones_for(weights: Tensor) -> Tensor:
 
 def _as_distribution(p: TensorLike, choices: Variable) -> Tensor:
     """`p` as a checked vector of probabilities, one for each of the `choices`."""
-    weights = categories.as_weights(as_probabilities(p))
+    weights = categories.as_weights(categories.as_probabilities(p))
     if weights.ndim != 1:
         raise ValueError(f"p must be a vector, but it has {weights.ndim} dimensions.")
     is_complete = math.eq(extent(weights, 0), choices)

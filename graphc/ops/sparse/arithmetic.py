@@ -21,17 +21,17 @@ from graphc.ops.sparse.full_gradient import FullGradient
 from graphc.ops.sparse.parts import DIFFERENT_SHAPES, Parts
 from graphc.ops.sparse.structure import as_dense
 from graphc.ops.sparse.types import (
+    Operand,
+    OperandLike,
     Sparse,
     SparseLike,
-    SparseOrDense,
-    SparseOrDenseLike,
     as_sparse_or_tensor_variable,
     as_sparse_variable,
     is_sparse,
 )
 
 
-def operands(x: SparseOrDenseLike, y: SparseOrDenseLike) -> tuple[SparseOrDense, SparseOrDense]:
+def operands(x: OperandLike, y: OperandLike) -> tuple[Operand, Operand]:
     """Two variables, of which at least one must be sparse."""
     x, y = as_sparse_or_tensor_variable(x), as_sparse_or_tensor_variable(y)
     if not (is_sparse(x) or is_sparse(y)):
@@ -44,8 +44,8 @@ def operands(x: SparseOrDenseLike, y: SparseOrDenseLike) -> tuple[SparseOrDense,
 @overload
 def add(x: SparseLike, y: SparseLike) -> Sparse: ...  # type: ignore[overload-overlap]
 @overload
-def add(x: SparseOrDenseLike, y: SparseOrDenseLike) -> Tensor: ...
-def add(x: SparseOrDenseLike, y: SparseOrDenseLike) -> SparseOrDense:
+def add(x: OperandLike, y: OperandLike) -> Tensor: ...
+def add(x: OperandLike, y: OperandLike) -> Operand:
     """`x + y`, where at least one is sparse.
 
     The result is sparse if both are, in the format of `x`. Otherwise it is a tensor.
@@ -69,7 +69,7 @@ def add(x: SparseOrDenseLike, y: SparseOrDenseLike) -> SparseOrDense:
     return FullGradient(add, _to_both, is_sum=True)(total.without_zeros().matrix(), x, y)
 
 
-def _to_both(g: SparseOrDense, x: Sparse, y: SparseOrDense) -> list[SparseOrDense]:
+def _to_both(g: Operand, x: Sparse, y: Operand) -> list[Operand]:
     return [g, g]
 
 
@@ -80,21 +80,21 @@ def neg(x: SparseLike) -> Sparse:
     return FullGradient(neg, _negated)(parts.with_data(-parts.data).matrix(), x)
 
 
-def _negated(g: SparseOrDense, x: Sparse) -> list[SparseOrDense]:
+def _negated(g: Operand, x: Sparse) -> list[Operand]:
     return [-g]
 
 
 @overload
 def sub(x: SparseLike, y: SparseLike) -> Sparse: ...  # type: ignore[overload-overlap]
 @overload
-def sub(x: SparseOrDenseLike, y: SparseOrDenseLike) -> Tensor: ...
-def sub(x: SparseOrDenseLike, y: SparseOrDenseLike) -> SparseOrDense:
+def sub(x: OperandLike, y: OperandLike) -> Tensor: ...
+def sub(x: OperandLike, y: OperandLike) -> Operand:
     """`x - y`: sparse if both are, in the format of `x`, and otherwise dense."""
     x, y = operands(x, y)
     return add(x, -y.astype(upcast(x.dtype, y.dtype))) if is_sparse(y) else as_dense(x) - y
 
 
-def _at_stored(parts: Parts, y: SparseOrDenseLike) -> Tensor:
+def _at_stored(parts: Parts, y: OperandLike) -> Tensor:
     """The element of `y` at each place that `parts` stores. A dense `y` broadcasts."""
     y = as_sparse_or_tensor_variable(y)
     if isinstance(y, Sparse):
@@ -113,7 +113,7 @@ def _at_stored(parts: Parts, y: SparseOrDenseLike) -> Tensor:
     return vector[parts.coordinates[axis]]
 
 
-def mul(x: SparseOrDenseLike, y: SparseOrDenseLike) -> Sparse:
+def mul(x: OperandLike, y: OperandLike) -> Sparse:
     """`x * y` element by element, where at least one is sparse. The result is sparse.
 
     A dense operand broadcasts. What a sparse operand does not store stays 0, even beside an infinity.
@@ -139,7 +139,7 @@ def mul(x: SparseOrDenseLike, y: SparseOrDenseLike) -> Sparse:
     return result
 
 
-def _by_the_other(g: SparseOrDense, x: Sparse, y: SparseOrDense) -> list[SparseOrDense]:
+def _by_the_other(g: Operand, x: Sparse, y: Operand) -> list[Operand]:
     """The gradients of `mul`: `g` times the other operand, summed where `y` was broadcast."""
     if is_sparse(y):
         return [g * y, g * x]
@@ -149,7 +149,7 @@ def _by_the_other(g: SparseOrDense, x: Sparse, y: SparseOrDense) -> list[SparseO
     return [g * y, expand_dims(sp_sum(x * g, None if len(axes) == 2 else axes[0]), axes)]
 
 
-def true_div(x: SparseOrDenseLike, y: SparseOrDenseLike) -> Sparse:
+def true_div(x: OperandLike, y: OperandLike) -> Sparse:
     """The sparse `x` times the reciprocal of the dense `y`."""
     x, y = operands(x, y)
     if is_sparse(y):
@@ -192,7 +192,7 @@ def sp_sum(x: SparseLike, axis: int | None = None, sparse_grad: bool = False) ->
     return FullGradient(sp_sum, _spread, axis=axis)(total, x)
 
 
-def _spread(g: Tensor, x: Sparse, axis: int | None) -> list[SparseOrDense]:
+def _spread(g: Tensor, x: Sparse, axis: int | None) -> list[Operand]:
     """The gradient of `sp_sum`: `g`, broadcast to the shape of `x`."""
     return [alloc(g if axis is None else expand_dims(g, axis), *Parts.of(x).shape)]
 
@@ -200,7 +200,7 @@ def _spread(g: Tensor, x: Sparse, axis: int | None) -> list[SparseOrDense]:
 def _structured(function: Callable[..., Tensor], name: str) -> Callable[..., Sparse]:
     """The elementwise `function` as one of sparse matrices, which changes only their stored elements."""
 
-    def structured(x: SparseLike, *others: SparseOrDenseLike) -> Sparse:
+    def structured(x: SparseLike, *others: OperandLike) -> Sparse:
         parts = Parts.of(x)
         return parts.with_data(function(parts.data, *[_at_stored(parts, y) for y in others])).matrix()
 

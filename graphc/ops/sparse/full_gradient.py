@@ -9,7 +9,7 @@ from graphc.graph.gradient_types import disconnected_type
 from graphc.graph.op import Op, Storage
 from graphc.graph.tensor import Tensor
 from graphc.ops.derivatives import product_rule
-from graphc.ops.sparse.types import SparseOrDense, is_sparse
+from graphc.ops.sparse.types import Operand, is_sparse
 
 
 class FullGradient(Op):
@@ -27,15 +27,15 @@ class FullGradient(Op):
 
     def __init__(
         self,
-        function: Callable[..., SparseOrDense],
-        transpose: Callable[..., Sequence[SparseOrDense]],
+        function: Callable[..., Operand],
+        transpose: Callable[..., Sequence[Operand]],
         is_sum: bool = False,
         **options: Hashable,
     ) -> None:
         self.function, self.transpose, self.is_sum = function, transpose, is_sum
         self.options = tuple(options.items())
 
-    def make_node(self, value: SparseOrDense, *operands: SparseOrDense) -> Apply:
+    def make_node(self, value: Operand, *operands: Operand) -> Apply:
         return Apply(self, [value, *operands], [value.type()])
 
     def perform(self, node: Apply, inputs: Sequence[object], output_storage: Storage) -> None:

@@ -32,14 +32,7 @@ from graphc.ops.shapes.shape import DimShuffle, extents, with_static_shape
 from graphc.ops.sparse import storage
 from graphc.ops.sparse.full_gradient import FullGradient
 from graphc.ops.sparse.kernels import SampledProduct
-from graphc.ops.sparse.types import (
-    Sparse,
-    SparseLike,
-    SparseOrDense,
-    SparseOrDenseLike,
-    SparseType,
-    as_sparse_variable,
-)
+from graphc.ops.sparse.types import Operand, OperandLike, Sparse, SparseLike, SparseType, as_sparse_variable
 
 DIFFERENT_SHAPES = "The shapes {} and {} must be equal."
 
@@ -59,7 +52,7 @@ class Parts:
     shape: tuple[Tensor, ...]
 
     @classmethod
-    def of(cls, x: SparseOrDenseLike, canonical: bool = True) -> Parts:
+    def of(cls, x: OperandLike, canonical: bool = True) -> Parts:
         """The parts of a sparse matrix. A gradient that flows through them reaches its stored elements."""
         x = as_sparse_variable(x)
         data, indices, indptr, shape = CSMProperties(canonical)(x)
@@ -124,7 +117,7 @@ class Parts:
         indptr = math.cast(searchsorted(kept, self.indptr), "int32")
         return Parts(self.format, self.data[kept], self.indices[kept], indptr, self.shape)
 
-    def sample(self, y: SparseOrDense) -> Tensor:
+    def sample(self, y: Operand) -> Tensor:
         """The elements of `y`, a sparse or dense matrix of the same shape, at the places that are stored."""
         if isinstance(y, Sparse):
             other = Parts.of(y)
@@ -264,7 +257,7 @@ class CSMProperties(Op):
         return [for_data, None, None, None]
 
 
-def _data_of(derivative: SparseOrDense, x: Sparse, canonical: bool) -> Tensor:
+def _data_of(derivative: Operand, x: Sparse, canonical: bool) -> Tensor:
     """The elements of a sparse or dense `derivative`, in the order of the data of `x`."""
     from graphc.ops.sparse.arithmetic import add  # noqa: PLC0415  (it builds on this module)
 
@@ -281,7 +274,7 @@ def _data_of(derivative: SparseOrDense, x: Sparse, canonical: bool) -> Tensor:
     return math.add(*found)
 
 
-def _shares_pattern(y: SparseOrDense, x: Sparse, canonical: bool) -> bool:
+def _shares_pattern(y: Operand, x: Sparse, canonical: bool) -> bool:
     """Whether `y` is put together on the very index vectors that `Parts.of(x, canonical)` gives."""
     if not isinstance(op := _op_of(y), CSM) or op.format != x.format:
         return False

@@ -25,14 +25,7 @@ from graphc.ops.sparse.full_gradient import FullGradient
 from graphc.ops.sparse.kernels import MISMATCH, SparseProduct
 from graphc.ops.sparse.parts import Parts
 from graphc.ops.sparse.structure import as_dense, csc_from_dense, csr_from_dense
-from graphc.ops.sparse.types import (
-    Sparse,
-    SparseLike,
-    SparseOrDense,
-    SparseOrDenseLike,
-    as_sparse_variable,
-    is_sparse,
-)
+from graphc.ops.sparse.types import Operand, OperandLike, Sparse, SparseLike, as_sparse_variable, is_sparse
 
 _Vector = Sequence[int] | np.ndarray | Tensor
 #: A key that picks single elements, and so gives a tensor.
@@ -69,8 +62,8 @@ def _times_sparse(x: Parts, y: Parts, format: str) -> Parts:
 @overload
 def structured_dot(x: SparseLike, y: SparseLike) -> Sparse: ...  # type: ignore[overload-overlap]
 @overload
-def structured_dot(x: SparseOrDenseLike, y: SparseOrDenseLike) -> Tensor: ...
-def structured_dot(x: SparseOrDenseLike, y: SparseOrDenseLike) -> SparseOrDense:
+def structured_dot(x: OperandLike, y: OperandLike) -> Tensor: ...
+def structured_dot(x: OperandLike, y: OperandLike) -> Operand:
     """The matrix product, whose gradient reaches only the stored elements of a sparse operand.
 
     The result is sparse if both operands are. Use it to train sparse weights.
@@ -93,7 +86,7 @@ def structured_dot(x: SparseOrDenseLike, y: SparseOrDenseLike) -> SparseOrDense:
     return _times_sparse(Parts.of(x), Parts.of(y), x.format).matrix()
 
 
-def _product(x: SparseOrDense, y: SparseOrDense) -> SparseOrDense:
+def _product(x: Operand, y: Operand) -> Operand:
     """`structured_dot` with the gradient of every element. Both operands may be dense."""
     if not (is_sparse(x) or is_sparse(y)):
         return products.dot(x, y)
@@ -104,12 +97,12 @@ def _product(x: SparseOrDense, y: SparseOrDense) -> SparseOrDense:
     return FullGradient(_product, _by_the_other)(structured_dot(x, y), x, y)
 
 
-def _by_the_other(g: SparseOrDense, x: SparseOrDense, y: SparseOrDense) -> list[SparseOrDense]:
+def _by_the_other(g: Operand, x: Operand, y: Operand) -> list[Operand]:
     return [_product(g, y.T), _product(x.T, g)]
 
 
 @found_in_order("x", "y")
-def dot(x: SparseOrDenseLike, y: SparseOrDenseLike) -> Tensor:
+def dot(x: OperandLike, y: OperandLike) -> Tensor:
     """The matrix product as a tensor, where at least one operand is sparse.
 
     A sparse operand gets the gradient of every element, stored or not. Compare `structured_dot`.
@@ -124,7 +117,7 @@ def dot(x: SparseOrDenseLike, y: SparseOrDenseLike) -> Tensor:
     return as_dense(mul(x, y) if 0 in (x.ndim, y.ndim) else _product(x, y))
 
 
-def true_dot(x: SparseOrDenseLike, y: SparseOrDenseLike, grad_preserves_dense: bool = True) -> Sparse:
+def true_dot(x: OperandLike, y: OperandLike, grad_preserves_dense: bool = True) -> Sparse:
     """The matrix product, as a sparse matrix. `grad_preserves_dense` has no effect."""
     x, y = operands(x, y)
     if is_sparse(x) and is_sparse(y):
@@ -159,7 +152,7 @@ def _is_whole(key: object) -> bool:
 def get_item(x: SparseLike, key: _ElementKey) -> Tensor: ...  # type: ignore[overload-overlap]
 @overload
 def get_item(x: SparseLike, key: object) -> Sparse: ...
-def get_item(x: SparseLike, key: object) -> SparseOrDense:
+def get_item(x: SparseLike, key: object) -> Operand:
     """`x[key]` for a sparse matrix, where each axis takes an integer, a slice or a vector of integers.
 
     Two integers give a scalar. Two vectors give a dense vector, with an element for each pair. Any other

@@ -23,7 +23,7 @@ from graphc.ops.shapes.shape import extents, flatten
 from graphc.ops.sparse.full_gradient import FullGradient
 from graphc.ops.sparse.parts import Parts
 from graphc.ops.sparse.storage import LINE_AXIS, checked_format
-from graphc.ops.sparse.types import Sparse, SparseLike, SparseOrDense, as_sparse_variable
+from graphc.ops.sparse.types import Operand, Sparse, SparseLike, as_sparse_variable
 
 
 def dense_from_sparse(x: SparseLike) -> Tensor:
@@ -39,12 +39,12 @@ def dense_from_sparse(x: SparseLike) -> Tensor:
     return set_subtensor(zeros(parts.shape, parts.data.dtype)[parts.coordinates], parts.data)
 
 
-def as_dense(x: SparseOrDense) -> Tensor:
+def as_dense(x: Operand) -> Tensor:
     """A sparse or dense `x` as a tensor, with the gradient of every element."""
     return FullGradient(as_dense, _unchanged)(dense_from_sparse(x), x) if isinstance(x, Sparse) else x
 
 
-def _unchanged(g: SparseOrDense, x: Sparse, **_: object) -> list[SparseOrDense]:
+def _unchanged(g: Operand, x: Sparse, **_: object) -> list[Operand]:
     return [g]
 
 
@@ -59,7 +59,7 @@ def _from_dense(x: TensorLike, format: str) -> Sparse:
     return FullGradient(_from_dense, _made_dense, format=format)(value, matrix)
 
 
-def _made_dense(g: SparseOrDense, x: Tensor, format: str) -> list[SparseOrDense]:
+def _made_dense(g: Operand, x: Tensor, format: str) -> list[Operand]:
     return [as_dense(g)]
 
 
@@ -86,7 +86,7 @@ def transpose(x: SparseLike) -> Sparse:
     return FullGradient(transpose, _transposed)(Parts.of(x).T.matrix(), x)
 
 
-def _transposed(g: SparseOrDense, x: Sparse) -> list[SparseOrDense]:
+def _transposed(g: Operand, x: Sparse) -> list[Operand]:
     return [g.T]
 
 
@@ -100,7 +100,7 @@ def cast(variable: SparseLike, dtype: DTypeLike) -> Sparse:
     return FullGradient(cast, _cast_back, dtype=dtype)(value, x)
 
 
-def _cast_back(g: SparseOrDense, x: Sparse, dtype: str) -> list[SparseOrDense]:
+def _cast_back(g: Operand, x: Sparse, dtype: str) -> list[Operand]:
     return [g.astype(x.dtype) if x.dtype in float_dtypes else g]
 
 
@@ -148,7 +148,7 @@ def _stack(*blocks: Sparse, axis: int, format: str) -> Sparse:
     return FullGradient(_stack, _unstacked, is_sum=True, axis=axis, format=format)(value, *blocks)
 
 
-def _unstacked(g: SparseOrDense, *blocks: Sparse, axis: int, format: str) -> list[SparseOrDense]:
+def _unstacked(g: Operand, *blocks: Sparse, axis: int, format: str) -> list[Operand]:
     return [g[key_along(axis, slice(*ends))] for ends in itertools.pairwise(_starts(blocks, axis))]
 
 

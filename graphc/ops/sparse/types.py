@@ -67,11 +67,11 @@ else:
         """Its methods need the Ops, which need this class. So `graphc.methods.sparse` adds them."""
 
 
-#: A variable of either kind.
-SparseOrDense: TypeAlias = Sparse | Tensor
+#: A sparse or dense variable.
+Operand: TypeAlias = Sparse | Tensor
 #: A sparse variable, or a SciPy matrix, which becomes a constant.
 SparseLike: TypeAlias = Sparse | storage.ScipyMatrix
-SparseOrDenseLike: TypeAlias = SparseLike | TensorLike
+OperandLike: TypeAlias = SparseLike | TensorLike
 
 
 class SparseVariable(Sparse):
@@ -114,7 +114,7 @@ def as_sparse_variable(x: object, name: str | None = None) -> Sparse:
     return x if isinstance(x, Sparse) else constant(x, name)
 
 
-def as_sparse_or_tensor_variable(x: object, name: str | None = None) -> SparseOrDense:
+def as_sparse_or_tensor_variable(x: object, name: str | None = None) -> Operand:
     """`x` as a sparse variable if it is sparse, else as a tensor."""
     return as_sparse_variable(x, name) if is_sparse(x) else as_tensor_variable(x, name)
 
