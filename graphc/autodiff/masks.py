@@ -238,7 +238,7 @@ def _masked(step: Step, gradients: list[Tensor]) -> Sequence[Variable]:
         return [sum_broadcast(_without_nan(term, gradients), x) for term, x in zip(full, inputs)]
     terms = op.L_op(inputs, outputs, gradients)
     if isinstance(op, reduce.Reduction) and not isinstance(op, reduce.Sum):
-        return [_without_nan(terms[0], [op.spread(g, inputs[0])])]
+        return [_without_nan(terms[0], [op.with_reduced_axes(g, inputs[0])])]
     if isinstance(op, Normalization | Moments | Norm):
         axes = op.axes_of(inputs[0]) if isinstance(op, Normalization) else ()
         return [_without_nan(terms[0], gradients, axes), *terms[1:]]

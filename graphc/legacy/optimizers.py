@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, Literal, TypeVar
 
@@ -11,12 +11,12 @@ from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.op import Op
 from graphc.graph.tensor import Tensor
 from graphc.ops.shapes.create import uniform_value
-from graphc.rewrite.engine import RULES, STAGES, Rule, apply_rules
+from graphc.rewrite.engine import RULES, STAGES, Replacement, Rule, apply_rules
 
 #: The Ops, or their classes, that a rewrite is tried on. None means all.
 _Tracked = Sequence[object] | None
 #: A node's new outputs, or a dict of replacements. False and None leave the node as it is.
-_Replacement = Sequence[Variable] | Mapping[Variable, Variable] | Literal[False] | None
+_Replacement = Sequence[Variable] | dict[Tensor, Tensor] | Literal[False] | None
 _Transform = Callable[[Apply], _Replacement]
 _Built = TypeVar("_Built")
 
@@ -63,7 +63,7 @@ class LocalOptimizer:
     def rules(self, name: str, stages: Sequence[str] = (), tags: Iterable[str] = ()) -> list[Rule]:
         """This rewrite for the engine."""
 
-        def transform(fgraph: FunctionGraph, node: Apply) -> _Replacement:
+        def transform(fgraph: FunctionGraph, node: Apply) -> Replacement:
             with _rewriting(fgraph):
                 return self.transform(node) or None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -26,7 +26,7 @@ from graphc.methods.habits import (
 from graphc.methods.truth import Equality, is_search, is_written_comparison, truth_of
 from graphc.ops.base import NotScalarConstantError
 from graphc.ops.convert import as_tensor_variable
-from graphc.ops.elemwise import math
+from graphc.ops.elemwise import docstrings, math  # noqa: F401  (the methods share the Ops' docstrings)
 from graphc.ops.elemwise.op import Elemwise
 from graphc.ops.indexing import gather, subtensor
 from graphc.ops.indexing import nonzero as nonzeros
@@ -52,7 +52,11 @@ def _unary(op: Elemwise) -> Callable[[Tensor], Tensor]:
 
 
 def _binary(op: Elemwise) -> _Operator:
-    return lambda self, other: op(self, other)
+    def method(self: Tensor, other: TensorLike) -> Tensor:
+        return op(self, other)
+
+    method.__doc__ = op.__doc__
+    return method
 
 
 def _operators(
@@ -131,6 +135,16 @@ class Tensor(Variable):
     type: TensorType
     # The operators of masked arrays, sparse matrices and pandas then give way to these.
     __array_priority__ = __pandas_priority__ = 10_000
+
+    # The tables of Ops use these before a type checker has inferred them.
+    __add__: ClassVar[_Operator]
+    __radd__: ClassVar[_Operator]
+    __sub__: ClassVar[_Operator]
+    __rsub__: ClassVar[_Operator]
+    __mul__: ClassVar[_Operator]
+    __truediv__: ClassVar[_Operator]
+    __neg__: ClassVar[Callable[[Tensor], Tensor]]
+    __getitem__: ClassVar[Callable[[Tensor, object], Tensor]]
 
     __add__, __radd__ = _operators(math.add, refuse_joining_shapes)
     __sub__, __rsub__ = _operators(math.sub)

@@ -88,7 +88,7 @@ class Recorder(Builder):
 
     def graph(self, fgraph: FunctionGraph, inputs: Sequence[Array]) -> list[Array]:
         scope, source, inherited = self._scopes[-1], self._origin, self._after
-        arrays = dict(zip(fgraph.inputs, inputs, strict=True))
+        arrays: dict[Variable, Array] = dict(zip(fgraph.inputs, inputs, strict=True))
         after: dict[Variable, frozenset[Work]] = {}
         for variable in fgraph.clients:
             if isinstance(variable, Constant):

@@ -164,7 +164,9 @@ class _Printer:
                 ]
             case Launch():
                 fills = [f"fill {fill.view.array} with {fill.value}" for fill in item.fills]
-                return _indented(f"launch {item.rows} rows", itertools.chain(fills, *map(self.kernel, item.kernels)))
+                return _indented(
+                    f"launch {item.rows} rows", itertools.chain(fills, *map(self.kernel, item.kernels))
+                )
             case DeviceLaunch():
                 return self.kernel(item)
             case Repeat():

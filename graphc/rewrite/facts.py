@@ -80,7 +80,7 @@ def _equal_lengths(x: Tensor, axis: int | None) -> list[_Length]:
         given = inputs[1 + axis], None
         return [given] if inputs[0].broadcastable[axis] else [given, (inputs[0], axis)]
     if isinstance(op, DimShuffle):
-        return [(inputs[0], op.new_order[axis])]
+        return [(inputs[0], int(op.new_order[axis]))]
     if isinstance(op, Reduction):
         return [(inputs[0], [a for a in range(inputs[0].ndim) if a not in op.axes(inputs[0])][axis])]
     return [(inputs[0], axis)] if isinstance(op, _KEEPING_SHAPE) else []

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from graphc.backends.c.bytecode.encoded import Encoded, Register, Source, translation_unit
+from graphc.backends.c.bytecode.encoded import Encoded, KernelSource, Register, translation_unit
 from graphc.backends.c.toolchain import cache
 from graphc.backends.c.toolchain.compiler import Toolchain, current_toolchain
 from graphc.backends.c.toolchain.library import kernel_name, load_kernels, load_routine, load_runtime
@@ -30,13 +30,13 @@ class NativeFunction:
             runtime = load_runtime(toolchain)
         self._request, self._vector_bytes = request, toolchain.vector_bytes
         encoded = _encoded(request, toolchain)
-        self.kernels = [function for function in encoded.functions if isinstance(function, Source)]
+        self.kernels = [function for function in encoded.functions if isinstance(function, KernelSource)]
         #: The nodes that run in Python, through `perform`.
         self.callbacks = encoded.callbacks
         with request.profile.stage("C compiler"):
             loaded = dict(zip(self.kernels, load_kernels(toolchain, self.kernels)))
             addresses = [
-                loaded[f].address if isinstance(f, Source) else load_routine(toolchain, *f)
+                loaded[f].address if isinstance(f, KernelSource) else load_routine(toolchain, *f)
                 for f in encoded.functions
             ]
         addresses.insert(0, _timers(request, encoded) if request.is_timed else 0)
@@ -95,7 +95,7 @@ def _encoded(request: Request, toolchain: Toolchain) -> Encoded:
 
 def _timers(request: Request, encoded: Encoded) -> int:
     """The address of the profile's timers."""
-    names = [kernel_name(f) if isinstance(f, Source) else f[0] for f in encoded.functions]
+    names = [kernel_name(f) if isinstance(f, KernelSource) else f[0] for f in encoded.functions]
     steps = [("Python" if number is None else names[number], sources) for number, sources in encoded.timed]
     return request.profile.timers(steps).ctypes.data
 

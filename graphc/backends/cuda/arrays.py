@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphc.backends.cuda.devices import current_device
-from graphc.backends.cuda.devices.base import Block, Device
+from graphc.backends.cuda.devices.base import Device, DeviceMemory
 from graphc.graph.shared import OnDevice, is_device_array
 from graphc.graph.tensor_type import TensorType
 
@@ -23,7 +23,7 @@ class GpuArray(OnDevice):
     def __init__(
         self,
         device: Device,
-        block: Block,
+        block: DeviceMemory,
         shape: tuple[int, ...],
         dtype: np.dtype,
         host: np.ndarray | None = None,

@@ -11,12 +11,12 @@ import numpy as np
 from graphc.backends.cuda.arrays import GpuArray, checked, on_device
 from graphc.backends.cuda.checks import BELL, FLAG, Alarm, with_checks_on_device
 from graphc.backends.cuda.devices import current_device
-from graphc.backends.cuda.devices.base import Block, Queue
+from graphc.backends.cuda.devices.base import DeviceMemory, Queue
+from graphc.backends.cuda.interpreter import Interpreter, PreparedProgram, Storage
 from graphc.backends.cuda.kernels.launching import launcher_of
 from graphc.backends.cuda.placement import is_asked_on_device, place_on_gpu
 from graphc.backends.cuda.planning import GPU_PASSES
 from graphc.backends.cuda.replay import Planned, Recent, Recording, Replay
-from graphc.backends.cuda.walk import Prepared, Storage, Walk
 from graphc.backends.request import Request
 from graphc.graph.origin import extend_message
 from graphc.graph.shared import Container, is_device_array
@@ -59,7 +59,7 @@ class _Address:
 class GpuFunction:
     """A request, planned and compiled for the GPU that `config` names.
 
-    The first call with some shapes walks the program. The second records it, and later ones replay that.
+    The first call with some shapes interprets the program. The second records it, and later ones replay that.
     """
 
     def __init__(self, request: Request) -> None:
@@ -72,8 +72,8 @@ class GpuFunction:
             place_on_gpu(fgraph, request.argument_count, self._stays)
         with request.profile.stage("plan"):
             program = self._program = make_program(fgraph, request.updated_inputs, GPU_PASSES)
-            self._exact, quick = Prepared(program), with_checks_on_device(program)
-            self._quick = self._exact if quick is None else Prepared(quick)
+            self._exact, quick = PreparedProgram(program), with_checks_on_device(program)
+            self._quick = self._exact if quick is None else PreparedProgram(quick)
         with request.profile.stage("print"):
             launchers = [self._quick.launcher(run) for run in self._quick.runs if not run.is_rare]
             self._sources = list(dict.fromkeys(s for launcher in launchers for s in launcher.sources))
@@ -95,7 +95,7 @@ class GpuFunction:
         }
         self._calls: Recent[_Seen | _Recorded] = Recent(MAX_SHAPES)
         #: For an update, by its position among the outputs: the size and the block of the value before last.
-        self._spares: dict[int, tuple[int, Block]] = {}
+        self._spares: dict[int, tuple[int, DeviceMemory]] = {}
         self._timer = self._timers() if request.is_timed else None
 
     def plans(self) -> dict[str, str]:
@@ -123,7 +123,7 @@ class GpuFunction:
                 if adopted:
                     device.keep_while_busy(adopted)
             if has_failed:
-                outputs, is_replayed = self._walk(self._exact, inputs)[0], False
+                outputs, is_replayed = self._interpret(self._exact, inputs)[0], False
             count = len(outputs) - len(request.updated)
             for position, cell in enumerate(request.updated, count):
                 old, new = inputs[len(arguments) + cell], outputs[position]
@@ -164,7 +164,7 @@ class GpuFunction:
     def _call(self, inputs: list[Any]) -> tuple[list[Any], bool]:
         """The outputs, and whether they come from a recording."""
         if self._has_objects or self._timer:
-            return self._walk(self._quick, inputs)[0], False
+            return self._interpret(self._quick, inputs)[0], False
         key = (
             *[(x.shape, type(x)) for x in inputs],
             *[None if (host := _few_on_host(inputs[i])) is None else host.tobytes() for i in self._watched],
@@ -172,40 +172,42 @@ class GpuFunction:
         )
         known = self._calls.get(key)
         if known is None or known is _Seen.DEPENDS_ON_DATA:
-            outputs, is_repeatable = self._walk(self._quick, inputs)
+            outputs, is_repeatable = self._interpret(self._quick, inputs)
             self._calls.store(key, _Seen.REPEATABLE if is_repeatable else _Seen.DEPENDS_ON_DATA)
             return outputs, False
         recorded = known if isinstance(known, _Recorded) else self._record(inputs)
         self._calls.store(key, recorded)
         return self._replay(recorded, inputs), True
 
-    def _start(self, prepared: Prepared, queue: Queue, inputs: list[Any], blocks: Sequence[Any]) -> Walk:
-        """A walk whose inputs lie in `blocks`, or only on the host where that has None."""
+    def _start(
+        self, prepared: PreparedProgram, queue: Queue, inputs: list[Any], blocks: Sequence[Any]
+    ) -> Interpreter:
+        """An interpreter whose inputs lie in `blocks`, or only on the host where that has None."""
         alarm = None if prepared is self._exact else self._alarm
-        walk = Walk(prepared, self._device, queue, alarm.flag.ptr if alarm else 0)
+        interpreter = Interpreter(prepared, self._device, queue, alarm.flag.ptr if alarm else 0)
         if alarm:
-            walk.bind(FLAG, Storage(4, alarm.flag))
-            walk.bind(BELL, Storage(4, _Address(alarm.bell.ctypes.data)))
+            interpreter.bind(FLAG, Storage(4, alarm.flag))
+            interpreter.bind(BELL, Storage(4, _Address(alarm.bell.ctypes.data)))
         for array, constant in self._constants.items():
-            walk.bind(array, constant)
+            interpreter.bind(array, constant)
         for position, (array, x, block) in enumerate(zip(self._program.inputs, inputs, blocks)):
             if array.dtype == OBJECT:
-                walk.bind(array, Storage(0, host=x))
+                interpreter.bind(array, Storage(0, host=x))
                 continue
             is_own = position in self._donated and not x._is_lent
             is_fixed = position in self._watched and _few_on_host(x) is not None
             host = x._host if type(x) is GpuArray else x
-            walk.bind(array, Storage(x.nbytes, block, host, int(not is_own), is_fixed), x.shape)
-        return walk
+            interpreter.bind(array, Storage(x.nbytes, block, host, int(not is_own), is_fixed), x.shape)
+        return interpreter
 
-    def _walk(self, prepared: Prepared, inputs: list[Any]) -> tuple[list[Any], bool]:
+    def _interpret(self, prepared: PreparedProgram, inputs: list[Any]) -> tuple[list[Any], bool]:
         """The outputs, and whether a call with the same shapes would give the same commands."""
         blocks = [x._block if type(x) is GpuArray else None for x in inputs]
-        walk = self._start(prepared, self._device, inputs, blocks)
-        walk.timer = self._timer if prepared is self._quick else None
+        interpreter = self._start(prepared, self._device, inputs, blocks)
+        interpreter.timer = self._timer if prepared is self._quick else None
         outputs = []
         for (array, _), stays, (storage, shape) in zip(
-            self._program.outputs, self._stays, walk.finish(self._stays)
+            self._program.outputs, self._stays, interpreter.finish(self._stays)
         ):
             if array.dtype == OBJECT:
                 outputs.append(storage.host)
@@ -213,9 +215,9 @@ class GpuFunction:
                 assert storage.block is not None
                 outputs.append(GpuArray(self._device, storage.block, shape, np.dtype(array.dtype)))
             else:
-                value = walk.on_host(array, storage, shape)
+                value = interpreter.on_host(array, storage, shape)
                 outputs.append(value if storage.host is None else value.copy())
-        return outputs, not walk.depends_on_data and walk.launch_count <= MAX_LAUNCHES
+        return outputs, not interpreter.depends_on_data and interpreter.launch_count <= MAX_LAUNCHES
 
     def _record(self, inputs: list[Any]) -> _Recorded:
         recording = Recording()

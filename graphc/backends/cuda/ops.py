@@ -28,6 +28,7 @@ class HostFromGpu(ViewOp):
 
 
 gpu_from_host = GpuFromHost()
+gpu_from_host.__doc__ = "Copies an array to the GPU. As a function's output, it stays there."
 
 
 class GpuOp(TensorOp):

@@ -50,7 +50,7 @@ def place_on_gpu(fgraph: FunctionGraph, argument_count: int, stays: Sequence[boo
             # Extents and the like reach a kernel as its parameters.
             if not (runs_on_device and x.owner and may_be_shape(x)):
                 supply(node, position, x, runs_on_device)
-        if runs_on_device:
+        if runs_on_device and isinstance(node.op, TensorOp):
             node.op = GpuOp.of(node.op)
             on_device.update(node.outputs)
     for position, (y, is_wanted_on_device) in enumerate(zip(list(fgraph.outputs), stays, strict=True)):

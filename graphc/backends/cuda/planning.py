@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from graphc import ir
-from graphc.backends.cuda.kernels.building import GridStore, run_of
+from graphc.backends.cuda.kernels.building import GridStore, launch_of
 from graphc.backends.cuda.kernels.fusion import Fused, form_kernels
 from graphc.backends.cuda.kernels.scatter import order_stores
 from graphc.backends.cuda.kernels.teams import reductions_to_folds, unnest
@@ -83,7 +83,7 @@ def _steps(
         made.update(fresh)
         steps += [Allocate(array, ir.product(block.shape(array))) for array in fresh]
         if targets:
-            steps.append(run_of(block, kernel, stored))
+            steps.append(launch_of(block, kernel, stored))
     return steps
 
 

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from graphc.backends.cuda.devices.base import Block, Device, Dimensions, Gemm, Source
+from graphc.backends.cuda.devices.base import CudaSource, Device, DeviceMemory, Dimensions, Gemm
 
 #: So many graphs are captured at once. For more, the addresses must have come before.
 EAGER_GRAPHS = 4
@@ -71,7 +71,7 @@ class Recording:
         self._note("copy", addresses, size)
 
     def launch(
-        self, addresses: Sequence[int], source: Source, grid: Dimensions, block: Dimensions, *numbers: int
+        self, addresses: Sequence[int], source: CudaSource, grid: Dimensions, block: Dimensions, *numbers: int
     ) -> None:
         self._note("launch", addresses, source, grid, block, *numbers)
 
@@ -111,7 +111,7 @@ class Replay:
         self._captures = 0
         self._workspace = 0
 
-    def run(self, external: Sequence[Block], uploaded: Sequence[np.ndarray]) -> None:
+    def run(self, external: Sequence[DeviceMemory], uploaded: Sequence[np.ndarray]) -> None:
         """Queues the commands."""
         device = self._device
         self._workspace = device.workspace(self._size).ptr if self._offsets else 0

@@ -11,7 +11,7 @@ from graphc.planner.float16 import without_float16
 
 
 def expand(values: Sequence[Expr], memo: dict[Expr, Expr] | None = None) -> list[Expr]:
-    """`values` with the functions that have an expansion written out, and with portable conversions."""
+    """`values` with the functions that have an expansion inlined, and with portable conversions."""
     if memo is None:
         values, memo = without_float16(values), {}
     for part in walk(values, memo.__contains__):

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from graphc import ir
-from graphc.ir import INDEX, Expr
+from graphc.ir import INDEX, Array, Expr
 from graphc.ir.expr import loads_in
 from graphc.planner.float16 import CONVERSIONS
 from graphc.planner.kernel import Kernel, Store
@@ -20,29 +20,20 @@ INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|", 
 INFIX |= {"shr": ">>", "lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 #: Functions of C's math library. Any other call goes to `gc_<name>` of special.h.
 LIBM = {
-    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "sqrt", "cbrt", "hypot", "erf", "erfc"),
-    *(
-        "sin",
-        "cos",
-        "tan",
-        "asin",
-        "acos",
-        "atan",
-        "atan2",
-        "sinh",
-        "cosh",
-        "tanh",
-        "asinh",
-        "acosh",
-        "atanh",
-    ),
-    *("floor", "ceil", "trunc", "rint", "tgamma", "j0", "j1", "copysign", "fmod"),
-}
+    "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "sqrt", "cbrt", "hypot", "erf", "erfc",
+    "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh",
+    "floor", "ceil", "trunc", "rint", "tgamma", "j0", "j1", "copysign", "fmod",
+}  # fmt: skip
 
 
 def c_type(dtype: str) -> str:
     """The C type of one element."""
     return _C_TYPES.get(dtype) or f"{dtype}_t"
+
+
+def as_value(element: str, dtype: str) -> str:
+    """The text for the value of a stored element. Any byte but 0 is a true boolean."""
+    return f"{element} != 0" if dtype == "bool" else element
 
 
 def literal(value: Expr) -> str:
@@ -52,12 +43,10 @@ def literal(value: Expr) -> str:
         suffix = "f" if dtype == "float32" else ""
         if math.isfinite(number):
             text = (f"{number:#.9g}" if suffix else repr(number)) + suffix
+        elif math.isnan(number):
+            text = f'__builtin_nan{suffix}("")'
         else:
-            text = (
-                f'__builtin_nan{suffix}("")'
-                if number != number
-                else f"{'-' * (number < 0)}__builtin_inf{suffix}()"
-            )
+            text = f"-__builtin_inf{suffix}()" if number < 0 else f"__builtin_inf{suffix}()"
     elif dtype in (INDEX, "int64") and not -(2**63) < number < 2**63:
         text = "INT64_MIN" if number < 0 else "INT64_MAX"
     else:
@@ -183,10 +172,12 @@ class Printer:
         (counter,) = kernel.axes
         body = top.inner(counter)
         places = [(store.target, store.offset) for store in kernel.stores if store.target in kernel.carried]
-        variables = {(a, k): self.declare(top, c_type(a.dtype), f"{a}[{k}]", "") for a, k in places}
+        variables: dict[tuple[Array, Expr], str] = {
+            (a, k): self.declare(top, c_type(a.dtype), f"{a}[{k}]", "") for a, k in places
+        }
         for load in loads_in([part for store in kernel.stores for part in (store.offset, store.value)]):
             if load.array in kernel.carried:
-                earlier = variables[load.array, load.args[0] - counter] + " != 0" * (load.dtype == "bool")
+                earlier = as_value(variables[load.array, load.args[0] - counter], load.dtype)
                 body.names[load] = self.declare(body, c_type(load.dtype), earlier)
         for store in kernel.stores:
             value = self.scalar(body, store.value)
@@ -194,7 +185,8 @@ class Printer:
                 body.lines.append(f"{variable} = {value};")
             else:
                 self.store(body, store, value)
-        body.lines += [f"if ({kernel.stop}[0]) break;"] * (kernel.stop is not None)
+        if kernel.stop is not None:
+            body.lines.append(f"if ({kernel.stop}[0]) break;")
         body.close(f"for (int64_t {counter} = begin; {counter} < end; {counter}++)")
         top.lines += [f"{array}[{offset}] = {variable};" for (array, offset), variable in variables.items()]
 
@@ -216,7 +208,8 @@ class Printer:
                 terms = [
                     arg if abs(scale) == 1 else f"{abs(scale)} * {arg}" for scale, arg in zip(scales, args)
                 ]
-                terms += [literal(ir.index(abs(offset)))] * bool(offset)
+                if offset:
+                    terms.append(literal(ir.index(abs(offset))))
                 text = " ".join(
                     f"{'-' if sign < 0 else '+'} {term}" for sign, term in zip([*scales, offset], terms)
                 )
@@ -263,9 +256,8 @@ class Printer:
         return f"gc_{name}({', '.join(args)})"
 
     def _load(self, load: Expr, offset: str) -> str:
-        array, is_speculative = load.array, load.is_speculative
-        element = f"{array}[{offset}]" + " != 0" * (load.dtype == "bool")
-        return f"GC_READABLE({array}, {offset}, 1) ? {element} : 0" if is_speculative else element
+        element = as_value(f"{load.array}[{offset}]", load.dtype)
+        return f"GC_READABLE({load.array}, {offset}, 1) ? {element} : 0" if load.is_speculative else element
 
     def _division(self, value: Expr, a: str, b: str) -> str:
         dividend, divisor = value.args

@@ -71,5 +71,5 @@ def _traced(arguments: Sequence[Tensor], derivatives: Sequence[Variable | None])
         return "undefined" if is_null(derivative) else "given"
 
     kinds = tuple(map(kind, derivatives))
-    given = [derivative for derivative, kind in zip(derivatives, kinds) if kind == "given"]
+    given = [each for each in derivatives if each is not None and kind(each) == "given"]
     return Override(kinds, Body(arguments, given)) if set(kinds) - {"default"} else None

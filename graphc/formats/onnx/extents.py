@@ -16,7 +16,7 @@ from graphc.ir import Array, Expr
 from graphc.ir.builder import is_extent
 from graphc.ir.expr import walk
 from graphc.ir.scalar import substitute
-from graphc.ops.base import Inference, lower_node
+from graphc.ops.base import Inference, TensorOp, lower_node
 from graphc.ops.convert import as_tensor_variable, constant
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.op import pad_rank
@@ -55,6 +55,7 @@ class Extents(Inference):
         """What is known of `x`."""
         for node in toposort([x], self.arrays):
             operands = [self.array(operand) for operand in node.inputs]
+            assert isinstance(node.op, TensorOp)
             self.arrays.update(zip(node.outputs, lower_node(self, node.op, node.inputs, operands)))
         if x not in self.arrays:
             self.arrays[x] = self.declare(x)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graphc.backends.c.bytecode.encoded import Encoded, Register, Source, translation_unit
+from graphc.backends.c.bytecode.encoded import Encoded, KernelSource, Register, translation_unit
 from graphc.backends.c.toolchain.compiler import FOLDER
 from graphc.formats.standalone.sources import Sources
 
@@ -57,7 +57,7 @@ def weights(sources: Sources, values: Sequence[np.ndarray]) -> Iterator[str]:
 def steps(sources: Sources, encoded: Encoded, routines: Mapping[Any, str]) -> str:
     """The header that defines the kernels, `functions`, `words` and `messages`."""
     names = [routines.get(key) or f"kernel{number}" for number, key in enumerate(encoded.functions)]
-    kernels = [(name, key) for name, key in zip(names, encoded.functions) if isinstance(key, Source)]
+    kernels = [(name, key) for name, key in zip(names, encoded.functions) if isinstance(key, KernelSource)]
     # The host needs no dtype, only to know that there is one.
     words = [
         1 if isinstance(word, str) else "INT64_MIN" if word == -(2**63) else word for word in encoded.words

@@ -100,6 +100,7 @@ class GradScale(ViewOp):
 
 
 view_op = ViewOp()
+view_op.__doc__ = "A new variable that equals its input, and has the same derivatives."
 
 
 def zero_grad(x: TensorLike) -> Tensor:

@@ -8,8 +8,7 @@ A row gives, in this order:
 - for each input, `g` times the partial derivative, where `z` is the result. None stands for zero.
   The same rule serves `grad` and `R_op`.
 
-The public rows' docstrings are in `docstrings.py`. Some lambdas write `add(1, y)` for `1 + y`: a type checker
-reads them before it knows the operators of `Tensor`, which are made of these rows.
+The public rows' docstrings are in `docstrings.py`.
 """
 
 from __future__ import annotations
@@ -345,17 +344,17 @@ log10 = _function("log10", np.log10, lambda g, z, x: g * like(1 / math.log(10), 
 log1p = _function("log1p", np.log1p, lambda g, z, x: g / (1 + x))
 sin = _function("sin", np.sin, lambda g, z, x: g * cos(x))
 cos: Elemwise = _function("cos", np.cos, lambda g, z, x: -g * sin(x))
-tan = _function("tan", np.tan, lambda g, z, x: g * add(1, sqr(z)))
+tan = _function("tan", np.tan, lambda g, z, x: g * (1 + sqr(z)))
 sinh = _function("sinh", np.sinh, lambda g, z, x: g * cosh(x))
 cosh: Elemwise = _function("cosh", np.cosh, lambda g, z, x: g * sinh(x))
 tanh: Elemwise = _function(
-    "tanh", np.tanh, lambda g, z, x: g * (tanh_slope(x) if z.dtype == "float64" else sub(1, sqr(z)))
+    "tanh", np.tanh, lambda g, z, x: g * (tanh_slope(x) if z.dtype == "float64" else 1 - sqr(z))
 )
 arcsin = _function("arcsin", np.arcsin, lambda g, z, x: g / sqrt((1 - x) * (1 + x)), _call("asin"))
 arccos = _function("arccos", np.arccos, lambda g, z, x: -g / sqrt((1 - x) * (1 + x)), _call("acos"))
 arctan = _function("arctan", np.arctan, lambda g, z, x: g * arctan_slope(x), _call("atan"))
 arcsinh = _function("arcsinh", np.arcsinh, lambda g, z, x: g / hypot(x, like(1, z)), _call("asinh"))
-arccosh = _function("arccosh", np.arccosh, lambda g, z, x: g / mul(sqrt(x - 1), sqrt(x + 1)), _call("acosh"))
+arccosh = _function("arccosh", np.arccosh, lambda g, z, x: g / (sqrt(x - 1) * sqrt(x + 1)), _call("acosh"))
 arctanh = _function("arctanh", np.arctanh, lambda g, z, x: g / ((1 - x) * (1 + x)), _call("atanh"))
 deg2rad = _function("deg2rad", np.deg2rad, lambda g, z, x: g * like(_DEGREE, z), lambda x: x * _DEGREE)
 rad2deg = _function("rad2deg", np.rad2deg, lambda g, z, x: g * like(_RADIAN, z), lambda x: x * _RADIAN)
@@ -391,8 +390,8 @@ hypot: Elemwise = elemwise(
 )  # fmt: skip
 arctan2 = elemwise(
     "arctan2", rules.floating, np.arctan2, _call("atan2"),
-    lambda g, z, y, x: g * true_div(_cosine(x, hypot(x, y)), hypot(x, y)),
-    lambda g, z, y, x: -g * true_div(_cosine(y, hypot(x, y)), hypot(x, y)),
+    lambda g, z, y, x: g * (_cosine(x, hypot(x, y)) / hypot(x, y)),
+    lambda g, z, y, x: -g * (_cosine(y, hypot(x, y)) / hypot(x, y)),
 )  # fmt: skip
 
 
@@ -422,8 +421,8 @@ def _bell(name: str, rate: int, log_slope: Callable[[Tensor], Tensor]) -> Elemwi
 
 # `1 - z * z` and `1 - z` have no digits left where the result z is near 1, so float64 slopes come from x.
 # Narrower ones keep the short forms: storing x and a second exponential slow a network down by 6 to 10%.
-tanh_slope: Elemwise = _bell("tanh_slope", 2, lambda x: mul(tanh(x), -2))
-sigmoid_slope = _bell("sigmoid_slope", 1, lambda x: neg(tanh(true_div(x, 2))))
+tanh_slope: Elemwise = _bell("tanh_slope", 2, lambda x: tanh(x) * -2)
+sigmoid_slope = _bell("sigmoid_slope", 1, lambda x: -tanh(x / 2))
 
 
 def _sigmoid_reference(x: np.ndarray) -> np.ndarray:

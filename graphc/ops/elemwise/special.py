@@ -17,7 +17,7 @@ from graphc.graph.tensor import Tensor
 from graphc.ir import Expr
 from graphc.ir.builder import Element
 from graphc.ops.elemwise import typing_rules as rules
-from graphc.ops.elemwise.math import cast, eq, exp, inv, like, log, log1p, lt, minimum, neq, sqr, sub, switch
+from graphc.ops.elemwise.math import cast, eq, exp, inv, like, log, log1p, lt, minimum, neq, sqr, switch
 from graphc.ops.elemwise.op import SCALAR_OPS, Elemwise, Partial, Reference, Typing, elemwise
 
 #: The slope of erf at 0.
@@ -217,4 +217,4 @@ iv, jv = _bessel("iv", 1), _bessel("jv", -1)
 i0: Elemwise = _at_order("i0", "iv", 0, lambda g, z, x: g * i1(x), lambda x: _bessel_reference("iv", 0, x))
 i1: Elemwise = _at_order("i1", "iv", 1, _i1_partial, lambda x: _bessel_reference("iv", 1, x))
 j0: Elemwise = _at_order("j0", "jv", 0, lambda g, z, x: -g * j1(x), None)
-j1: Elemwise = _at_order("j1", "jv", 1, lambda g, z, x: g * sub(j0(x), jv(2, x)) / 2, None)
+j1: Elemwise = _at_order("j1", "jv", 1, lambda g, z, x: g * (j0(x) - jv(2, x)) / 2, None)

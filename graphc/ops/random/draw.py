@@ -15,44 +15,44 @@ from graphc.ir.array import flat_offset
 from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise.op import BROADCAST_ERROR, pad_rank
-from graphc.ops.random.sources import MAX_DRAW_SIZE, KernelSource, NumpySource, Source, Value
+from graphc.ops.random.sources import MAX_DRAW_SIZE, KernelSource, NumpySource, RandomBits, Value
 
 #: A truncated normal draw lies within this many deviations of its mean.
 TRUNCATION = 2
 _HINT = "To differentiate, draw with fixed parameters and transform the result: avg + std * normal(size)."
 
 
-def _uniform(source: Source[Value], low: Value, high: Value) -> Value:
+def _uniform(source: RandomBits[Value], low: Value, high: Value) -> Value:
     return low + source.unit(str(low.dtype)) * (high - low)
 
 
-def _coarse_uniform(source: Source[Value], low: Value, high: Value) -> Value:
+def _coarse_uniform(source: RandomBits[Value], low: Value, high: Value) -> Value:
     """For float16. It stops at the last float16 below 1, since what lies beyond may round to 1."""
     unit, last = source.unit("float32"), 1 - 2.0**-11
     return low + source.select(unit < last, unit, last) * (high - low)
 
 
-def _normal(source: Source[Value], avg: Value, std: Value) -> Value:
+def _normal(source: RandomBits[Value], avg: Value, std: Value) -> Value:
     """By the method of Box and Muller."""
     radius = source.sqrt(source.call("log", source.unit(str(avg.dtype), 0)) * -2)
     return avg + std * (radius * source.call("cos", source.unit(str(avg.dtype), 1) * math.pi))
 
 
-def _truncated_normal(source: Source[Value], avg: Value, std: Value) -> Value:
+def _truncated_normal(source: RandomBits[Value], avg: Value, std: Value) -> Value:
     """By the inverse of the cumulative distribution."""
     kept = (source.unit(str(avg.dtype)) * 2 - 1) * math.erf(TRUNCATION / math.sqrt(2))
     return avg + std * (source.call("erfinv", kept) * math.sqrt(2))
 
 
-def _bernoulli(source: Source[Value], p: Value) -> Value:
+def _bernoulli(source: RandomBits[Value], p: Value) -> Value:
     return source.unit(str(p.dtype)) < p
 
 
-def _binomial(source: Source[Value], n: Value, p: Value) -> Value:
+def _binomial(source: RandomBits[Value], n: Value, p: Value) -> Value:
     return source.call("binomial_quantile", source.unit("float64"), n, p)
 
 
-def _poisson(source: Source[Value], mean: Value) -> Value:
+def _poisson(source: RandomBits[Value], mean: Value) -> Value:
     return source.call("poisson_quantile", source.unit("float64"), mean)
 
 
@@ -63,7 +63,7 @@ def _high_product(a: Value, b: Value) -> Value:
     return (a >> 32) * (b >> 32) + (middle >> 32) + ((a & half) * (b >> 32) + (middle & half) >> 32)
 
 
-def _integers(source: Source[Value], low: Value, high: Value) -> Value:
+def _integers(source: RandomBits[Value], low: Value, high: Value) -> Value:
     """The number of choices times a random fraction of 128 bits, so that the bias is too small to see."""
     first = source.cast(low, "uint64")
     choices = source.cast(high, "uint64") - first + 1
@@ -126,7 +126,7 @@ class Draw(TensorOp):
         source = NumpySource(state, np.arange(math.prod(shape)).reshape(shape))
         return self._sample(source, inputs[: self.count])
 
-    def _sample(self, source: Source[Value], parameters: Sequence[Value]) -> Value:
+    def _sample(self, source: RandomBits[Value], parameters: Sequence[Value]) -> Value:
         return source.cast(DISTRIBUTIONS[self.distribution][1](source, *parameters), self.dtype)
 
     def gradients(self, g: Tensor, output: Tensor, state: Tensor, *inputs: Tensor) -> list[Variable]:

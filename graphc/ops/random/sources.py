@@ -27,7 +27,7 @@ MAX_DRAW_SIZE = 2**32
 Value = TypeVar("Value", Expr, np.ndarray)
 
 
-class Source(abc.ABC, Generic[Value]):
+class RandomBits(abc.ABC, Generic[Value]):
     """The random bits of the elements at `offset`."""
 
     cast: Callable[..., Value]
@@ -62,7 +62,7 @@ class Source(abc.ABC, Generic[Value]):
         return from_one_to_two - (1 - 2.0 ** -(form.fraction + 1))
 
 
-class KernelSource(Source[Expr]):
+class KernelSource(RandomBits[Expr]):
     """Builds the expression for one element."""
 
     bitcast, select = staticmethod(bitcast), staticmethod(ir.select)
@@ -80,7 +80,7 @@ class KernelSource(Source[Expr]):
         return ir.call(name, *operands)
 
 
-class NumpySource(Source[np.ndarray]):
+class NumpySource(RandomBits[np.ndarray]):
     """Computes all elements at once."""
 
     select, sqrt = staticmethod(np.where), staticmethod(np.sqrt)  # type: ignore[assignment]

@@ -39,7 +39,7 @@ class Reduction(TensorOp):
         """The reduced axes of `x`."""
         return normalize_axes(self.axis, x.ndim)
 
-    def spread(self, reduced: Tensor, x: Tensor) -> Tensor:
+    def with_reduced_axes(self, reduced: Tensor, x: Tensor) -> Tensor:
         """A result with the reduced axes back, as broadcastable ones."""
         return expand_dims(reduced, self.axes(x))
 
@@ -94,7 +94,7 @@ class Sum(_Accumulation):
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         if output.dtype not in float_dtypes:
             return [zero_gradient(x)]
-        return [math.fill(x, self.spread(g, x))]
+        return [math.fill(x, self.with_reduced_axes(g, x))]
 
 
 class Mean(Reduction):
@@ -122,7 +122,7 @@ class Mean(Reduction):
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         count = math.cast(count_along(x, self.axes(x)), arithmetic_dtype(g.dtype))
-        return [math.fill(x, self.spread(math.cast(g / count, g.dtype), x))]
+        return [math.fill(x, self.with_reduced_axes(math.cast(g / count, g.dtype), x))]
 
 
 class Prod(_Accumulation):
@@ -193,10 +193,10 @@ class _Extreme(Reduction):
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         if output.dtype not in float_dtypes:
             return [zero_gradient(x)]
-        best = self.spread(output, x)
+        best = self.with_reduced_axes(output, x)
         # Where the result is NaN, no element equals it, none loses to it, and the share is NaN.
         count = sum(math.eq(x, best), self.axes(x), arithmetic_dtype(g.dtype), keepdims=True)
-        share = math.cast(self.spread(g, x) / math.nan_unless(count > 0, count), g.dtype)
+        share = math.cast(self.with_reduced_axes(g, x) / math.nan_unless(count > 0, count), g.dtype)
         loses = x < best if self.combiner == "max" else x > best
         return [math.switch(loses, 0, share)]
 

@@ -184,10 +184,15 @@ class LogSumExp(reduce.Reduction):
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         # Equal infinities are a tie, and share the gradient. Their softmax would be NaN.
         limit = math.like(float(np.finfo(x.dtype).max), x)
-        return [self.spread(g, x) * Softmax.over(math.minimum(math.maximum(x, -limit), limit), self.axes(x))]
+        return [
+            self.with_reduced_axes(g, x)
+            * Softmax.over(math.minimum(math.maximum(x, -limit), limit), self.axes(x))
+        ]
 
 
 softmax_op, logsoftmax_op = Softmax(), LogSoftmax()
+softmax_op.__doc__ = "The Op behind `softmax`, along the last axis."
+logsoftmax_op.__doc__ = "The Op behind `logsoftmax`, along the last axis."
 
 
 def softmax(c: TensorLike) -> Tensor:

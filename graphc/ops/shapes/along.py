@@ -19,7 +19,7 @@ def with_axis(x: TensorLike, axis: IntLike | None) -> tuple[Tensor, int]:
     return (flatten(x), 0) if axis is None else (x, normalize_axis(axis, x.ndim))
 
 
-def key_along(axis: int, entry: slice | Tensor) -> tuple[slice | Tensor, ...]:
+def key_along(axis: int, entry: slice | int | Tensor) -> tuple[slice | int | Tensor, ...]:
     """The key that applies `entry` to `axis`, and keeps the other axes whole."""
     return (slice(None),) * axis + (entry,)
 

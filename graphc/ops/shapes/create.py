@@ -51,6 +51,14 @@ class Alloc(MovementOp):
 
 
 alloc = Alloc()
+alloc.__doc__ = """`alloc(value, *shape)` is `value`, broadcast to a shape whose lengths may be symbolic.
+
+Examples
+--------
+>>> T.alloc([1.0, 2.0], 2, 2).eval()
+array([[1., 2.],
+       [1., 2.]])
+"""
 
 
 def full(shape: ShapeLike, fill_value: TensorLike, dtype: DTypeLike | None = None) -> Tensor:

@@ -62,20 +62,24 @@ def _singulars(
 
 
 def _plurals(kind: str) -> list[Callable[..., list[Tensor]]]:
-    def plural(declare: Callable[..., Tensor]) -> Callable[..., list[Tensor]]:
+    def plural(declare: Callable[..., Tensor], dtype: str) -> Callable[..., list[Tensor]]:
         def declare_several(*names: str | int) -> list[Tensor]:
-            """Several inputs: from their names, from one string of one-letter names, or from their count."""
             match names:
                 case [int(count)]:
                     return [declare() for _ in range(count)]
-                case [letter] if len(letter) == 1:  # type: ignore[arg-type]
+                case [str(letter)] if len(letter) == 1:
+                    # As in Theano, one letter gives a variable and no list.
                     return declare(letter)  # type: ignore[return-value]
             return list(map(declare, names[0] if len(names) == 1 else names))  # type: ignore[arg-type]
 
+        declare_several.__doc__ = f"""Several inputs that are each a {kind} of {dtype}.
+
+        Give their names, one string of one-letter names, or their count.
+        """
         return declare_several
 
     declare, *types = _singulars(kind)
-    return [plural(declare), *map(plural, types)]
+    return [plural(declare, "`config.floatX`"), *[plural(type, type.dtype) for type in types]]
 
 
 scalar, bscalar, wscalar, iscalar, lscalar, fscalar, dscalar = _singulars("scalar")

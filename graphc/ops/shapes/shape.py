@@ -60,6 +60,13 @@ class Shape_i(Shape):
 
 
 shape = Shape()
+shape.__doc__ = """The lengths of the axes of `x`, as an int64 vector. It is the same as `x.shape`.
+
+Examples
+--------
+>>> T.shape(np.zeros((2, 3))).eval()
+array([2, 3])
+"""
 
 
 def extent(x: Tensor, axis: int) -> Tensor:

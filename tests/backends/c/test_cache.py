@@ -64,12 +64,12 @@ def test_processes_share_a_cache_survive_a_kill_and_mend_every_damaged_file(tmp_
 @pytest.mark.parametrize("code", [errno.EROFS, errno.ENOSPC, errno.EACCES])
 def test_a_cache_that_cannot_be_written_gives_one_warning(folder, code, monkeypatch):
     # Root may write anywhere, so permissions cannot make this happen.
-    def workshop(place, real=cache.workshop):
+    def build_folder(place, real=cache.build_folder):
         if folder in place.parents:
             raise OSError(code, os.strerror(code))
         return real(place)
 
-    monkeypatch.setattr(cache, "workshop", workshop)
+    monkeypatch.setattr(cache, "build_folder", build_folder)
     with pytest.warns(UserWarning, match=f"{os.strerror(code)}.*GRAPHC_CACHE_DIR") as seen:
         assert scales(3) and scales(5)
     assert len(seen) == 1

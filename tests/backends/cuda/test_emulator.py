@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from graphc.backends.cuda import GpuError
-from graphc.backends.cuda.devices.base import Source
+from graphc.backends.cuda.devices.base import CudaSource
 
 
 def run(emulator, body, threads=64, blocks=1):
@@ -12,7 +12,7 @@ def run(emulator, body, threads=64, blocks=1):
     text = f'#include "device.h"\nGC_GLOBAL(NAME)(float *out) {{ const int i = threadIdx.x; {body} }}\n'
     with emulator:
         block = emulator.allocate(64 * 4)
-        emulator.launch([block.ptr], Source.named("test", text, 1), (blocks, 1, 1), (threads, 1, 1))
+        emulator.launch([block.ptr], CudaSource.named("test", text, 1), (blocks, 1, 1), (threads, 1, 1))
         return emulator.download(block.ptr, [64], "float32")
 
 

@@ -13,18 +13,18 @@ from graphc.ir.expr import walk
 from graphc.ir.polynomial import ZERO
 
 #: In the order of runtime/program.h.
-Op = enum.IntEnum(
-    "Op",
-    "END ADD MULTIPLY DIVIDE MIN MAX AT_LEAST SELECT MOVE JUMP NEXT CHECK READ ALLOCATE TAKE ALIAS RELEASE "
-    "CUT LAUNCH CALL CALLBACK SHARE",
+Opcode = enum.IntEnum(
+    "Opcode",
+    "END ADD MULTIPLY DIVIDE MIN MAX AT_LEAST SELECT MOVE JUMP NEXT CHECK READ ALLOCATE REUSE ALIAS RELEASE "
+    "PARTITION LAUNCH CALL CALLBACK PARALLEL_FOR",
     start=0,
 )
-_BINARY = {"product": Op.MULTIPLY, "floordiv": Op.DIVIDE, "min": Op.MIN, "max": Op.MAX}
-_BINARY |= {"and": Op.MIN, "or": Op.MAX}
+_BINARY = {"product": Opcode.MULTIPLY, "floordiv": Opcode.DIVIDE, "min": Opcode.MIN, "max": Opcode.MAX}
+_BINARY |= {"and": Opcode.MIN, "or": Opcode.MAX}
 
 
 @dataclass
-class _Stretch:
+class _Region:
     """Code that runs in sequence. `assigned` are the symbols that get values in it, at any depth."""
 
     assigned: set[Expr]
@@ -39,40 +39,40 @@ class Assembler:
         #: What each register holds when a call begins. The runtime puts the number of threads into the first.
         self.first_values = [0]
         self._fixed = {threads: 0}
-        self._stretches = [_Stretch(set())]
+        self._regions = [_Region(set())]
         self._symbols: dict[Expr, frozenset[Expr]] = {}
 
     def emit(self, *words: Any) -> None:
         """Appends words to the code."""
-        self._stretches[-1].words += words
+        self._regions[-1].words += words
 
     def finish(self) -> list[Any]:
         """The code so far. Later code may still use its registers."""
-        words, self._stretches[0].words = self._stretches[0].words, []
-        return [*words, Op.END]
+        words, self._regions[0].words = self._regions[0].words, []
+        return [*words, Opcode.END]
 
     @contextlib.contextmanager
     def nested(self, assigned: set[Expr]) -> Iterator[list[Any]]:
-        """Collects apart the code of a loop or a branch, which gives values to the symbols `assigned`."""
-        self._stretches.append(_Stretch(assigned))
+        """Collects the code of a loop or a branch, which gives values to the symbols `assigned`."""
+        self._regions.append(_Region(assigned))
         self.forget(assigned)
-        yield self._stretches[-1].words
-        self._stretches.pop()
+        yield self._regions[-1].words
+        self._regions.pop()
 
     def forget(self, symbols: set[Expr]) -> None:
         """Drops what was computed from earlier values of `symbols`."""
         stale = {symbol for symbol in symbols if symbol in self._fixed}
-        for stretch in self._stretches if stale else ():
-            kept = [value for value in stretch.registers if stale.isdisjoint(self._symbols[value])]
-            stretch.registers = {value: stretch.registers[value] for value in kept}
+        for region in self._regions if stale else ():
+            kept = [value for value in region.registers if stale.isdisjoint(self._symbols[value])]
+            region.registers = {value: region.registers[value] for value in kept}
 
     def register(self, value: Expr) -> int:
         """The number of the register that holds an extent or a condition."""
         for part in walk([value], lambda part: self._known(part) is not None):
             each = [[arg] if arg.op == "symbol" else self._symbols.get(arg, ()) for arg in part.args]
             symbols = self._symbols[part] = frozenset().union(*each)
-            changing = [stretch for stretch in self._stretches if not stretch.assigned.isdisjoint(symbols)]
-            home = changing[-1] if changing else self._stretches[0]
+            changing = [region for region in self._regions if not region.assigned.isdisjoint(symbols)]
+            home = changing[-1] if changing else self._regions[0]
             home.registers[part] = self._compute(part, home.words)
         return self._known(value) or 0
 
@@ -83,7 +83,7 @@ class Assembler:
     def _known(self, value: Expr) -> int | None:
         if value.op in ("const", "symbol") and value not in self._fixed:
             self._fixed[value] = self._new_register(int(value.value or 0))
-        found = [stretch.registers[value] for stretch in self._stretches if value in stretch.registers]
+        found = [region.registers[value] for region in self._regions if value in region.registers]
         return found[-1] if found else self._fixed.get(value)
 
     def _compute(self, part: Expr, words: list[Any]) -> int:
@@ -93,19 +93,22 @@ class Assembler:
 
         def scaled(register: int, scale: int) -> int:
             return (
-                register if scale == 1 else instruction(Op.MULTIPLY, register, self.register(ir.index(scale)))
+                register
+                if scale == 1
+                else instruction(Opcode.MULTIPLY, register, self.register(ir.index(scale)))
             )
 
         args = list(map(self.register, part.args))
         match part.op:
             case "sum":
-                offset, scales = part.offset, part.coefficients
-                terms = [*map(scaled, args, scales), *[self.register(ir.index(offset))] * bool(offset)]
-                return functools.reduce(functools.partial(instruction, Op.ADD), terms)
+                terms = list(map(scaled, args, part.coefficients))
+                if part.offset:
+                    terms.append(self.register(ir.index(part.offset)))
+                return functools.reduce(functools.partial(instruction, Opcode.ADD), terms)
             case "nonnegative":
-                return instruction(Op.AT_LEAST, args[0], self.register(ZERO))
+                return instruction(Opcode.AT_LEAST, args[0], self.register(ZERO))
             case "not":
-                return instruction(Op.AT_LEAST, self.register(ZERO), args[0])
+                return instruction(Opcode.AT_LEAST, self.register(ZERO), args[0])
             case "select":
-                return instruction(Op.SELECT, *args)
+                return instruction(Opcode.SELECT, *args)
         return functools.reduce(functools.partial(instruction, _BINARY[part.op]), args)

@@ -10,7 +10,7 @@ from graphc.planner.work import NodeOrigin
 
 
 @dataclass(frozen=True)
-class Source:
+class KernelSource:
     """A kernel's body, and what must be declared before it."""
 
     body: str
@@ -19,13 +19,17 @@ class Source:
     uses_special_functions: bool
 
 
-def translation_unit(sources: Iterable[tuple[str, Source]]) -> str:
+def translation_unit(sources: Iterable[tuple[str, KernelSource]]) -> str:
     """A C file that defines each source under its name."""
     sources = list(sources)
     declarations = sorted({pair for _, source in sources for pair in source.declarations})
-    lines = ['#include "kernel.h"', *['#include "vectors.h"'] * bool(declarations)]
-    lines += ['#include "special.h"'] * any(source.uses_special_functions for _, source in sources)
-    lines += ['#include "float16.h"'] * any("_float16" in source.body for _, source in sources)
+    is_needed = {
+        "kernel.h": True,
+        "vectors.h": bool(declarations),
+        "special.h": any(source.uses_special_functions for _, source in sources),
+        "float16.h": any("_float16" in source.body for _, source in sources),
+    }
+    lines = [f'#include "{header}"' for header in is_needed if is_needed[header]]
     lines += [line for _, line in declarations]
     lines += [f"\nGC_KERNEL({name}) {{\n{source.body}}}" for name, source in sources]
     return "\n".join(lines) + "\n"
@@ -51,7 +55,7 @@ class Encoded:
     #: A dtype's name stands where its address belongs.
     words: list[Any] = field(default_factory=list)
     #: Each is a kernel's source, or a routine's name and dtype.
-    functions: list[Source | tuple[str, str]] = field(default_factory=list)
+    functions: list[KernelSource | tuple[str, str]] = field(default_factory=list)
     constants: list[Any] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     callbacks: list[Apply] = field(default_factory=list)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from graphc.backends.c.bytecode.assembler import Assembler, Op
+from graphc.backends.c.bytecode.assembler import Assembler, Opcode
 from graphc.backends.c.bytecode.encoded import Encoded, Failure, Register
 from graphc.backends.c.codegen.source import kernel_source
 from graphc.ir import Array, Expr
@@ -76,7 +76,7 @@ class _Encoder(Assembler):
             self.result.functions.append(key)
         return self.functions[key]
 
-    def apart(self, steps: Sequence[Step], *also_assigned: Expr) -> list[Any]:
+    def nested_code(self, steps: Sequence[Step], *also_assigned: Expr) -> list[Any]:
         with self.nested({*also_assigned, *assigned_symbols(steps)}) as words:
             self.steps(steps)
         return words
@@ -112,26 +112,28 @@ class _Encoder(Assembler):
     def step(self, step: Step) -> None:
         match step:
             case Assign():
-                self.emit(Op.MOVE, self.register(step.symbol), self.register(step.value))
+                self.emit(Opcode.MOVE, self.register(step.symbol), self.register(step.value))
             case Check():
                 self.check(step)
             case Read():
                 dtype = np.dtype(step.array.dtype)
                 size = -dtype.itemsize if dtype.kind == "i" else dtype.itemsize
-                self.emit(Op.READ, self.register(step.symbol), self.slot(step.array), step.offset, size)
+                self.emit(Opcode.READ, self.register(step.symbol), self.slot(step.array), step.offset, size)
             case Allocate(original=None):
-                self.emit(Op.ALLOCATE, self.slot(step.array), self.byte_count(step.array, step.size))
+                self.emit(Opcode.ALLOCATE, self.slot(step.array), self.byte_count(step.array, step.size))
             case Allocate(original=Array() as original):
                 size = self.byte_count(step.array, step.size)
-                self.emit(Op.TAKE, self.slot(step.array), size, self.slot(original))
+                self.emit(Opcode.REUSE, self.slot(step.array), size, self.slot(original))
             case Alias():
-                self.emit(Op.ALIAS, self.slot(step.array), self.slot(step.original), int(step.is_last_use))
+                self.emit(
+                    Opcode.ALIAS, self.slot(step.array), self.slot(step.original), int(step.is_last_use)
+                )
             case Release() if step.array in self.slots:
-                self.emit(Op.RELEASE, self.slot(step.array))
+                self.emit(Opcode.RELEASE, self.slot(step.array))
             case Partition():
                 results = step.pieces, step.piece_rows, step.tile_rows
                 operands = step.rows, step.row_cost, step.max_pieces, step.widest
-                self.emit(Op.CUT, *map(self.register, results + operands), step.multiple)
+                self.emit(Opcode.PARTITION, *map(self.register, results + operands), step.multiple)
             case Launch():
                 self.launch(step)
             case Call():
@@ -140,20 +142,23 @@ class _Encoder(Assembler):
                 self.callback(step)
             case Repeat(is_parallel=True):
                 counter, count = self.register(step.counter), self.register(step.count)
-                self.emit_sized(Op.SHARE, [counter, count, *self.apart(step.body, step.counter), Op.END])
+                self.emit_sized(
+                    Opcode.PARALLEL_FOR,
+                    [counter, count, *self.nested_code(step.body, step.counter), Opcode.END],
+                )
             case Repeat():
                 self.repeat(step)
             case Choose():
                 condition = self.register(step.condition)
-                if_true, if_false = self.apart(step.if_true), self.apart(step.if_false)
-                if_true += [Op.JUMP, self.register(ZERO), len(if_false)] if if_false else []
-                self.emit(Op.JUMP, condition, len(if_true), *if_true, *if_false)
+                if_true, if_false = self.nested_code(step.if_true), self.nested_code(step.if_false)
+                if_true += [Opcode.JUMP, self.register(ZERO), len(if_false)] if if_false else []
+                self.emit(Opcode.JUMP, condition, len(if_true), *if_true, *if_false)
 
     def repeat(self, loop: Repeat) -> None:
         counter, count, runs = map(self.register, (loop.counter, loop.count, loop.count > 0))
-        body = self.apart(loop.body, loop.counter)
-        self.emit(Op.MOVE, counter, self.register(ZERO), Op.JUMP, runs, len(body) + 4)
-        self.emit(*body, Op.NEXT, counter, count, -len(body) - 4)
+        body = self.nested_code(loop.body, loop.counter)
+        self.emit(Opcode.MOVE, counter, self.register(ZERO), Opcode.JUMP, runs, len(body) + 4)
+        self.emit(*body, Opcode.NEXT, counter, count, -len(body) - 4)
 
     def callback(self, step: Callback) -> None:
         words = [
@@ -165,11 +170,11 @@ class _Encoder(Assembler):
         for record in [*map(self.record, step.operands, step.shapes), *map(self.record, step.results)]:
             words += record
         self.result.callbacks.append(step.node)
-        self.emit_sized(Op.CALLBACK, words)
+        self.emit_sized(Opcode.CALLBACK, words)
 
     def check(self, step: Check) -> None:
         failure = self.failure({0: (step.error, step.message)}, step.details, step.origin)
-        self.emit(Op.CHECK, self.register(step.condition), failure)
+        self.emit(Opcode.CHECK, self.register(step.condition), failure)
 
     def view(self, view: View) -> list[int]:
         shifts = view.per_worker, view.per_piece, view.per_row
@@ -202,7 +207,7 @@ class _Encoder(Assembler):
                 *[word for view in use.views for word in self.view(view)],
             ]
             words += map(self.register, use.parameters)
-        self.emit_sized(Op.LAUNCH, words)
+        self.emit_sized(Opcode.LAUNCH, words)
 
     def call(self, call: Call) -> None:
         arrays = [*call.operands, *call.results]
@@ -216,4 +221,4 @@ class _Encoder(Assembler):
         ]
         for array, offset in zip(arrays, offsets):
             words += [self.slot(array), self.byte_count(array, offset)]
-        self.emit_sized(Op.CALL, [*words, *map(self.register, call.routine.parameters())])
+        self.emit_sized(Opcode.CALL, [*words, *map(self.register, call.routine.parameters())])

@@ -1,14 +1,14 @@
-"""A kernel's two innermost loops, turned round: each vector of columns goes down a band of rows.
+"""Loop interchange. The row loop moves inside the column loop, for a *band* of a few rows at a time.
 
-That suits two kinds of kernel. One that totals its columns keeps the totals in registers. One that reads a
-transposed array takes a square of it at a time, and turns that in registers.
+That suits two kinds of kernel. One that sums its columns keeps the sums in registers. One that reads a
+transposed array takes a square of it at a time, and transposes that in registers.
 """
 
 import dataclasses
 
 from graphc import ir
-from graphc.backends.c.codegen.rows import Row
-from graphc.backends.c.codegen.stores import Total, store_vector
+from graphc.backends.c.codegen.inner_loop import InnerLoop
+from graphc.backends.c.codegen.stores import Accumulator, store_vector
 from graphc.backends.printing.printer import Scope
 from graphc.ir import Expr, polynomial
 from graphc.ir.polynomial import ONE
@@ -16,8 +16,8 @@ from graphc.ir.scalar import substitute
 
 #: The position of the loop within a band.
 STEP = 98
-#: The rows of a band that only totals, and their greatest length. Long rows stream better one by one.
-TOTALLED_ROWS, LONGEST_TOTALLED = 8, 256
+#: The rows of a band that only reduces, and their greatest length. Long rows stream better one by one.
+REDUCED_ROWS, MAX_REDUCED_WIDTH = 8, 256
 #: A body of more operations hides the cost of keeping its totals in memory.
 LIGHT_BODY = 12
 
@@ -27,21 +27,21 @@ def _slope(index: Expr, counter: Expr) -> Expr | None:
     return line and line[0]
 
 
-class Band:
+class Interchange:
     """Prints the columns from `first` up to `last`, of `height` rows, for the kernel that `row` has."""
 
-    def __init__(self, row: Row) -> None:
+    def __init__(self, row: InnerLoop) -> None:
         self.row, self.printer = row, row.printer
         self.down, self.across = row.kernel.axes[-2:]
-        self.turned = [part for part in row.moving if part.op == "load" and self._is_transposed(part)]
-        self.totalled = [s for s in row.stores if s.is_reduction and self.down not in s.offset.axes]
-        self.most_rows = row.lanes if self.turned else TOTALLED_ROWS
-        self.step = polynomial.axis(STEP, ir.index(self.most_rows))
+        self.transposed = [part for part in row.moving if part.op == "load" and self._is_transposed(part)]
+        self.reducing = [s for s in row.stores if s.is_reduction and self.down not in s.offset.axes]
+        self.max_rows = row.lanes if self.transposed else REDUCED_ROWS
+        self.step = polynomial.axis(STEP, ir.index(self.max_rows))
 
     def _is_transposed(self, load: Expr) -> bool:
-        offset, is_speculative = load.args[0], load.is_speculative
+        (offset,) = load.args
         uses_both = {self.down, self.across} <= load.axes <= set(self.row.kernel.axes)
-        if is_speculative or not uses_both or _slope(offset, self.down) is not ONE:
+        if load.is_speculative or not uses_both or _slope(offset, self.down) is not ONE:
             return False
         return self.printer.shuffle_of(self._at(offset, self.down, self.across + self.printer.lane)) is None
 
@@ -54,10 +54,10 @@ class Band:
         row = self.row
         if row.unit > 1 or any(_slope(offset, self.across) is not ONE for offset in row.offsets):
             return False
-        if self.down.args[0].value in (2, 3) or self.across.args[0].value in (2, 3):
+        if self.down.extent.value in (2, 3) or self.across.extent.value in (2, 3):
             return False
-        only_totals = len(self.totalled) == len(row.stores) and len(row.moving) <= LIGHT_BODY
-        return bool(self.turned) or only_totals
+        only_reduces = len(self.reducing) == len(row.stores) and len(row.moving) <= LIGHT_BODY
+        return bool(self.transposed) or only_reduces
 
     def print(self, band: Scope) -> None:
         """Appends the loops to `band`."""
@@ -68,9 +68,9 @@ class Band:
         def in_body(value: Expr) -> Expr:
             return self._at(value, self.down + self.step, across + printer.lane)
 
-        for load in self.turned:
-            body.names["vector", in_body(load)] = f"{self._turn(strip, load)}[{self.step}]"
-        totals = {store: Total(printer, strip, store) for store in self.totalled}
+        for load in self.transposed:
+            body.names["vector", in_body(load)] = f"{self._transpose(strip, load)}[{self.step}]"
+        totals = {store: Accumulator(printer, strip, store) for store in self.reducing}
         terms = [in_body(term) for term in self.row.terms]
         placed = {store: dataclasses.replace(store, offset=in_body(store.offset)) for store in stores}
         printer.plan_loads(terms, is_partial=True)
@@ -87,7 +87,7 @@ class Band:
     def _steps(self, count: str | None) -> str:
         return f"for (int64_t {self.step} = 0; {self.step} < {count}; {self.step}++)"
 
-    def _turn(self, strip: Scope, load: Expr) -> str:
+    def _transpose(self, strip: Scope, load: Expr) -> str:
         """Reads a square column by column. Returns the name of the array of its rows."""
         printer, lanes = self.printer, self.printer.lanes
         type, square = printer.type(load.dtype), printer.new_name()

@@ -11,20 +11,20 @@ from graphc.ir.scalar import rewrite, substitute
 MAX_PHASES = 8
 
 
-class Pattern(NamedTuple):
-    """An index as a part that all lanes share, plus a small constant for each lane: `rows[phase][lane]`.
+class LanePattern(NamedTuple):
+    """An index as a part that all lanes share, plus a small constant: `by_phase[phase][lane]`.
 
-    There are several rows where a position is divided, as in the gradient of a strided window.
+    There are several phases where a position is divided, as in the gradient of a strided window.
     """
 
     shared: Expr
-    rows: list[list[int]]
+    by_phase: list[list[int]]
     phase: Expr
 
     @property
     def steps(self) -> list[int] | None:
         """The constants, if they are always the same."""
-        return self.rows[0] if len(self.rows) == 1 else None
+        return self.by_phase[0] if len(self.by_phase) == 1 else None
 
     @property
     def stride(self) -> int | None:
@@ -35,16 +35,16 @@ class Pattern(NamedTuple):
     @property
     def least(self) -> int:
         """The least constant."""
-        return min(map(min, self.rows))
+        return min(map(min, self.by_phase))
 
     @property
     def greatest(self) -> int:
         """The greatest constant."""
-        return max(map(max, self.rows))
+        return max(map(max, self.by_phase))
 
 
 @functools.lru_cache(maxsize=1024)
-def lane_pattern(index: Expr, lane: Expr) -> Pattern | None:
+def lane_pattern(index: Expr, lane: Expr) -> LanePattern | None:
     """The pattern of `index`, if it has one."""
     phases: set[Expr] = set()
 
@@ -71,7 +71,7 @@ def lane_pattern(index: Expr, lane: Expr) -> Pattern | None:
     if phase.bounds[0] < 0 or phase.bounds[1] >= MAX_PHASES:
         return None
     positions = [ir.index(position) for position in range(lane.extent.value)]
-    by_phase = [substitute(moving, {phase: ir.index(value)}) for value in range(int(phase.bounds[1]) + 1)]
-    rows = [[substitute(row, {lane: position}).value for position in positions] for row in by_phase]
+    phased = [substitute(moving, {phase: ir.index(value)}) for value in range(int(phase.bounds[1]) + 1)]
+    rows = [[substitute(row, {lane: position}).value for position in positions] for row in phased]
     is_small = all(step is not None and abs(step) < 2**20 for row in rows for step in row)
-    return Pattern(shared, rows, phase) if is_small else None
+    return LanePattern(shared, rows, phase) if is_small else None

@@ -4,9 +4,9 @@ import dataclasses
 import functools
 import itertools
 
-from graphc.backends.c.bytecode.encoded import Source
-from graphc.backends.c.codegen.interchange import LONGEST_TOTALLED, Band
-from graphc.backends.c.codegen.rows import Row
+from graphc.backends.c.bytecode.encoded import KernelSource
+from graphc.backends.c.codegen.inner_loop import InnerLoop
+from graphc.backends.c.codegen.interchange import MAX_REDUCED_WIDTH, Interchange
 from graphc.backends.c.codegen.vectors import declaration
 from graphc.backends.printing.expansion import expand
 from graphc.backends.printing.printer import Scope, c_type
@@ -14,13 +14,13 @@ from graphc.planner.kernel import Kernel
 
 
 @functools.lru_cache(maxsize=512)
-def kernel_source(kernel: Kernel, vector_bytes: int) -> Source:
+def kernel_source(kernel: Kernel, vector_bytes: int) -> KernelSource:
     """The C for `kernel`, on a machine whose vectors have `vector_bytes` bytes."""
     values = expand([part for store in kernel.stores for part in (store.offset, store.value)])
     parts = zip(kernel.stores, values[::2], values[1::2])
     stores = [dataclasses.replace(store, offset=offset, value=value) for store, offset, value in parts]
     kernel = dataclasses.replace(kernel, stores=tuple(stores))
-    row, top = Row(kernel, vector_bytes), _preamble(kernel)
+    row, top = InnerLoop(kernel, vector_bytes), _preamble(kernel)
     if kernel.is_sequential:
         row.printer.steps(kernel, top)
     elif kernel.axes:
@@ -34,7 +34,7 @@ def kernel_source(kernel: Kernel, vector_bytes: int) -> Source:
     declarations = [
         (int(dtype[0] == "f"), declaration(dtype, n)) for dtype, n in [*types, *row.printer.types]
     ]
-    return Source(body, frozenset(declarations), row.printer.uses_special_functions)
+    return KernelSource(body, frozenset(declarations), row.printer.uses_special_functions)
 
 
 def _preamble(kernel: Kernel) -> Scope:
@@ -47,25 +47,25 @@ def _preamble(kernel: Kernel) -> Scope:
     return top
 
 
-def _print_loops(row: Row, top: Scope) -> None:
+def _print_loops(row: InnerLoop, top: Scope) -> None:
     *outer, inner = row.kernel.axes
     if not outer:
         top.lines.append("const int64_t first = begin, last = end;")
         row.print(top)
-    elif not (band := Band(row)).pays:
+    elif not (band := Interchange(row)).pays:
         _print_rows(row, top)
-    elif band.turned:
+    elif band.transposed:
         _print_rows(row, top, band)
     else:
         short, long = top.inner(), top.inner()
         width = row.printer.scalar(top, inner.extent)
         _print_rows(row, short, band)
         _print_rows(row, long)
-        short.close(f"if ({width} <= {LONGEST_TOTALLED})")
+        short.close(f"if ({width} <= {MAX_REDUCED_WIDTH})")
         long.close("else")
 
 
-def _print_rows(row: Row, top: Scope, band: Band | None = None) -> None:
+def _print_rows(row: InnerLoop, top: Scope, band: Interchange | None = None) -> None:
     """Walks the range `begin` to `end` by rows, which are runs of the innermost loop, or by bands."""
     *outer, inner = row.kernel.axes
     extent = {axis: row.printer.scalar(top, axis.extent) for axis in row.kernel.axes}
@@ -76,7 +76,7 @@ def _print_rows(row: Row, top: Scope, band: Band | None = None) -> None:
     body = top.inner(*outer)
     body.lines.append(f"const int64_t last = GC_LESSER(left, {width});")
     if band:
-        rows = f"GC_LESSER({extent[band.down]} - {band.down}, {band.most_rows})"
+        rows = f"GC_LESSER({extent[band.down]} - {band.down}, {band.max_rows})"
         body.lines.append(f"const int64_t height = gc_band_height({rows}, first, left, {width});")
         band.print(body)
         body.lines.append(f"{band.down} += height - 1, left -= (height - 1) * {width};")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from graphc import ir
 from graphc.backends.c.codegen.lanes import lane_pattern
 from graphc.backends.c.codegen.vectors import VectorPrinter
-from graphc.backends.printing.printer import Scope, c_type
+from graphc.backends.printing.printer import Scope, as_value, c_type
 from graphc.ir import Expr, polynomial
 from graphc.ir.scalar import substitute
 from graphc.planner.kernel import MAX_UNROLLED_EXTENT, Store
@@ -28,7 +28,7 @@ def _parts(printer: VectorPrinter, store: Store, vector: str) -> list[str]:
     return [f"{printer.half_type()}_widen((const float *)&{vector} + {at})" for at in (0, printer.lanes // 2)]
 
 
-class Total:
+class Accumulator:
     """The running total of a store that reduces, with one part in each lane."""
 
     def __init__(self, printer: VectorPrinter, row: Scope, store: Store, is_long: bool = False) -> None:
@@ -88,7 +88,7 @@ class Total:
         while distance := distance // 2:
             other = printer.shuffle([whole], [lane ^ distance for lane in range(lanes)])
             whole = printer.declare(row, type, printer.combine_vectors(self.combiner, dtype, whole, other))
-        return printer.declare(row, c_type(dtype), f"{whole}[0]" + " != 0" * (dtype == "bool"), "")
+        return printer.declare(row, c_type(dtype), as_value(f"{whole}[0]", dtype), "")
 
 
 def store_vector(printer: VectorPrinter, scope: Scope, store: Store, vector: str) -> None:
@@ -97,7 +97,7 @@ def store_vector(printer: VectorPrinter, scope: Scope, store: Store, vector: str
 
 
 def interleaved(stores: Sequence[Store], counter: Expr) -> list[list[Store]]:
-    """The sets of stores that together fill a stretch of memory, as those at `2 * i` and `2 * i + 1` do."""
+    """The sets of stores that together fill a range of memory, as those at `2 * i` and `2 * i + 1` do."""
     plain = {(s.target, s.offset): s for s in stores if s.combiner is None and s.target.dtype != "bool"}
     found = []
     for target, offset in plain:

@@ -11,12 +11,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from graphc import ir
-from graphc.backends.c.codegen.lanes import Pattern, lane_pattern
+from graphc.backends.c.codegen.lanes import LanePattern, lane_pattern
 from graphc.backends.printing.printer import INFIX, Printer, Scope, c_type
 from graphc.ir import INDEX, Array, Expr, polynomial
 from graphc.ir.expr import loads_in, walk
 from graphc.planner.float16 import CONVERSIONS
-from graphc.planner.kernel import MAX_UNROLLED_EXTENT, Operand
+from graphc.planner.kernel import MAX_UNROLLED_EXTENT
 
 #: The position of the loop over a vector's lanes.
 LANE = 99
@@ -99,7 +99,7 @@ class VectorPrinter(Printer):
     def _branch(self, scope: Scope, select: Expr) -> str:
         condition, if_true, if_false = select.args
         result = self.declare(scope, self.type(select.dtype), self.vector(scope, if_false), "")
-        # It stands beside `scope`, not in it, so that its work is not lifted out of it.
+        # It stands beside `scope`, not in it, so that its work is not hoisted out of it.
         taken = dataclasses.replace(scope, lines=[], names=dict(scope.names))
         header = f"if ({self.scalar(scope, condition)})"
         taken.lines.append(f"{result} = {self.vector(taken, if_true)};")
@@ -110,7 +110,7 @@ class VectorPrinter(Printer):
         type = self.type(value.dtype)
         if self.lane not in value.axes:
             shared = self.scalar(scope, value)
-            return self.declare(scope, type, f"{type}_of({'-' * (value.dtype == 'bool')}{shared})")
+            return self.declare(scope, type, f"{type}_of({_lane_value(shared, value.dtype)})")
         if value.op == "fold":
             return self._vector_fold(scope, value)
         if self._is_skippable(value):
@@ -132,7 +132,7 @@ class VectorPrinter(Printer):
 
     def lane_loop(self, scope: Scope) -> tuple[Scope, str]:
         """A block that runs for each lane that counts, and its header."""
-        # Outside the innermost loop, a vector serves full and partial turns alike.
+        # Outside the innermost loop, a vector serves full and partial iterations alike.
         limit = scope.active or self.lanes
         return scope.inner(self.lane), f"for (int64_t {self.lane} = 0; {self.lane} < {limit}; {self.lane}++)"
 
@@ -145,7 +145,7 @@ class VectorPrinter(Printer):
             if args is None
             else self.render(value, [f"{a}[{self.lane}]" for a in args])
         )
-        body.lines.append(f"{result}[{self.lane}] = {'-' * (value.dtype == 'bool')}{text};")
+        body.lines.append(f"{result}[{self.lane}] = {_lane_value(text, value.dtype)};")
         body.close(header)
         return result
 
@@ -245,9 +245,9 @@ class VectorPrinter(Printer):
         )
         return total if dtype == value.dtype else self.convert(total, dtype, value.dtype)
 
-    def _steps(self, scope: Scope, pattern: Pattern, dtype: str) -> str:
+    def _steps(self, scope: Scope, pattern: LanePattern, dtype: str) -> str:
         """The vector of a pattern's constants."""
-        rows = np.array(pattern.rows).astype("int64" if dtype == INDEX else dtype).tolist()
+        rows = np.array(pattern.by_phase).astype("int64" if dtype == INDEX else dtype).tolist()
         if len(rows) == 1:
             return self.constants(dtype, rows[0])
         phase, table = self.scalar(scope, pattern.phase), self.new_name()
@@ -255,7 +255,7 @@ class VectorPrinter(Printer):
         scope.lines.append(f"static const {self.type(dtype)} {table}[] = {listed};")
         return f"{table}[{phase}]"
 
-    def shuffle_of(self, offset: Expr) -> tuple[list[Expr], Pattern] | None:
+    def shuffle_of(self, offset: Expr) -> tuple[list[Expr], LanePattern] | None:
         """The starts of the few whole vectors that hold all lanes of a load, and the lanes' places."""
         found = lane_pattern(offset, self.lane)
         if found is None or self.lane not in offset.axes:
@@ -264,7 +264,7 @@ class VectorPrinter(Printer):
             return None
         # Taps at 2 * i and 2 * i + 1 then read the same two vectors.
         shift = found.least - _constant_term(found.shared) % (found.stride or 1)
-        picks = found._replace(rows=[[step - shift for step in row] for row in found.rows])
+        picks = found._replace(by_phase=[[step - shift for step in row] for row in found.by_phase])
         return [found.shared + shift + start for start in range(0, picks.greatest + 1, self.lanes)], picks
 
     def plan_loads(self, values: Sequence[Expr], is_partial: bool) -> None:
@@ -289,7 +289,7 @@ class VectorPrinter(Printer):
                 self._windows |= {(array, base + offset): window for offset in near}
                 remaining = remaining[len(near) :]
 
-    def take_windows(self, can_check: Callable[[Expr], bool]) -> list[tuple[Operand, Expr, int]]:
+    def take_windows(self, can_check: Callable[[Expr], bool]) -> list[tuple[Array, Expr, int]]:
         """Leaves to the caller the checks of those planned windows whose start it accepts."""
         taken = {key: window for key, window in self._windows.items() if can_check(window[0])}
         self._windows = {key: window for key, window in self._windows.items() if key not in taken}
@@ -340,6 +340,11 @@ class VectorPrinter(Printer):
         return scope.find((array, first, count)) or ""
 
 
+def _lane_value(text: str, dtype: str) -> str:
+    """A scalar as a vector's lane holds it. In a mask, true is all ones."""
+    return f"-{text}" if dtype == "bool" else text
+
+
 def _constant_term(index: Expr) -> int:
     return polynomial.terms(index).get(polynomial.ONE, 0)
 
@@ -355,4 +360,5 @@ def declaration(dtype: str, lanes: int) -> str:
     lines = f"GC_VECTOR({name}, {c_type(dtype)}, {lanes})"
     if dtype.startswith("float"):
         return f"{lines} GC_FLOAT{8 * size}_{size * lanes}({name}, {vector_type(f'int{8 * size}', lanes)})"
-    return f"{lines} GC_INTEGER({name}, {lanes})" + f" GC_MULHI_{size * lanes}({name})" * (dtype == "uint32")
+    lines += f" GC_INTEGER({name}, {lanes})"
+    return f"{lines} GC_MULHI_{size * lanes}({name})" if dtype == "uint32" else lines

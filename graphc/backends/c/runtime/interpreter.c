@@ -58,7 +58,7 @@ int gc_fill_slot(gc_frame *frame, gc_slot *slot, int64_t bytes) {
     return GC_OK;
 }
 
-static int take(gc_frame *frame, gc_slot *slot, int64_t bytes, gc_slot *original) {
+static int reuse(gc_frame *frame, gc_slot *slot, int64_t bytes, gc_slot *original) {
     if (original->block ? gc_is_shared(original->block) : !original->object) {
         if (gc_fill_slot(frame, slot, bytes) != GC_OK) return GC_NO_MEMORY;
         memcpy(slot->data, original->data, bytes);
@@ -145,7 +145,7 @@ static int interpret(gc_frame *frame, const int64_t *w) {
         case OP_READ: r[w[1]] = read_integer(s[w[2]].data, w[3], w[4]), w += 5; continue;
         case OP_ALIAS: alias(frame, &s[w[1]], &s[w[2]], w[3]), w += 4; continue;
         case OP_RELEASE: gc_clear_slot(frame, &s[w[1]]), w += 2; continue;
-        case OP_CUT: gc_cut(r, w + 1), w += 9; continue;
+        case OP_PARTITION: gc_partition(r, w + 1), w += 9; continue;
         case OP_LAUNCH: gc_launch(frame, w + 2), w += w[1]; continue;
         case OP_CHECK:
             if (!r[w[1]]) return frame->failure = w[2], GC_FAILED;
@@ -153,8 +153,8 @@ static int interpret(gc_frame *frame, const int64_t *w) {
             continue;
         case OP_NEXT: status = poll(frame), w += 4 + (++r[w[1]] < r[w[2]] ? w[3] : 0); break;
         case OP_ALLOCATE: status = gc_fill_slot(frame, &s[w[1]], r[w[2]]), w += 3; break;
-        case OP_TAKE: status = take(frame, &s[w[1]], r[w[2]], &s[w[3]]), w += 4; break;
-        case OP_SHARE: status = gc_share(frame, w + 2), w += w[1]; break;
+        case OP_REUSE: status = reuse(frame, &s[w[1]], r[w[2]], &s[w[3]]), w += 4; break;
+        case OP_PARALLEL_FOR: status = gc_parallel_for(frame, w + 2), w += w[1]; break;
         case OP_CALL:
         case OP_CALLBACK: {
             int64_t start = gc_start_timer(frame);

@@ -1,11 +1,11 @@
 /* Runs a launch: its rows are cut into pieces for the threads, and each piece into tiles.
  *
- * cut:    r pieces, r rows of a piece, r rows of a tile, from r rows, r cost of a row, r most pieces,
- *         r positions of the widest row, multiple
- * launch: r rows, r rows of a piece, r rows of a tile, fill count, kernel count, the fills, the kernels
- * fill:   view, r element count, bytes of an element, its bits, whether the count is for a piece or a row
- * kernel: function, r positions of a row, view count, parameter count, timer, the views, r parameters
- * view:   s, r bytes for each worker, r bytes for each piece, r bytes back for each row before the tile
+ * partition: r pieces, r rows of a piece, r rows of a tile, from r rows, r cost of a row, r most pieces,
+ *            r positions of the widest row, multiple
+ * launch:    r rows, r rows of a piece, r rows of a tile, fill count, kernel count, the fills, the kernels
+ * fill:      view, r element count, bytes of an element, its bits, whether the count is for a piece or a row
+ * kernel:    function, r positions of a row, view count, parameter count, timer, the views, r parameters
+ * view:      s, r bytes for each worker, r bytes for each piece, r bytes back for each row before the tile
  */
 #include <string.h>
 
@@ -76,7 +76,7 @@ static void run_piece(void *context, int64_t piece, int worker) {
 
 static int64_t divide_up(int64_t a, int64_t b) { return a <= b ? 1 : (a - 1) / b + 1; }
 
-void gc_cut(int64_t *r, const int64_t *words) {
+void gc_partition(int64_t *r, const int64_t *words) {
     int64_t rows = r[words[3]], most = r[words[5]], widest = r[words[6]], multiple = words[7];
     double worth = (double)rows * (double)r[words[4]] / PIECE_COST;
     /* An even count keeps two threads equally busy. */

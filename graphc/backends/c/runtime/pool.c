@@ -38,9 +38,9 @@ int64_t gc_nanoseconds(void) {
     return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
 
-/* One turn of a polling loop. Returns true on the turns where it gave the core away. */
-static int relax(unsigned turn) {
-    if (turn % 256 == 255) {
+/* One iteration of a polling loop. Returns true on the iterations where it gave the core away. */
+static int relax(unsigned iteration) {
+    if (iteration % 256 == 255) {
         sched_yield();
         return 1;
     }
@@ -59,8 +59,8 @@ static void take_pieces(int worker) {
 
 static uint64_t await_change(uint64_t seen) {
     int64_t deadline = gc_nanoseconds() + POLL_NANOSECONDS;
-    for (unsigned turn = 0; atomic_load(&pool.epoch) == seen; turn++) {
-        if (!relax(turn) || gc_nanoseconds() < deadline) continue;
+    for (unsigned iteration = 0; atomic_load(&pool.epoch) == seen; iteration++) {
+        if (!relax(iteration) || gc_nanoseconds() < deadline) continue;
         pthread_mutex_lock(&pool.lock);
         atomic_fetch_add(&pool.sleepers, 1);
         while (atomic_load(&pool.epoch) == seen) pthread_cond_wait(&pool.wake, &pool.lock);
@@ -129,6 +129,6 @@ void gc_parallel(int64_t count, gc_task task, void *context) {
     }
     take_pieces(0);
     atomic_fetch_add(&pool.epoch, 1);
-    for (unsigned turn = 0; atomic_load(&pool.inside) > 0; turn++) relax(turn);
+    for (unsigned iteration = 0; atomic_load(&pool.inside) > 0; iteration++) relax(iteration);
     atomic_store(&pool.taken, 0);
 }

@@ -14,21 +14,21 @@ enum opcode {
     OP_END,
     /* r result, r, r. Sums and products saturate, so a size that overflows cannot be allocated. */
     OP_ADD, OP_MULTIPLY, OP_DIVIDE, OP_MIN, OP_MAX, OP_AT_LEAST,
-    OP_SELECT,    /* r result, r condition, r, r */
-    OP_MOVE,      /* r result, r */
-    OP_JUMP,      /* r condition, distance from the next instruction if the condition is 0 */
-    OP_NEXT,      /* r counter, r count, distance from the next instruction if there is another turn */
-    OP_CHECK,     /* r condition, failure */
-    OP_READ,      /* r result, s, offset, bytes of an element (negative if signed) */
-    OP_ALLOCATE,  /* s, r bytes */
-    OP_TAKE,      /* s, r bytes, s original */
-    OP_ALIAS,     /* s, s original, whether that is not used again */
-    OP_RELEASE,   /* s */
-    OP_CUT,       /* see launch.c */
-    OP_LAUNCH,    /* length, then see launch.c */
-    OP_CALL,      /* length, timer, routine, failure, array count, s and r byte offset of each, r parameters */
-    OP_CALLBACK,  /* length, timer, number, operand count, result count, a record for each */
-    OP_SHARE,     /* length, then see share.c */
+    OP_SELECT,       /* r result, r condition, r, r */
+    OP_MOVE,         /* r result, r */
+    OP_JUMP,         /* r condition, distance from the next instruction if the condition is 0 */
+    OP_NEXT,         /* r counter, r count, distance from the next instruction if there is another iteration */
+    OP_CHECK,        /* r condition, failure */
+    OP_READ,         /* r result, s, offset, bytes of an element (negative if signed) */
+    OP_ALLOCATE,     /* s, r bytes */
+    OP_REUSE,        /* s, r bytes, s original */
+    OP_ALIAS,        /* s, s original, whether that is not used again */
+    OP_RELEASE,      /* s */
+    OP_PARTITION,    /* see launch.c */
+    OP_LAUNCH,       /* length, then see launch.c */
+    OP_CALL,         /* length, timer, routine, failure, array count, s and r offset of each, r parameters */
+    OP_CALLBACK,     /* length, timer, number, operand count, result count, a record for each */
+    OP_PARALLEL_FOR, /* length, then see parallel_for.c */
 };
 
 /* The start of a program's words. The last five fields say where each section begins. */
@@ -81,7 +81,7 @@ typedef struct gc_frame {
     int64_t failure, code;
     /* NULL on a thread that is not Python's. */
     void *host;
-    /* For one of several turns that run at once: whether any has failed. */
+    /* For one of several iterations that run at once: whether any has failed. */
     atomic_int *shared_status;
     /* Small blocks that it has dropped. Taking those again needs no lock, and they are in its core's cache. */
     gc_spare *spares;
@@ -100,9 +100,9 @@ static inline void gc_stop_timer(const gc_frame *frame, int64_t timer, int64_t s
 int gc_run(gc_frame *frame, const int64_t *code);
 int gc_fill_slot(gc_frame *frame, gc_slot *slot, int64_t bytes);
 void gc_clear_slot(gc_frame *frame, gc_slot *slot);
-void gc_cut(int64_t *registers, const int64_t *words);
+void gc_partition(int64_t *registers, const int64_t *words);
 void gc_launch(gc_frame *frame, const int64_t *words);
-int gc_share(gc_frame *frame, const int64_t *words);
+int gc_parallel_for(gc_frame *frame, const int64_t *words);
 
 /* What the host provides (entry.c). The last two return GC_OK, GC_NO_MEMORY or GC_RAISED. */
 void gc_host_long_work(gc_frame *frame);

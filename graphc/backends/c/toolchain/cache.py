@@ -58,14 +58,14 @@ def is_sound(path: Path) -> bool:
     return read(path) is not None
 
 
-def workshop(folder: Path) -> tempfile.TemporaryDirectory[str]:
+def build_folder(folder: Path) -> tempfile.TemporaryDirectory[str]:
     """A private folder to build in, beside the place where its files are to go."""
     return tempfile.TemporaryDirectory(prefix="building-", dir=folder, ignore_cleanup_errors=True)
 
 
 def publish(path: Path, content: bytes) -> None:
     """Writes a file in one step."""
-    with workshop(path.parent) as folder:
+    with build_folder(path.parent) as folder:
         (draft := Path(folder, path.name)).write_bytes(content)
         seal(draft).replace(path)
 

@@ -30,7 +30,7 @@ _FLAGS += ["-march=native", "-mprefer-vector-width=512"] if _IS_X86 else []
 LINK_FLAGS = ["-shared", *(["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else [])]
 
 
-#: Pruning looks at every file, so it waits this long between turns.
+#: Pruning looks at every file, so it waits this long between runs.
 PRUNING_SECONDS = 600
 _DISK_TROUBLE = re.compile("No space left|quota exceeded|Read-only file system|No such file or directory")
 
@@ -155,9 +155,9 @@ class Toolchain:
             list(pool.map(lambda arguments: self.run(*arguments), jobs))
 
     @contextlib.contextmanager
-    def workshop(self) -> Iterator[str]:
+    def build_folder(self) -> Iterator[str]:
         """A private folder to build in. Afterwards, and now and then, the cache is pruned."""
-        with cache.workshop(self.folder) as folder:
+        with cache.build_folder(self.folder) as folder:
             yield folder
         stamp = self.folder / "pruned"
         with contextlib.suppress(OSError):

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphc.backends.c.bytecode.encoded import Source, translation_unit
+from graphc.backends.c.bytecode.encoded import KernelSource, translation_unit
 from graphc.backends.c.toolchain import cache, lapack
 from graphc.backends.c.toolchain.compiler import (
     FOLDER,
@@ -90,8 +90,8 @@ def _declarations(toolchain: Toolchain) -> Any:
         ffi = cffi.FFI()
         ffi.cdef(_DECLARATIONS)
         ffi.set_source("declarations", None)
-        with toolchain.workshop() as workshop:
-            cache.seal(Path(ffi.compile(workshop))).replace(path)
+        with toolchain.build_folder() as folder:
+            cache.seal(Path(ffi.compile(folder))).replace(path)
     return runpy.run_path(str(path))["ffi"]
 
 
@@ -167,28 +167,28 @@ def _build_library(
     if missing:
         print(f"graphc: building {path.name}, once for this machine...", file=sys.stderr, flush=True)
     path.parent.mkdir(mode=0o700, exist_ok=True)
-    with toolchain.workshop() as workshop:
-        drafts = {unit: Path(workshop, objects[unit].name) for unit in missing}
+    with toolchain.build_folder() as folder:
+        drafts = {unit: Path(folder, objects[unit].name) for unit in missing}
         flags = [f"-I{_RUNTIME}", "-ffp-contract=fast", "-c"]
         toolchain.run_all([[*flags, f"-DGC_BITS={u.bits}", u.source, "-o", to] for u, to in drafts.items()])
         for unit, draft in drafts.items():
             cache.seal(draft).replace(objects[unit])
-        draft = Path(workshop, path.name)
+        draft = Path(folder, path.name)
         toolchain.run(*LINK_FLAGS, *[objects[unit] for unit in units], "-o", draft, "-pthread", "-lm", "-ldl")
         cache.seal(draft).replace(path)
 
 
 @functools.lru_cache(maxsize=4096)
-def kernel_name(source: Source) -> str:
+def kernel_name(source: KernelSource) -> str:
     """The name of a kernel's function, and of its file in the cache."""
     return f"kernel_{digest(source.body)}"
 
 
 @surviving_the_cache
-def load_kernels(toolchain: Toolchain, sources: Sequence[Source]) -> list[Loaded]:
+def load_kernels(toolchain: Toolchain, sources: Sequence[KernelSource]) -> list[Loaded]:
     """Each kernel, loaded. Those that the cache lacks are compiled, on all cores."""
 
-    def find(source: Source) -> Loaded | None:
+    def find(source: KernelSource) -> Loaded | None:
         name = kernel_name(source)
         return load_runtime(toolchain).find(toolchain.folder / f"{name}.so", name)
 
@@ -201,13 +201,13 @@ def load_kernels(toolchain: Toolchain, sources: Sequence[Source]) -> list[Loaded
     return kernels
 
 
-def _build_kernels(toolchain: Toolchain, sources: Sequence[Source]) -> None:
+def _build_kernels(toolchain: Toolchain, sources: Sequence[KernelSource]) -> None:
     # Starting the compiler costs as much as a small kernel, so each core gets one file of several.
-    batches: list[list[Source]] = [[] for _ in range(min(core_count(), len(sources)))]
+    batches: list[list[KernelSource]] = [[] for _ in range(min(core_count(), len(sources)))]
     for source in sorted(sources, key=lambda source: -len(source.body)):
         min(batches, key=lambda batch: sum(len(member.body) for member in batch)).append(source)
-    with toolchain.workshop() as workshop:
-        files = [Path(workshop, f"{number}.c") for number in range(len(batches))]
+    with toolchain.build_folder() as folder:
+        files = [Path(folder, f"{number}.c") for number in range(len(batches))]
         for file, batch in zip(files, batches):
             file.write_text(translation_unit((kernel_name(source), source) for source in batch))
         toolchain.run_all(
@@ -217,7 +217,7 @@ def _build_kernels(toolchain: Toolchain, sources: Sequence[Source]) -> None:
             cache.seal(file.with_suffix(".so"))
             for source in batch:
                 # Each kernel is cached by its own content: as a link to the library that holds it.
-                entry = Path(workshop, f"{kernel_name(source)}.so")
+                entry = Path(folder, f"{kernel_name(source)}.so")
                 try:
                     os.link(file.with_suffix(".so"), entry)
                 except OSError:

@@ -22,14 +22,14 @@ class GpuError(RuntimeError):
     """There is no GPU to use, or it has failed."""
 
 
-class Block(Protocol):
+class DeviceMemory(Protocol):
     """Device memory. It goes back to its pool when the last reference is dropped."""
 
     ptr: int
 
 
 @dataclass(frozen=True)
-class Source:
+class CudaSource:
     """A CUDA file that defines the kernel `name`. Its parameters are addresses, then 64-bit integers."""
 
     name: str
@@ -37,7 +37,7 @@ class Source:
     parameter_count: int
 
     @classmethod
-    def named(cls, kind: str, text: str, parameter_count: int) -> "Source":
+    def named(cls, kind: str, text: str, parameter_count: int) -> "CudaSource":
         """The source whose kernel, which `text` calls NAME, is named for its content."""
         name = f"{kind}_{toolchain.digest(text)}"
         return cls(name, text.replace("GC_GLOBAL(NAME)", f"GC_GLOBAL({name})"), parameter_count)
@@ -78,14 +78,14 @@ class Statistics:
 class Queue(Protocol):
     """Takes work for a device, in order. The first argument of a command has all its addresses."""
 
-    def allocate(self, size: int) -> Block:
+    def allocate(self, size: int) -> DeviceMemory:
         """`size` bytes that hold anything."""
 
     def copy(self, addresses: Sequence[int], size: int) -> None:
         """Copies `size` bytes from the first address to the second."""
 
     def launch(
-        self, addresses: Sequence[int], source: Source, grid: Dimensions, block: Dimensions, *numbers: int
+        self, addresses: Sequence[int], source: CudaSource, grid: Dimensions, block: Dimensions, *numbers: int
     ) -> None:
         """Runs a kernel. The grid is not empty."""
 
@@ -103,7 +103,7 @@ class Device(Queue, abc.ABC):
         self.statistics = Statistics()
         self._lock = threading.RLock()
         self._kernels: dict[str, Any] = {}
-        self._workspace: tuple[int, Block | None] = 0, None
+        self._workspace: tuple[int, DeviceMemory | None] = 0, None
 
     def __enter__(self) -> None:
         self._lock.acquire()
@@ -111,7 +111,7 @@ class Device(Queue, abc.ABC):
     def __exit__(self, *_: Any) -> None:
         self._lock.release()
 
-    def allocate(self, size: int) -> Block:
+    def allocate(self, size: int) -> DeviceMemory:
         with contextlib.suppress(MemoryError):
             if size < 2**48:
                 return self._allocate(size)
@@ -119,7 +119,7 @@ class Device(Queue, abc.ABC):
             f"Cannot allocate {size:,} bytes on the GPU. Check the shapes, or work in smaller batches."
         )
 
-    def workspace(self, size: int) -> Block:
+    def workspace(self, size: int) -> DeviceMemory:
         """Memory for the temporaries of a replayed call. All functions share it, since they take turns."""
         held, block = self._workspace
         if block is None or held < size:
@@ -134,7 +134,7 @@ class Device(Queue, abc.ABC):
             self.statistics.uploads += 1
             self.statistics.uploaded_bytes += array.nbytes
 
-    def uploaded(self, array: np.ndarray) -> Block:
+    def uploaded(self, array: np.ndarray) -> DeviceMemory:
         """New memory with the elements of any array."""
         block = self.allocate(array.nbytes)
         self.upload(block.ptr, np.asarray(array, order="C"))
@@ -149,19 +149,19 @@ class Device(Queue, abc.ABC):
             self.statistics.downloaded_bytes += array.nbytes
         return array
 
-    def load(self, sources: Iterable[Source]) -> None:
+    def load(self, sources: Iterable[CudaSource]) -> None:
         """Compiles the kernels that are not ready yet, all together."""
         if missing := list({s.name: s for s in sources if s.name not in self._kernels}.values()):
             self._kernels.update(zip([source.name for source in missing], self._load(missing)))
 
-    def kernel(self, source: Source) -> Any:
+    def kernel(self, source: CudaSource) -> Any:
         """What `_load` gave for `source`."""
         if source.name not in self._kernels:
             self.load([source])
         return self._kernels[source.name]
 
     @abc.abstractmethod
-    def _allocate(self, size: int) -> Block: ...
+    def _allocate(self, size: int) -> DeviceMemory: ...
 
     @abc.abstractmethod
     def _upload(self, address: int, array: np.ndarray) -> None: ...
@@ -170,7 +170,7 @@ class Device(Queue, abc.ABC):
     def _download(self, array: np.ndarray, address: int) -> None: ...
 
     @abc.abstractmethod
-    def _load(self, sources: Sequence[Source]) -> list[Any]: ...
+    def _load(self, sources: Sequence[CudaSource]) -> list[Any]: ...
 
     @abc.abstractmethod
     def synchronize(self) -> None:
@@ -185,12 +185,12 @@ class Device(Queue, abc.ABC):
         """One int32 of the host's memory, which kernels can write at the same address."""
 
     @abc.abstractmethod
-    def export(self, block: Block, shape: tuple[int, ...], dtype: np.dtype, **options: Any) -> Any:
+    def export(self, block: DeviceMemory, shape: tuple[int, ...], dtype: np.dtype, **options: Any) -> Any:
         """The DLPack capsule of an array, for the arguments of `__dlpack__`."""
 
     @abc.abstractmethod
-    def adopt(self, array: Any) -> tuple[Block, tuple[int, ...], np.dtype]:
+    def adopt(self, array: Any) -> tuple[DeviceMemory, tuple[int, ...], np.dtype]:
         """The memory, shape and dtype of another library's array. One that is not contiguous is copied."""
 
-    def keep_while_busy(self, blocks: Sequence[Block]) -> None:
+    def keep_while_busy(self, blocks: Sequence[DeviceMemory]) -> None:
         """Holds adopted memory until the work so far is done, so that its owner does not reuse it."""

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from graphc.backends.cuda.devices.base import Block, Device, Dimensions, Gemm, GpuError, Source
+from graphc.backends.cuda.devices.base import CudaSource, Device, DeviceMemory, Dimensions, Gemm, GpuError
 from graphc.backends.cuda.devices.libraries import INSTALL, Blas, cached_cubins, load_library
 from graphc.config import config
 
@@ -46,7 +46,7 @@ class Hardware(Device):
         self._blas: Blas | None = None
         #: For each `with` that is open: what undoes it, and the stream that was current before.
         self._entered: list[tuple[contextlib.ExitStack, Any]] = []
-        self._adopted: collections.deque[tuple[Any, Sequence[Block]]] = collections.deque()
+        self._adopted: collections.deque[tuple[Any, Sequence[DeviceMemory]]] = collections.deque()
         with self:
             self._architecture = f"sm_{self._device.compute_capability}"
             self._capturing_stream = self._cuda.Stream(non_blocking=True)
@@ -63,7 +63,7 @@ class Hardware(Device):
     def __exit__(self, *_: Any) -> None:
         self._entered.pop()[0].close()
 
-    def _allocate(self, size: int) -> Block:
+    def _allocate(self, size: int) -> DeviceMemory:
         return self._cuda.alloc(size)
 
     def _upload(self, address: int, array: np.ndarray) -> None:
@@ -77,7 +77,7 @@ class Hardware(Device):
         source, target = addresses
         self._runtime.memcpyAsync(target, source, size, self._runtime.memcpyDeviceToDevice, self._stream.ptr)
 
-    def _load(self, sources: Sequence[Source]) -> list[Any]:
+    def _load(self, sources: Sequence[CudaSource]) -> list[Any]:
         kernels = []
         for source, cubin in zip(sources, cached_cubins(sources, self._architecture, config.cache_dir)):
             module = self._cuda.Module()
@@ -86,7 +86,7 @@ class Hardware(Device):
         return kernels
 
     def launch(
-        self, addresses: Sequence[int], source: Source, grid: Dimensions, block: Dimensions, *numbers: int
+        self, addresses: Sequence[int], source: CudaSource, grid: Dimensions, block: Dimensions, *numbers: int
     ) -> None:
         # CuPy passes a Python integer as 64 bits, which is the size of each parameter.
         self.kernel(source)(grid, block, (*addresses, *numbers), 0, self._stream)
@@ -115,10 +115,10 @@ class Hardware(Device):
         address = self._runtime.hostAlloc(4, self._runtime.hostAllocPortable | self._runtime.hostAllocMapped)
         return np.ctypeslib.as_array((ctypes.c_int32 * 1).from_address(address))
 
-    def export(self, block: Block, shape: tuple[int, ...], dtype: np.dtype, **options: Any) -> Any:
+    def export(self, block: DeviceMemory, shape: tuple[int, ...], dtype: np.dtype, **options: Any) -> Any:
         return self._cupy.ndarray(shape, dtype, block).__dlpack__(**options)
 
-    def adopt(self, array: Any) -> tuple[Block, tuple[int, ...], np.dtype]:
+    def adopt(self, array: Any) -> tuple[DeviceMemory, tuple[int, ...], np.dtype]:
         if not isinstance(array, self._cupy.ndarray):
             # Either protocol makes the default stream wait for the array's producer.
             array = (self._cupy.from_dlpack if hasattr(array, "__dlpack__") else self._cupy.asarray)(array)
@@ -130,7 +130,7 @@ class Hardware(Device):
             array = array.copy(order="C")
         return array.data, array.shape, array.dtype
 
-    def keep_while_busy(self, blocks: Sequence[Block]) -> None:
+    def keep_while_busy(self, blocks: Sequence[DeviceMemory]) -> None:
         while self._adopted and self._adopted[0][0].done:
             self._adopted.popleft()
         event = self._cuda.Event(disable_timing=True)

@@ -17,7 +17,7 @@ from typing import Any
 from graphc.backends.c.toolchain import cache
 from graphc.backends.c.toolchain.compiler import CompileError, digest
 from graphc.backends.c.toolchain.cores import core_count
-from graphc.backends.cuda.devices.base import INCLUDES, Gemm, GpuError, Source
+from graphc.backends.cuda.devices.base import INCLUDES, CudaSource, Gemm, GpuError
 
 INSTALL = 'Install the extra "cuda" for CUDA 12, or "cuda13".'
 #: A value has the same bits in every kernel only if the compiler fuses nothing by itself.
@@ -95,11 +95,11 @@ def compiler_identity() -> str:
     return digest(f"{major.value}.{minor.value}", *_OPTIONS, *headers)
 
 
-def cached_cubins(sources: Sequence[Source], architecture: str, cache_dir: str) -> list[bytes]:
+def cached_cubins(sources: Sequence[CudaSource], architecture: str, cache_dir: str) -> list[bytes]:
     """The machine code of each kernel. Those that the cache lacks are compiled, on all cores."""
     folder = Path(cache_dir, f"{architecture}_{compiler_identity()}")
 
-    def cubin(source: Source) -> bytes:
+    def cubin(source: CudaSource) -> bytes:
         path = folder / f"{source.name}.cubin"
         with contextlib.suppress(OSError):
             cache.make_private(folder)

@@ -8,7 +8,7 @@ from typing import Any
 
 from graphc import ir
 from graphc.backends.cuda.kernels.fusion import Fused
-from graphc.backends.cuda.kernels.scatter import contested_axes
+from graphc.backends.cuda.kernels.scatter import colliding_axes
 from graphc.backends.cuda.kernels.teams import are_alike, is_team_fold
 from graphc.ir import INDEX, Array, Expr, polynomial
 from graphc.ir.array import flat_offset
@@ -49,7 +49,7 @@ def roots_of(stores: Sequence[GridStore]) -> list[Expr]:
     return [root for store in stores for root in store.roots]
 
 
-def run_of(block: Block, fused: Fused, stored: Collection[Array]) -> DeviceLaunch:
+def launch_of(block: Block, fused: Fused, stored: Collection[Array]) -> DeviceLaunch:
     """The step for fused stages, of which only those that write the arrays `stored` reach memory."""
 
     def flatten(part: Expr) -> Expr:
@@ -66,7 +66,7 @@ def run_of(block: Block, fused: Fused, stored: Collection[Array]) -> DeviceLaunc
         if stage.target in stored:
             target: Any = stage.target
             offset, value = rewrite([flat_offset(at, block.shape(target)), value], memo, flatten)
-            is_atomic = bool(stage.combiner and contested_axes(stage))
+            is_atomic = bool(stage.combiner and colliding_axes(stage))
             inner = stage.axes[len(fused.rows) :]
             stores.append(GridStore(target, offset, value, stage.combiner, False, inner, TRUE, is_atomic))
     rows = list(fused.rows)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphc.backends.cuda.kernels.building import GridStore
-from graphc.backends.printing.printer import Printer, Scope, c_type
+from graphc.backends.printing.printer import Printer, Scope, as_value, c_type
 from graphc.ir import INDEX, Array, Expr
 from graphc.ir.builder import is_extent
 from graphc.ir.expr import walk
@@ -71,7 +71,7 @@ class CudaPrinter(Printer):
 
     def _load(self, load: Expr, offset: str) -> str:
         array, is_speculative = load.array, load.is_speculative
-        element = f"{array}[{offset}]" + " != 0" * (load.dtype == "bool")
+        element = as_value(f"{array}[{offset}]", load.dtype)
         if not is_speculative:
             return element
         self.sized[array] = None

@@ -4,9 +4,9 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from graphc.backends.cuda.devices.base import Dimensions, Queue, Source
+from graphc.backends.cuda.devices.base import CudaSource, Dimensions, Queue
 from graphc.backends.cuda.extents import evaluator
-from graphc.backends.cuda.kernels.source import TILE, TILE_LINES, Printed, transposed_loads
+from graphc.backends.cuda.kernels.source import TILE, TILE_LINES, KernelText, transposed_loads
 from graphc.backends.cuda.kernels.teams import ACROSS
 from graphc.planner.kernel import Kernel
 
@@ -24,7 +24,7 @@ MIN_SHARE = 32
 class _Setup(NamedTuple):
     """All of a launch that its parameters decide."""
 
-    printed: Printed
+    printed: KernelText
     is_narrow: bool
     numbers: tuple[int, ...]
     rows: int
@@ -36,18 +36,18 @@ class Launcher:
     """Launches one kernel."""
 
     def __init__(self, kernel: Kernel) -> None:
-        self._plain = Printed(kernel)
-        self._tiled: Printed | None = None
+        self._plain = KernelText(kernel)
+        self._tiled: KernelText | None = None
         if not self._plain.folds and (transposed := transposed_loads(self._plain.kernel)):
             axis = next(iter(transposed))
             self._tiled, self._sides = (
-                Printed(kernel, axis),
+                KernelText(kernel, axis),
                 evaluator([axis.extent, kernel.axes[-1].extent]),
             )
         self._setup = functools.lru_cache(maxsize=64)(self._new_setup)
 
     @property
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[CudaSource]:
         """The forms that shapes of fewer than some 2**31 elements need."""
         return [printed.narrow for printed in (self._plain, self._tiled) if printed]
 

@@ -10,8 +10,8 @@ from graphc.planner.stages import reorder, writes_apart
 from graphc.planner.work import Block, Plan, Stage, Work
 
 
-def contested_axes(stage: Stage) -> list[Expr]:
-    """The loops of which two turns may write the same element."""
+def colliding_axes(stage: Stage) -> list[Expr]:
+    """The loops of which two iterations may write the same element."""
     return [axis for axis in stage.axes if not writes_apart(stage, axis)]
 
 
@@ -22,35 +22,35 @@ def order_stores(plan: Plan) -> None:
 
 
 def _order_stores(block: Block) -> None:
-    elections: dict[Array, list[Work]] = defaultdict(list)
+    searches: dict[Array, list[Work]] = defaultdict(list)
     for item in block.items:
         if isinstance(item, Stage) and item.kind == "patch" and not item.combiner:
-            contested = contested_axes(item)
-            if item.value.axes.intersection(contested):
-                elections[item.target] += _elect(block, item, contested)
+            colliding = colliding_axes(item)
+            if item.value.axes.intersection(colliding):
+                searches[item.target] += _find_last_writers(block, item, colliding)
     # They go before the array's first writer, since a patch's value may be computed as early as that.
     items: list[Work] = []
     for item in block.items:
-        items += [stage for array in item.writes() for stage in elections.pop(array, ())]
+        items += [stage for array in item.writes() for stage in searches.pop(array, ())]
         items.append(item)
     block.items = items
 
 
-def _elect(block: Block, stage: Stage, contested: list[Expr]) -> list[Stage]:
-    """The stages that find the last turn for each element. `stage` then takes its value from that turn."""
-    axes = set(contested).union(*[index.axes for index in stage.at if index.axes.intersection(contested)])
+def _find_last_writers(block: Block, stage: Stage, colliding: list[Expr]) -> list[Stage]:
+    """The stages that find the last iteration to write each element. `stage` then stores its value."""
+    axes = set(colliding).union(*[index.axes for index in stage.at if index.axes.intersection(colliding)])
     dimensions = [d for d, index in enumerate(stage.at) if index.axes and index.axes <= axes]
-    winners = Array([block.shape(stage.target)[d] for d in dimensions], "int64")
-    at, extents = tuple(stage.at[d] for d in dimensions), [axis.extent for axis in contested]
-    turn = ir.cast(flat_offset(contested, extents), "int64")
+    last_writers = Array([block.shape(stage.target)[d] for d in dimensions], "int64")
+    at, extents = tuple(stage.at[d] for d in dimensions), [axis.extent for axis in colliding]
+    iteration = ir.cast(flat_offset(colliding, extents), "int64")
     stages = []
-    for value, combiner in (ir.constant(0, "int64"), None), (turn, "max"):
+    for value, combiner in (ir.constant(0, "int64"), None), (iteration, "max"):
         stages.append(
-            Stage("patch", winners, (), at, value, combiner, after=stage.after, origins=stage.origins)
+            Stage("patch", last_writers, (), at, value, combiner, after=stage.after, origins=stage.origins)
         )
         reorder(stages[-1], [axis for axis in stage.axes if axis in axes])
-    rest, last = ir.index(winners[at]), {}
-    for axis, extent in zip(contested[:0:-1], extents[:0:-1]):
+    rest, last = ir.index(last_writers[at]), {}
+    for axis, extent in zip(colliding[:0:-1], extents[:0:-1]):
         rest, last[axis] = rest // extent, rest % extent
-    stage.value = substitute(stage.value, last | {contested[0]: rest})
+    stage.value = substitute(stage.value, last | {colliding[0]: rest})
     return stages

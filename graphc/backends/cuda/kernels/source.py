@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from graphc import ir
-from graphc.backends.cuda.devices.base import Source
+from graphc.backends.cuda.devices.base import CudaSource
 from graphc.backends.cuda.extents import evaluator, magnitudes
 from graphc.backends.cuda.kernels.building import GridStore, roots_of, with_roots
 from graphc.backends.cuda.kernels.dialect import CudaPrinter
@@ -17,14 +17,14 @@ from graphc.ir import Expr, polynomial
 from graphc.ir.expr import loads_in, walk
 from graphc.planner.kernel import Kernel
 
-#: A tile of a transposed operand has this side, and a block runs it in turns of so many lines.
+#: A tile of a transposed operand has this side, and a block runs so many of its lines at a time.
 TILE, TILE_LINES = 32, 8
 MAX_TILES = 4
 #: A loop with more operations or loads than these keeps the memory busy without being unrolled.
 MAX_UNROLLED_OPERATIONS, MAX_UNROLLED_LOADS = 150, 6
 
 
-class Printed:
+class KernelText:
     """The text of a kernel, and what its launch must compute.
 
     Its parameters are: the operands, the flag of a failed check, with `splits` room for partial results,
@@ -56,7 +56,7 @@ class Printed:
             count = self._print_tiles(tiled)
         else:
             self._print_flat()
-        self.sized = [operand.number for operand in self._printer.sized]
+        self.sized = list(map(self.kernel.operands.index, self._printer.sized))
         #: Each takes the kernel's parameters. `counts` gives the positions of its grid, then those of each
         #: loop within a row.
         self.counts = evaluator([count, *map(_count, loops)])
@@ -64,34 +64,37 @@ class Printed:
         self.magnitudes = magnitudes(list(self._printer.bounded))
 
     @functools.cached_property
-    def narrow(self) -> Source:
+    def narrow(self) -> CudaSource:
         """The kernel with indices of 32 bits."""
         return self._source(32)
 
     @functools.cached_property
-    def wide(self) -> Source:
+    def wide(self) -> CudaSource:
         """The kernel with indices of 64 bits."""
         return self._source(64)
 
-    def _source(self, bits: int) -> Source:
+    def _source(self, bits: int) -> CudaSource:
         kernel, printer, written = self.kernel, self._printer, {store.target for store in self._stores}
-        arrays = [
-            f"{'const ' * (a not in written)}{c_type(a.dtype)} *__restrict__ {a}" for a in kernel.operands
-        ]
-        arrays += ["const int32_t *failed", *["uint64_t *partials"] * self.splits]
+        pointers = {a: f"{c_type(a.dtype)} *__restrict__ {a}" for a in kernel.operands}
+        arrays = [text if a in written else f"const {text}" for a, text in pointers.items()]
+        arrays.append("const int32_t *failed")
         numbers = [f"p{k}" for k in range(kernel.parameter_count)]
         numbers += [f"magic{k}" for k in printer.divisors.values()] + [f"{a}_size" for a in printer.sized]
-        parameters = arrays + [f"int64_t {name}" for name in numbers + ["combined"] * self.splits]
+        if self.splits:
+            arrays.append("uint64_t *partials")
+            numbers.append("combined")
+        parameters = arrays + [f"int64_t {name}" for name in numbers]
         body = [
             f"typedef int{bits}_t index_t;",
             f"typedef uint{bits}_t count_t;",
             "if (failed && *failed) return;",
         ]
         body += [f"const index_t n{k} = p{k};" for k in range(kernel.parameter_count)]
-        lines = ['#include "device.h"', *['#include "special.h"'] * printer.uses_special_functions]
+        headers = ["device.h", "special.h"] if printer.uses_special_functions else ["device.h"]
+        lines = [f'#include "{header}"' for header in headers]
         lines += ["", f"GC_GLOBAL(NAME)({', '.join(parameters)}) {{"]
         lines += [f"    {line}" for line in body + self._top.lines]
-        return Source.named("kernel", "\n".join([*lines, "}\n"]), len(parameters))
+        return CudaSource.named("kernel", "\n".join([*lines, "}\n"]), len(parameters))
 
     def _loop(self, scope: Scope, axes: Sequence[Expr], position: str) -> Scope:
         """A block in which `axes` have the values for their row-major `position`."""
@@ -121,7 +124,7 @@ class Printed:
         tile = self._loop(top, loops, "tile")
         is_inside = " && ".join(f"{axis} < {printer.extent(top, axis.extent)}" for axis in (tiled, last))
 
-        def turns(fast: Expr, body: Scope) -> None:
+        def line_loop(fast: Expr, body: Scope) -> None:
             lines = tile.inner()
             for axis, corner in (tiled, down), (last, across):
                 lines.lines.append(
@@ -141,8 +144,8 @@ class Printed:
                 writing, c_type(load.dtype), f"tile{number}[threadIdx.x][line]"
             )
         printer.stores(writing, self._stores)
-        turns(tiled, reading)
-        turns(last, writing)
+        line_loop(tiled, reading)
+        line_loop(last, writing)
         _close(tile, f"tile, blockIdx.x, {printer.extent(top, _count(loops))}, gridDim.x")
         return _count(loops)
 
@@ -152,7 +155,7 @@ class Printed:
         top.lines.append("__shared__ uint64_t team_memory[GC_MAX_THREADS];")
         top.lines.append(f"const index_t rows = {printer.extent(top, _count(axes))};")
         top.lines.append("const count_t teams = blockDim.x * blockDim.z;")
-        # It has no parent, so that no fold is lifted out of it.
+        # It has no parent, so that no fold is hoisted out of it.
         row = Scope(bound=frozenset(axes))
         row.lines.append("const index_t own_row = first_row + threadIdx.z * blockDim.x + threadIdx.x;")
         row.lines.append("const bool exists = own_row < rows;")
@@ -160,7 +163,8 @@ class Printed:
         printer.unravel(row, "row", axes)
         for number, fold in enumerate(self.folds):
             row.names[fold] = self._print_fold(row, fold, number)
-        row.lines += ["if (gridDim.y > 1) continue;"] * self.splits
+        if self.splits:
+            row.lines.append("if (gridDim.y > 1) continue;")
         for inner in dict.fromkeys(store.inner for store in self._stores):
             stores = [store for store in self._stores if store.inner == inner]
             body = self._loop(row, inner, "position")
@@ -179,7 +183,7 @@ class Printed:
         total = printer.declare(row, type, literal(ir.identity_of(fold.combiner, fold.dtype)), "")
         body = self._loop(row, counters, "position")
         body.lines.append(f"{total} = {combine(total, printer.scalar(body, term))};")
-        count = "combined ? 0 : " * self.splits + printer.extent(row, _count(counters))
+        count = ("combined ? 0 : " if self.splits else "") + printer.extent(row, _count(counters))
         first, step = "blockIdx.y * blockDim.y + threadIdx.y", "gridDim.y * blockDim.y"
         _close(body, f"position, {first}, {count}, {step}", _is_light([term]))
 
@@ -231,5 +235,5 @@ def _is_light(roots: Sequence[Expr]) -> bool:
 def _close(body: Scope, header: str, is_unrolled: bool = False) -> None:
     """Appends `body` to its parent, as a loop of device.h."""
     assert body.parent is not None
-    body.close(f"GC_FOR{'_4' * is_unrolled}({header},")
+    body.close(f"{'GC_FOR_4' if is_unrolled else 'GC_FOR'}({header},")
     body.parent.lines[-1] += ")"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from graphc.backends.cuda.devices.base import Gemm, GpuError, Matrix, Queue, Source
+from graphc.backends.cuda.devices.base import CudaSource, Gemm, GpuError, Matrix, Queue
 from graphc.backends.cuda.kernels.launching import flat
 from graphc.backends.cuda.routines.generated import copy_strided, fill_zeros
 from graphc.backends.printing.printer import c_type
@@ -24,9 +24,9 @@ def masked_matmul(queue: Queue, dtype: str, addresses: Sequence[int], *parameter
 
 
 @functools.cache
-def _mending(dtype: str) -> Source:
+def _mending(dtype: str) -> CudaSource:
     text = Path(__file__).with_suffix(".cu").read_text()
-    return Source.named("mend_product", text.replace("ELEMENT", c_type(dtype)), 14)
+    return CudaSource.named("mend_product", text.replace("ELEMENT", c_type(dtype)), 14)
 
 
 def matmul(

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
-from graphc.backends.cuda.devices.base import Queue, Source
+from graphc.backends.cuda.devices.base import CudaSource, Queue
 from graphc.backends.cuda.kernels.launching import MAX_BLOCKS, THREADS, WARP, ceiling, flat
 
 #: The types of an element and of its total. Unsigned arithmetic wraps as signed arithmetic should.
@@ -35,7 +35,7 @@ def cumulative(
 
 
 @functools.cache
-def _source(dtype: str) -> Source:
+def _source(dtype: str) -> CudaSource:
     text, (element, total) = Path(__file__).with_suffix(".cu").read_text(), _TYPES[dtype]
     text = text.replace("ELEMENT", element).replace("TOTAL", total)
-    return Source.named("cumulative", text.replace("IS_FLOAT", str(int(dtype != "int64"))), 9)
+    return CudaSource.named("cumulative", text.replace("IS_FLOAT", str(int(dtype != "int64"))), 9)

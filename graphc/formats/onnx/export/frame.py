@@ -16,7 +16,7 @@ from graphc.ir.polynomial import ONE, ZERO
 _BEFORE_START = -(2**62)
 
 
-class Source(Protocol):
+class Environment(Protocol):
     """What an expression reads."""
 
     nodes: Nodes
@@ -36,13 +36,13 @@ class Frame:
     leading axes. So ONNX's broadcasting lines the operands up.
     """
 
-    def __init__(self, source: Source, counters: Sequence[Expr] = ()) -> None:
+    def __init__(self, source: Environment, counters: Sequence[Expr] = ()) -> None:
         self.source, self.emit, self.counters = source, source.nodes, tuple(counters)
         self.extents = [ONE if counter is ZERO else counter.args[0] for counter in counters]
         self._values: dict[Expr, Value] = {}
 
     @classmethod
-    def over(cls, source: Source, shape: Sequence[Expr]) -> "Frame":
+    def over(cls, source: Environment, shape: Sequence[Expr]) -> "Frame":
         """The frame of the positions in `shape`."""
         return cls(source, [polynomial.axis(position, n) for position, n in enumerate(shape)])
 
@@ -104,9 +104,9 @@ class Frame:
                     x if scale == 1 else emit("Mul", x, emit.constant(scale))
                     for x, scale in zip(args, scales)
                 ]
-                return functools.reduce(
-                    functools.partial(emit, "Add"), terms + [emit.constant(offset)] * bool(offset)
-                )
+                if offset:
+                    terms.append(emit.constant(offset))
+                return functools.reduce(functools.partial(emit, "Add"), terms)
             case "product":
                 return functools.reduce(functools.partial(emit, "Mul"), args)
             case "nonnegative":

@@ -56,7 +56,9 @@ def _pool(b: OnnxBuilder, op: Pool, results: list[Array], x: Array, *geometry: A
     pooling, emit = op.pooling, b.nodes
     axes = pooling.windows(b, x.shape, *[read_vector(b, v, op.ndim, "") for v in geometry]).axes
     window, padding, steps = _numbers([a.taps for a in axes]), _padding(pooling.sliding, axes), _steps(axes)
-    dtypes = ["float16", "float32", *["float64", "int8", "uint8"] * (op.mode == "max")]
+    dtypes = (
+        ["float16", "float32", "float64", "int8", "uint8"] if op.mode == "max" else ["float16", "float32"]
+    )
     if not (window and padding and steps["strides"] and op.ndim <= 3 and x.dtype in dtypes):
         return None
     is_ceil, pads = pooling.sliding.rounding == "ceil_inside", padding.get("pads", [])

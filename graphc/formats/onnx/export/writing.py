@@ -32,7 +32,7 @@ def write_model(model: Model) -> Any:
     inputs = [emit.fresh(x.name or f"input{i}", x.dtype, x.ndim) for i, x in enumerate(model.inputs)]
     outputs = [emit.fresh(y.name or f"output{i}", y.dtype, y.ndim) for i, y in enumerate(model.outputs)]
     weights = [
-        emit.stored(emit.fresh(x.name or "parameter", x.dtype, x.ndim), value)
+        emit.stored(emit.fresh(x.name or "parameter", value.dtype.name, value.ndim), value)
         for x, value in zip(shared, values)
     ]
     shapes = [x.type.shape for x in model.inputs] + [value.shape for value in values]

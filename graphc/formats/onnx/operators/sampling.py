@@ -49,10 +49,10 @@ _KERNELS = {"linear": (1, _triangle), "cubic": (2, _cubic)}
 
 # Resize
 
-Rounding = Callable[[Any], Any]
+Rounding = Callable[[Tensor], Tensor]
 #: For ONNX Runtime, a position this near the middle between two pixels is a tie.
 _TIE = 1e-6
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Rounding] = {
     "round_prefer_floor": lambda p: math.ceil(p - 0.5 - _TIE),
     "round_prefer_ceil": lambda p: math.floor(p + 0.5 + _TIE),
     "floor": math.floor,
@@ -93,8 +93,8 @@ def _interpolated(
     x: Any, axis: int, sources: Any, mode: str, a: float, shrink: Any, only_inside: bool
 ) -> Any:
     """`x` at `sources` along `axis`. A `shrink` below 1 widens the kernel, against aliasing."""
-    reach, kernel = chosen(_KERNELS, mode)
-    reach = reach if shrink is None else cast(math.ceil(reach / shrink), "int64")
+    radius, kernel = chosen(_KERNELS, mode)
+    reach = radius if shrink is None else cast(math.ceil(radius / shrink), "int64")
     places = math.floor(sources) + shape_padright(arange(1 - reach, reach + 1))
     weights = kernel((places - sources) * (1 if shrink is None else shrink), a)
     if only_inside:

@@ -82,9 +82,8 @@ class Node:
         if not isinstance(x, Tensor):
             return None if x is None else np.asarray(x)
         roots = [root for root in graph_inputs([x]) if not isinstance(root, Constant)]
-        if not all(isinstance(root, SharedVariable) for root in roots):
-            return None
-        return np.asarray(Evaluator(roots, [x])([root.get_value(borrow=True) for root in roots])[0])
+        values = [root.get_value(borrow=True) for root in roots if isinstance(root, SharedVariable)]
+        return np.asarray(Evaluator(roots, [x])(values)[0]) if len(values) == len(roots) else None
 
     def known(self, x: Any, what: str) -> Any:
         """The value of `x` as a number or a list, which the graph's structure depends on."""

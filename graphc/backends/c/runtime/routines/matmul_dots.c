@@ -3,8 +3,8 @@
 
 #define TILE_ROWS 4
 #define TILE_COLUMNS 2
-/* A stretch of the columns stays in the cache. Short sums also round less. */
-#define STRETCH 4096
+/* A chunk of the columns stays in the cache. Short sums also round less. */
+#define CHUNK 4096
 /* Reading an element of a takes about as long as this many multiplications in a full tile. */
 #define READ_COST 8
 
@@ -86,8 +86,8 @@ static void dot_piece(const void *context, int64_t piece, int64_t slice, real *r
     int64_t first_item = piece / p->row_pieces * p->piece_batch, row = piece % p->row_pieces * p->piece_rows;
     int64_t first_term = slice * p->slice_terms, end_term = smaller(first_term + p->slice_terms, p->of.k);
     for (int64_t item = first_item; item < smaller(first_item + p->piece_batch, p->of.batch); item++) {
-        for (int64_t term = first_term; term < end_term; term += STRETCH) {
-            int64_t length = smaller(STRETCH, end_term - term), b_stride = b->column_stride;
+        for (int64_t term = first_term; term < end_term; term += CHUNK) {
+            int64_t length = smaller(CHUNK, end_term - term), b_stride = b->column_stride;
             const real *columns = b->data + item * b->batch_stride + term * b->row_stride;
             if (b->row_stride != 1) {
                 real *packed = scratch;
@@ -112,7 +112,7 @@ int multiply_by_dots(const product *of, int64_t c_row_stride, int64_t c_column_s
     p.piece_rows = round_up(divide_up(of->m, divide_up(wanted, batch_pieces)), 4 * TILE_ROWS);
     p.row_pieces = divide_up(of->m, p.piece_rows);
     int64_t pieces = batch_pieces * p.row_pieces;
-    p.slice_terms = round_up(divide_up(of->k, larger(1, wanted / pieces)), STRETCH);
+    p.slice_terms = round_up(divide_up(of->k, larger(1, wanted / pieces)), CHUNK);
     return run_job(&(job){
         .run = dot_piece,
         .plan = &p,
@@ -120,6 +120,6 @@ int multiply_by_dots(const product *of, int64_t c_row_stride, int64_t c_column_s
         .slices = divide_up(of->k, p.slice_terms),
         .result = of->c,
         .result_size = of->batch * of->m * of->n,
-        .scratch_bytes = of->n * smaller(of->k, STRETCH) * sizeof(real),
+        .scratch_bytes = of->n * smaller(of->k, CHUNK) * sizeof(real),
     });
 }

@@ -19,13 +19,13 @@ from graphc.backends.c.toolchain import cache
 from graphc.backends.c.toolchain.compiler import LINK_FLAGS, current_toolchain, digest
 from graphc.backends.cuda.devices.base import (
     INCLUDES,
-    Block,
+    CudaSource,
     Device,
+    DeviceMemory,
     Dimensions,
     Gemm,
     GpuError,
     Matrix,
-    Source,
 )
 
 _FOLDER = Path(__file__).parent
@@ -71,7 +71,7 @@ class Emulator(Device):
     def __init__(self) -> None:
         super().__init__()
         self.capacity = 8 << 30
-        self.sources: list[Source] = []
+        self.sources: list[CudaSource] = []
         self.dropped: collections.deque[int] = collections.deque()
         self._sizes: dict[int, int] = {}
         self._starts: list[int] = []
@@ -82,7 +82,7 @@ class Emulator(Device):
         self._identity = digest(*_KERNEL_FLAGS[:2], *[path.read_bytes() for path in files])
         self._runtime = _runtime(self._identity)
 
-    def _allocate(self, size: int) -> Block:
+    def _allocate(self, size: int) -> DeviceMemory:
         self._collect()
         if size > self.capacity - (sum(self._sizes.values()) if size > 4096 else 0):
             raise MemoryError
@@ -155,7 +155,7 @@ class Emulator(Device):
         self._queue(lambda: np.copyto(self._bytes(target, size), self._bytes(source, size)))
 
     def launch(
-        self, addresses: Sequence[int], source: Source, grid: Dimensions, block: Dimensions, *numbers: int
+        self, addresses: Sequence[int], source: CudaSource, grid: Dimensions, block: Dimensions, *numbers: int
     ) -> None:
         words = [*addresses, *numbers]
         fits = all(0 < n <= most for n, most in zip(grid + block, _MAX_GRID + _MAX_BLOCK, strict=True))
@@ -166,7 +166,7 @@ class Emulator(Device):
             raise GpuError(f"{source.name} takes {source.parameter_count} integers, not {words}.")
         self._queue(self._run, source, addresses, (ctypes.c_int64 * (6 + len(words)))(*grid, *block, *words))
 
-    def _run(self, source: Source, addresses: Sequence[int], launch: Any) -> None:
+    def _run(self, source: CudaSource, addresses: Sequence[int], launch: Any) -> None:
         blocks = {self._owner(address) for address in addresses if address and address not in self._mapped}
         fault = self._runtime.gc_emulate(self.kernel(source), launch)
         fault = fault or any(not self._runtime.gc_is_intact(start, self._sizes[start]) for start in blocks)
@@ -197,7 +197,7 @@ class Emulator(Device):
         with np.errstate(all="ignore"):
             result[...] = view(addresses[0], a, m, k) @ view(addresses[1], b, k, n)
 
-    def _load(self, sources: Sequence[Source]) -> list[Any]:
+    def _load(self, sources: Sequence[CudaSource]) -> list[Any]:
         toolchain = current_toolchain()
         paths = {
             source: toolchain.folder / f"emulated_{digest(self._identity, source.name)}.so"
@@ -205,13 +205,13 @@ class Emulator(Device):
         }
         if missing := [source for source in sources if not cache.is_sound(paths[source])]:
             # Starting the compiler costs more than a kernel does, so all go into one library.
-            with toolchain.workshop() as workshop:
-                file, library = Path(workshop, "kernels.c"), Path(workshop, "kernels.so")
+            with toolchain.build_folder() as folder:
+                file, library = Path(folder, "kernels.c"), Path(folder, "kernels.so")
                 file.write_text("\n".join(['#include "emulator.h"', *map(_with_entry, missing)]))
                 toolchain.run(*_KERNEL_FLAGS, *LINK_FLAGS, file, "-o", library, "-lm")
                 cache.seal(library)
                 for source in missing:
-                    os.link(library, entry := Path(workshop, source.name))
+                    os.link(library, entry := Path(folder, source.name))
                     entry.replace(paths[source])
         self.sources += sources
         found = [ctypes.c_char.in_dll(ctypes.CDLL(str(paths[s])), f"{s.name}_entry") for s in sources]
@@ -221,11 +221,11 @@ class Emulator(Device):
         word = np.zeros(1, "int32")
         return self._mapped.setdefault(word.ctypes.data, word)
 
-    def export(self, block: Block, shape: tuple[int, ...], dtype: np.dtype, **options: Any) -> Any:
+    def export(self, block: DeviceMemory, shape: tuple[int, ...], dtype: np.dtype, **options: Any) -> Any:
         size = math.prod(shape) * dtype.itemsize
         return np.asarray(block)[:size].view(dtype).reshape(shape).__dlpack__(**options)
 
-    def adopt(self, array: Any) -> tuple[Block, tuple[int, ...], np.dtype]:
+    def adopt(self, array: Any) -> tuple[DeviceMemory, tuple[int, ...], np.dtype]:
         found = getattr(array, "__cuda_array_interface__", None)
         if found is None or found.get("strides") is not None:
             raise TypeError("The emulator takes only contiguous arrays in its own memory.")
@@ -235,7 +235,7 @@ class Emulator(Device):
         return _Adopted(address, array), shape, dtype
 
 
-def _with_entry(source: Source) -> str:
+def _with_entry(source: CudaSource) -> str:
     """A kernel's file, and the description that `gc_emulate` takes."""
     words = range(source.parameter_count)
     types, arguments = ", ".join("int64_t" for _ in words), ", ".join(f"words[{k}]" for k in words)
@@ -247,9 +247,9 @@ def _runtime(identity: str) -> Any:
     toolchain = current_toolchain()
     path = toolchain.folder / f"emulator_{identity}.so"
     if not cache.is_sound(path):
-        with toolchain.workshop() as workshop:
-            toolchain.run(*LINK_FLAGS, _FOLDER / "emulator.c", "-o", Path(workshop, path.name))
-            cache.seal(Path(workshop, path.name)).replace(path)
+        with toolchain.build_folder() as folder:
+            toolchain.run(*LINK_FLAGS, _FOLDER / "emulator.c", "-o", Path(folder, path.name))
+            cache.seal(Path(folder, path.name)).replace(path)
     # Kernels call into it. It keeps the GIL, since it runs one kernel at a time.
     runtime = ctypes.PyDLL(str(path), ctypes.RTLD_GLOBAL)
     runtime.gc_map.restype, runtime.gc_map.argtypes = ctypes.c_void_p, [ctypes.c_size_t]

@@ -1,6 +1,6 @@
-/* Runs the turns of a loop at the same time, each in a frame of its own.
+/* Runs the iterations of a loop at the same time, each in a frame of its own.
  *
- * share: r counter, r count, the body up to OP_END
+ * parallel for: r counter, r count, the body up to OP_END
  */
 #include <stdlib.h>
 #include <string.h>
@@ -11,10 +11,10 @@ typedef struct {
     gc_frame *parent;
     const int64_t *words;
     atomic_int status;
-} sharing;
+} parallel_loop;
 
-static void run_turn(void *context, int64_t turn, int worker) {
-    sharing *all = context;
+static void run_iteration(void *context, int64_t iteration, int worker) {
+    parallel_loop *all = context;
     gc_frame *parent = all->parent;
     if (all->status != GC_OK) return;
     size_t slot_count = parent->slot_count, register_bytes = parent->register_count * sizeof(int64_t);
@@ -30,7 +30,7 @@ static void run_turn(void *context, int64_t turn, int worker) {
     int status = GC_NO_MEMORY, none = GC_OK;
     if (slots) {
         frame.registers = memcpy(slots + slot_count, parent->registers, register_bytes);
-        frame.registers[all->words[0]] = turn;
+        frame.registers[all->words[0]] = iteration;
         for (int64_t i = 0; i < parent->slot_count; i++)
             slots[i] = (gc_slot){parent->slots[i].data, parent->slots[i].low, parent->slots[i].high};
         status = gc_run(&frame, all->words + 2);
@@ -43,10 +43,10 @@ static void run_turn(void *context, int64_t turn, int worker) {
         parent->failure = frame.failure, parent->code = frame.code;
 }
 
-int gc_share(gc_frame *frame, const int64_t *words) {
-    sharing all = {frame, words, GC_OK};
+int gc_parallel_for(gc_frame *frame, const int64_t *words) {
+    parallel_loop all = {frame, words, GC_OK};
     int64_t count = frame->registers[words[1]];
     if (count > 1) gc_host_long_work(frame);
-    gc_parallel(count, run_turn, &all);
+    gc_parallel(count, run_iteration, &all);
     return all.status;
 }

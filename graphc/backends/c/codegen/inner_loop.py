@@ -9,7 +9,7 @@ from graphc import ir
 from graphc.backends.c.codegen.lanes import lane_pattern
 from graphc.backends.c.codegen.stores import (
     VECTORS_PER_RUN,
-    Total,
+    Accumulator,
     interleaved,
     store_interleaved,
     store_vector,
@@ -17,22 +17,22 @@ from graphc.backends.c.codegen.stores import (
 )
 from graphc.backends.c.codegen.vectors import VectorPrinter, item_size
 from graphc.backends.printing.printer import Scope, c_type, literal
-from graphc.ir import INDEX, Expr, polynomial
+from graphc.ir import INDEX, Array, Expr, polynomial
 from graphc.ir.expr import walk
 from graphc.ir.scalar import rewrite
-from graphc.planner.kernel import Kernel, Operand, Store, divides_counter
+from graphc.planner.kernel import Kernel, Store, divides_counter
 
 #: Up to this many plain operations, the end of a row that fills no vector is done in scalars.
 TINY_BODY = 5
 #: From this many on, one body serves full and partial vectors: that halves the time to compile.
 LARGE_BODY = 120
-#: A chain of this many products leaves the processor waiting, unless several vectors take turns.
+#: A chain of this many products leaves the processor waiting, unless several vectors are interleaved.
 LONG_CHAIN = 8
-#: Bounds on the vectors that take turns, and on their operations in all.
+#: Bounds on the interleaved vectors, and on their operations in all.
 MAX_INTERLEAVED, MAX_INTERLEAVED_OPERATIONS = 4, 400
 
 
-class Row:
+class InnerLoop:
     """Prints the innermost loop of `kernel`. Its `printer` serves the whole kernel."""
 
     def __init__(self, kernel: Kernel, vector_bytes: int) -> None:
@@ -102,8 +102,8 @@ class Row:
     def _vector_loops(self, row: Scope) -> dict[Store, str]:
         """Returns the variables that then hold the row's totals."""
         is_long = self.counter.extent.bounds[1] > VECTORS_PER_RUN * self.lanes
-        totals = {store: Total(self.printer, row, store, is_long) for store in self.reducing}
-        row.lines.append(f"int64_t {self.counter} = first{f' / {self.lanes}' * (self.unit > 1)};")
+        totals = {store: Accumulator(self.printer, row, store, is_long) for store in self.reducing}
+        row.lines.append(f"int64_t {self.counter} = {'first' if self.unit == 1 else f'first / {self.unit}'};")
         affordable = min(MAX_INTERLEAVED, MAX_INTERLEAVED_OPERATIONS // max(len(self.moving), 1))
         is_plain = all(part.op in ("load", "add", "sub", "mul", "cast") for part in self.moving)
         is_tiny = is_plain and len(self.moving) <= TINY_BODY and self.unit == 1
@@ -135,14 +135,14 @@ class Row:
             values, {self.counter: self.counter * self.unit + number * self.lanes + self.printer.lane}
         )
 
-    def _full_loop(self, row: Scope, totals: dict[Store, Total], count: int) -> None:
-        """Takes `count` full vectors at a time. Their statements take turns."""
+    def _full_loop(self, row: Scope, totals: dict[Store, Accumulator], count: int) -> None:
+        """Takes `count` full vectors at a time. Their statements are interleaved."""
         bodies = [row.inner(self.counter) for _ in range(count)]
         for number, body in enumerate(bodies):
             self._body(body, totals, self._by_vector(self.terms + self.offsets, number))
         merged = row.inner(self.counter)
-        for turn in itertools.zip_longest(*[body.statements() for body in bodies]):
-            merged.lines += [line for statement in turn for line in statement or ()]
+        for statements in itertools.zip_longest(*[body.statements() for body in bodies]):
+            merged.lines += [line for statement in statements for line in statement or ()]
         merged.close(self._header(count, f"{self.start} + {count * self.lanes} <= last"))
 
     def _borders(self) -> dict[Expr, tuple[int, Expr]]:
@@ -164,7 +164,7 @@ class Row:
             return None
         return parts[0].value, parts[1]
 
-    def _bordered_loop(self, row: Scope, totals: dict[Store, Total]) -> None:
+    def _bordered_loop(self, row: Scope, totals: dict[Store, Accumulator]) -> None:
         """Gives the vectors in the interior a loop of their own, without those guards and without checks."""
         borders, printer, counter = self._borders(), self.printer, self.counter
         values = rewrite(self._by_vector(self.terms + self.offsets), dict.fromkeys(borders, polynomial.TRUE))
@@ -180,19 +180,19 @@ class Row:
         end = f"{' && '.join(readable) or 1} ? GC_LESSER({printer.scalar(row, high)}, {room}) : -1"
         is_inside = f"{counter} <= {printer.declare(row, 'int64_t', end)}"
 
-        # Both bodies are made within the row, not the turn, so that neither's work is lifted out of it.
-        turn, interior = row.inner(counter), row.inner(counter)
+        # Both bodies are made within the row, not the outer loop, so that neither's work is hoisted.
+        outer, interior = row.inner(counter), row.inner(counter)
         self._stores(interior, totals, values)
-        entry = turn.inner()
+        entry = outer.inner()
         interior.close(self._header(1, is_inside), entry)
         entry.lines.append(f"if ({self.start} >= last) break;")
         entry.close(f"if ({counter} >= {printer.scalar(row, low)})")
-        self._partial_body(row, totals).close("", turn)
-        turn.close(self._header(1, f"{self.start} < last"))
+        self._partial_body(row, totals).close("", outer)
+        outer.close(self._header(1, f"{self.start} < last"))
 
     def _checks(self, row: Scope, low: Expr, high: Expr) -> list[str]:
         """Takes over the checks of the planned windows, for all counters from `low` to `high`."""
-        reach: dict[Operand, tuple[Expr, Expr]] = {}
+        reach: dict[Array, tuple[Expr, Expr]] = {}
         for array, start, count in self.printer.take_windows(lambda start: self._line(start) is not None):
             slope, rest = self._line(start) or (0, start)
             first, last = (rest + slope * end for end in ((low, high) if slope >= 0 else (high, low)))
@@ -207,17 +207,17 @@ class Row:
         body.active = self.printer.declare(body, "int", f"GC_LESSER(last - {self.start}, {self.lanes})")
         return body
 
-    def _partial_body(self, row: Scope, totals: dict[Store, Total]) -> Scope:
+    def _partial_body(self, row: Scope, totals: dict[Store, Accumulator]) -> Scope:
         body = self.partial_scope(row)
         self._body(body, totals, self._by_vector(self.terms + self.offsets))
         return body
 
-    def _body(self, scope: Scope, totals: dict[Store, Total], values: Sequence[Expr]) -> None:
+    def _body(self, scope: Scope, totals: dict[Store, Accumulator], values: Sequence[Expr]) -> None:
         """Computes and stores one vector. `values` are the stores' terms, and then their offsets."""
         self.printer.plan_loads(values, is_partial=scope.active is not None)
         self._stores(scope, totals, values)
 
-    def _stores(self, scope: Scope, totals: dict[Store, Total], values: Sequence[Expr]) -> None:
+    def _stores(self, scope: Scope, totals: dict[Store, Accumulator], values: Sequence[Expr]) -> None:
         vectors, placed = {}, {}
         for store, term, offset in zip(self.stores, values, values[len(self.stores) :]):
             vectors[store] = self.printer.vector(scope, term)

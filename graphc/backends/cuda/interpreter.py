@@ -1,4 +1,4 @@
-"""Walks a program from Python: the host does the arithmetic on extents, and queues all else on the device."""
+"""Interprets a program in Python. The host computes the extents, and queues all else on the device."""
 
 import ctypes
 import math
@@ -11,7 +11,7 @@ import numpy as np
 
 from graphc.backends.c.toolchain.compiler import current_toolchain
 from graphc.backends.c.toolchain.library import load_routine
-from graphc.backends.cuda.devices.base import Block, Device, Queue
+from graphc.backends.cuda.devices.base import Device, DeviceMemory, Queue
 from graphc.backends.cuda.extents import Evaluator, evaluator
 from graphc.backends.cuda.kernels.launching import Launcher, launcher_of
 from graphc.backends.cuda.routines import ROUTINES
@@ -40,7 +40,7 @@ class Storage:
     """The `size` bytes behind one or more arrays: on the device, on the host, or on both."""
 
     size: int
-    block: Block | None = None
+    block: DeviceMemory | None = None
     host: Any = None
     #: The arrays that stand for it, and one more if it is not the call's own.
     holders: int = 0
@@ -48,8 +48,8 @@ class Storage:
     is_fixed: bool = False
 
 
-class Prepared:
-    """A program, with all that its walks have in common."""
+class PreparedProgram:
+    """A program, with all that its calls have in common."""
 
     def __init__(self, program: Program) -> None:
         self.program = program
@@ -66,10 +66,10 @@ class Prepared:
         return self.launchers[id(run)]
 
 
-class Walk:
+class Interpreter:
     """One call. Commands go to `queue`, which is the device or a recording."""
 
-    def __init__(self, prepared: Prepared, device: Device, queue: Queue, flag: int) -> None:
+    def __init__(self, prepared: PreparedProgram, device: Device, queue: Queue, flag: int) -> None:
         self._prepared, self._device, self._queue, self._flag = prepared, device, queue, flag
         self._symbols: dict[int, int] = {}
         self._arrays: dict[Array, Storage] = {}
@@ -253,18 +253,18 @@ class Walk:
                 self.bind(array, Storage(value.nbytes, host=value), value.shape)
 
 
-_HANDLERS: dict[type, Callable[[Walk, Any], None]] = {
-    Assign: Walk._assign,
-    Allocate: Walk._allocate,
-    Alias: Walk._alias,
-    Release: Walk._release,
-    Check: Walk._check,
-    Read: Walk._read,
-    Repeat: Walk._repeat,
-    Choose: Walk._choose,
-    DeviceLaunch: Walk._launch,
-    Call: Walk._call,
-    Callback: Walk._call_back,
+_HANDLERS: dict[type, Callable[[Interpreter, Any], None]] = {
+    Assign: Interpreter._assign,
+    Allocate: Interpreter._allocate,
+    Alias: Interpreter._alias,
+    Release: Interpreter._release,
+    Check: Interpreter._check,
+    Read: Interpreter._read,
+    Repeat: Interpreter._repeat,
+    Choose: Interpreter._choose,
+    DeviceLaunch: Interpreter._launch,
+    Call: Interpreter._call,
+    Callback: Interpreter._call_back,
 }
 
 
