@@ -3,11 +3,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+QUICK_TESTS := tests/graph tests/ir tests/autodiff tests/rewrite tests/compile tests/loops tests/backends/test_*.py \
+	tests/test_docstrings.py tests/test_public_api.py
 
-.PHONY: demo test lint docs test-package test-lasagne benchmark test-gpu benchmark-gpu
+.PHONY: demo check test lint docs test-package test-lasagne benchmark test-gpu benchmark-gpu
 
 demo: $(VENV)/.has-demo
 	$(BIN)/python examples/lenet.py $(ARGS)
+
+# What to run before each commit.
+check: lint
+	$(MAKE) test ARGS="$(QUICK_TESTS) -k 'not emulator'"
 
 # One worker for each core. Each gets two threads, so that parallel kernels are tested but do not swamp it.
 test: $(VENV)/.has-test
@@ -18,6 +24,7 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python tools/count_any.py
 
 docs: $(VENV)/.has-docs
 	$(BIN)/mkdocs build --strict --quiet $(ARGS)

@@ -20,7 +20,7 @@ plugins:
             filters: ["!^_"]
 nav:
   - index.md
-  - Getting started: [installation.md, tutorial.md, pitfalls.md]
+  - Getting started: [installation.md, tutorial.md, pitfalls.md, concepts.md]
   - Using graphc: [functions.md, derivatives.md, loops.md, debugging.md, settings.md]
   - Operations: [arrays.md, windows.md, layers.md, linalg.md, sparse.md, random.md, accuracy.md]
   - Hardware: [gpu.md, clusters.md, performance.md]

@@ -73,6 +73,7 @@ THEANO_PATHS = {
 }
 #: A pickle names the module in which a class or a function stood when it was written.
 STORED_PATHS = {
+    "compile.copying": "compile.interface: ClosedGraph",
     "ops.activations": "ops.layers.activations",
     "ops.agreement": "ops.control.agreement",
     "ops.broadcast": "ops.shapes.broadcast",

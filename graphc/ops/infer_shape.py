@@ -17,8 +17,9 @@ _OPS = {"floordiv": math.int_div, "min": math.minimum, "max": math.maximum, "sel
 _OPS |= {"and": math.and_, "or": math.or_, "not": math.invert}
 
 
-def infer_shape(node: Apply[TensorOp], shapes: Sequence[Sequence[IntLike]]) -> list[tuple[Tensor, ...]]:
+def infer_shape(node: Apply, shapes: Sequence[Sequence[IntLike]]) -> list[tuple[Tensor, ...]]:
     """The outputs' shapes from the inputs' `shapes`. A length that depends on data is the output's own."""
+    assert isinstance(node.op, TensorOp)
     inference = Inference()
     results = inference.lower(node.op, node.inputs)
     given = dict(zip(node.inputs, shapes))

@@ -23,7 +23,7 @@ class Prepared(base.BackendRep):
     call: for the shapes of the inputs, and for the values of those that matter.
     """
 
-    def __init__(self, model: Any, options: Mapping[str, Any]) -> None:
+    def __init__(self, model: onnx.ModelProto, options: Mapping[str, Any]) -> None:
         self._model, self._options = model, options
         self._names = [value.name for value in real_inputs(model.graph)]
         self._results = base.namedtupledict("Outputs", [value.name for value in model.graph.output])
@@ -34,7 +34,7 @@ class Prepared(base.BackendRep):
         except NotStatic:
             self._function = None
 
-    def run(self, inputs: Any, **_: Any) -> tuple[Any, ...]:
+    def run(self, inputs: Any, **_: object) -> tuple[Any, ...]:
         """The outputs, by position and by name. `inputs` is a list, a dict by name, or one array."""
         if not isinstance(inputs, Mapping):
             inputs = [inputs] if isinstance(inputs, np.ndarray) else list(inputs)
@@ -91,7 +91,7 @@ class Backend(base.Backend):
         return cls.supports_device(device)
 
     @classmethod
-    def prepare(cls, model: Any, device: str = "CPU", **options: Any) -> Prepared:
+    def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **options: Any) -> Prepared:
         """Imports and compiles the model, or raises UnsupportedError."""
         if not cls.supports_device(device):
             raise UnsupportedError(f"The device must be 'CPU', not {device!r}.")

@@ -11,6 +11,7 @@ import numpy as np
 
 from graphc import ir
 from graphc.graph.dtypes import integer_dtypes
+from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import toposort
 from graphc.ir import Array, Expr
 from graphc.ir.builder import is_extent
@@ -34,7 +35,7 @@ class Extents(Inference):
         self._named: dict[str, Expr] = {}
         self._variables: dict[Expr, Any] = {}
 
-    def add_input(self, x: Any, names: Sequence[str]) -> None:
+    def add_input(self, x: Tensor, names: Sequence[str]) -> None:
         """Declares an input. Free axes that have the same name have the same extent."""
         shape: list[Any] = list(x.type.shape)
         for axis, name in enumerate(names):
@@ -45,13 +46,13 @@ class Extents(Inference):
                 self._variables.setdefault(shape[axis], extent(x, axis))
         self.arrays[x] = Array(shape, x.dtype)
 
-    def like(self, x: Any, dropped: int = 0) -> Any:
+    def like(self, x: Tensor, dropped: int = 0) -> Tensor:
         """A new variable with the extents of `x` but for its first `dropped` axes, for a loop's body."""
         twin = x.type.clone(shape=x.type.shape[dropped:])()
         self.arrays[twin] = Array(self.array(x).shape[dropped:], x.dtype)
         return twin
 
-    def array(self, x: Any) -> Array:
+    def array(self, x: Tensor) -> Array:
         """What is known of `x`."""
         for node in toposort([x], self.arrays):
             operands = [self.array(operand) for operand in node.inputs]
@@ -64,7 +65,7 @@ class Extents(Inference):
     def same(self, a: Expr, b: Expr, message: str, *details: Any) -> Expr:
         return min(a, b, key=lambda n: (n.op != "const", len(walk([n]))))
 
-    def _scalar(self, value: Expr) -> Any:
+    def _scalar(self, value: Expr) -> int | Tensor | None:
         """An integer as a number, as arithmetic on the inputs' extents, or as None if it depends on data."""
         value = ir.index(value)
         if value.op == "const":
@@ -76,12 +77,12 @@ class Extents(Inference):
             self._variables[part] = operation_of(part, [self._variables[arg] for arg in part.args])
         return self._variables[value]
 
-    def shape(self, x: Any) -> list[Any]:
+    def shape(self, x: Tensor) -> list[int | Tensor]:
         """Each extent, as a number if it is static and else as a scalar."""
         found = map(self._scalar, self.array(x).shape)
         return [extent(x, axis) if n is None else n for axis, n in enumerate(found)]
 
-    def elements(self, x: Any) -> list[Any]:
+    def elements(self, x: Tensor) -> list[int | Tensor | None]:
         """Each element of a small integer tensor as in `shape`, or None where it depends on data."""
         followed = self.array(x).elements
         return [None] * self.array(x).size.value if followed is None else list(map(self._scalar, followed))
@@ -91,20 +92,22 @@ class Extents(Inference):
         first, second = (ir.index(self.array(as_tensor_variable(n))[()]) for n in (a, b))
         return first is second
 
-    def settled(self, x: Any) -> Any:
+    def settled(self, x: Tensor) -> Tensor:
         """`x` with all the static extents that are known. Shape arithmetic is replaced by its result."""
         array = self.array(x)
         if array.elements is not None and x.owner is not None:
             values = [element.value for element in array.elements]
             if None not in values:
                 return constant(np.reshape(np.array(values, x.dtype), [n.value for n in array.shape]))
-            if x.dtype in integer_dtypes and x.ndim < 2 and None not in (scalars := self.elements(x)):
-                return math.cast(vector_of(scalars) if x.ndim else scalars[0], x.dtype)
+            if x.dtype in integer_dtypes and x.ndim < 2:
+                scalars = [n for n in self.elements(x) if n is not None]
+                if len(scalars) == len(values):
+                    return math.cast(vector_of(scalars) if x.ndim else scalars[0], x.dtype)
         return with_static_shape(
             x, [n.value if own is None else own for own, n in zip(x.type.shape, array.shape)]
         )
 
-    def broadcast(self, *operands: Any, kept: int = 0) -> list[Any]:
+    def broadcast(self, *operands: Tensor, kept: int = 0) -> list[Tensor]:
         """Tensors of one rank that broadcast by graphc's rule as `operands` do by NumPy's.
 
         The last `kept` axes take no part.
@@ -141,7 +144,7 @@ def _are_one_together(a: Expr, b: Any) -> bool:
     return all(first is not None and first == second for first, second in verdicts)
 
 
-def vector_of(scalars: Sequence[Any]) -> Any:
+def vector_of(scalars: Sequence[int | Tensor]) -> Tensor:
     """The int64 vector of numbers and scalars."""
     if all(isinstance(n, int) for n in scalars):
         return constant(scalars, dtype="int64")

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -13,12 +12,13 @@ from graphc.formats.model import Model, ModelFileError
 from graphc.formats.onnx.errors import UnsupportedError
 from graphc.formats.onnx.export import write_model
 from graphc.formats.onnx.reading import Reader
+from graphc.graph.tensor import Tensor
 
 #: What building a graph raises if the nodes make no sense.
 _NONSENSE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
-def from_onnx(model: Any, folder: str | os.PathLike[str] | None = None) -> Model:
+def from_onnx(model: onnx.ModelProto, folder: str | os.PathLike[str] | None = None) -> Model:
     """The graph of an `onnx.ModelProto`. External data is read only from under `folder`."""
     if not isinstance(model, onnx.ModelProto):
         raise TypeError(f"Expected an onnx.ModelProto, not a {type(model).__name__}. For a path, use load.")
@@ -60,7 +60,7 @@ def _data_folders(path: Path) -> list[Path]:
     return [folder, blobs, blobs.parent.parent / "blobs"] if blobs.name == "blobs" else [folder, blobs]
 
 
-def to_onnx(inputs: Sequence[Any], outputs: Any) -> Any:
+def to_onnx(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> onnx.ModelProto:
     """The graph from `inputs` to `outputs` as an `onnx.ModelProto`. Shared variables become initializers."""
     return write_model(Model(inputs, outputs))
 

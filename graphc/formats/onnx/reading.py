@@ -42,7 +42,7 @@ class _Scope:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     depth: int = 0
 
-    def value(self, name: str) -> Any:
+    def value(self, name: str) -> Tensor | None:
         if name and name not in self.values:
             raise ModelFileError(f"The value {name!r} is read before any node computes it.")
         return self.values.get(name) if name else None
@@ -52,11 +52,11 @@ def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else name
 
 
-def _opsets(owner: Any) -> dict[str, int]:
+def _opsets(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
     return {_domain(entry.domain): entry.version for entry in owner.opset_import}
 
 
-def _schema(node: Any, opsets: Mapping[str, int]) -> Any:
+def _schema(node: onnx.NodeProto, opsets: Mapping[str, int]) -> Any:
     """The definition of a standard operator, or None."""
     domain = _domain(node.domain)
     is_defined = domain in opsets and onnx.defs.has(node.op_type, opsets[domain], domain)
@@ -68,7 +68,7 @@ def _oldest_version(name: str) -> int:
     return onnx.defs.get_schema(name, OLDEST_OPSET).since_version if onnx.defs.has(name, OLDEST_OPSET) else 0
 
 
-def _row(node: Any) -> Any:
+def _row(node: onnx.NodeProto) -> Any:
     return None if _domain(node.domain) else OPERATORS.get(node.op_type)
 
 
@@ -79,7 +79,7 @@ def _all_nodes(nodes: Sequence[Any]) -> Iterator[Any]:
             yield from _all_nodes(attribute.g.node)
 
 
-def real_inputs(graph: Any) -> list[Any]:
+def real_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     """The inputs of an ONNX graph, without those that an initializer fills."""
     filled = {t.name for t in graph.initializer} | {t.values.name for t in graph.sparse_initializer}
     return [value for value in graph.input if value.name not in filled]
@@ -88,7 +88,7 @@ def real_inputs(graph: Any) -> list[Any]:
 class Reader:
     """Imports one model. External data lies under `folders`: see `array_of`."""
 
-    def __init__(self, model: Any, folders: Sequence[Path] = ()) -> None:
+    def __init__(self, model: onnx.ModelProto, folders: Sequence[Path] = ()) -> None:
         self.proto, self.folders, self.extents = model, folders, Extents()
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
 
@@ -134,25 +134,25 @@ class Reader:
         if missing:
             raise UnsupportedError(f"These ONNX operators are not supported: {', '.join(sorted(missing))}.")
 
-    def _graph(self, graph: Any, outer: _Scope, inputs: Mapping[str, Any]) -> list[Any]:
+    def _graph(self, graph: onnx.GraphProto, outer: _Scope, inputs: Mapping[str, Any]) -> list[Tensor]:
         stored = [(t.name, t) for t in graph.initializer]
         stored += [(t.values.name, t) for t in graph.sparse_initializer]
         values = {name: self._initializer(name, tensor) for name, tensor in stored} | dict(inputs)
         scope = replace(outer, values=outer.values.new_child(values), depth=outer.depth + 1)
         return self._run(graph.node, scope, [value.name for value in graph.output])
 
-    def _subgraph(self, scope: _Scope, graph: Any, *inputs: Any) -> list[Any]:
+    def _subgraph(self, scope: _Scope, graph: onnx.GraphProto, *inputs: Tensor) -> list[Tensor]:
         names = [value.name for value in graph.input]
         return self._graph(graph, scope, dict(zip(names, inputs, strict=True)))
 
-    def _initializer(self, name: str, tensor: Any) -> Any:
+    def _initializer(self, name: str, tensor: onnx.TensorProto) -> Tensor:
         """Weights become parameters. Other exporters also store exponents and epsilons, as scalars."""
         value = array_of(tensor, self.folders)
         if self.proto.producer_name == PRODUCER or (value.dtype.name in float_dtypes and value.ndim):
             return shared(value, name, shape=value.shape)
         return constant(value, name)
 
-    def _run(self, nodes: Sequence[Any], scope: _Scope, outputs: Sequence[str]) -> list[Any]:
+    def _run(self, nodes: Sequence[onnx.NodeProto], scope: _Scope, outputs: Sequence[str]) -> list[Any]:
         if scope.depth > _DEPTH:
             raise ModelFileError(f"Functions and subgraphs nest more than {_DEPTH} deep.")
         for node in nodes:
@@ -167,7 +167,7 @@ class Reader:
             scope.values.update({name: results[position] for name, position in wanted.items()})
         return [scope.value(name) for name in outputs]
 
-    def _apply(self, node: Any, scope: _Scope) -> list[Any]:
+    def _apply(self, node: onnx.NodeProto, scope: _Scope) -> list[Tensor]:
         inputs, attributes = [scope.value(name) for name in node.input], _attributes(node, scope)
         if function := self._functions.get((node.domain, node.op_type, node.overload)):
             defaults = {attribute.name: attribute for attribute in function.attribute_proto}
@@ -188,7 +188,7 @@ class Reader:
         )
         return [self._settled(y, is_fixed) for y in as_list(results)]
 
-    def _settled(self, y: Any, is_fixed: bool) -> Any:
+    def _settled(self, y: Tensor, is_fixed: bool) -> Tensor:
         if not isinstance(y, Tensor):
             return y
         y = self.extents.settled(y)
@@ -199,7 +199,7 @@ class Reader:
                 pass  # The node may lie in a branch that never runs. If it does run, it raises then.
         return y
 
-    def _option(self, attribute: Any, scope: _Scope) -> Any:
+    def _option(self, attribute: onnx.AttributeProto, scope: _Scope) -> Any:
         """An attribute in Python. A graph becomes a function from its inputs to its outputs."""
         value = helper.get_attribute_value(attribute)
         if isinstance(value, onnx.GraphProto):
@@ -211,21 +211,31 @@ class Reader:
         return value.decode() if isinstance(value, bytes) else value
 
     def _inline(
-        self, function: Any, node: Any, outer: _Scope, inputs: list[Any], attributes: Mapping[str, Any]
-    ) -> list[Any]:
+        self,
+        function: onnx.FunctionProto,
+        node: onnx.NodeProto,
+        outer: _Scope,
+        inputs: Sequence[Tensor | None],
+        attributes: Mapping[str, Any],
+    ) -> list[Tensor]:
         values = dict.fromkeys(function.input) | dict(zip(function.input, inputs))
         scope = _Scope({**outer.opsets, **_opsets(function)}, ChainMap(values), attributes, outer.depth + 1)
         outputs = [inner if name else "" for inner, name in zip(function.output, node.output)]
         return self._run(function.node, scope, outputs)
 
 
-def _attributes(node: Any, scope: _Scope) -> dict[str, Any]:
+def _attributes(node: onnx.NodeProto, scope: _Scope) -> dict[str, Any]:
     """The node's attributes by name, with references to those of the enclosing call resolved."""
     found = {a.name: scope.attributes.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute}
     return {name: attribute for name, attribute in found.items() if attribute is not None}
 
 
-def _standard_function(schema: Any, node: Any, inputs: list[Any], attributes: Mapping[str, Any]) -> Any:
+def _standard_function(
+    schema: Any,
+    node: onnx.NodeProto,
+    inputs: Sequence[Tensor | None],
+    attributes: Mapping[str, Any],
+) -> onnx.FunctionProto:
     """ONNX's own definition of an operator by simpler ones."""
     versions = schema.function_opset_versions or schema.context_dependent_function_opset_versions
     if not versions:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -28,7 +27,7 @@ def dtype_of(element_type: int) -> str:
     return _DTYPES[element_type]
 
 
-def type_of(value: Any) -> TensorType:
+def type_of(value: onnx.ValueInfoProto) -> TensorType:
     """The type that a `ValueInfoProto` declares."""
     if not value.type.HasField("tensor_type"):
         kind = str(value.type.WhichOneof("value")).removesuffix("_type")
@@ -43,7 +42,7 @@ def type_of(value: Any) -> TensorType:
     return TensorType(dtype_of(declared.elem_type), shape=shape)
 
 
-def array_of(tensor: Any, folders: Sequence[Path]) -> np.ndarray:
+def array_of(tensor: onnx.TensorProto, folders: Sequence[Path]) -> np.ndarray:
     """The value of a `TensorProto` or a `SparseTensorProto`.
 
     External data is named from the first of `folders`, and must lie under one of them. None holds a link.
@@ -61,7 +60,7 @@ def array_of(tensor: Any, folders: Sequence[Path]) -> np.ndarray:
     return numpy_helper.to_array(tensor)
 
 
-def _external_array(tensor: Any, dtype: np.dtype, folders: Sequence[Path]) -> np.ndarray:
+def _external_array(tensor: onnx.TensorProto, dtype: np.dtype, folders: Sequence[Path]) -> np.ndarray:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     where = f"The data of the tensor {tensor.name!r} is in {entries.get('location')!r}"
     if not folders:

@@ -139,7 +139,7 @@ class OnnxBuilder(Builder):
     def graph(self, fgraph: FunctionGraph, inputs: Sequence[Array]) -> list[Array]:
         arrays = dict(zip(fgraph.inputs, inputs))
 
-        def array_of(x: Any) -> Array:
+        def array_of(x: Tensor) -> Array:
             return arrays[x] if x in arrays else self.declare(x)
 
         for node in fgraph.toposort():
@@ -163,7 +163,7 @@ class OnnxBuilder(Builder):
         )
         return list(map(self._settled, node.outputs, results, values))
 
-    def _lacking(self, y: Any) -> Array:
+    def _lacking(self, y: Tensor) -> Array:
         if isinstance(y, Tensor):
             return self.array(self.nodes.lacking(y.dtype, y.ndim), y.type.shape)
         return self.array(self.nodes.lacking("bool", 0), ())

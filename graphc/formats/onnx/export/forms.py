@@ -42,30 +42,30 @@ def _working(b: OnnxBuilder, x: Array, result: Array) -> Value:
 
 
 @form(Elemwise)
-def _activation(b: OnnxBuilder, op: Elemwise, results: list[Array], x: Array, *_: Array) -> Any:
+def _activation(b: OnnxBuilder, op: Elemwise, results: list[Array], x: Array, *_: Array) -> Value | None:
     operator, dtypes = _ACTIVATIONS.get(op.scalar_op.name, ("", []))
     return b.nodes(operator, _working(b, x, results[0])) if results[0].dtype in dtypes else None
 
 
 @form(Reshape)
-def _reshape(b: OnnxBuilder, op: Reshape, results: list[Array], x: Array, shape: Array) -> Any:
+def _reshape(b: OnnxBuilder, op: Reshape, results: list[Array], x: Array, shape: Array) -> Value:
     return b.reshaped(x, results[0].shape)
 
 
 @form(BroadcastTo)
-def _broadcast(b: OnnxBuilder, op: BroadcastTo, results: list[Array], x: Array, *_: Array) -> Any:
+def _broadcast(b: OnnxBuilder, op: BroadcastTo, results: list[Array], x: Array, *_: Array) -> Value:
     return b.nodes("Expand", b.values[x], b.vector(results[0].shape), ndim=x.ndim)
 
 
 @form(Join, MakeVector)
-def _join(b: OnnxBuilder, op: Any, results: list[Array], *parts: Array) -> Any:
+def _join(b: OnnxBuilder, op: Any, results: list[Array], *parts: Array) -> Value:
     values = [b.nodes.cast(b.values[x], results[0].dtype) for x in parts]
     values = [x if x.ndim else b.nodes.unsqueeze(x, [0]) for x in values]
     return b.nodes("Concat", *values, axis=getattr(op, "axis", 0))
 
 
 @form(Dot, BatchedDot, MaskedDot, MaskedBatchedDot)
-def _product(b: OnnxBuilder, op: Any, results: list[Array], x: Array, y: Array) -> Any:
+def _product(b: OnnxBuilder, op: Any, results: list[Array], x: Array, y: Array) -> Value | None:
     if x.ndim < op.batch_ndim + 2 or y.ndim < op.batch_ndim + 2 or results[0].dtype == "bool":
         return None
     emit, operands = b.nodes, [_working(b, operand, results[0]) for operand in (x, y)]
@@ -83,7 +83,7 @@ def _product(b: OnnxBuilder, op: Any, results: list[Array], x: Array, y: Array) 
 
 
 @form(Sum)
-def _sum(b: OnnxBuilder, op: Sum, results: list[Array], x: Array) -> Any:
+def _sum(b: OnnxBuilder, op: Sum, results: list[Array], x: Array) -> Value | None:
     if x.dtype in ("int64", "uint64") and results[0].dtype not in float_dtypes:
         # ONNX Runtime adds in float64, which holds the sums of the halves.
         emit, whole, unit = b.nodes, b.nodes.cast(b.values[x], "int64"), b.nodes.constant(2**32)
@@ -97,14 +97,14 @@ def _sum(b: OnnxBuilder, op: Sum, results: list[Array], x: Array) -> Any:
 
 
 @form(Mean)
-def _mean(b: OnnxBuilder, op: Mean, results: list[Array], x: Array) -> Any:
+def _mean(b: OnnxBuilder, op: Mean, results: list[Array], x: Array) -> Value:
     total = b.nodes.reduce("add", _working(b, x, results[0]), op.axes(x))
     count = b.map((), total.dtype, lambda: ir.product(x.shape[axis] for axis in op.axes(x)))
     return b.nodes("Div", total, b.values[count])
 
 
 @form(Norm)
-def _norm(b: OnnxBuilder, op: Norm, results: list[Array], x: Array, p: Array) -> Any:
+def _norm(b: OnnxBuilder, op: Norm, results: list[Array], x: Array, p: Array) -> Value:
     dtype, power = arithmetic_dtype(x.dtype), pow.scalar_op.express
     order = ir.cast(p[()], dtype)
     total = b.reduce("add", x.shape, op.axes, dtype, lambda *i: power(abs(ir.cast(x[i], dtype)), order))
@@ -112,7 +112,7 @@ def _norm(b: OnnxBuilder, op: Norm, results: list[Array], x: Array, p: Array) ->
 
 
 @form(Moments)
-def _moments(b: OnnxBuilder, op: Moments, results: list[Array], x: Array, *eps: Array) -> Any:
+def _moments(b: OnnxBuilder, op: Moments, results: list[Array], x: Array, *eps: Array) -> list[Value]:
     def mean(value: Value) -> Value:
         return b.nodes("ReduceMean", value, b.nodes.constant(op.axes), ndim=x.ndim, noop_with_empty_axes=1)
 
@@ -124,7 +124,7 @@ def _moments(b: OnnxBuilder, op: Moments, results: list[Array], x: Array, *eps: 
 
 
 @form(Argmax, Argmin)
-def _position(b: OnnxBuilder, op: Any, results: list[Array], x: Array) -> Any:
+def _position(b: OnnxBuilder, op: Any, results: list[Array], x: Array) -> Value | None:
     if len(axes := op.axes(x)) != 1:
         return None
     operator = "ArgMax" if isinstance(op, Argmax) else "ArgMin"
@@ -138,7 +138,7 @@ def _position(b: OnnxBuilder, op: Any, results: list[Array], x: Array) -> Any:
 
 
 @form(Softmax, LogSoftmax, SoftmaxAndLog)
-def _softmax(b: OnnxBuilder, op: Any, results: list[Array], x: Array) -> Any:
+def _softmax(b: OnnxBuilder, op: Any, results: list[Array], x: Array) -> list[Value] | None:
     if len(axes := op.axes_of(x)) != 1:
         return None
     operators = ["Softmax", "LogSoftmax"] if isinstance(op, SoftmaxAndLog) else [type(op).__name__]
@@ -146,19 +146,19 @@ def _softmax(b: OnnxBuilder, op: Any, results: list[Array], x: Array) -> Any:
 
 
 @form(Draw)
-def _draw(b: OnnxBuilder, op: Draw, results: list[Array], *_: Array) -> Any:
+def _draw(b: OnnxBuilder, op: Draw, results: list[Array], *_: Array) -> Value:
     # ONNX has no state, so each call would draw the same numbers.
     return b.nodes.lacking(results[0].dtype, results[0].ndim)
 
 
 @form(FlatNonzero)
-def _nonzero(b: OnnxBuilder, op: FlatNonzero, results: list[Array], x: Array, *_: Array) -> Any:
+def _nonzero(b: OnnxBuilder, op: FlatNonzero, results: list[Array], x: Array, *_: Array) -> Value:
     mask = b.nodes.flatten(b.values[converted(b, x, "bool")])
     return b.nodes.flatten(b.nodes("NonZero", mask, dtype="int64", ndim=2))
 
 
 @form(Fourier)
-def _fourier(b: OnnxBuilder, op: Fourier, results: list[Array], x: Array) -> Any:
+def _fourier(b: OnnxBuilder, op: Fourier, results: list[Array], x: Array) -> Value:
     emit, length = b.nodes, x.shape[op.axis]
     before, after = ir.product(x.shape[: op.axis]), ir.product(x.shape[op.axis + 1 : -1])
     rows = emit.cast(b.reshaped(x, [before, length, after, 2]), arithmetic_dtype(results[0].dtype))
@@ -201,7 +201,7 @@ def _running(b: OnnxBuilder, op: Any, like: Array, first: int, step: Callable[..
 
 
 @form(CumOp)
-def _cumulative(b: OnnxBuilder, op: CumOp, results: list[Array], x: Array) -> Any:
+def _cumulative(b: OnnxBuilder, op: CumOp, results: list[Array], x: Array) -> Value:
     if op.mode == "mul":
         return _running(b, op, x, 1, lambda total, i: total * ir.cast(x[i], total.dtype))
     return b.nodes("CumSum", _working(b, x, results[0]), b.nodes.constant(op.axis), reverse=int(op.reverse))
@@ -221,7 +221,7 @@ def _scaled_recurrence(b: OnnxBuilder, op: Recurrence, results: list[Array], x: 
 
 
 @form(Prod)
-def _product_over_axes(b: OnnxBuilder, op: Prod, results: list[Array], x: Array) -> Any:
+def _product_over_axes(b: OnnxBuilder, op: Prod, results: list[Array], x: Array) -> Value:
     if results[0].dtype in float_dtypes or x.dtype in float_dtypes:
         return b.values[b.reduce("mul", x.shape, op.axes(x), "float64", lambda *i: x[i])]
     # ONNX Runtime would multiply in float64.
@@ -274,7 +274,7 @@ def _least(b: OnnxBuilder, x: Array, axis: int, count: Expr, is_reversed: Expr) 
 
 
 @form(Sort, TopK)
-def _sort(b: OnnxBuilder, op: Sort, results: list[Array], x: Array, *k: Array) -> Any:
+def _sort(b: OnnxBuilder, op: Sort, results: list[Array], x: Array, *k: Array) -> list[Value]:
     is_reversed = b.integer(k[0]) > 0 if k else ir.constant(False, "bool")
     wide = converted(b, x, arithmetic_dtype(x.dtype))
     order = _least(b, wide, op.axis, results[0].shape[op.axis], is_reversed)
@@ -282,7 +282,7 @@ def _sort(b: OnnxBuilder, op: Sort, results: list[Array], x: Array, *k: Array) -
 
 
 @form(RowOrder)
-def _row_order(b: OnnxBuilder, op: RowOrder, results: list[Array], x: Array) -> Any:
+def _row_order(b: OnnxBuilder, op: RowOrder, results: list[Array], x: Array) -> Value:
     count, width = x.shape
 
     def by_column(column: Expr, states: list[Array]) -> Iteration:
@@ -294,7 +294,7 @@ def _row_order(b: OnnxBuilder, op: RowOrder, results: list[Array], x: Array) -> 
 
 
 @form(SearchSorted)
-def _search(b: OnnxBuilder, op: SearchSorted, results: list[Array], x: Array, v: Array) -> Any:
+def _search(b: OnnxBuilder, op: SearchSorted, results: list[Array], x: Array, v: Array) -> Value:
     dtype = arithmetic_dtype(upcast(x.dtype, v.dtype))
 
     def is_before(j: Expr, *i: Expr) -> Expr:

@@ -4,6 +4,7 @@ from typing import Any
 
 from graphc import ir
 from graphc.formats.onnx.export.builder import OnnxBuilder, form
+from graphc.formats.onnx.export.nodes import Value
 from graphc.graph.dtypes import arithmetic_dtype
 from graphc.ir import Array, Expr
 from graphc.ir.builder import Iteration
@@ -55,7 +56,7 @@ def _triangle(b: OnnxBuilder, x: Array, dtype: str, is_lower: bool) -> Array:
 
 
 @form(Solve)
-def _solve(b: OnnxBuilder, op: Solve, results: list[Array], a: Array, rhs: Array) -> Any:
+def _solve(b: OnnxBuilder, op: Solve, results: list[Array], a: Array, rhs: Array) -> Value:
     dtype = arithmetic_dtype(results[0].dtype)
     a = _triangle(b, a, dtype, op.is_lower) if op.is_triangular else converted(b, a, dtype)
     columns = converted(b, rhs if rhs.ndim == a.ndim else b.reshape(rhs, [*rhs.shape, ir.index(1)]), dtype)
@@ -63,20 +64,20 @@ def _solve(b: OnnxBuilder, op: Solve, results: list[Array], a: Array, rhs: Array
 
 
 @form(MatrixInverse)
-def _inverse(b: OnnxBuilder, op: MatrixInverse, results: list[Array], x: Array) -> Any:
+def _inverse(b: OnnxBuilder, op: MatrixInverse, results: list[Array], x: Array) -> Value:
     dtype = arithmetic_dtype(results[0].dtype)
     identity = b.map(x.shape, dtype, lambda *i: ir.equal(i[-2], i[-1]))
     return b.values[_eliminated(b, converted(b, x, dtype), identity)[0]]
 
 
 @form(Det, SLogDet)
-def _determinant(b: OnnxBuilder, op: Any, results: list[Array], x: Array) -> Any:
+def _determinant(b: OnnxBuilder, op: Any, results: list[Array], x: Array) -> Value | list[Value]:
     x = converted(b, x, arithmetic_dtype(results[0].dtype))
     if isinstance(op, Det) and x.dtype == "float32":
         return b.nodes("Det", b.values[x], ndim=x.ndim - 2)
     _, factors = _eliminated(b, x, x)
 
-    def total(combiner: str, term: Any) -> Any:
+    def total(combiner: str, term: Any) -> Value:
         return b.values[b.reduce(combiner, factors.shape, [0], x.dtype, lambda *i: term(factors[i]))]
 
     if isinstance(op, Det):
@@ -85,7 +86,7 @@ def _determinant(b: OnnxBuilder, op: Any, results: list[Array], x: Array) -> Any
 
 
 @form(Cholesky)
-def _cholesky(b: OnnxBuilder, op: Cholesky, results: list[Array], x: Array) -> Any:
+def _cholesky(b: OnnxBuilder, op: Cholesky, results: list[Array], x: Array) -> Value:
     *stack, side, _ = x.shape
     dtype, swapped = arithmetic_dtype(results[0].dtype), [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2]
     lower = x if op.is_lower else b.array(b.nodes.transpose(b.values[x], swapped), x.shape)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import onnx
 from onnx import helper, numpy_helper
 
 from graphc.formats.onnx.tensors import ELEMENT_TYPES
@@ -35,7 +36,7 @@ class Value(NamedTuple):
     dtype: str
     ndim: int
 
-    def declared(self, shape: Sequence[int | str | None] | None = None) -> Any:
+    def declared(self, shape: Sequence[int | str | None] | None = None) -> onnx.ValueInfoProto:
         """Its `ValueInfoProto`."""
         shape = [None] * self.ndim if shape is None else shape
         return helper.make_tensor_value_info(self.name, ELEMENT_TYPES[self.dtype], shape)
@@ -69,7 +70,7 @@ class Graph:
         self.nodes = kept[::-1]
         return needed
 
-    def protos(self) -> list[Any]:
+    def protos(self) -> list[onnx.NodeProto]:
         """A `NodeProto` for each node."""
         return [
             helper.make_node(

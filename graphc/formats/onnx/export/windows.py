@@ -21,7 +21,7 @@ from graphc.ops.windows.pooling.ops import Pool
 _AUTO_PADS = {"same_upper": "SAME_UPPER", "same_lower": "SAME_LOWER"}
 
 
-def _numbers(extents: Sequence[Expr]) -> Any:
+def _numbers(extents: Sequence[Expr]) -> list[int] | None:
     """The extents as numbers, if all are known and none is negative, else None."""
     return [n.value for n in extents] if all(n.op == "const" and n.value >= 0 for n in extents) else None
 
@@ -52,7 +52,7 @@ def _unbatched(b: OnnxBuilder, y: Value, shape: Sequence[Expr]) -> Value:
 
 
 @form(Pool)
-def _pool(b: OnnxBuilder, op: Pool, results: list[Array], x: Array, *geometry: Array) -> Any:
+def _pool(b: OnnxBuilder, op: Pool, results: list[Array], x: Array, *geometry: Array) -> Value | None:
     pooling, emit = op.pooling, b.nodes
     axes = pooling.windows(b, x.shape, *[read_vector(b, v, op.ndim, "") for v in geometry]).axes
     window, padding, steps = _numbers([a.taps for a in axes]), _padding(pooling.sliding, axes), _steps(axes)
@@ -141,7 +141,7 @@ def _by_group(b: OnnxBuilder, op: ConvolutionOp, w: Array) -> Value:
 
 
 @form(Conv)
-def _conv(b: OnnxBuilder, op: Conv, results: list[Array], x: Array, w: Array) -> Any:
+def _conv(b: OnnxBuilder, op: Conv, results: list[Array], x: Array, w: Array) -> Value:
     (_, axes), emit, shape = op.layout(b, [x, w]), b.nodes, results[0].shape
     x = _batched(b, x, op.ndim)
     # With stored filters, ONNX Runtime skips the padding. That would hide their NaN and infinities.
@@ -158,7 +158,7 @@ def _conv(b: OnnxBuilder, op: Conv, results: list[Array], x: Array, w: Array) ->
 @form(ConvInputGrad)
 def _conv_input_grad(
     b: OnnxBuilder, op: ConvInputGrad, results: list[Array], y: Array, w: Array, *size: Array
-) -> Any:
+) -> Value:
     (_, axes), emit, shape = op.layout(b, [y, w, *size]), b.nodes, results[0].shape
     counts, y = y.shape[-op.ndim :], _batched(b, y, op.ndim)
     if y.dtype == "float64":
@@ -170,7 +170,7 @@ def _conv_input_grad(
     pads = _numbers([a.low for a in axes] + [ir.maximum(n, 0) for n in spare])
     extras = _numbers([ir.maximum(-n, 0) for n in spare])
     is_static = pads and extras and all(extra < stride for extra, stride in zip(extras, op.stride))
-    options = {"pads": pads, "output_padding": extras} if is_static else {}
+    options: dict[str, Any] = {"pads": pads, "output_padding": extras} if is_static else {}
     x = emit(
         "ConvTranspose",
         b.values[y],
@@ -187,7 +187,7 @@ def _conv_input_grad(
 @form(ConvFilterGrad)
 def _conv_filter_grad(
     b: OnnxBuilder, op: ConvFilterGrad, results: list[Array], x: Array, y: Array, *size: Array
-) -> Any:
+) -> Value:
     (_, axes), emit = op.layout(b, [x, y, *size]), b.nodes
     x, y = _batched(b, x, op.ndim), _batched(b, y, op.ndim)
     rows = _planes(b, op, y)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import onnx
 from onnx import helper, numpy_helper
 
 from graphc.compile.interface import In, close_graph
@@ -19,7 +20,7 @@ from graphc.rewrite import optimize
 OPSET, _IR_VERSION = 22, 10
 
 
-def write_model(model: Model) -> Any:
+def write_model(model: Model) -> onnx.ModelProto:
     """The model in ONNX. It is rewritten first, as for compiling, so that stable forms carry over."""
     declared = [In(x) for x in model.inputs]
     fgraph, shared, updated = close_graph(declared, model.outputs, model.updates, None, False, True, "ignore")

@@ -26,7 +26,9 @@ _FOREVER = 2**62
 Step = Callable[[list[Any], list[Any]], tuple[Sequence[Any], Sequence[Any], Sequence[Any]]]
 
 
-def loop(node: Node, count: Any, initial: Sequence[Any], sequences: Sequence[Any], step: Step) -> Outputs:
+def loop(
+    node: Node, count: int | Tensor, initial: Sequence[Tensor], sequences: Sequence[Any], step: Step
+) -> Outputs:
     """The loop around `step`. What that reads from outside becomes a constant of the loop."""
     if not all(isinstance(x, Tensor) for x in initial):
         raise UnsupportedError("A loop can carry only tensors.")
@@ -58,9 +60,11 @@ def _if(node: Node, condition: Any, *, then_branch: Any, else_branch: Any) -> An
 
 
 @operator("Loop")
-def _loop(node: Node, count: Any = None, condition: Any = None, *initial: Any, body: Any) -> Any:
-    def run(steps: Any, may_stop: bool, stacks: bool) -> Outputs:
-        def step(states: list[Any], _: list[Any]) -> Any:
+def _loop(
+    node: Node, count: Tensor | None = None, condition: Tensor | None = None, *initial: Tensor, body: Any
+) -> list[Tensor]:
+    def run(steps: Tensor, may_stop: bool, stacks: bool) -> Outputs:
+        def step(states: Sequence[Tensor], _: list[Any]) -> Any:
             goes_on, *results = body(states[0], constant(True), *states[1:])
             is_endless = not may_stop or condition is None or np.all(node.value(goes_on))
             stop = [] if is_endless else [math.invert(scalar(goes_on))]
@@ -118,5 +122,5 @@ def _scan(
     return loop(node, node.shape(operands[1])[0], [], operands[1:], lambda _, rows: ([], scan(rows), [])).rows
 
 
-def _moved(x: Any, source: int, target: int) -> Any:
+def _moved(x: Tensor, source: int, target: int) -> Any:
     return dimshuffle(x, moved(range(x.ndim), normalize_axis(source, x.ndim), target))

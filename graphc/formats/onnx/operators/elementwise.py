@@ -16,26 +16,26 @@ from graphc.ops.float16 import rounded_once
 from graphc.ops.layers import activations
 
 
-def _rounds_down(x: Any, y: Any) -> Any:
+def _rounds_down(x: Tensor, y: Tensor) -> Tensor:
     """Where `x // y` of integers is below the quotient that is cut towards zero."""
     return math.neq(x % y, 0) & math.neq(x < 0, y < 0)
 
 
-def _divide(x: Any, y: Any) -> Any:
+def _divide(x: Tensor, y: Tensor) -> Tensor:
     return x / y if x.dtype in float_dtypes else x // y + _rounds_down(x, y)
 
 
-def _remainder(x: Any, y: Any) -> Any:
+def _remainder(x: Tensor, y: Tensor) -> Any:
     if x.dtype in float_dtypes:
         return math.sgn(x) * (abs(x) % abs(y))
     return switch(_rounds_down(x, y), x % y - y, x % y)
 
 
-def _power(x: Any, y: Any) -> Any:
+def _power(x: Tensor, y: Tensor) -> Tensor:
     return cast(x ** (cast(y, x.dtype) if {x.dtype, y.dtype} <= {*integer_dtypes} else y), x.dtype)
 
 
-def _relu(x: Any) -> Any:
+def _relu(x: Tensor) -> Any:
     # Unlike that of `relu`, the derivative at 0 is 0, as in the frameworks that train these models.
     return math.maximum(like(0, x), x)
 
@@ -68,12 +68,12 @@ OPERATORS.update({name: _broadcasting(function) for name, function in _FUNCTIONS
 
 
 @operator("Mod")
-def _mod(node: Node, x: Any, y: Any, *, fmod: int) -> Any:
+def _mod(node: Node, x: Tensor, y: Tensor, *, fmod: int) -> Tensor:
     return (_remainder if fmod else math.mod)(*node.extents.broadcast(x, y))
 
 
 @operator("BitShift")
-def _shift(node: Node, x: Any, count: Any, *, direction: str) -> Any:
+def _shift(node: Node, x: Tensor, count: Any, *, direction: str) -> Any:
     x, count = node.extents.broadcast(x, count)
     bits = 8 * np.dtype(x.dtype).itemsize
     count = switch((count < 0) | (count > like(bits, x)), like(bits, x), count)
@@ -85,12 +85,14 @@ def _shift(node: Node, x: Any, count: Any, *, direction: str) -> Any:
 
 
 @operator("IsInf")
-def _is_infinite(node: Node, x: Any, *, detect_negative: int, detect_positive: int) -> Any:
+def _is_infinite(node: Node, x: Tensor, *, detect_negative: int, detect_positive: int) -> Any:
     return math.isinf(x) & switch(x < 0, bool(detect_negative), bool(detect_positive))
 
 
 @operator("Clip")
-def _clip(node: Node, x: Any, min: Any = None, max: Any = None) -> Any:
+def _clip(
+    node: Node, x: Tensor, min: float | Tensor | None = None, max: float | Tensor | None = None
+) -> Tensor:
     if x.dtype in float_dtypes:
         # A bound that is not given is the largest number, so no infinity passes.
         largest = float(np.finfo(x.dtype).max)
@@ -105,17 +107,17 @@ def _clip(node: Node, x: Any, min: Any = None, max: Any = None) -> Any:
 
 
 @operator("Cast")
-def _cast(node: Node, x: Any, *, to: int, saturate: int = 1, round_mode: str = "up") -> Any:
+def _cast(node: Node, x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
     return cast(x, dtype_of(to))
 
 
 @operator("CastLike")
-def _cast_like(node: Node, x: Any, model: Any, *, saturate: int = 1, round_mode: str = "up") -> Any:
+def _cast_like(node: Node, x: Tensor, model: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
     return cast(x, model.dtype)
 
 
 @operator("BitCast")
-def _bit_cast(node: Node, x: Any, *, to: int) -> Any:
+def _bit_cast(node: Node, x: Tensor, *, to: int) -> Any:
     dtype = dtype_of(to)
     if x.dtype == dtype:
         return x
@@ -128,32 +130,32 @@ def _bit_cast(node: Node, x: Any, *, to: int) -> Any:
 
 
 @operator("LeakyRelu")
-def _leaky_relu(node: Node, x: Any, alpha: float = 0.01) -> Any:
+def _leaky_relu(node: Node, x: Tensor, alpha: float = 0.01) -> Any:
     return switch(x < 0, x * like(alpha, x), x)
 
 
 @operator("ThresholdedRelu")
-def _thresholded_relu(node: Node, x: Any, alpha: float = 1.0) -> Any:
+def _thresholded_relu(node: Node, x: Tensor, alpha: float = 1.0) -> Any:
     return switch(x > like(alpha, x), x, like(0, x))
 
 
 @operator("Elu")
-def _elu(node: Node, x: Any, alpha: float = 1.0) -> Any:
+def _elu(node: Node, x: Tensor, alpha: float = 1.0) -> Any:
     return activations.elu(x, like(alpha, x))
 
 
 @operator("Selu")
-def _selu(node: Node, x: Any, alpha: float, gamma: float) -> Any:
+def _selu(node: Node, x: Tensor, alpha: float, gamma: float) -> Any:
     return like(gamma, x) * activations.elu(x, like(alpha, x))
 
 
 @operator("HardSigmoid")
-def _hard_sigmoid(node: Node, x: Any, alpha: float = 0.2, beta: float = 0.5) -> Any:
+def _hard_sigmoid(node: Node, x: Tensor, alpha: float = 0.2, beta: float = 0.5) -> Any:
     return math.clip(x * like(alpha, x) + like(beta, x), 0, 1)
 
 
 @operator("Shrink")
-def _shrink(node: Node, x: Any, *, bias: float, lambd: float) -> Any:
+def _shrink(node: Node, x: Tensor, *, bias: float, lambd: float) -> Any:
     # ONNX's own definition would round the attributes to the dtype of integers.
     real = x if x.dtype in float_dtypes else cast(x, "float64")
     shift, limit = like(bias, real), like(lambd, real)
@@ -161,7 +163,9 @@ def _shrink(node: Node, x: Any, *, bias: float, lambd: float) -> Any:
 
 
 @operator("Dropout")
-def _dropout(node: Node, x: Any, ratio: Any = 0.5, training_mode: Any = None, *, seed: Any = None) -> Any:
+def _dropout(
+    node: Node, x: Tensor, ratio: float | Tensor | None = 0.5, training_mode: Any = None, *, seed: int = 0
+) -> list[Tensor]:
     is_training = training_mode is not None and np.any(node.known(training_mode, "training_mode"))
     if is_training and (ratio is None or np.any(node.known(ratio, "The ratio"))):
         raise UnsupportedError("ONNX does not define the random numbers of Dropout. Export for inference.")

@@ -3,8 +3,9 @@
 from typing import Any
 
 from graphc.formats.onnx.errors import UnsupportedError
-from graphc.formats.onnx.operators.table import Node, chosen, operator, scalar
+from graphc.formats.onnx.operators.table import Integers, Node, chosen, operator, scalar
 from graphc.graph.dtypes import float_dtypes
+from graphc.graph.tensor import Tensor
 from graphc.loops.loop import make_loop, row_variable
 from graphc.ops.control.checks import checked
 from graphc.ops.convert import normalize_axis
@@ -21,9 +22,10 @@ from graphc.ops.shapes.shape import expand_dims, extent, extents, flatten, resha
 #: Exporters write a bound of at least this size for "to the end".
 _FAR = 2**31 - 1
 _ENDS = _FAR, 2**63 - 1
+_Index = int | Tensor
 
 
-def _backwards(start: Any, end: Any, step: Any, length: Any) -> tuple[Any, Any]:
+def _backwards(start: _Index, end: _Index, step: _Index, length: _Index) -> tuple[_Index, _Index]:
     """Python's bounds for those of ONNX, where the step may be negative.
 
     From before the first element, ONNX still takes that one. For ONNX Runtime, the largest int32 or int64
@@ -38,26 +40,31 @@ def _backwards(start: Any, end: Any, step: Any, length: Any) -> tuple[Any, Any]:
 
 
 @operator("Slice")
-def _slice(node: Node, x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Any:
-    starts, ends = node.integers(starts), node.integers(ends)
-    steps = [1] * len(starts) if steps is None else node.integers(steps)
-    axes = node.axes(range(len(starts)) if axes is None else axes, x.ndim)
-    key = [slice(None)] * x.ndim
-    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+def _slice(
+    node: Node,
+    x: Tensor,
+    starts: Integers,
+    ends: Integers,
+    axes: Integers | None = None,
+    steps: Integers | None = None,
+) -> Tensor:
+    firsts, key = node.integers(starts), [slice(None)] * x.ndim
+    strides = [1] * len(firsts) if steps is None else node.integers(steps)
+    over = node.axes(range(len(firsts)) if axes is None else axes, x.ndim)
+    for axis, start, end, step in zip(over, firsts, node.integers(ends), strides, strict=True):
         if not (isinstance(step, int) and step > 0):
             start, end = _backwards(start, end, step, node.shape(x)[axis])
-        if isinstance(end, int) and isinstance(step, int) and end * (1 if step > 0 else -1) >= _FAR:
-            end = None
-        key[axis] = slice(start, end, step)
+        is_open = isinstance(end, int) and isinstance(step, int) and end * (1 if step > 0 else -1) >= _FAR
+        key[axis] = slice(start, None if is_open else end, step)
     return x[tuple(key)]
 
 
 @operator("Gather")
-def _gather(node: Node, x: Any, indices: Any, *, axis: int) -> Any:
+def _gather(node: Node, x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
     return take(x, indices, axis)
 
 
-def _elements_key(indices: Any, axis: int) -> tuple[Any, ...]:
+def _elements_key(indices: Tensor, axis: int) -> tuple[Any, ...]:
     axis = normalize_axis(axis, indices.ndim)
     return tuple(indices if other == axis else positions(indices, other) for other in range(indices.ndim))
 
@@ -72,16 +79,16 @@ def _tuples_key(node: Node, indices: Any, batch_dims: int = 0) -> tuple[Any, ...
 
 
 @operator("GatherElements")
-def _gather_elements(node: Node, x: Any, indices: Any, *, axis: int) -> Any:
+def _gather_elements(node: Node, x: Tensor, indices: Any, *, axis: int) -> Any:
     return x[_elements_key(indices, axis)]
 
 
 @operator("GatherND")
-def _gather_tuples(node: Node, x: Any, indices: Any, *, batch_dims: int = 0) -> Any:
+def _gather_tuples(node: Node, x: Tensor, indices: Any, *, batch_dims: int = 0) -> Any:
     return x[_tuples_key(node, indices, batch_dims)]
 
 
-def _folded_in(combine: Any, x: Any, key: tuple[Any, ...], updates: Any) -> Any:
+def _folded_in(combine: Any, x: Tensor, key: tuple[Any, ...], updates: Any) -> Any:
     """`x` with the updates combined into `x[key]` one by one, since the key may repeat an element."""
     places, values = flatten(reshape(arange(size(x)), extents(x))[key]), flatten(updates)
     first = flatten(x)
@@ -91,7 +98,7 @@ def _folded_in(combine: Any, x: Any, key: tuple[Any, ...], updates: Any) -> Any:
     return reshape(loop.states[0], extents(x))
 
 
-def _averaged_in(x: Any, key: tuple[Any, ...], updates: Any) -> Any:
+def _averaged_in(x: Tensor, key: tuple[Any, ...], updates: Any) -> Any:
     counts = inc_subtensor(x.ones_like("int64")[key], 1)
     if x.dtype in float_dtypes:
         return cast(inc_subtensor(cast(x, "float64")[key], updates) / counts, x.dtype)
@@ -117,13 +124,13 @@ _SCATTERS = {
 
 @operator("ScatterElements", "Scatter")
 def _scatter_elements(
-    node: Node, x: Any, indices: Any, updates: Any, *, axis: int, reduction: str = "none"
-) -> Any:
+    node: Node, x: Tensor, indices: Tensor, updates: Tensor, *, axis: int, reduction: str = "none"
+) -> Tensor:
     return chosen(_SCATTERS, reduction)(x, _elements_key(indices, axis), updates)
 
 
 @operator("ScatterND")
-def _scatter_tuples(node: Node, x: Any, indices: Any, updates: Any, *, reduction: str = "none") -> Any:
+def _scatter_tuples(node: Node, x: Tensor, indices: Any, updates: Any, *, reduction: str = "none") -> Any:
     return chosen(_SCATTERS, reduction)(x, _tuples_key(node, indices), updates)
 
 
@@ -144,7 +151,7 @@ def checked_lengths(lengths: Any, steps: Any) -> Any:
 
 
 @operator("ReverseSequence")
-def _reverse_sequence(node: Node, x: Any, lengths: Any, *, batch_axis: int, time_axis: int) -> Any:
+def _reverse_sequence(node: Node, x: Tensor, lengths: Any, *, batch_axis: int, time_axis: int) -> Any:
     lengths = checked_lengths(lengths, node.shape(x)[time_axis])
     times, lengths = positions(x, time_axis), lying_along(lengths, batch_axis, 2)
     times = lying_along(flatten(times), time_axis, 2)
@@ -159,12 +166,12 @@ def _one_hot(node: Node, indices: Any, depth: Any, values: Any, *, axis: int) ->
 
 
 @operator("Compress")
-def _compress(node: Node, x: Any, condition: Any, *, axis: int | None = None) -> Any:
+def _compress(node: Node, x: Tensor, condition: Any, *, axis: int | None = None) -> Any:
     return nonzero.compress(condition, x, axis)
 
 
 @operator("NonZero")
-def _nonzero(node: Node, x: Any) -> Any:
+def _nonzero(node: Node, x: Tensor) -> Any:
     return (
         nonzero.nonzero(x, return_matrix=True)
         if x.ndim
@@ -173,7 +180,7 @@ def _nonzero(node: Node, x: Any) -> Any:
 
 
 @operator("TopK")
-def _top(node: Node, x: Any, k: Any, *, axis: int, largest: int = 1, sorted: int = 1) -> Any:
+def _top(node: Node, x: Tensor, k: Any, *, axis: int, largest: int = 1, sorted: int = 1) -> Any:
     # graphc refuses to pick nothing, so at least one is picked, and then cut off.
     k = math.cast(scalar(k), "int64")
     found = sorting.topk_and_argtopk(x, math.maximum(k, 1) * (1 if largest else -1), axis)
@@ -181,7 +188,7 @@ def _top(node: Node, x: Any, k: Any, *, axis: int, largest: int = 1, sorted: int
 
 
 @operator("Unique")
-def _unique(node: Node, x: Any, *, sorted: int, axis: int | None = None) -> Any:
+def _unique(node: Node, x: Tensor, *, sorted: int, axis: int | None = None) -> Any:
     values, first, inverse, counts = counting.unique(x, True, True, True, axis)
     if sorted:
         return [values, first, inverse, counts]

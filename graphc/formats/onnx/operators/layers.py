@@ -9,6 +9,7 @@ from graphc.formats.onnx.operators.table import Node, operator
 from graphc.formats.onnx.tensors import dtype_of
 from graphc.graph.dtypes import arithmetic_dtype, float_dtypes, upcast
 from graphc.graph.shared import SharedVariable
+from graphc.graph.tensor import Tensor
 from graphc.ops.convert import constant, normalize_axis
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.math import cast, like
@@ -24,7 +25,7 @@ from graphc.ops.shapes.shape import shape_padright, swapaxes
 
 
 @operator("MatMul")
-def matmul(node: Node, a: Any, b: Any) -> Any:
+def matmul(node: Node, a: Tensor, b: Tensor) -> Tensor:
     """`a @ b`, where any batch axis may turn out to broadcast."""
     if a.ndim > 2 and b.ndim > 2:
         a, b = node.extents.broadcast(a, b, kept=2)
@@ -33,9 +34,9 @@ def matmul(node: Node, a: Any, b: Any) -> Any:
 
 @operator("Gemm")
 def _gemm(
-    node: Node, a: Any, b: Any, c: Any = None, *, alpha: float, beta: float, transa: int, transb: int
+    node: Node, a: Tensor, b: Tensor, c: Any = None, *, alpha: float, beta: float, transa: int, transb: int
 ) -> Any:
-    def scaled(x: Any, factor: float) -> Any:
+    def scaled(x: Tensor, factor: float) -> Any:
         return x if factor == 1 else x * (like(factor, x) if x.dtype in float_dtypes else np.float64(factor))
 
     dtype = a.dtype
@@ -52,11 +53,11 @@ def _einsum(node: Node, *operands: Any, equation: str) -> Any:
 
 
 @operator("Det")
-def _det(node: Node, x: Any) -> Any:
+def _det(node: Node, x: Tensor) -> Any:
     return Det()(x)
 
 
-def _frozen(x: Any) -> Any:
+def _frozen(x: Tensor) -> Tensor:
     """Running statistics are stored like weights, but a gradient step must not move them."""
     return constant(x.get_value(), x.name) if isinstance(x, SharedVariable) else x
 
@@ -64,17 +65,17 @@ def _frozen(x: Any) -> Any:
 @operator("BatchNormalization")
 def _batch_normalization(
     node: Node,
-    x: Any,
-    scale: Any,
-    bias: Any,
-    mean: Any,
-    var: Any,
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    mean: Tensor,
+    var: Tensor,
     *,
     epsilon: float,
     momentum: float,
     spatial: int = 1,
     training_mode: int = 0,
-) -> Any:
+) -> Tensor | list[Tensor]:
     axes = [1] if spatial else range(1, x.ndim)
     running = _frozen(mean), _frozen(var)
     if not training_mode:
@@ -88,7 +89,7 @@ def _batch_normalization(
     return [cast(y, x.dtype), *moved]
 
 
-def _standardized(x: Any, axes: range, epsilon: float, dtype: str) -> tuple[Any, Any, Any]:
+def _standardized(x: Tensor, axes: range, epsilon: float, dtype: str) -> tuple[Any, Any, Any]:
     """`x` with a mean of 0 and a variance of 1 over `axes`, its mean and its inverse deviation."""
     wide = cast(x, arithmetic_dtype(upcast(x.dtype, dtype)))
     mean, var = Moments(tuple(axes))(wide)
@@ -97,15 +98,22 @@ def _standardized(x: Any, axes: range, epsilon: float, dtype: str) -> tuple[Any,
 
 
 @operator("InstanceNormalization")
-def _instance_normalization(node: Node, x: Any, scale: Any, bias: Any, *, epsilon: float) -> Any:
+def _instance_normalization(node: Node, x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float) -> Tensor:
     y, _, _ = _standardized(x, range(2, x.ndim), epsilon, x.dtype)
     return cast(y * shape_padright(scale, x.ndim - 2) + shape_padright(bias, x.ndim - 2), x.dtype)
 
 
 @operator("LayerNormalization")
 def _layer_normalization(
-    node: Node, x: Any, scale: Any, bias: Any = None, *, axis: int, epsilon: float, stash_type: int
-) -> Any:
+    node: Node,
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor | None = None,
+    *,
+    axis: int,
+    epsilon: float,
+    stash_type: int,
+) -> list[Tensor]:
     y, *statistics = _standardized(
         x, range(normalize_axis(axis, x.ndim), x.ndim), epsilon, dtype_of(stash_type)
     )
@@ -114,19 +122,19 @@ def _layer_normalization(
 
 
 @rounded_once
-def _unit_length(x: Any, axis: int, p: int) -> Any:
+def _unit_length(x: Tensor, axis: int, p: int) -> Tensor:
     total = reduce.sum(abs(x) if p == 1 else math.sqr(x), axis, keepdims=True)
     safe = math.switch(math.eq(total, 0), 1, total)
     return x / (safe if p == 1 else math.sqrt(safe))
 
 
 @operator("LpNormalization")
-def _lp_normalization(node: Node, x: Any, *, axis: int, p: int) -> Any:
+def _lp_normalization(node: Node, x: Tensor, *, axis: int, p: int) -> Tensor:
     if p not in (1, 2):
         raise UnsupportedError(f"The norm's order is 1 or 2, not {p}.")
     return _unit_length(x, axis, p)
 
 
 @operator("LRN")
-def _lrn(node: Node, x: Any, *, size: int, alpha: float, beta: float, bias: float) -> Any:
+def _lrn(node: Node, x: Tensor, *, size: int, alpha: float, beta: float, bias: float) -> Tensor:
     return lrn(x, size, alpha=alpha, beta=beta, k=bias)

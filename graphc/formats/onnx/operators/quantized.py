@@ -9,6 +9,7 @@ from graphc.formats.onnx.operators.table import Node, operator, scalar
 from graphc.formats.onnx.operators.windows import convolve
 from graphc.formats.onnx.tensors import dtype_of
 from graphc.graph.dtypes import arithmetic_dtype
+from graphc.graph.tensor import Tensor
 from graphc.ops.convert import constant
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.math import cast
@@ -17,7 +18,7 @@ from graphc.ops.shapes.along import lying_along
 from graphc.ops.shapes.create import arange
 
 
-def _spread(value: Any, x: Any, axis: int, block_size: int = 0) -> Any:
+def _spread(value: Any, x: Tensor, axis: int, block_size: int = 0) -> Any:
     """A scale or a zero point for the whole of `x`, for each index of `axis` or for each block along it."""
     if value is None or all(value.broadcastable):
         return constant(0) if value is None else scalar(value)
@@ -26,7 +27,7 @@ def _spread(value: Any, x: Any, axis: int, block_size: int = 0) -> Any:
     return lying_along(value, axis % x.ndim, x.ndim) if value.ndim == 1 else value
 
 
-def _centred(x: Any, zero: Any, axis: int) -> Any:
+def _centred(x: Tensor, zero: Any, axis: int) -> Any:
     return cast(x, "float64") - _spread(zero, x, axis)
 
 
@@ -37,7 +38,7 @@ def _saturated(real: Any, zero: Any, dtype: str) -> Any:
 
 @operator("QuantizeLinear")
 def _quantize(
-    node: Node, x: Any, scale: Any, zero: Any = None, *,
+    node: Node, x: Tensor, scale: Any, zero: Any = None, *,
     axis: int = 1, block_size: int = 0, output_dtype: int = 0, precision: int = 0, saturate: int = 1,
 ) -> Any:  # fmt: skip
     dtype = dtype_of(output_dtype) if output_dtype else "uint8" if zero is None else zero.dtype
@@ -49,7 +50,7 @@ def _quantize(
 @operator("DequantizeLinear")
 def _dequantize(
     node: Node,
-    x: Any,
+    x: Tensor,
     scale: Any,
     zero: Any = None,
     *,
@@ -63,13 +64,21 @@ def _dequantize(
 
 
 @operator("MatMulInteger")
-def _integer_matmul(node: Node, a: Any, b: Any, a_zero: Any = None, b_zero: Any = None) -> Any:
+def _integer_matmul(node: Node, a: Tensor, b: Tensor, a_zero: Any = None, b_zero: Any = None) -> Any:
     return cast(matmul(node, _centred(a, a_zero, -2), _centred(b, b_zero, -1)), "int32")
 
 
 @operator("QLinearMatMul")
 def _quantized_matmul(
-    node: Node, a: Any, a_scale: Any, a_zero: Any, b: Any, b_scale: Any, b_zero: Any, scale: Any, zero: Any
+    node: Node,
+    a: Tensor,
+    a_scale: Any,
+    a_zero: Any,
+    b: Tensor,
+    b_scale: Any,
+    b_zero: Any,
+    scale: Any,
+    zero: Any,
 ) -> Any:
     total = _integer_matmul(node, a, b, a_zero, b_zero)
     factor = _spread(a_scale, a, -2) * _spread(b_scale, b, -1) / scalar(scale)
@@ -77,7 +86,9 @@ def _quantized_matmul(
 
 
 @operator("ConvInteger", options_of=convolve)
-def _integer_conv(node: Node, x: Any, w: Any, x_zero: Any = None, w_zero: Any = None, **options: Any) -> Any:
+def _integer_conv(
+    node: Node, x: Tensor, w: Any, x_zero: Any = None, w_zero: Any = None, **options: Any
+) -> Any:
     return cast(convolve(node, _centred(x, x_zero, 1), _centred(w, w_zero, 0), **options), "int32")
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from graphc.formats.onnx.operators.control import loop
 from graphc.formats.onnx.operators.indexing import checked_lengths
 from graphc.formats.onnx.operators.table import OPERATORS, Node, chosen, operator
+from graphc.graph.tensor import Tensor
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.math import like
 from graphc.ops.linalg.products import dot
@@ -47,11 +48,11 @@ def _activations(
         yield functools.partial(_clipped, functools.partial(row, node, **options), clip)
 
 
-def _clipped(activation: Any, clip: float | None, x: Any, clips: bool = True) -> Any:
+def _clipped(activation: Any, clip: float | None, x: Tensor, clips: bool = True) -> Any:
     return activation(math.clip(x, like(-clip, x), like(clip, x)) if clip is not None and clips else x)
 
 
-def _gates(x: Any, count: int) -> list[Any]:
+def _gates(x: Tensor, count: int) -> list[Any]:
     return split(x, [x.shape[-1] // count] * count, count, -1)
 
 
@@ -59,7 +60,7 @@ def _recur(
     node: Node,
     cell: Cell,
     usual: list[str],
-    x: Any,
+    x: Tensor,
     weights: tuple[Any, Any, Any],
     lengths: Any,
     initial: list[Any],
@@ -75,7 +76,7 @@ def _recur(
     passes, (w, r, bias) = chosen(_PASSES, direction), weights
     functions = list(_activations(node, activations or usual * 2, activation_alpha, activation_beta, clip))
     if layout:
-        x, *initial = (a if a is None else swapaxes(a, 0, 1) for a in (x, *initial))
+        x, initial = swapaxes(x, 0, 1), [a if a is None else swapaxes(a, 0, 1) for a in initial]
     count, batch, _ = node.shape(x)
     lengths = None if lengths is None else checked_lengths(lengths, count)
 
@@ -106,7 +107,7 @@ def _recur(
 
 @operator("RNN", options_of=_recur)
 def _rnn(
-    node: Node, x: Any, w: Any, r: Any, b: Any = None, lengths: Any = None, h: Any = None, **options: Any
+    node: Node, x: Tensor, w: Any, r: Any, b: Any = None, lengths: Any = None, h: Any = None, **options: Any
 ) -> Any:
     def cell(i: int, functions: Any, projected: Any, r: Any, bias: Any, h: Any) -> list[Any]:
         return [functions[0](projected + dot(h, r) + bias)]
@@ -116,7 +117,7 @@ def _rnn(
 
 @operator("GRU", options_of=_recur)
 def _gru(
-    node: Node, x: Any, w: Any, r: Any, b: Any = None, lengths: Any = None, h: Any = None,
+    node: Node, x: Tensor, w: Any, r: Any, b: Any = None, lengths: Any = None, h: Any = None,
     *, linear_before_reset: int, **options: Any,
 ) -> Any:  # fmt: skip
     def cell(i: int, functions: Any, projected: Any, r: Any, bias: Any, h: Any) -> list[Any]:
@@ -134,7 +135,7 @@ def _gru(
 
 @operator("LSTM", options_of=_recur)
 def _lstm(
-    node: Node, x: Any, w: Any, r: Any, b: Any = None, lengths: Any = None, h: Any = None, c: Any = None,
+    node: Node, x: Tensor, w: Any, r: Any, b: Any = None, lengths: Any = None, h: Any = None, c: Any = None,
     peepholes: Any = None, *, input_forget: int, **options: Any,
 ) -> Any:  # fmt: skip
     def cell(i: int, functions: Any, projected: Any, r: Any, bias: Any, h: Any, c: Any) -> list[Any]:

@@ -4,8 +4,9 @@ from math import prod
 from typing import Any
 
 from graphc import ir
-from graphc.formats.onnx.operators.table import OPERATORS, Node, Row
+from graphc.formats.onnx.operators.table import OPERATORS, Integers, Node, Row
 from graphc.graph.dtypes import float_dtypes
+from graphc.graph.tensor import Tensor
 from graphc.ops.control.conditional import ifelse
 from graphc.ops.convert import constant, normalize_axis
 from graphc.ops.elemwise import math
@@ -20,7 +21,7 @@ from graphc.ops.shapes.rearrange import flip
 from graphc.ops.shapes.shape import expand_dims, reshape
 
 
-def _real(x: Any) -> Any:
+def _real(x: Tensor) -> Any:
     return x if x.dtype in float_dtypes else cast(x, "float64")
 
 
@@ -39,20 +40,20 @@ _REDUCTIONS: dict[str, Any] = {
 
 
 def _reducing(name: str) -> Row:
-    def row(node: Node, x: Any, axes: Any = None, *, keepdims: int, noop_with_empty_axes: int = 0) -> Any:
-        axes = node.axes([] if axes is None else axes, x.ndim)
-        axes = axes if axes or noop_with_empty_axes else list(range(x.ndim))
-        y = (
-            _extreme(node, name, x, axes)
-            if name in ("ReduceMax", "ReduceMin")
-            else _REDUCTIONS[name](x, axes)
-        )
-        return expand_dims(cast(y, x.dtype), axes if keepdims else [])
+    def row(
+        node: Node, x: Tensor, axes: Integers | None = None, *, keepdims: int, noop_with_empty_axes: int = 0
+    ) -> Tensor:
+        over = node.axes(() if axes is None else axes, x.ndim)
+        if not over and not noop_with_empty_axes:
+            over = list(range(x.ndim))
+        is_extreme = name in ("ReduceMax", "ReduceMin")
+        y = _extreme(node, name, x, over) if is_extreme else _REDUCTIONS[name](x, over)
+        return expand_dims(cast(y, x.dtype), over if keepdims else [])
 
     return row
 
 
-def _extreme(node: Node, name: str, x: Any, axes: list[int]) -> Any:
+def _extreme(node: Node, name: str, x: Tensor, axes: list[int]) -> Any:
     """The maximum or the minimum. In ONNX that of nothing is no error, but the end of the dtype's range."""
     shape = node.shape(x)
     count = prod(shape[axis] for axis in axes)
@@ -64,7 +65,7 @@ def _extreme(node: Node, name: str, x: Any, axes: list[int]) -> Any:
 
 
 def _locating(function: Any) -> Row:
-    def row(node: Node, x: Any, *, axis: int, keepdims: int, select_last_index: int = 0) -> Any:
+    def row(node: Node, x: Tensor, *, axis: int, keepdims: int, select_last_index: int = 0) -> Any:
         if not select_last_index:
             return function(x, axis, keepdims)
         return node.shape(x)[axis] - 1 - function(flip(x, axis), axis, keepdims)
@@ -73,7 +74,7 @@ def _locating(function: Any) -> Row:
 
 
 def _running(mode: str) -> Row:
-    def row(node: Node, x: Any, axis: Any, *, exclusive: int, reverse: int) -> Any:
+    def row(node: Node, x: Tensor, axis: Any, *, exclusive: int, reverse: int) -> Any:
         op = CumOp(node.axes(axis, x.ndim)[0], mode, bool(reverse))
         return op.delayed(op(x), int(mode == "mul")) if exclusive else op(x)
 
@@ -81,7 +82,7 @@ def _running(mode: str) -> Row:
 
 
 def _by_rows(function: Any) -> Row:
-    def row(node: Node, x: Any, *, axis: int) -> Any:
+    def row(node: Node, x: Tensor, *, axis: int) -> Tensor:
         axis = normalize_axis(axis, x.ndim)
         if node.version >= 13 or axis == x.ndim - 1:
             return function(x, [axis])
@@ -92,7 +93,7 @@ def _by_rows(function: Any) -> Row:
     return row
 
 
-def _hardmax(x: Any, axes: list[int]) -> Any:
+def _hardmax(x: Tensor, axes: list[int]) -> Any:
     return cast(math.eq(positions(x, axes[0]), reduce.argmax(x, axes, keepdims=True)), x.dtype)
 
 

@@ -23,7 +23,7 @@ from graphc.ops.shapes.join import join
 from graphc.ops.shapes.shape import dimshuffle, shape_padright
 
 
-def _real(x: Any) -> Any:
+def _real(x: float | Tensor) -> Any:
     return cast(x, "float64") if isinstance(x, Tensor) else constant(x, dtype="float64")
 
 
@@ -60,7 +60,7 @@ _ROUNDINGS: dict[str, Rounding] = {
 }
 
 
-def _single(x: Any) -> Any:
+def _single(x: Tensor) -> Any:
     """A float64, rounded to float32. No rewrite of the arithmetic before it can change that rounding."""
     return cast(cast(x, "float32"), "float64")
 
@@ -90,7 +90,7 @@ def _sources(mode: str, n: Any, m: Any, scale: Any, box: tuple[Any, Any], rounde
 
 
 def _interpolated(
-    x: Any, axis: int, sources: Any, mode: str, a: float, shrink: Any, only_inside: bool
+    x: Tensor, axis: int, sources: Any, mode: str, a: float, shrink: Any, only_inside: bool
 ) -> Any:
     """`x` at `sources` along `axis`. A `shrink` below 1 widens the kernel, against aliasing."""
     radius, kernel = chosen(_KERNELS, mode)
@@ -105,7 +105,7 @@ def _interpolated(
     return reduce.sum(take(x, _index(places, x.shape[axis]), axis) * weights, axis, acc_dtype=x.dtype)
 
 
-def _floats(node: Node, x: Any) -> list[Any]:
+def _floats(node: Node, x: Tensor) -> list[Any]:
     """The elements of a vector, as numbers if they are known. An absent vector has none."""
     if x is None:
         return []
@@ -135,7 +135,7 @@ def _targets(node: Node, old: list[Any], scales: Any, sizes: Any, policy: str) -
 @operator("Resize")
 def _resize(
     node: Node,
-    x: Any,
+    x: Tensor,
     roi: Any = None,
     scales: Any = None,
     sizes: Any = None,
@@ -192,7 +192,7 @@ def _resize(
 
 
 @operator("Upsample")
-def _upsample(node: Node, x: Any, scales: Any, *, mode: str) -> Any:
+def _upsample(node: Node, x: Tensor, scales: Any, *, mode: str) -> Any:
     return _resize(node, x, scales, mode=mode)
 
 
@@ -208,7 +208,7 @@ def _neighbours(position: Any, mode: str) -> list[tuple[Any, Any]]:
     return [(place, kernel(place - position, -0.75)) for place in places]
 
 
-def _terms(x: Any, images: Any, taps: Sequence[Sequence[tuple[Any, Any]]]) -> list[Any]:
+def _terms(x: Tensor, images: Any, taps: Sequence[Sequence[tuple[Any, Any]]]) -> list[Any]:
     """For each choice of one (index, weight) on each spatial axis: the weighted pixels, channels last."""
     pixels = dimshuffle(x, [0, *range(2, x.ndim), 1])
     return [
@@ -223,7 +223,9 @@ def _reflected(position: Any, low: Any, high: Any) -> Any:
 
 
 @operator("GridSample")
-def _grid_sample(node: Node, x: Any, grid: Any, *, mode: str, padding_mode: str, align_corners: int) -> Any:
+def _grid_sample(
+    node: Node, x: Tensor, grid: Any, *, mode: str, padding_mode: str, align_corners: int
+) -> Any:
     if padding_mode not in ("zeros", "border", "reflection"):
         raise UnsupportedError(f"The padding mode {padding_mode!r} is not supported.")
     grid, taps = cast(grid, arithmetic_dtype(grid.dtype)), []
@@ -259,7 +261,7 @@ def _affine_grid(node: Node, theta: Any, size: Any, *, align_corners: int) -> An
 @operator("RoiAlign")
 def _roi_align(
     node: Node,
-    x: Any,
+    x: Tensor,
     boxes: Any,
     images: Any,
     *,

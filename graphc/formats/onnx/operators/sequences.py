@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from graphc.formats.onnx.operators.table import Node, operator
+from graphc.graph.tensor import Tensor
 from graphc.ops.convert import constant
 from graphc.ops.shapes import join
 from graphc.ops.shapes.shape import squeeze
@@ -16,9 +19,9 @@ class _Sequence:
     items: tuple[Any, ...]
 
 
-def _position(node: Node, position: Any) -> int:
-    (index,) = node.integers(constant(node.known(position, "A position in a sequence"), ndim=1))
-    return index
+def _position(node: Node, position: Tensor) -> int:
+    (index,) = np.ravel(node.known(position, "A position in a sequence"))
+    return int(index)
 
 
 @operator("SequenceEmpty", "SequenceConstruct")
@@ -37,7 +40,7 @@ def _at(node: Node, sequence: _Sequence, position: Any) -> Any:
 
 
 @operator("SequenceInsert")
-def _insert(node: Node, sequence: _Sequence, x: Any, position: Any = None) -> Any:
+def _insert(node: Node, sequence: _Sequence, x: Tensor, position: Any = None) -> Any:
     index = len(sequence.items) if position is None else _position(node, position)
     if abs(index) > len(sequence.items):
         raise IndexError(f"The position {index} lies outside a sequence of {len(sequence.items)} tensors.")
@@ -52,7 +55,7 @@ def _erase(node: Node, sequence: _Sequence, position: Any = None) -> Any:
 
 
 @operator("SplitToSequence")
-def _split(node: Node, x: Any, sizes: Any = None, *, axis: int, keepdims: int) -> Any:
+def _split(node: Node, x: Tensor, sizes: Tensor | None = None, *, axis: int, keepdims: int) -> Any:
     if sizes is not None and sizes.ndim:
         lengths = node.integers(sizes)
     else:

@@ -6,6 +6,7 @@ import numpy as np
 
 from graphc.formats.onnx.operators.shapes import padded
 from graphc.formats.onnx.operators.table import Node, operator, scalar
+from graphc.graph.tensor import Tensor
 from graphc.ops.elemwise import math
 from graphc.ops.linalg.fourier import Fourier
 from graphc.ops.shapes.along import key_along
@@ -14,13 +15,13 @@ from graphc.ops.shapes.join import join
 from graphc.ops.shapes.shape import shape_padright
 
 
-def _fitted(node: Node, x: Any, axis: int, length: Any) -> Any:
+def _fitted(node: Node, x: Tensor, axis: int, length: Any) -> Any:
     """`x` cut or filled with zeros to `length` along `axis`."""
     return padded(x, [(0, length - n if other == axis else 0) for other, n in enumerate(node.shape(x))])
 
 
 @operator("DFT")
-def _dft(node: Node, x: Any, length: Any = None, axis: Any = None, *, inverse: int, onesided: int) -> Any:
+def _dft(node: Node, x: Tensor, length: Any = None, axis: Any = None, *, inverse: int, onesided: int) -> Any:
     (axis,) = node.axes(-2 if axis is None else axis, x.ndim)
     dtype, is_half, own = x.dtype, inverse and onesided, node.shape(x)[axis]
     length = node.integers(length)[0] if length is not None else 2 * (own - 1) if is_half else own
@@ -40,7 +41,7 @@ def _dft(node: Node, x: Any, length: Any = None, axis: Any = None, *, inverse: i
 
 
 @operator("STFT")
-def _stft(node: Node, x: Any, step: Any, window: Any = None, length: Any = None, *, onesided: int) -> Any:
+def _stft(node: Node, x: Tensor, step: Any, window: Any = None, length: Any = None, *, onesided: int) -> Any:
     # PyTorch exports a real signal without its last axis.
     x = shape_padright(x) if x.ndim == 2 else x
     length = node.shape(window)[0] if length is None else scalar(length)

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from graphc.formats.onnx.errors import NotStatic, UnsupportedError
 from graphc.formats.onnx.extents import Extents
+from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Constant
 from graphc.graph.evaluate import Evaluator
 from graphc.graph.shared import SharedVariable
@@ -21,6 +22,8 @@ from graphc.ops.shapes.shape import flatten
 
 Choice = TypeVar("Choice")
 Row = Callable[..., Any]
+#: Integers that an older opset gives as an attribute, and a newer one as an input.
+Integers = Tensor | Sequence[int]
 
 #: A row takes the `Node`, the inputs by position and the attributes by their names in lower case, and gives
 #: an output or a list of them. An absent input is None. An attribute that a later opset made an input
@@ -69,7 +72,7 @@ class Node:
     outputs: list[bool]
     extents: Extents
 
-    def shape(self, x: Any) -> list[Any]:
+    def shape(self, x: Tensor) -> list[int | Tensor]:
         """The extents of `x`: numbers where they are static, and else scalars."""
         return self.extents.shape(x)
 
@@ -77,7 +80,7 @@ class Node:
         """Whether the model names this output."""
         return position < len(self.outputs) and self.outputs[position]
 
-    def value(self, x: Any) -> np.ndarray | None:
+    def value(self, x: TensorLike | None) -> np.ndarray | None:
         """The value of `x`, unless it depends on inputs. An initializer counts as a constant here."""
         if not isinstance(x, Tensor):
             return None if x is None else np.asarray(x)
@@ -85,18 +88,18 @@ class Node:
         values = [root.get_value(borrow=True) for root in roots if isinstance(root, SharedVariable)]
         return np.asarray(Evaluator(roots, [x])(values)[0]) if len(values) == len(roots) else None
 
-    def known(self, x: Any, what: str) -> Any:
+    def known(self, x: TensorLike, what: str) -> Any:
         """The value of `x` as a number or a list, which the graph's structure depends on."""
         if (value := self.value(x)) is None:
             raise NotStatic(x, what)
         return value.tolist()
 
-    def axes(self, axes: Any, ndim: int) -> list[int]:
+    def axes(self, axes: Integers | int | None, ndim: int) -> list[int]:
         """Axes that must be known, from 0 to `ndim` - 1 and in their order. None stands for all."""
         listed = range(ndim) if axes is None else np.ravel(self.known(axes, "An axis")).tolist()
         return [normalize_axis(axis, ndim) for axis in listed]
 
-    def integers(self, x: Any) -> list[Any]:
+    def integers(self, x: Integers) -> list[int | Tensor]:
         """The elements of a vector whose length is known: numbers where they are known, and else scalars."""
         if not isinstance(x, Tensor):
             return list(x)

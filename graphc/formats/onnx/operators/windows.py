@@ -1,5 +1,6 @@
 """Pooling, unpooling and convolution."""
 
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
@@ -8,9 +9,10 @@ import numpy as np
 from graphc.formats.onnx.errors import UnsupportedError
 from graphc.formats.onnx.operators.shapes import at_least_zero, padded
 from graphc.formats.onnx.operators.table import Node, chosen, operator
+from graphc.graph.tensor import Tensor
 from graphc.nn.deformable import deformable_conv
 from graphc.ops.control.checks import checked
-from graphc.ops.elemwise.math import cast, like
+from graphc.ops.elemwise.math import cast, like, mul
 from graphc.ops.float16 import rounded_once
 from graphc.ops.indexing.subtensor import inc_subtensor, set_subtensor
 from graphc.ops.reductions import reduce
@@ -19,17 +21,23 @@ from graphc.ops.shapes.create import zeros
 from graphc.ops.shapes.shape import flatten, reshape
 from graphc.ops.windows.convolution.functions import conv, conv_transpose, with_bias
 from graphc.ops.windows.pooling.functions import pool
-from graphc.ops.windows.pooling.ops import DownsampleFactorMaxGradGrad
+from graphc.ops.windows.pooling.ops import DownsampleFactorMaxGradGrad, Pool
 
 _AUTO_PADS = {"NOTSET": None, "VALID": 0, "SAME_UPPER": "same_upper", "SAME_LOWER": "same_lower"}
 
 
-def _pairs(pads: Any, ndim: int) -> list[tuple[int, int]]:
+def _pairs(pads: Sequence[int] | None, ndim: int) -> list[tuple[int, int]]:
     """ONNX lists all the low widths, and then all the high ones."""
     return list(zip(pads[:ndim], pads[ndim:], strict=True)) if pads else [(0, 0)] * ndim
 
 
-def geometry(x: Any, auto_pad: str, pads: Any, strides: Any, dilations: Any) -> dict[str, Any]:
+def geometry(
+    x: Tensor,
+    auto_pad: str,
+    pads: Sequence[int] | None,
+    strides: Sequence[int] | None,
+    dilations: Sequence[int] | None,
+) -> dict[str, Any]:
     """The options of `conv` and `pool` for an image `x`."""
     pad = chosen(_AUTO_PADS, auto_pad)
     return {
@@ -42,17 +50,17 @@ def geometry(x: Any, auto_pad: str, pads: Any, strides: Any, dilations: Any) -> 
 @operator("Conv")
 def convolve(
     node: Node,
-    x: Any,
-    w: Any,
-    bias: Any = None,
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
     *,
     auto_pad: str,
     group: int,
-    pads: Any = None,
-    strides: Any = None,
-    dilations: Any = None,
-    kernel_shape: Any = None,
-) -> Any:
+    pads: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+    dilations: Sequence[int] | None = None,
+    kernel_shape: Sequence[int] | None = None,
+) -> Tensor:
     """ONNX's `Conv`."""
     return conv(x, w, bias, groups=group, **geometry(x, auto_pad, pads, strides, dilations))
 
@@ -60,19 +68,19 @@ def convolve(
 @operator("ConvTranspose")
 def _conv_transpose(
     node: Node,
-    x: Any,
-    w: Any,
+    x: Tensor,
+    w: Tensor,
     bias: Any = None,
     *,
     auto_pad: str,
     group: int,
-    pads: Any = None,
-    strides: Any = None,
-    dilations: Any = None,
-    kernel_shape: Any = None,
-    output_padding: Any = None,
-    output_shape: Any = None,
-) -> Any:
+    pads: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+    dilations: Sequence[int] | None = None,
+    kernel_shape: Sequence[int] | None = None,
+    output_padding: Sequence[int] | None = None,
+    output_shape: Sequence[int] | None = None,
+) -> Tensor:
     ndim, options = x.ndim - 2, geometry(x, auto_pad, pads, strides, dilations)
     strides, extras = strides or [1] * ndim, output_padding or [0] * ndim
     is_same = isinstance(options["pad"], str)
@@ -93,32 +101,34 @@ def _conv_transpose(
 @operator("DeformConv")
 def _deformable_conv(
     node: Node,
-    x: Any,
-    w: Any,
-    offset: Any,
-    bias: Any = None,
-    mask: Any = None,
+    x: Tensor,
+    w: Tensor,
+    offset: Tensor,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
     *,
     group: int = 1,
     offset_group: int = 1,
-    pads: Any = None,
+    pads: Sequence[int] | None = None,
     strides: Any = None,
     dilations: Any = None,
-    kernel_shape: Any = None,
-) -> Any:
+    kernel_shape: Sequence[int] | None = None,
+) -> Tensor:
     if x.ndim != 4:
         raise UnsupportedError(f"DeformConv is supported in 2 spatial axes, not in {x.ndim - 2}.")
     options = geometry(x, "NOTSET", pads, strides, dilations)
     return deformable_conv(x, w, offset, mask, bias, groups=group, deformable_groups=offset_group, **options)
 
 
-def _pool(x: Any, mode: str, window: Any, ceil_mode: int, auto_pad: str, *others: Any) -> Any:
+def _pool(
+    x: Tensor, mode: str, window: Sequence[int], ceil_mode: int, auto_pad: str, *others: Sequence[int] | None
+) -> Tensor:
     # With "SAME", both roundings give the same extents.
     is_ceil = bool(ceil_mode) and not auto_pad.startswith("SAME")
     return pool(x, window, mode=mode, ceil_mode=is_ceil, **geometry(x, auto_pad, *others))
 
 
-def _offsets(node: Node, x: Any, order: list[int]) -> Any:
+def _offsets(node: Node, x: Tensor, order: list[int]) -> Tensor:
     """The offset of each element of `x`, if its axes were stored in this order."""
     offsets: Any = 0
     for axis in order:
@@ -129,21 +139,22 @@ def _offsets(node: Node, x: Any, order: list[int]) -> Any:
 @operator("MaxPool")
 def _max_pool(
     node: Node,
-    x: Any,
+    x: Tensor,
     *,
-    kernel_shape: Any,
+    kernel_shape: Sequence[int],
     auto_pad: str,
-    pads: Any = None,
-    strides: Any = None,
-    dilations: Any = None,
+    pads: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+    dilations: Sequence[int] | None = None,
     ceil_mode: int = 0,
     storage_order: int = 0,
-) -> Any:
+) -> Tensor | list[Tensor]:
     y = _pool(x, "max", kernel_shape, ceil_mode, auto_pad, pads, strides, dilations)
     if not node.wants(1):
         return y
     # The transposed gradient picks, for each window, what stands at the place of its maximum.
     offsets = _offsets(node, x, [0, 1, *range(2, x.ndim)[:: -1 if storage_order else 1]])
+    assert isinstance(y.owner.op, Pool)
     pick = DownsampleFactorMaxGradGrad.of(y.owner.op.pooling)
     return [y, cast(pick(*[cast(a, "float64") for a in (x, y, offsets)], *y.owner.inputs[1:]), "int64")]
 
@@ -151,16 +162,16 @@ def _max_pool(
 @operator("AveragePool")
 def _average_pool(
     node: Node,
-    x: Any,
+    x: Tensor,
     *,
-    kernel_shape: Any,
+    kernel_shape: Sequence[int],
     auto_pad: str,
     count_include_pad: int,
-    pads: Any = None,
-    strides: Any = None,
-    dilations: Any = None,
+    pads: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+    dilations: Sequence[int] | None = None,
     ceil_mode: int = 0,
-) -> Any:
+) -> Tensor:
     # ONNX Runtime and PyTorch do not count what a ceil mode adds. For dilated windows, which PyTorch lacks,
     # the standard's own examples do.
     with_padding = "average_full" if max(dilations or [1]) > 1 else "average_inc_pad"
@@ -169,65 +180,66 @@ def _average_pool(
 
 
 @rounded_once
-def _norm(x: Any, p: float, total: Any) -> Any:
+def _norm(x: Tensor, p: float, total: Any) -> Tensor:
     return total(abs(x) ** like(p, x)) ** like(1 / p, x)
 
 
 @operator("LpPool")
 def _lp_pool(
     node: Node,
-    x: Any,
+    x: Tensor,
     *,
-    kernel_shape: Any,
+    kernel_shape: Sequence[int],
     auto_pad: str,
     p: int,
-    pads: Any = None,
-    strides: Any = None,
-    dilations: Any = None,
+    pads: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+    dilations: Sequence[int] | None = None,
     ceil_mode: int = 0,
-) -> Any:
+) -> Tensor:
     return _norm(x, p, lambda a: _pool(a, "sum", kernel_shape, ceil_mode, auto_pad, pads, strides, dilations))
 
 
 @operator("GlobalAveragePool")
-def _global_average_pool(node: Node, x: Any) -> Any:
+def _global_average_pool(node: Node, x: Tensor) -> Tensor:
     return reduce.mean(x, range(2, x.ndim), keepdims=True)
 
 
 @operator("GlobalMaxPool")
-def _global_max_pool(node: Node, x: Any) -> Any:
+def _global_max_pool(node: Node, x: Tensor) -> Tensor:
     return reduce.max(x, range(2, x.ndim), keepdims=True)
 
 
 @operator("GlobalLpPool")
-def _global_lp_pool(node: Node, x: Any, *, p: int) -> Any:
+def _global_lp_pool(node: Node, x: Tensor, *, p: int) -> Tensor:
     return _norm(x, p, lambda a: reduce.sum(a, range(2, x.ndim), keepdims=True))
 
 
 @operator("MaxUnpool")
 def _max_unpool(
     node: Node,
-    y: Any,
-    indices: Any,
-    shape: Any = None,
+    y: Tensor,
+    indices: Tensor,
+    shape: Tensor | None = None,
     *,
-    kernel_shape: Any,
+    kernel_shape: Sequence[int],
     pads: Any = None,
-    strides: Any = None,
-) -> Any:
+    strides: Sequence[int] | None = None,
+) -> Tensor:
     if shape is None:
-        shape, ndim = node.shape(y), y.ndim - 2
-        axes = zip(shape[2:], strides or [1] * ndim, kernel_shape, _pairs(pads, ndim), strict=True)
-        shape[2:] = [(n - 1) * stride + taps - sum(pad) for n, stride, taps, pad in axes]
-    shape = node.integers(shape)
+        lengths, ndim = node.shape(y), y.ndim - 2
+        axes = zip(lengths[2:], strides or [1] * ndim, kernel_shape, _pairs(pads, ndim), strict=True)
+        lengths[2:] = [(n - 1) * stride + taps - sum(pad) for n, stride, taps, pad in axes]
+    else:
+        lengths = node.integers(shape)
     indices = checked(indices, indices >= 0, "The indices of MaxUnpool cannot be negative.", IndexError)
-    return reshape(set_subtensor(zeros([prod(shape)], y.dtype)[flatten(indices)], flatten(y)), shape)
+    return reshape(set_subtensor(zeros([mul(*lengths)], y.dtype)[flatten(indices)], flatten(y)), lengths)
 
 
 @operator("Col2Im")
 def _columns_to_image(
     node: Node,
-    x: Any,
+    x: Tensor,
     size: Any,
     window: Any,
     *,

@@ -65,7 +65,7 @@ class Pool(PoolingOp):
     ) -> Apply:
         return self.node_for([x], ws, stride, pad)
 
-    def infer_shape(self, node: Apply[Pool], shapes: Shapes) -> Shapes:
+    def infer_shape(self, node: Apply, shapes: Shapes) -> Shapes:
         """Each pooled axis has the number of its windows, as `lower` counts them. The others keep theirs."""
         return infer_shape(node, shapes)
 
