@@ -50,6 +50,12 @@ def _mode(value: object) -> object:
     return value
 
 
+def _amount(value: str | float) -> float:
+    if not 0 <= float(value) <= 1e9:
+        raise ValueError("it must be a number from 0 to 1e9")
+    return float(value)
+
+
 def _count(value: int | str) -> int:
     if not re.fullmatch(r"\d+", str(value)):
         raise ValueError("give a whole number, 0 or more")
@@ -145,6 +151,7 @@ class Config(Section):
     cache_megabytes = Setting(2000, _count)
     cc = Setting(os.environ.get("CC") or "cc", str)
     cflags = Setting("", str)
+    loop_megabytes = Setting(128.0, _amount)
     verify_plans = Setting(False, _flag)
     random_branch = Setting(0, _count)
     threads = Setting(0, _count)

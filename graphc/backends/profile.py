@@ -1,4 +1,4 @@
-"""Where a function's time goes: the stages of compiling it, and the steps of its calls."""
+"""Where a function's time and memory go: the stages of compiling it, and the steps of its calls."""
 
 import contextlib
 import sys
@@ -8,8 +8,10 @@ from typing import NamedTuple, TextIO
 
 import numpy as np
 
-from graphc.graph.origin import Origin
+from graphc.graph.origin import Origin, blame
 from graphc.planner.work import NodeOrigin
+
+ARRAYS_TO_PRINT = 5
 
 
 class StepTime(NamedTuple):
@@ -21,8 +23,27 @@ class StepTime(NamedTuple):
     lines: list[Origin]
 
 
+class ArraySize(NamedTuple):
+    """An array that a call allocates, with the Ops and the user's lines behind it."""
+
+    bytes: int
+    ops: list[str]
+    lines: list[Origin]
+
+
+def _described(origins: Collection[NodeOrigin]) -> tuple[list[str], list[Origin]]:
+    return sorted({op for op, _ in origins}), sorted({line for _, line in origins if line})
+
+
+def out_of_memory(size: int | None, origins: Collection[NodeOrigin]) -> MemoryError:
+    """The error for an array of `size` bytes, or with None for a routine's own memory, behind these nodes."""
+    amount = "working memory" if size is None else f"{size:,} bytes"
+    culprits = "".join(sorted({blame(*origin) for origin in origins})[:3])
+    return MemoryError(f"Cannot allocate {amount}. Check the shapes, or work in smaller batches.{culprits}")
+
+
 class Profile:
-    """The times of one function. Those of a threaded step are the calling thread's share of it."""
+    """The times and the memory of one function. For a threaded step, they are the calling thread's share."""
 
     def __init__(self, name: str | None = None) -> None:
         self.name = name
@@ -32,6 +53,8 @@ class Profile:
         self.call_seconds = 0.0
         self._steps: Sequence[tuple[str, Collection[NodeOrigin]]] = ()
         self._nanoseconds = np.zeros(0, "int64")
+        self._makers: Sequence[Collection[NodeOrigin]] = ()
+        self._peaks = np.zeros(1, "int64")
 
     @property
     def fct_callcount(self) -> int:
@@ -55,25 +78,46 @@ class Profile:
         self._steps, self._nanoseconds = steps, np.zeros(len(steps), "int64")
         return self._nanoseconds
 
+    def peaks(self, makers: Sequence[Collection[NodeOrigin]]) -> np.ndarray:
+        """For a backend to raise: the most bytes of a call, and then of the array of each of `makers`."""
+        self._makers, self._peaks = makers, np.zeros(1 + len(makers), "int64")
+        return self._peaks
+
     @property
     def steps(self) -> list[StepTime]:
         """The steps over all calls so far, the slowest first."""
-        found = [
-            StepTime(
-                name, spent / 1e9, sorted({op for op, _ in origins}), sorted({at for _, at in origins if at})
-            )
-            for (name, origins), spent in zip(self._steps, self._nanoseconds.tolist())
-        ]
+        timed = zip(self._steps, self._nanoseconds.tolist())
+        found = [StepTime(name, spent / 1e9, *_described(origins)) for (name, origins), spent in timed]
         return sorted(found, key=lambda step: -step.seconds)
 
+    @property
+    def peak_bytes(self) -> int:
+        """The most that any call has held at once, in its results and temporaries. Inputs do not count."""
+        return int(self._peaks[0])
+
+    @property
+    def arrays(self) -> list[ArraySize]:
+        """The arrays that calls have allocated, the largest first."""
+        sized = zip(self._makers, self._peaks[1:].tolist())
+        return sorted(
+            (ArraySize(size, *_described(origins)) for origins, size in sized if size), reverse=True
+        )
+
     def summary(self, file: TextIO | None = None, n_ops_to_print: int = 20) -> None:
-        """Prints the stages and the slowest steps, by default to the standard error."""
+        """Prints the stages, the slowest steps and the largest arrays, by default to the standard error."""
         stages = ", ".join(f"{name} {seconds:.3f} s" for name, seconds in self.stages.items())
         lines = [f"Profile of {self.name or 'a function'}", f"Compiling: {stages}"]
         lines.append(f"Calls: {self.call_count}, {self.call_seconds:.6f} s in all")
         for step in self.steps[:n_ops_to_print] if self.call_count else ():
             share, each = step.seconds / self.call_seconds, 1e6 * step.seconds / self.call_count
-            ops = ", ".join(dict.fromkeys(op.partition("{")[0] for op in step.ops))
-            lines.append(f"{share:6.1%} {each:12,.1f} us a call  {step.name}: {ops}")
-            lines += [" " * 8 + " ".join(str(origin).split()) for origin in step.lines]
+            lines += _entry(f"{share:6.1%} {each:12,.1f} us a call  {step.name}", step)
+        if self.peak_bytes:
+            lines.append(f"Peak memory of a call: {self.peak_bytes:,} bytes. The largest arrays:")
+        for array in self.arrays[:ARRAYS_TO_PRINT]:
+            lines += _entry(f"{array.bytes:19,} bytes", array)
         print(*lines, sep="\n", file=file or sys.stderr)
+
+
+def _entry(head: str, entry: StepTime | ArraySize) -> list[str]:
+    ops = ", ".join(dict.fromkeys(op.partition("{")[0] for op in entry.ops))
+    return [f"{head}: {ops}", *[" " * 8 + " ".join(str(origin).split()) for origin in entry.lines]]

@@ -17,10 +17,21 @@ from graphc.graph.traversal import Pairs, as_pairs
 PathLike: TypeAlias = str | os.PathLike[str]
 #: One variable, or a list of them.
 Outputs: TypeAlias = Variable | Sequence[Variable]
+#: How many more nodes a model may have than its file, in which a subgraph may be used many times.
+MAX_REPEATED_NODES = 100_000
 
 
 class ModelFileError(ValueError):
     """A file is damaged, is from a later release, or holds no model."""
+
+
+def require_bounded_expansion(expanded: int, stored: int) -> None:
+    """Refuses a file whose `stored` nodes use each other so often that they stand for too many."""
+    if expanded > stored + MAX_REPEATED_NODES:
+        raise ModelFileError(
+            f"its {stored:,} nodes stand for {expanded:,} once its functions or loop bodies are written out. "
+            f"The limit is {MAX_REPEATED_NODES:,} more than it stores."
+        )
 
 
 class Model:

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import string
 import sys
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Literal, TextIO
 
 from graphc.graph.basic import Apply, Variable
 from graphc.graph.fgraph import Client, FunctionGraph
 from graphc.graph.traversal import toposort
+
+#: `debugprint` indents no further than this.
+MAX_MARGIN = 400
 
 
 def graph_of(item: object, caller: str) -> Variable | Apply | FunctionGraph:
@@ -79,6 +83,9 @@ class _Tree:
             self.done[node] = self.label(node)
             if isinstance(inner := getattr(node.op, "inner_graph", None), FunctionGraph):
                 self.inner_graphs.append((x, inner))
+            # The text of a deep graph would otherwise grow as the square of its depth.
+            if len(margin_below) > MAX_MARGIN:
+                margin_below = "..." + margin_below[-MAX_MARGIN // 2 :]
             if depth != 1 and not (self.stop_on_name and x.name is not None):
                 for from_last, operand in enumerate(reversed(node.inputs)):
                     # The bar ends at the last input.
@@ -155,6 +162,8 @@ def debugprint(
     return file
 
 
+#: A longer part of a formula gets a name: one that is used twice, and any other.
+MAX_REPEATED_TEXT, MAX_NESTED_TEXT = 200, 10_000
 #: The formula for an Op, by the name of its scalar operation or of its class. Others are written as calls.
 _NOTATION = {
     "add": "({} + {})",
@@ -185,7 +194,9 @@ def _formula(node: Apply, operands: list[str]) -> str:
 
 
 def pprint(variable: Variable) -> str:
-    """The formula for a variable, as a string. A part that is used twice is written twice.
+    """The formula for a variable, as a string.
+
+    A long part that is used twice gets a name, and a line of its own before the formula.
 
     Examples
     --------
@@ -195,8 +206,12 @@ def pprint(variable: Variable) -> str:
     """
     if not isinstance(variable, Variable):
         raise TypeError(f"pprint takes a variable, not {variable!r}. debugprint takes whole functions.")
-    texts: dict[Variable, str] = {}
-    for node in toposort([variable]):
+    nodes, texts, lines = toposort([variable]), dict[Variable, str](), list[str]()
+    uses = Counter(x.owner for node in nodes for x in node.inputs)
+    for node in nodes:
         text = _formula(node, [texts.get(x) or str(x) for x in node.inputs])
+        if len(text) > (MAX_REPEATED_TEXT if uses[node] > 1 else MAX_NESTED_TEXT) and uses[node]:
+            lines.append(f"%{len(lines)} = {text}")
+            text = f"%{len(lines) - 1}"
         texts.update({y: f"{text}.{y.index}" if len(node.outputs) > 1 else text for y in node.outputs})
-    return texts.get(variable) or str(variable)
+    return "\n".join([*lines, texts.get(variable) or str(variable)])

@@ -36,6 +36,8 @@ from graphc.ir.scalar import (
 
 #: Integer arrays of at most this many elements are followed element by element.
 FOLLOWED_SIZE = 32
+#: A running sum of extents with more terms than this is abbreviated.
+MAX_SUMMANDS = 8
 #: A value below this stands for "no index is out of range".
 _NO_INDEX = -(2**62)
 _EXTENT_OPS = {"const", "symbol", "sum", "product", "floordiv", "min", "max", "select"}
@@ -139,6 +141,18 @@ class Builder:
             symbol = self._read_symbols[array, offset] = self.symbol(signed=True)
             self.reads[symbol] = array, offset
         return self._read_symbols[array, offset]
+
+    def running_sums(self, extents: Sequence[Expr]) -> list[Expr]:
+        """0, the first of `extents`, the sum of the first two, and so on."""
+        sums = [index(0)]
+        for extent in extents:
+            total = sums[-1] + extent
+            sums.append(self._abbreviated(total) if len(total.args) > MAX_SUMMANDS else total)
+        return sums
+
+    def _abbreviated(self, total: Expr) -> Expr:
+        """A short form of a long sum. Without one, the running sums of many extents take quadratic time."""
+        return total
 
     def checked(self, indices: Array, extent: Expr, axis: int) -> Array:
         """A user's indices into `axis`, with negative ones wrapped. One out of range is an IndexError."""

@@ -6,12 +6,16 @@ splitting a position and joining it again cancels by itself.
 
 import functools
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 
 from graphc.ir.expr import INDEX, Expr, node
 
 #: The coefficient of each monomial. The monomial `ONE` holds the constant term.
 Terms = dict[Expr, int]
+
+#: A longer product is not multiplied out, since squaring it again and again would take exponential time.
+MAX_EXPANDED_LENGTH, MAX_BITS = 1024, 4096
 
 # The same few extents and counters meet again and again.
 _cached = functools.lru_cache(maxsize=4096)
@@ -105,16 +109,32 @@ def add(a: Expr, b: Expr, scale: int = 1) -> Expr:
     return from_terms(found)
 
 
+def total(values: Iterable[Expr]) -> Expr:
+    """The sum of any number of indices."""
+    found: Counter[Expr] = Counter()
+    for value in values:
+        found.update(terms(value))
+    return from_terms(found)
+
+
+def _length(value: Expr) -> int:
+    return sum(len(factors(monomial)) or 1 for monomial in terms(value))
+
+
 @_cached
 def multiply(a: Expr, b: Expr) -> Expr:
     """`a * b`."""
     if a is ONE or b is ONE:
         return b if a is ONE else a
+    if _length(a) * _length(b) > MAX_EXPANDED_LENGTH:
+        return _monomial((a, b))
     found: Terms = {}
     for left, c in terms(a).items():
         for right, d in terms(b).items():
             monomial = _monomial(factors(left) + factors(right))
             found[monomial] = found.get(monomial, 0) + c * d
+            if found[monomial].bit_length() > MAX_BITS:
+                raise ValueError("The length of an axis has over a thousand digits.")
     return from_terms(found)
 
 

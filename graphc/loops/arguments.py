@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeGuard
+from typing import Any, Literal, TypeAlias, TypeGuard
 
 from graphc.autodiff.paths import as_variables
 from graphc.graph.annotations import TensorLike
@@ -14,7 +14,6 @@ from graphc.graph.shared import SharedVariable
 from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import Pairs, as_pairs
 from graphc.ops.convert import as_tensor_variable
-from graphc.ops.elemwise.math import cast
 
 #: `sequences`, `outputs_info` or `non_sequences`: one entry, a list of them, or None.
 Entries: TypeAlias = Variable | TensorLike | Mapping[str, object] | Sequence[object] | None
@@ -53,19 +52,26 @@ class OrderedUpdates(OrderedDict[SharedVariable, Tensor]):
 class until:
     """Ends a `scan` after the step in which the scalar `condition` holds.
 
-    The step function returns it last. The loop still needs `n_steps` or a sequence, as its upper limit.
+    The step function returns it last. `n_steps` or a sequence sets a limit. Without either, there is none.
+
+    Parameters
+    ----------
+    on_limit
+        If the limit is reached and the condition has not held, "raise" gives a RuntimeError.
 
     Examples
     --------
     >>> def double(x):
     ...     return 2 * x, graphc.until(2 * x > 20)
-    >>> powers, _ = graphc.scan(double, outputs_info=np.float64(1), n_steps=100)
+    >>> powers, _ = graphc.scan(double, outputs_info=np.float64(1))
     >>> powers.eval()
     array([ 2.,  4.,  8., 16., 32.])
     """
 
-    def __init__(self, condition: TensorLike) -> None:
-        self.condition = as_tensor_variable(condition)
+    def __init__(self, condition: TensorLike, on_limit: Literal["stop", "raise"] = "stop") -> None:
+        if on_limit not in ("stop", "raise"):
+            raise ValueError(f"on_limit is 'stop' or 'raise', not {on_limit!r}.")
+        self.condition, self.on_limit = as_tensor_variable(condition), on_limit
         if self.condition.ndim != 0:
             raise TypeError(f"The condition of until must be a scalar, not a {self.condition.type}.")
 
@@ -117,16 +123,16 @@ def _is_updates(item: object) -> TypeGuard[Pairs]:
 
 def parse_returned(
     returned: object,
-) -> tuple[list[Tensor], list[tuple[SharedVariable, object]], list[Tensor]]:
-    """The outputs, the updates, and the stop condition if there is one, from what a step function gave."""
+) -> tuple[list[Tensor], list[tuple[SharedVariable, object]], until | None]:
+    """The outputs, the updates, and the `until` if there is one, from what a step function gave."""
     outputs: list[object] = []
     updates: list[tuple[SharedVariable, object]] = []
-    stop: list[Tensor] = []
+    stop = None
     for item in [returned] if _is_updates(returned) else as_list(returned):
-        if stop:
+        if stop is not None:
             raise ValueError("until(...) must be the last thing that the step function returns.")
         if isinstance(item, until):
-            stop.append(cast(item.condition, "bool"))
+            stop = item
         elif _is_updates(item):
             updates += as_pairs(item, "updates")
         else:

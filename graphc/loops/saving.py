@@ -14,10 +14,13 @@ from graphc.ops.control.gradient_control import ViewOp
 from graphc.ops.control.print import Print
 from graphc.ops.elemwise.op import Elemwise
 from graphc.ops.indexing.subtensor import Subtensor
+from graphc.ops.reductions.reduce import Reduction
+from graphc.ops.reductions.softmax import Normalization
 from graphc.ops.shapes.create import Alloc
 from graphc.ops.shapes.shape import DimShuffle, Reshape, Shape, StaticShape
 
 _VIEWS = (Alloc, DimShuffle, Reshape, Shape, StaticShape, Subtensor, ViewOp)
+_ELEMENT_BY_ELEMENT = (Elemwise, Normalization, Reduction)
 _QUICK = {"add", "sub", "mul", "neg", "sqr", "abs", "switch", "maximum", "minimum", "second", "identity"}
 _QUICK |= {"lt", "le", "gt", "ge", "eq", "neq", "and", "or", "invert"}
 
@@ -60,26 +63,42 @@ def _is_quick(node: Apply) -> bool:
     return isinstance(node.op, _VIEWS) or name in _QUICK or name.startswith("cast_")
 
 
+def step_rank(variables: Sequence[Tensor]) -> int:
+    """The most axes of a length other than 1 that any of `variables` has."""
+    return max((x.broadcastable.count(False) for x in variables if isinstance(x, Tensor)), default=0)
+
+
 def values_to_save(
-    inner: Inputs[Tensor], own: Sequence[Tensor], results: Sequence[Tensor], fixed: set[Tensor]
+    inner: Inputs[Tensor],
+    own: Sequence[Tensor],
+    results: Sequence[Tensor],
+    fixed: set[Tensor],
+    rank: int,
+    available: Sequence[Tensor],
 ) -> list[Tensor]:
     """The variables of the forward step that `results`, the backward step, should read from stacks.
 
-    `own` are the backward step's own inputs, and `fixed` the variables that can be stacked.
+    `own` are the backward step's own inputs, and `fixed` the variables that can be stacked. `rank` is
+    the `step_rank` of the step's inputs. The backward step has the values `available` in any case.
 
-    What is quick to compute from saved values and inputs is not saved. Nor is what an inner loop gives:
-    that keeps the memory of nested loops at the sum of their lengths, not the product. Nor is what only one
-    side of an `ifelse` needs, since saving it would compute it in every step.
+    These are computed again:
+    - what is quick to compute from saved values and inputs;
+    - what has more axes than the step's inputs, and takes no longer to compute than to write and read back;
+    - what an inner loop gives, so that the memory of nested loops is the sum of their lengths;
+    - what only one side of an `ifelse` needs, since saving it would compute it in every step.
     """
-    nodes = toposort(results)
+    nodes = toposort(results, available)
     # An effect happens in each step, and should not happen again on the way back.
     effects = [y for node in nodes if node.op.has_effects for y in node.outputs]
-    forward = depending_on([*inner.states, *inner.sequences, *effects], nodes) - depending_on(own, nodes)
+    forward = depending_on([*inner.states, *inner.sequences, *available, *effects], nodes) - depending_on(
+        own, nodes
+    )
     savable = {
         node
-        for node in certain_nodes(nodes, results)
+        for node in certain_nodes(toposort(results), results).intersection(nodes)
         if forward.issuperset(node.outputs) and fixed.issuperset(node.outputs)
         if not isinstance(node.op, (GraphOp, *_VIEWS))
+        if not (isinstance(node.op, _ELEMENT_BY_ELEMENT) and step_rank(node.outputs) > rank)
     }
 
     # From the results back: what would be read, if all that can be saved were.

@@ -29,6 +29,7 @@ from graphc.loops.body import captured, depending_on
 from graphc.loops.loop import State, make_loop, row_variable
 from graphc.loops.scan_order import theanos_orders
 from graphc.ops import weak
+from graphc.ops.control.checks import checked
 from graphc.ops.convert import as_integer
 from graphc.ops.elemwise import math
 from graphc.ops.shapes.create import uniform_value
@@ -36,6 +37,9 @@ from graphc.ops.shapes.shape import extent
 
 #: A step function. How many variables it takes depends on the other arguments of `scan`.
 Step: TypeAlias = Callable[..., object]
+#: The number of steps of a loop that only `until` ends.
+NO_LIMIT = 2**62
+_LIMIT_REACHED = "A loop has taken all its steps, and the condition of until has not held. Allow more steps."
 
 
 def scan(
@@ -69,7 +73,7 @@ def scan(
     non_sequences
         Further arguments of `fn`, the same in each step. `fn` may also use variables from outside directly.
     n_steps
-        The number of steps. By default, as many as the shortest sequence allows.
+        The number of steps. By default, as many as the shortest sequence allows, or as `until` takes.
     truncate_gradient
         Gradients cover only this many of the last steps, or with -1 all.
     go_backwards
@@ -114,7 +118,11 @@ def scan(
     slices = list(map(_row_input, rows))
     pasts = [list(map(_past_input, values)) for values in firsts]
     tapped = [past[tap] for past, output in zip(pasts, recurrences) if output for tap in output.taps]
-    outputs, updates, stop = parse_returned(fn(*slices, *tapped, *passed))
+    outputs, updates, until = parse_returned(fn(*slices, *tapped, *passed))
+    stop = [] if until is None else [math.cast(until.condition, "bool")]
+    if count is None and until is None:
+        raise ValueError("scan needs n_steps, a sequence or until(...), to know the number of steps.")
+    count = _as_count(NO_LIMIT) if count is None else count
     if recurrences and len(outputs) != len(recurrences):
         raise ValueError(
             f"The step function gave {len(outputs)} outputs, but outputs_info has {len(recurrences)}. "
@@ -135,6 +143,10 @@ def scan(
         elif past:
             outputs[position] = _as_state(outputs[position], past[-1], position)
             states += zip(past, values, [*past[1:], outputs[position]])
+    if until is not None and until.on_limit == "raise":
+        left = count.type()
+        states.append((left, count, left - 1))
+        stop = [checked(stop[0], stop[0] | (left > 1), _LIMIT_REACHED, RuntimeError)]
     # Theano's step also repeats a random draw that was made outside it, unless that is passed to it.
     is_theanos = is_theano_code()
     changing = _all_updates(
@@ -200,8 +212,8 @@ def _past_input(first: Tensor) -> Tensor:
 
 def _cut_sequences(
     sequences: Sequence[Tapped], n_steps: IntLike | None, go_backwards: bool
-) -> tuple[Tensor, list[Tensor]]:
-    """The number of steps, and for each tap of each sequence the rows that those steps read."""
+) -> tuple[Tensor | None, list[Tensor]]:
+    """The number of steps if it is given, and for each tap of each sequence the rows that they read."""
     rows, lengths = [], []
     for sequence in sequences:
         before, after = -min(0, *sequence.taps), max(0, *sequence.taps)
@@ -211,7 +223,7 @@ def _cut_sequences(
             part = x[before + tap : before + tap + lengths[-1]] if span else x
             rows.append(part[::-1] if go_backwards else part)
     if n_steps is None and not sequences:
-        raise ValueError("scan needs n_steps, or a sequence, to know the number of steps.")
+        return None, []
     count = functools.reduce(math.minimum, lengths) if n_steps is None else _as_count(n_steps)
     return count, rows if n_steps is None and len(sequences) == 1 else [part[:count] for part in rows]
 

@@ -3,15 +3,16 @@
 So `x[t].T @ g[t]` becomes one matrix product of two stacks, and not a product and a sum in each step.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from graphc.autodiff.paths import is_zero
-from graphc.graph.basic import applies, next_serial
+from graphc.graph.basic import Apply, applies, next_serial
 from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import rebuild, toposort
 from graphc.loops.body import captured
-from graphc.loops.loop import make_loop
+from graphc.loops.loop import Operand, make_loop
+from graphc.loops.saving import step_rank
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.masking import mask_nan
 from graphc.ops.indexing.selection import INTEGER
@@ -26,6 +27,8 @@ from graphc.ops.shapes.shape import DimShuffle, StaticShape, extents, patternbro
 Later = Callable[[], Tensor]
 #: A sum is taken apart to this depth, which bounds the recursion.
 MAX_LEVELS = 100
+#: A sum may use one value many times over, so only so many of its addends are looked at.
+MAX_ADDENDS = 1000
 
 
 @dataclass
@@ -41,6 +44,8 @@ class Totals:
     varying: set[Tensor]
     #: For each constant of the body, its value outside.
     outside: Mapping[Tensor, Tensor]
+    #: The `step_rank` of the step's inputs.
+    rank: int
     has_products: bool
     #: For each term that is worth taking apart: how many levels it has.
     _levels: dict[Tensor, int] = field(default_factory=dict)
@@ -55,7 +60,7 @@ class Totals:
         deferred = [node.op for node in nodes if node.outputs[0] in self._levels]
         has_index = any(isinstance(op, IncSubtensor) and INTEGER in op.pattern for op in deferred)
         if term in self._levels and has_index and not uniform_value(count):
-            return lambda: _unless_empty(count, total, like.zeros_like(term.dtype))
+            return lambda: _built_unless_empty(count, total, like)
         return total
 
     def _count_levels(self, term: Tensor) -> int:
@@ -77,7 +82,7 @@ class Totals:
     def _is_sum_of_rows(self, term: Tensor) -> bool:
         """Whether `term` sums over a batch, as a bias's gradient does. In the loop, that couples the rows."""
         op, operand = term.owner.op, term.owner.inputs[:1]
-        if not (self.has_products and isinstance(op, Sum) and self.fixed.issuperset(operand)):
+        if not (self.has_products and isinstance(op, Sum) and self._are_worth_stacking(operand)):
             return False
         return operand[0].ndim > 1 and 0 in op.axes(operand[0])
 
@@ -94,7 +99,11 @@ class Totals:
             op, (left, right) = term.owner.op, term.owner.inputs
         else:
             return None
-        return (op, left, right) if self.fixed.issuperset([left, right]) else None
+        return (op, left, right) if self._are_worth_stacking([left, right]) else None
+
+    def _are_worth_stacking(self, values: Sequence[Tensor]) -> bool:
+        """Not if one is the same in every step, or has more axes than all that the step gets."""
+        return all(x in self.fixed and x in self.varying for x in values) and step_rank(values) <= self.rank
 
     def _total(self, term: Tensor, like: Tensor) -> Later:
         if term not in self._levels:
@@ -117,16 +126,43 @@ class Totals:
         return lambda: op(*[patternbroadcast(part(), x.broadcastable) for part, x in zip(parts, operands)])
 
 
-def _unless_empty(count: Tensor, total: Later, zeros: Tensor) -> Tensor:
-    """`total()`, or `zeros` after no steps: an index that no step has checked may be out of range.
+def split_sum(term: Tensor) -> tuple[list[Apply[IncSubtensor]], list[Tensor]]:
+    """`term` as the nodes that increment zeros, as the gradient of indexing does, and the other addends."""
+    increments: list[Apply[IncSubtensor]] = []
+    others, pending = [], [term]
+    for _ in range(MAX_ADDENDS):
+        if not pending:
+            break
+        x = pending.pop()
+        addends = operands_of(x, math.add)
+        if addends and all(addend.broadcastable == x.broadcastable for addend in addends):
+            pending += addends
+        elif applies(node := x.owner, IncSubtensor) and not node.op.set_instead_of_inc:
+            increments.append(node)
+            pending.append(node.inputs[0])
+        elif not is_zero(x):
+            others.append(x)
+    return (increments, others + pending) if increments else ([], [term])
 
-    This is a loop of at most one step. An `ifelse` would move the whole backward loop into its branch.
+
+def unless_empty(
+    count: Tensor, terms: Sequence[tuple[Tensor, Tensor]], operands: Sequence[Operand]
+) -> list[Tensor]:
+    """Each term, computed from `operands`. After no steps, it is zeros shaped like the variable beside it.
+
+    The work that a loop leaves for later must not fail where the loop would have done nothing. This is a loop
+    of at most one step. An `ifelse` would move the whole backward loop into its branch.
     """
+    firsts = [like.zeros_like(term.dtype) for term, like in terms]
+    states = [(first.type(), first, term) for first, (term, _) in zip(firsts, terms)]
+    return make_loop(math.minimum(count, 1), states, [], operands, [], name="total").states
+
+
+def _built_unless_empty(count: Tensor, total: Later, like: Tensor) -> Tensor:
     start = next_serial()
     value = total()
     operands = captured([value], lambda x: x.owner is not None and x.serial > start)
-    states, constants = [(zeros.type(), zeros, value)], [(x, x) for x in operands]
-    return make_loop(math.minimum(count, 1), states, [], constants, [], name="total").states[0]
+    return unless_empty(count, [(value, like)], [(x, x) for x in operands])[0]
 
 
 def _as_matrix(stack: Tensor) -> Tensor:

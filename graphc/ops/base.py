@@ -15,7 +15,7 @@ from graphc.graph.op import MethodNotDefined, Op, Storage
 from graphc.graph.origin import blame, current_origin, extend_message
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.graph.tensor_type import TensorType
-from graphc.ir import Array, Builder, Expr
+from graphc.ir import Array, Builder, Expr, polynomial
 from graphc.ir.builder import FOLLOWED_SIZE
 from graphc.ops import weak
 from graphc.ops.convert import as_tensor_variable
@@ -189,6 +189,13 @@ class Inference(Builder):
     def require(self, condition: Expr, error: type[Exception], message: str, *details: object) -> None:
         if self.checks:
             super().require(condition, error, message, *details)
+
+    def running_sums(self, extents: Sequence[Expr]) -> list[Expr]:
+        # Of a long list, only the last sum can become a shape.
+        return [*super().running_sums(extents)[:-1], polynomial.total(extents)]
+
+    def _abbreviated(self, total: Expr) -> Expr:
+        return self.symbol(signed=True)
 
     def graph(self, fgraph: FunctionGraph, inputs: Sequence[Array]) -> list[Array]:
         arrays = dict(zip(fgraph.inputs, inputs))

@@ -10,12 +10,51 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from graphc.ir import Array
-from graphc.planner.work import Work
+from graphc.planner.work import Block, Stage, Work
 
 if TYPE_CHECKING:
     import networkx
 
 Item = TypeVar("Item", bound=Work)
+
+
+def readers_of(block: Block) -> dict[Array, list[Work]]:
+    """For any array, the items of `block` that read it."""
+    found: dict[Array, list[Work]] = defaultdict(list)
+    for item in block.items:
+        for array in dict.fromkeys(item.reads()):
+            found[array].append(item)
+    return found
+
+
+def writers_of(block: Block) -> dict[Array, list[Work]]:
+    """For each array that `block` writes, the items that do."""
+    found: dict[Array, list[Work]] = {}
+    for item in block.items:
+        for array in item.writes():
+            found.setdefault(array, []).append(item)
+    return found
+
+
+def downstream(items: Sequence[Work], is_source: Callable[[Work], bool]) -> set[Work]:
+    """The sources, all that depends on them, and all that writes the same arrays."""
+    found = set(filter(is_source, items))
+    arrays = {array for item in found for array in item.writes()}
+    count = -1
+    while count != len(found):
+        count = len(found)
+        for item in items:
+            if item in found or not arrays.isdisjoint([*item.reads(), *item.writes()]) or item.after & found:
+                found.add(item)
+                arrays.update(item.writes())
+    return found
+
+
+def postpone(block: Block, item: Work, last: Work) -> None:
+    """Moves `item` and what depends on it behind all other work up to `last`."""
+    start, stop = block.items.index(item), block.items.index(last) + 1
+    later = downstream(block.items[start:stop], lambda other: other is item)
+    block.items[start:stop] = sorted(block.items[start:stop], key=later.__contains__)
 
 
 def dependencies(items: Sequence[Item]) -> dict[Item, list[Item]]:
@@ -28,7 +67,9 @@ def dependencies(items: Sequence[Item]) -> dict[Item, list[Item]]:
         earlier += [items[place[other]] for other in item.after if other in place]
         found[item] = sorted(set(earlier), key=place.__getitem__)
         for array in item.writes():
-            writers[array].append(item)
+            # Nothing joins a stored stage, so it stands for all earlier writers too.
+            is_barrier = isinstance(item, Stage) and item.is_stored
+            writers[array] = [item] if is_barrier else [*writers[array], item]
     return found
 
 

@@ -17,6 +17,8 @@ from graphc.planner.work import Block, Stage
 
 #: Bounds on a loop that is unrolled: its extent, and the cost of all its iterations.
 MAX_UNROLLED_EXTENT, MAX_UNROLLED_COST = 4, 300
+#: A greater multiple of a parameter becomes a parameter itself.
+MAX_LITERAL_SCALE = 4
 
 
 @dataclass(frozen=True)
@@ -176,6 +178,8 @@ class Names:
         offset, scale = terms.pop(ONE, 0), math.gcd(*terms.values())
         if not terms:
             return extent
+        # Rows `x[5]`, `x[6]` and so on of an unrolled loop then share one kernel.
+        scale = 1 if scale > MAX_LITERAL_SCALE else scale
         scale *= 1 if next(iter(terms.values())) > 0 else -1
         core = polynomial.from_terms({monomial: c // scale for monomial, c in terms.items()})
         fresh = polynomial.symbol(len(self.parameters), signed=core.bounds[0] < 0)

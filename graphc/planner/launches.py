@@ -11,9 +11,9 @@ from graphc.ir import Array, Expr, product
 from graphc.ir.polynomial import ONE, ZERO
 from graphc.planner.grouping import dependencies, group
 from graphc.planner.kernel import MAX_UNROLLED_EXTENT, cost, divides_counter, make_kernel, unroll_last_loop
-from graphc.planner.program import Allocate, Assign, Fill, KernelUse, Launch, Partition, Step, View
+from graphc.planner.program import Allocate, Fill, KernelUse, Launch, Partition, Step, View
 from graphc.planner.stages import operations, writes_apart
-from graphc.planner.work import Block, Plan, Stage, origins_of
+from graphc.planner.work import Assign, Block, Plan, Stage, origins_of
 
 MAX_PIECES = 128
 #: A piece of a reduction reads at least this many elements for each one of its partial result.

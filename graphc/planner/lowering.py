@@ -19,6 +19,7 @@ from graphc.planner.stages import counters, loops_of
 from graphc.planner.unification import Unifier
 from graphc.planner.work import (
     AllocateStack,
+    Assign,
     Block,
     Branch,
     Call,
@@ -60,8 +61,13 @@ class _Scope:
     checks: dict[Expr, Work] = field(default_factory=dict)
     reads: dict[tuple[Array, int], Read] = field(default_factory=dict)
     indices: dict[tuple[Array, Expr], tuple[Array, frozenset[Work]]] = field(default_factory=dict)
+    sums: dict[Expr, Assign] = field(default_factory=dict)
     last_effect: frozenset[Work] = frozenset()
     has_called_effect: bool = False
+
+    def own_values(self) -> set[Array | Expr]:
+        """All that has no value outside the block."""
+        return self.computed | {item.symbol for item in self.block.prologue if not isinstance(item, Check)}
 
 
 class Recorder(Builder):
@@ -183,6 +189,18 @@ class Recorder(Builder):
             self._after |= {scope.reads[array, offset]}
         return scope.reads[array, offset].symbol
 
+    def _abbreviated(self, total: Expr) -> Expr:
+        scope = self._scopes[-1]
+        if total not in scope.sums:
+            named = scope.sums[total] = Assign(self.symbol(signed=total.bounds[0] < 0), total)
+            if self._is_early(total):
+                scope.block.prologue.append(named)
+            else:
+                self._add(named, named.symbol)
+        if scope.sums[total].symbol in scope.computed:
+            self._after |= {scope.sums[total]}
+        return scope.sums[total].symbol
+
     def checked(self, indices: Array, extent: Expr, axis: int) -> Array:
         # A gather and its gradient check the same indices.
         scope = self._scopes[-1]
@@ -211,19 +229,18 @@ class Recorder(Builder):
         backwards: bool,
     ) -> tuple[list[Array], list[Array], Expr]:
         counter, states = self.symbol(), [Array(array.shape, array.dtype) for array in initial]
-        position = count - 1 - counter if backwards else counter
+        position, first, end = count - 1 - counter if backwards else counter, self.symbol(), self.symbol()
         stacks: list[Array] = []
         late: list[Array] = []
         with self.block() as block:
             self._scopes[-1].computed.update([counter, *states])
             step = body(position, states)
-            local = set(self._scopes[-1].computed)
-            local.update(read.symbol for read in self._scopes[-1].reads.values())
+            local = self._scopes[-1].own_values()
             for row in step.rows:
                 is_known = local.isdisjoint(walk(row.shape))
-                stack = Array(
-                    [count, *(row.shape if is_known else [self.symbol() for _ in row.shape])], row.dtype
-                )
+                row_shape = row.shape if is_known else [self.symbol() for _ in row.shape]
+                # The stack of a loop that may stop early grows with each chunk.
+                stack = Array([count if step.stop is None else end, *row_shape], row.dtype)
                 stacks.append(stack)
                 if not is_known:
                     self._wait_for(self._add(AllocateStack(stack, row.shape, counter, self._origin)))
@@ -233,7 +250,7 @@ class Recorder(Builder):
             block.results = step.states + ([] if step.stop is None else [step.stop])
         block.states, block.stacks = states, stacks
         done = count if step.stop is None else self.symbol()
-        loop = Loop(counter, count, done, block, list(initial), states, stacks, late)
+        loop = Loop(counter, count, done, first, end, backwards, block, list(initial), states, stacks, late)
         defined = [extent for stack in late for extent in stack.shape[1:]]
         if step.stop is not None:
             defined.append(done)
@@ -245,7 +262,7 @@ class Recorder(Builder):
         for side in sides:
             with self.block() as block:
                 block.results = side()
-                local |= self._scopes[-1].computed | {read.symbol for read in self._scopes[-1].reads.values()}
+                local |= self._scopes[-1].own_values()
             blocks.append(block)
         resolve, results, defined = self._scopes[-1].unifier.resolve, [], []
         for first, second in zip(*[block.results for block in blocks]):

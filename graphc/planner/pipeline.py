@@ -6,15 +6,20 @@ from graphc.config import config
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.origin import extend_message
 from graphc.planner.lowering import lower
+from graphc.planner.passes.barriers import place_barriers
+from graphc.planner.passes.checkpoints import checkpoint
 from graphc.planner.passes.fusion import fuse_stages
 from graphc.planner.passes.hoisting import hoist
 from graphc.planner.passes.in_place import reuse_in_place
 from graphc.planner.passes.inlining import inline_single_use, inline_views, unify_extents
 from graphc.planner.passes.packing import pack_weights
+from graphc.planner.passes.patches import inline_patches
 from graphc.planner.passes.reductions import split_reductions
 from graphc.planner.passes.row_splitting import split_rows
 from graphc.planner.passes.scalar_loops import compile_scalar_loops
 from graphc.planner.passes.scheduling import schedule
+from graphc.planner.passes.totals import total_by_chunks
+from graphc.planner.passes.trimming import trim_stacks
 from graphc.planner.program import Program
 from graphc.planner.verify import PlanError, verify
 from graphc.planner.work import Plan
@@ -22,11 +27,20 @@ from graphc.planner.work import Plan
 #: A pass changes the plan in place. Its name is that of its function.
 Pass = Callable[[Plan], None]
 
+#: These decide what is stored, and what is done outside a loop's steps. They suit any device.
+COMMON_PASSES: Sequence[Pass] = (
+    unify_extents,
+    trim_stacks,
+    place_barriers,
+    inline_views,
+    inline_patches,
+    total_by_chunks,
+    checkpoint,
+    hoist,
+)
 #: The passes for a processor. `backends/cuda/planning.py` has the list for a GPU.
 PASSES: Sequence[Pass] = (
-    unify_extents,
-    inline_views,
-    hoist,
+    *COMMON_PASSES,
     pack_weights,
     compile_scalar_loops,
     split_rows,

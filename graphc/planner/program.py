@@ -1,6 +1,6 @@
 """A `Program`: the steps that compute a function, for any device. Extents are expressions over symbols.
 
-`Check`, `Read`, `Call` and `Callback` of `work` are steps as they stand.
+`Assign`, `Check`, `Read`, `Call` and `Callback` of `work` are steps as they stand.
 """
 
 from __future__ import annotations
@@ -12,15 +12,7 @@ from graphc.ir import Array, Expr, Shape
 from graphc.ir.polynomial import ZERO
 from graphc.ir.routines import Routine
 from graphc.planner.kernel import Kernel
-from graphc.planner.work import Call, Callback, Check, NodeOrigin, Read, Work
-
-
-@dataclass
-class Assign:
-    """Gives `symbol` a value."""
-
-    symbol: Expr
-    value: Expr
+from graphc.planner.work import Assign, Call, Callback, Check, NodeOrigin, Read, Work
 
 
 @dataclass
@@ -43,6 +35,17 @@ class Alias:
     original: Array
     #: Whether `original` is only released after this, so that it may as well hand its memory over.
     is_last_use: bool = False
+
+
+@dataclass
+class Copy:
+    """Copies `size` elements from one array to another, each from an offset on."""
+
+    target: Array
+    target_offset: Expr
+    source: Array
+    source_offset: Expr
+    size: Expr
 
 
 @dataclass
@@ -133,13 +136,14 @@ class DeviceLaunch:
 
 @dataclass
 class Repeat:
-    """Runs `body` while `counter`, which starts at 0, is below `count`. The body may lower `count`."""
+    """Runs `body` while `counter`, which goes up from `start`, is below `count`. The body may change that."""
 
     counter: Expr
     count: Expr
     body: list[Step]
     #: Whether the iterations may run at once. What one allocates or assigns then ends with it.
     is_parallel: bool = False
+    start: Expr = ZERO
 
 
 @dataclass
@@ -152,7 +156,7 @@ class Choose:
 
 
 Step = (
-    Check | Read | Call | Callback | Assign | Allocate | Alias | Release
+    Check | Read | Call | Callback | Assign | Allocate | Alias | Copy | Release
     | Partition | Launch | DeviceLaunch | Repeat | Choose
 )  # fmt: skip
 
@@ -175,6 +179,8 @@ class Program:
     donated: list[Array]
     #: The symbol for the number of threads.
     threads: Expr
+    #: For errors and profiles: the nodes behind each array that it allocates.
+    makers: dict[Array, frozenset[NodeOrigin]]
 
 
 def all_steps(steps: Sequence[Step]) -> Iterator[Step]:

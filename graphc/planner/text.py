@@ -10,8 +10,8 @@ from graphc.planner.kernel import Kernel
 from graphc.planner.program import (
     Alias,
     Allocate,
-    Assign,
     Choose,
+    Copy,
     DeviceLaunch,
     KernelUse,
     Launch,
@@ -23,6 +23,7 @@ from graphc.planner.program import (
 )
 from graphc.planner.work import (
     AllocateStack,
+    Assign,
     Block,
     Branch,
     Call,
@@ -155,6 +156,9 @@ class _Printer:
                 ]
             case Alias():
                 return [f"{item.array} = {item.original}"]
+            case Copy():
+                source = f"{item.size} elements of {item.source}[{item.source_offset}:]"
+                return [f"{item.target}[{item.target_offset}:] = {source}"]
             case Release():
                 return [f"release {item.array}"]
             case Partition():
@@ -170,7 +174,8 @@ class _Printer:
             case DeviceLaunch():
                 return self.kernel(item)
             case Repeat():
-                head = f"{'in parallel' if item.is_parallel else 'repeat'} for {item.counter} < {item.count}"
+                head = "in parallel" if item.is_parallel else "repeat"
+                head += f" for {item.counter} from {item.start} to {item.count}"
                 return _indented(head, self.lines(item.body))
             case Choose():
                 lines = _indented(f"if {item.condition}", self.lines(item.if_true))
@@ -179,13 +184,19 @@ class _Printer:
 
     def loop(self, loop: Loop) -> list[str]:
         lines = [*self.block(loop.before), *[f"{state} = {x}" for state, x in zip(loop.states, loop.initial)]]
+        chunk = [*self.block(loop.batch), *self.chunk(loop)]
+        if loop.totals is not None:
+            chunk += [*self.block(loop.totals.chunk), f"add those to {_listed(loop.totals.results)}"]
+        head = f"for each chunk from {loop.first} to {loop.end} of {loop.count} steps"
+        return lines + _indented(f"{head}, with checkpoints" if loop.segments else head, chunk)
+
+    def chunk(self, loop: Loop) -> list[str]:
         if loop.scalar_steps is not None:
-            return [*lines, *self.lines(loop.scalar_steps)]
-        if loop.split is not None:
-            split = loop.split
-            piece = [*self.block(split.enter), *self.iterations(split.loop), *self.block(split.leave)]
-            return lines + _indented(f"in parallel for {split.piece} < {split.pieces}", piece)
-        return lines + self.iterations(loop)
+            return list(self.lines(loop.scalar_steps))
+        if (split := loop.split) is None:
+            return self.iterations(loop)
+        piece = [*self.block(split.enter), *self.iterations(split.loop), *self.block(split.leave)]
+        return _indented(f"in parallel for {split.piece} < {split.pieces}", piece)
 
     def iterations(self, loop: Loop) -> list[str]:
         body = [
@@ -194,7 +205,7 @@ class _Printer:
         ]
         if loop.stop is not None:
             body.append(f"stop if {loop.stop}")
-        return _indented(f"repeat for {loop.counter} < {loop.count}", body)
+        return _indented(f"repeat for {loop.counter} from {loop.first} to {loop.end}", body)
 
     def kernel(self, use: KernelUse | DeviceLaunch) -> list[str]:
         """Its body has names of its own: a0, a1, ... for its arrays, and n0, n1, ... for its parameters."""

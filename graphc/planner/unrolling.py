@@ -34,7 +34,7 @@ class UnrolledBody:
         self.is_valid = ir.all_of([])
         #: The value of each symbol that the body reads from an array.
         self.reads: dict[Expr, Expr] = {}
-        self._stacks, self._symbols = loop.stacks, {loop.counter: counter}
+        self._stacks, self._symbols = loop.body.stacks, {loop.counter: counter}
         # Work goes on after a check has failed, and on both sides of a branch.
         self._is_speculative = any(isinstance(item, Check | Branch) for item in loop.body.items)
         self._operations = 0

@@ -5,7 +5,19 @@ from collections.abc import Iterable, Sequence
 from graphc.ir import Array, Expr
 from graphc.ir.expr import walk
 from graphc.planner.program import Alias, Allocate, Choose, Release, Repeat, Step, assigned_symbols, parts_of
-from graphc.planner.work import AllocateStack, Block, Branch, Callback, Loop, Plan, Read, Reuse, Stage, Work
+from graphc.planner.work import (
+    AllocateStack,
+    Assign,
+    Block,
+    Branch,
+    Callback,
+    Loop,
+    Plan,
+    Read,
+    Reuse,
+    Stage,
+    Work,
+)
 
 #: The arrays that hold values, and the symbols that have one.
 _Defined = set[Array | Expr]
@@ -62,7 +74,12 @@ def _verify_item(item: Work, defined: _Defined, name: str) -> None:
     match item:
         case Loop():
             _require_defined([item.count, *item.initial], defined, name)
-            inside = {*defined, item.counter, *item.states}
+            if item.segments is not None:
+                _require_defined([item.segments.steps_wanted], defined, name)
+                defined.update([item.segments.steps, item.segments.start, item.segments.stop])
+            inside = {*defined, item.counter, item.first, item.end, *item.states}
+            if item.scalar_steps is not None:
+                inside.update(item.body.stacks)
             if item.split is not None:
                 inside |= {item.split.piece, item.split.piece_rows}
             for block in item.blocks():
@@ -80,7 +97,7 @@ def _verify_item(item: Work, defined: _Defined, name: str) -> None:
             defined.update([item.pieces] if item.pieces is not None else [])
         case AllocateStack():
             defined.update(item.stack.shape[1:])
-        case Read() | Callback():
+        case Assign() | Read() | Callback():
             defined.update(assigned_symbols([item]))
     _require_defined(
         [*item.reads(), *[part for part in parts_of(item) if isinstance(part, Expr)]], defined, name
@@ -115,7 +132,7 @@ def _verify_steps(steps: Sequence[Step], defined: _Defined) -> None:
                 _verify_steps(step.if_false, sides[1])
                 defined.update(*sides)
             case Repeat():
-                _require_defined([step.count], defined, "A loop")
+                _require_defined([step.start, step.count], defined, "A loop")
                 defined.add(step.counter)
                 _verify_steps(step.body, defined)
             case Release():

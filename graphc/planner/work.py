@@ -10,6 +10,7 @@ from graphc.graph.basic import Apply
 from graphc.graph.origin import Origin
 from graphc.ir import Array, Expr, Shape
 from graphc.ir.expr import loads_in
+from graphc.ir.polynomial import ZERO
 from graphc.ir.routines import Routine
 
 if TYPE_CHECKING:
@@ -65,6 +66,8 @@ class Stage(Work):
     combiner: str | None = None
     #: For a reduction that threads share: the number of its pieces. Piece `p` reduces into row `p`.
     pieces: Expr | None = None
+    #: True if it must be stored before later work on its target starts, and False if it must be inlined.
+    is_stored: bool | None = None
 
     @property
     def extents(self) -> Shape:
@@ -91,6 +94,14 @@ class Check(Work):
     message: str
     details: tuple[object, ...]
     origin: NodeOrigin
+
+
+@dataclass(eq=False)
+class Assign(Work):
+    """Gives `symbol` a value."""
+
+    symbol: Expr
+    value: Expr
 
 
 @dataclass(eq=False)
@@ -172,8 +183,8 @@ class AllocateStack(Work):
 class Block:
     """A function, the body of a loop, or one side of a branch."""
 
-    #: Checks and reads that need nothing computed in this block. They run first, in this order.
-    prologue: list[Check | Read] = field(default_factory=list)
+    #: What needs nothing that this block computes. It runs first, in this order.
+    prologue: list[Assign | Check | Read] = field(default_factory=list)
     items: list[Work] = field(default_factory=list)
     results: list[Array] = field(default_factory=list)
     #: Simplifies extents with all that the prologue has shown to be equal.
@@ -197,6 +208,11 @@ class Block:
         used = [array for item in work for array in item.reads()] + self.results
         return [array for array in dict.fromkeys(used) if array not in written]
 
+    def own_results(self) -> list[Array]:
+        """The results that the block makes itself."""
+        written = {array for item in self.items for array in item.writes()}
+        return [array for array in dict.fromkeys(self.results) if array in written]
+
 
 @dataclass(eq=False)
 class Loop(Work):
@@ -205,19 +221,31 @@ class Loop(Work):
     `states` start as `initial`. After each run they become the body's first results, and the loop ends if a
     further result, the stop flag, is true. The body writes one row of each of `stacks`. Those in
     `late_stacks` have rows whose extents only the body knows, and it allocates them.
+
+    The loop runs a *chunk* of steps at a time: those with a counter from the symbol `first` up to `end`.
     """
 
     counter: Expr
     count: Expr
     done: Expr
+    first: Expr
+    end: Expr
+    backwards: bool
     body: Block
     initial: list[Array]
     states: list[Array]
     stacks: list[Array]
     late_stacks: list[Array]
-    #: The work that was hoisted out of the body.
+    #: The work that was hoisted out of the body: for all steps alike, and for each step of a chunk at once.
     before: Block = field(default_factory=Block)
-    #: At most one of these replaces the body: the steps that run the loop as one kernel, or a split by rows.
+    batch: Block = field(default_factory=Block)
+    #: The stacks that hold only the rows of a chunk, and the work on them that follows it.
+    chunk_stacks: list[Array] = field(default_factory=list)
+    totals: Totals | None = None
+    #: What a chunk needs for each of its steps. That decides how many it has.
+    step_bytes: Expr = ZERO
+    segments: Segments | None = None
+    #: At most one of these replaces the body: the steps that run a chunk as one kernel, or a split by rows.
     scalar_steps: list[Step] | None = None
     split: RowSplit | None = None
 
@@ -226,20 +254,82 @@ class Loop(Work):
         """The stop flag, if there is one."""
         return self.body.results[-1] if len(self.body.results) > len(self.states) else None
 
+    @property
+    def position(self) -> Expr:
+        """The row of the sequences and the stacks that belongs to the present step."""
+        return self.count - 1 - self.counter if self.backwards else self.counter
+
+    @property
+    def lowest(self) -> Expr:
+        """The least position in the present chunk."""
+        return self.count - self.end if self.backwards else self.first
+
+    @property
+    def total_results(self) -> list[Array]:
+        """What its totals give."""
+        return self.totals.results if self.totals else []
+
     def reads(self) -> Sequence[Array]:
-        own = {*self.states, *self.before.results}
-        return self.initial + [a for a in self.before.free_reads() + self.body.free_reads() if a not in own]
+        found = [*self.initial, *self._free_reads()]
+        if self.segments and (forward := self.segments.forward) is not self:
+            # It runs the forward loop again.
+            found += [*forward._free_reads(), *forward.states, *forward.stacks, *self.segments.checkpoints]
+        return found
+
+    def _free_reads(self) -> list[Array]:
+        own = {*self.states, *self.stacks, *self.chunk_stacks, *self.before.results, *self.batch.results}
+        blocks = [self.before, self.batch, self.body, *([self.totals.chunk] if self.totals else [])]
+        return [array for block in blocks for array in block.free_reads() if array not in own]
 
     def writes(self) -> Sequence[Array]:
-        return self.states + self.stacks
+        checkpoints = self.segments.checkpoints if self.segments and self.segments.forward is self else []
+        return self.states + self.stacks + self.total_results + checkpoints
 
     def redirect(self, storage: Callable[[Array], Array]) -> None:
         self.initial = list(map(storage, self.initial))
 
     def blocks(self) -> Sequence[Block]:
+        found = [self.before, self.batch]
         if self.split is not None:
-            return self.before, self.split.enter, self.split.loop.body, self.split.leave
-        return (self.before, self.body) if self.scalar_steps is None else (self.before,)
+            found += [self.split.enter, self.split.loop.body, self.split.leave]
+        elif self.scalar_steps is None:
+            found.append(self.body)
+        return found + (self.totals.blocks() if self.totals else [])
+
+
+@dataclass
+class Totals:
+    """Products and reductions over all the steps of a loop, which are made chunk by chunk.
+
+    The results of `chunk` are the `results` if there is only one chunk. Otherwise `start` copies those of the
+    first chunk into `so_far`, `combine` adds each later one's, and `finish` gives the `results` their dtypes.
+    """
+
+    chunk: Block
+    start: Block
+    combine: Block
+    finish: Block
+    so_far: list[Array]
+    results: list[Array]
+
+    def blocks(self) -> list[Block]:
+        """All four, in order."""
+        return [self.chunk, self.start, self.combine, self.finish]
+
+
+@dataclass
+class Segments:
+    """What a loop shares with the backward loop that runs it again, `steps` steps at a time."""
+
+    forward: Loop
+    #: A symbol, and the value that it must be given.
+    steps: Expr
+    steps_wanted: Expr
+    #: The symbols for the forward loop's counters in the present segment.
+    start: Expr
+    stop: Expr
+    #: For each state, its value at the start of each segment but the last.
+    checkpoints: list[Array]
 
 
 @dataclass

@@ -7,12 +7,17 @@ from graphc.graph.fgraph import FunctionGraph, Reader
 from graphc.graph.origin import Origin, inherit_origin
 from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import toposort
+from graphc.loops.body import GraphOp
 from graphc.ops.elemwise.composite import Composite
 from graphc.ops.elemwise.op import Elemwise, ScalarOp
+from graphc.ops.linalg.products import Product
+from graphc.ops.windows.convolution.ops import ConvolutionOp
 from graphc.rewrite.engine import rule
 
 #: The most operations in one `Composite`.
 MAX_STEPS = 32
+#: The most products that one `Composite` waits for. They are all in memory until it runs.
+MAX_LIVE_TERMS = 4
 
 
 class _Origins(Origin):
@@ -40,6 +45,13 @@ def _joins_reader(fgraph: FunctionGraph, x: Tensor) -> bool:
     return x.broadcastable == first.outputs[0].broadcastable
 
 
+def _count_terms(fgraph: FunctionGraph, node: Apply | None) -> int:
+    """How many operands of `node` are arrays that a product or a loop makes for it alone."""
+    operands = node.inputs if node else []
+    made = [x for x in operands if x.owner and isinstance(x.owner.op, Product | ConvolutionOp | GraphOp)]
+    return sum(len(fgraph.clients[x]) == 1 and not all(x.broadcastable) for x in made)
+
+
 def _may_fail(node: Apply[Elemwise]) -> bool:
     tensors = {x for x in node.inputs if not all(x.broadcastable)}
     return len(tensors) > 1 or type(node.op.scalar_op).check is not ScalarOp.check
@@ -61,11 +73,13 @@ def fuse_elemwise(fgraph: FunctionGraph, node: Apply[Elemwise]) -> Tensor | None
     if not _is_plain(node) or _joins_reader(fgraph, node.outputs[0]):
         return None
     members: list[Apply] = [node]
-    outside: set[Tensor] = set()
+    outside, terms = set[Tensor](), _count_terms(fgraph, node)
     for member in members:
         for x in dict.fromkeys(member.inputs):
-            if len(members) < MAX_STEPS and _joins_reader(fgraph, x):
+            has_room = len(members) < MAX_STEPS and terms + _count_terms(fgraph, x.owner) <= MAX_LIVE_TERMS
+            if has_room and _joins_reader(fgraph, x):
                 members.append(x.owner)
+                terms += _count_terms(fgraph, x.owner)
             else:
                 outside.add(x)
     if len(members) == 1:

@@ -16,7 +16,7 @@ from graphc.rewrite.engine import Replacement, rule
 from graphc.rewrite.facts import reads_only_shape
 
 _TAGS = ("fast_run", "fast_compile", "scan")
-#: A stack that is read only this near its end is not stored.
+#: A stack that is read only this near its end becomes states. The planner trims the others.
 MAX_LAST_ROWS = 8
 _FROM_START = (True, False, False)
 

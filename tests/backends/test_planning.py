@@ -8,9 +8,12 @@ import graphc
 import graphc.tensor as T
 from graphc.compile import FAST_RUN, Mode
 from graphc.ifelse import ifelse
+from graphc.ir.expr import walk
 from graphc.ir.polynomial import ZERO
-from graphc.planner.pipeline import make_program
+from graphc.planner.grouping import dependencies
+from graphc.planner.pipeline import COMMON_PASSES, make_program, run_passes
 from graphc.planner.program import Allocate, Launch
+from graphc.planner.work import Stage
 from graphc.tensor.signal.pool import pool_2d
 
 
@@ -185,3 +188,16 @@ def test_a_product_reads_a_stored_operand_through_its_transpose():
     f = graphc.function([x, w], [T.dot(hidden, w), T.dot(hidden.T, x)], graphc.Mode("py", "fast_run"))
     launches = [step for step in make_program(f.maker.fgraph).steps if isinstance(step, Launch)]
     assert [len(use.kernel.stores) for launch in launches for use in launch.kernels] == [1]
+
+
+def test_a_join_of_many_parts_has_short_extents_and_few_dependencies(rng):
+    parts, values = T.dmatrices(100), [rng.normal(size=(2, 1 + i % 3)) for i in range(100)]
+    joined = T.concatenate(parts, axis=1)
+    f = graphc.function(parts, [joined, *graphc.grad((joined**2).sum(), parts)], graphc.Mode("c", "fast_run"))
+    found, *gradients = f(*values)
+    np.testing.assert_array_equal(found, np.hstack(values))
+    np.testing.assert_array_equal(np.hstack(gradients), 2 * np.hstack(values))
+    *_, (_, plan) = run_passes(f.maker.fgraph, (), COMMON_PASSES)
+    stages = [item for item in plan.block.items if isinstance(item, Stage)]
+    assert max(len(walk([*stage.at, stage.value])) for stage in stages) < 40
+    assert sum(map(len, dependencies(plan.block.items).values())) < 20 * len(stages)

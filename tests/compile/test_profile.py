@@ -1,6 +1,7 @@
 import io
 
 import numpy as np
+import pytest
 
 import graphc
 import graphc.tensor as T
@@ -28,3 +29,16 @@ def test_a_profile_names_each_step_with_its_lines_and_changes_no_result(mode, rn
 def test_a_function_has_no_profile_unless_asked(mode):
     x = T.dscalar()
     assert graphc.function([x], x + 1, mode=mode).profile is None
+
+
+def test_a_profile_and_a_memory_error_name_the_line_behind_an_array():
+    n = T.lscalar("n")
+    square = T.ones((n, n))
+    f = graphc.function([n], [square, T.arange(n)], mode=graphc.Mode("c", "fast_run"), profile=True)
+    f(1000)
+    largest, *_ = f.profile.arrays
+    assert (largest.bytes, largest.lines) == (8_000_000, [square.origin])
+    assert 8_008_000 <= f.profile.peak_bytes < 8_010_000
+    with pytest.raises(MemoryError, match=r"(?s)800,000,000,000,000 bytes.*square = T.ones"):
+        f(10**7)
+    f.profile.call_count = 0

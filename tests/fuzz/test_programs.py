@@ -8,6 +8,7 @@ import graphc.tensor as T
 from graphc.graph.traversal import toposort
 from tests.fuzz.__main__ import run_batch
 from tests.fuzz.checks import check, shrink
+from tests.fuzz.loops import check_loop
 from tests.fuzz.programs import Program
 from tests.fuzz.wide import check_wide
 
@@ -20,6 +21,11 @@ def test_a_random_program_gives_numpys_results_shapes_and_derivatives(seed):
 @pytest.mark.parametrize("seed", range(32))
 def test_a_random_program_on_hard_data_is_right_in_each_element(seed):
     assert check_wide(seed) > 0
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_random_loop_in_chunks_and_segments_gives_what_its_steps_give(seed):
+    assert check_loop(seed) > 0
 
 
 def test_a_failure_shrinks_to_the_steps_that_it_needs():

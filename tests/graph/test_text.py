@@ -1,5 +1,6 @@
 import io
 
+import numpy as np
 import pytest
 
 import graphc
@@ -91,3 +92,17 @@ def test_deep_graphs_print():
 )
 def test_formulas(variable, text):
     assert graphc.pp(variable) == text
+
+
+def test_the_text_of_a_graph_grows_as_the_graph_does():
+    h = x = T.dscalar("x")
+    for _ in range(1000):
+        h = h + T.tanh(h)
+    assert len(graphc.pp(h)) < 100 * 2000 and len(graphc.printing.debugprint(h, file="str")) < 500 * 3000
+    # The lines of the formula are Python, but for their names.
+    h = x
+    for _ in range(30):
+        h = h + T.tanh(h)
+    *lines, last = graphc.pp(h).replace("%", "v").splitlines()
+    exec("\n".join([*lines, f"result = {last}"]), names := {"x": 0.1, "tanh": np.tanh})
+    np.testing.assert_allclose(names["result"], h.eval({x: 0.1}))

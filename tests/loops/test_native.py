@@ -12,8 +12,8 @@ import graphc.tensor as T
 from graphc import function, grad, scan
 from graphc.ifelse import ifelse
 from graphc.loops.loop import Loop
-from graphc.planner.passes.scalar_loops import STEPS_AT_A_TIME
-from graphc.planner.pipeline import make_program
+from graphc.planner.loop_steps import MAX_SCALAR_STEPS
+from graphc.planner.pipeline import COMMON_PASSES, make_program, run_passes
 from graphc.planner.program import Choose, Launch, Repeat
 from graphc.planner.work import Call
 
@@ -29,24 +29,22 @@ def loops_of(fgraph):
     return [node.op for node in fgraph.toposort() if isinstance(node.op, Loop)]
 
 
-def products(steps, depth=0):
-    """For each matrix product, the number of loops around it."""
-    for step in steps:
-        if isinstance(step, Call) and step.routine.family == "matmul":
-            yield depth
-        elif isinstance(step, Repeat):
-            yield from products(step.body, depth + (not step.is_parallel))
-        elif isinstance(step, Choose):
-            yield from products(step.if_true + step.if_false, depth)
-
-
 def test_only_the_products_of_the_state_stay_in_the_loops():
     bias = h * 2
     stack, _ = scan(lambda row, h: T.tanh(T.dot(row, w) + T.dot(h, u.T) + T.dot(bias, u)), rows, h)
     cost = (stack**2).sum()
     fgraph = rewritten([rows, h, w, u], [cost, *grad(cost, [w, u])])
-    assert [op.backwards for op in loops_of(fgraph)] == [False, True]
-    assert sum(products(make_program(fgraph).steps)) == 2
+    assert [op.backwards for op in loops_of(fgraph) if op.name != "total"] == [False, True]
+    loops = [
+        loop
+        for name, plan in run_passes(fgraph, (), COMMON_PASSES)
+        if name == "hoist"
+        for loop in plan.loops()
+    ]
+    assert [sum(isinstance(item, Call) for item in loop.body.items) for loop in loops if loop.segments] == [
+        1,
+        1,
+    ]
 
 
 def test_only_what_is_used_is_kept():
@@ -66,8 +64,8 @@ def test_long_scalar_loops(stops):
     limit = T.dscalar()
     sums, _ = scan(lambda e, h: [h + e, *[until(h + e >= limit)] * stops], x, np.float64(0))
     f = function([x, limit], [sums, grad(sums.sum(), x)], "FAST_RUN", on_unused_input="ignore")
-    length = 2 * STEPS_AT_A_TIME + 5
-    for last in (STEPS_AT_A_TIME, STEPS_AT_A_TIME + 1, length + 1):
+    length = 2 * MAX_SCALAR_STEPS + 5
+    for last in (MAX_SCALAR_STEPS, MAX_SCALAR_STEPS + 1, length + 1):
         done = min(last, length) if stops else length
         found, gradient = f(np.ones(length), last)
         np.testing.assert_array_equal(found, np.arange(1, done + 1))

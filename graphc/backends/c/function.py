@@ -14,6 +14,7 @@ from graphc.backends.c.toolchain import cache
 from graphc.backends.c.toolchain.compiler import Toolchain, current_toolchain
 from graphc.backends.c.toolchain.library import kernel_name, load_kernels, load_routine, load_runtime
 from graphc.backends.fingerprint import MAX_CONSTANT_BYTES, fingerprint
+from graphc.backends.profile import out_of_memory
 from graphc.backends.request import Request
 from graphc.graph.basic import Apply
 from graphc.graph.evaluate import perform
@@ -39,7 +40,7 @@ class NativeFunction:
                 loaded[f].address if isinstance(f, KernelSource) else load_routine(toolchain, *f)
                 for f in encoded.functions
             ]
-        addresses.insert(0, _timers(request, encoded) if request.is_timed else 0)
+        addresses[:0] = _counters(request, encoded) if request.is_timed else (0, 0)
         # NumPy keeps its built-in dtypes for good, so their addresses stay valid.
         words = [id(np.dtype(word)) if isinstance(word, str) else word for word in encoded.words]
         cells = [container.storage for container in request.containers] + [
@@ -93,11 +94,11 @@ def _encoded(request: Request, toolchain: Toolchain) -> Encoded:
     return encoded
 
 
-def _timers(request: Request, encoded: Encoded) -> int:
-    """The address of the profile's timers."""
+def _counters(request: Request, encoded: Encoded) -> tuple[int, int]:
+    """The addresses of the profile's timers and peaks."""
     names = [kernel_name(f) if isinstance(f, KernelSource) else f[0] for f in encoded.functions]
     steps = [("Python" if number is None else names[number], sources) for number, sources in encoded.timed]
-    return request.profile.timers(steps).ctypes.data
+    return request.profile.timers(steps).ctypes.data, request.profile.peaks(encoded.makers).ctypes.data
 
 
 def _native_form(type: Any, value: Any) -> Any:
@@ -124,8 +125,7 @@ def _call_back(nodes: list[Apply], number: int, operands: list[Any]) -> list[Any
 
 def _fail(encoded: Encoded, kept_loaded: Any, number: int, code: int, registers: bytes) -> NoReturn:
     if number < 0:
-        amount = f"{code:,} bytes" if code > 0 else "working memory"
-        raise MemoryError(f"Cannot allocate {amount}. Check the shapes, or work in smaller batches.")
+        raise out_of_memory(code, encoded.makers[~number])
     values, failure = array.array("q", registers), encoded.failures[number]
 
     def shown(detail: Any) -> Any:
@@ -133,5 +133,7 @@ def _fail(encoded: Encoded, kept_loaded: Any, number: int, code: int, registers:
             return tuple(map(shown, detail))
         return values[detail] if isinstance(detail, Register) else detail
 
+    if code < 0:
+        raise out_of_memory(None, [failure.source])
     error, message = failure.errors.get(code, (RuntimeError, f"A routine failed with the code {code}."))
     raise error(message.format(*shown(failure.details)) + blame(*failure.source))

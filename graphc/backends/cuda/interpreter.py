@@ -22,15 +22,15 @@ from graphc.ir.array import OBJECT
 from graphc.planner.program import (
     Alias,
     Allocate,
-    Assign,
     Choose,
+    Copy,
     DeviceLaunch,
     Program,
     Release,
     Repeat,
     all_steps,
 )
-from graphc.planner.work import Call, Callback, Check, Read
+from graphc.planner.work import Assign, Call, Callback, Check, Read
 
 _HostRoutine = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
 
@@ -165,6 +165,13 @@ class Interpreter:
     def _alias(self, step: Alias) -> None:
         self.bind(step.array, self._arrays[step.original])
 
+    def _copy_part(self, step: Copy) -> None:
+        numbers = self._values((step.source_offset, step.target_offset, step.size))
+        *offsets, size = (number * _itemsize(step.target) for number in numbers)
+        if size:
+            starts = [self._address(self._arrays[array]) for array in (step.source, step.target)]
+            self._queue.copy([start + offset for start, offset in zip(starts, offsets)], size)
+
     def _release(self, step: Release) -> None:
         self._drop(step.array)
 
@@ -188,7 +195,7 @@ class Interpreter:
         self._symbols[step.symbol.number] = int(value.astype("int64"))
 
     def _repeat(self, step: Repeat) -> None:
-        counter = 0
+        counter = self._value(step.start)
         while counter < self._value(step.count):
             self._symbols[step.counter.number] = counter
             self._run(step.body)
@@ -257,6 +264,7 @@ _HANDLERS: dict[type, Callable[[Interpreter, Any], None]] = {
     Assign: Interpreter._assign,
     Allocate: Interpreter._allocate,
     Alias: Interpreter._alias,
+    Copy: Interpreter._copy_part,
     Release: Interpreter._release,
     Check: Interpreter._check,
     Read: Interpreter._read,

@@ -13,12 +13,11 @@ from graphc.backends.cuda.kernels.teams import reductions_to_folds, unnest
 from graphc.ir import Array, Expr
 from graphc.ir.polynomial import TRUE
 from graphc.planner.passes.fusion import fuse_stages
-from graphc.planner.passes.hoisting import hoist
 from graphc.planner.passes.in_place import reuse_in_place
-from graphc.planner.passes.inlining import inline_single_use, inline_views, unify_extents
+from graphc.planner.passes.inlining import inline_single_use
 from graphc.planner.passes.scalar_loops import compile_scalar_loops
 from graphc.planner.passes.scheduling import schedule
-from graphc.planner.pipeline import Pass
+from graphc.planner.pipeline import COMMON_PASSES, Pass
 from graphc.planner.program import Allocate, Choose, DeviceLaunch, Launch, Step, replace_steps
 from graphc.planner.work import Block, Plan, Stage
 
@@ -35,9 +34,7 @@ def schedule_for_gpu(plan: Plan) -> None:
 
 #: A GPU needs no tiles, packing or partial results. Its reductions are folds that teams of threads share.
 GPU_PASSES: Sequence[Pass] = (
-    unify_extents,
-    inline_views,
-    hoist,
+    *COMMON_PASSES,
     compile_scalar_loops,
     inline_single_use,
     reductions_to_folds,

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from graphc.formats.model import Model, ModelFileError
+from graphc.formats.model import Model, ModelFileError, require_bounded_expansion
 from graphc.formats.native.archive import reading
 from graphc.formats.native.fields import (
     COUNT,
@@ -71,6 +71,9 @@ class _Reader:
         self._ops: list[tuple[Row, Op]] = []
         #: For the id of each Op with bodies: how deep they nest.
         self._nestings: dict[int, int] = {}
+        #: For the same Ops: how many nodes they hold at any depth. And how many the file has stored so far.
+        self._sizes: dict[int, int] = {}
+        self._node_count = 0
         #: The first variable of each value. Later ones share its memory, so a small file makes a small model.
         self._holders: dict[int, Variable] = {}
 
@@ -100,6 +103,9 @@ class _Reader:
     def _limit_nesting(self, op: Op) -> None:
         if isinstance(op, GraphOp):
             inner = [self._nestings.get(id(node.op), 0) for body in op.bodies for node in body.nodes]
+            self._sizes[id(op)] = sum(
+                1 + self._sizes.get(id(n.op), 0) for body in op.bodies for n in body.nodes
+            )
             self._nestings[id(op)] = 1 + max(inner, default=0)
             if self._nestings[id(op)] > MAX_NESTING:
                 raise ValueError(f"graphs lie more than {MAX_NESTING} deep within each other.")
@@ -111,9 +117,14 @@ class _Reader:
             for position, entry in enumerate(entries(graph.get(key, []))):
                 with reading(f"entry {position} of the {key}"):
                     variables.append(read(entry))
+        expanded = 0
         for position, entry in enumerate(entries(graph["nodes"])):
             with reading(f"entry {position} of the nodes"):
-                variables += self._node(members(entry, ["op", "inputs", "outputs"]), variables)
+                data = members(entry, ["op", "inputs", "outputs"])
+                expanded += 1 + self._sizes.get(id(_earlier(self._ops, data["op"], "Op")[1]), 0)
+                self._node_count += 1
+                require_bounded_expansion(expanded, self._node_count)
+                variables += self._node(data, variables)
         return variables
 
     def _declared(self, data: object, *keys: str) -> tuple[_Type, str | None, JsonObject]:

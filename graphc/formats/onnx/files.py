@@ -6,11 +6,14 @@ from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
+from onnx import numpy_helper
 
 from graphc.formats.atomic import replacing
 from graphc.formats.model import Model, ModelFileError
+from graphc.formats.onnx import wire
 from graphc.formats.onnx.errors import UnsupportedError
 from graphc.formats.onnx.export import write_model
+from graphc.formats.onnx.limits import MAX_FILE_BYTES
 from graphc.formats.onnx.reading import Reader
 from graphc.graph.tensor import Tensor
 
@@ -38,11 +41,16 @@ def _imported(model: onnx.ModelProto, folders: Sequence[Path]) -> Model:
 def read(path: str | os.PathLike[str]) -> Model:
     """The model in an ONNX file."""
     path = Path(os.fsdecode(path))
+    if (size := path.stat().st_size) > MAX_FILE_BYTES:
+        raise ModelFileError(
+            f"{path} has {size:,} bytes, but an ONNX file holds under 2 GB. "
+            "A larger model keeps its weights as external data."
+        )
     try:
-        model = onnx.ModelProto.FromString(path.read_bytes())
-    except DecodeError as error:
+        model = onnx.ModelProto.FromString(wire.without_large_tensors(path))
+    except (DecodeError, ValueError) as error:
         raise ModelFileError(f"{path} is truncated, or is no ONNX model: {error}") from None
-    return _imported(model, _data_folders(path))
+    return _imported(model, [*_data_folders(path), path.resolve()])
 
 
 def _data_folders(path: Path) -> list[Path]:
@@ -62,15 +70,19 @@ def _data_folders(path: Path) -> list[Path]:
 
 def to_onnx(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> onnx.ModelProto:
     """The graph from `inputs` to `outputs` as an `onnx.ModelProto`. Shared variables become initializers."""
-    return write_model(Model(inputs, outputs))
+    model, initializers = write_model(Model(inputs, outputs))
+    model.graph.initializer.extend(
+        numpy_helper.from_array(value, name) for name, value in initializers.items()
+    )
+    return model
 
 
 def write(path: str | os.PathLike[str], model: Model) -> None:
     """Writes an ONNX file, or raises and leaves `path` as it was."""
-    if sum(getattr(x.get_value(borrow=True), "nbytes", 0) for x in model.parameters) >= 2**31:
+    if sum(getattr(x.get_value(borrow=True), "nbytes", 0) for x in model.parameters) > MAX_FILE_BYTES:
         raise UnsupportedError(
             "An ONNX file holds under 2 GB. Use onnx.save(to_onnx(...), path, save_as_external_data=True)."
         )
-    data = write_model(model).SerializeToString()
+    proto, initializers = write_model(model)
     with replacing(path) as file:
-        file.write(data)
+        wire.write_with_tensors(file, proto, initializers)

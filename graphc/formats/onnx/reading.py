@@ -10,14 +10,14 @@ from typing import Any
 import onnx
 from onnx import helper
 
-from graphc.formats.model import Model, ModelFileError
+from graphc.formats.model import Model, ModelFileError, require_bounded_expansion
 from graphc.formats.onnx.errors import UnsupportedError
 from graphc.formats.onnx.extents import Extents
+from graphc.formats.onnx.limits import MAX_DEPTH, ConstantFolder
 from graphc.formats.onnx.operators import OPERATORS, Node, attribute_names
-from graphc.formats.onnx.tensors import ELEMENT_TYPES, array_of, type_of
+from graphc.formats.onnx.tensors import ELEMENT_TYPES, TensorReader, type_of
 from graphc.graph.basic import Constant, as_list
 from graphc.graph.dtypes import float_dtypes
-from graphc.graph.evaluate import Evaluator
 from graphc.graph.origin import extend_message
 from graphc.graph.shared import shared
 from graphc.graph.tensor import Tensor
@@ -28,8 +28,6 @@ OLDEST_OPSET = 7
 PRODUCER = "graphc"
 #: A result of constants is computed at once if it has at most this many elements, since shapes may need it.
 _FOLDED_SIZE = 64
-#: How deep functions and subgraphs may nest. A function that calls itself ends here.
-_DEPTH = 40
 
 
 @dataclass(frozen=True)
@@ -79,6 +77,11 @@ def _all_nodes(nodes: Sequence[Any]) -> Iterator[Any]:
             yield from _all_nodes(attribute.g.node)
 
 
+def _require_shallow(depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise ModelFileError(f"Functions and subgraphs nest more than {MAX_DEPTH} deep.")
+
+
 def real_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     """The inputs of an ONNX graph, without those that an initializer fills."""
     filled = {t.name for t in graph.initializer} | {t.values.name for t in graph.sparse_initializer}
@@ -86,10 +89,12 @@ def real_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
 
 
 class Reader:
-    """Imports one model. External data lies under `folders`: see `array_of`."""
+    """Imports one model. External data lies under `folders`: see `TensorReader`."""
 
     def __init__(self, model: onnx.ModelProto, folders: Sequence[Path] = ()) -> None:
-        self.proto, self.folders, self.extents = model, folders, Extents()
+        self.proto, self.extents, self._array_of = model, Extents(), TensorReader(folders)
+        self._node_count = sum(1 for owner in [model.graph, *model.functions] for _ in _all_nodes(owner.node))
+        self._fold = ConstantFolder(self._node_count)
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
 
     def model(self, given: Mapping[str, Any] | None = None) -> Model:
@@ -97,6 +102,7 @@ class Reader:
         if not self.proto.HasField("graph") or not self.proto.opset_import:
             raise ModelFileError("This is no ONNX model: it has no graph, or names no operator set.")
         self._check_operators()
+        require_bounded_expansion(self._expanded_count(self.proto.graph.node, {}, 0), self._node_count)
         values = dict(given or {})
         for declared in real_inputs(self.proto.graph):
             if declared.name not in values:
@@ -134,6 +140,17 @@ class Reader:
         if missing:
             raise UnsupportedError(f"These ONNX operators are not supported: {', '.join(sorted(missing))}.")
 
+    def _expanded_count(self, nodes: Sequence[onnx.NodeProto], known: dict[object, int], depth: int) -> int:
+        """The number of nodes once each call of a function is replaced by its body."""
+        _require_shallow(depth)
+        count = 0
+        for node in _all_nodes(nodes):
+            key = node.domain, node.op_type, node.overload
+            if key in self._functions and key not in known:
+                known[key] = self._expanded_count(self._functions[key].node, known, depth + 1)
+            count += 1 + known.get(key, 0)
+        return count
+
     def _graph(self, graph: onnx.GraphProto, outer: _Scope, inputs: Mapping[str, Any]) -> list[Tensor]:
         stored = [(t.name, t) for t in graph.initializer]
         stored += [(t.values.name, t) for t in graph.sparse_initializer]
@@ -147,14 +164,13 @@ class Reader:
 
     def _initializer(self, name: str, tensor: onnx.TensorProto) -> Tensor:
         """Weights become parameters. Other exporters also store exponents and epsilons, as scalars."""
-        value = array_of(tensor, self.folders)
+        value = self._array_of(tensor)
         if self.proto.producer_name == PRODUCER or (value.dtype.name in float_dtypes and value.ndim):
-            return shared(value, name, shape=value.shape)
+            return shared(value, name, borrow=value.flags.writeable, shape=value.shape)
         return constant(value, name)
 
     def _run(self, nodes: Sequence[onnx.NodeProto], scope: _Scope, outputs: Sequence[str]) -> list[Any]:
-        if scope.depth > _DEPTH:
-            raise ModelFileError(f"Functions and subgraphs nest more than {_DEPTH} deep.")
+        _require_shallow(scope.depth)
         for node in nodes:
             try:
                 results = self._apply(node, scope)
@@ -181,7 +197,7 @@ class Reader:
         options = {name.lower(): self._option(a, scope) for name, a in (defaults | attributes).items()}
         if unknown := options.keys() - attribute_names(row):
             raise UnsupportedError(f"The attributes {sorted(unknown)} are not supported.")
-        site = Node(schema.since_version, [bool(name) for name in node.output], self.extents)
+        site = Node(schema.since_version, [bool(name) for name in node.output], self.extents, self._fold)
         results = row(site, *inputs, **options)
         is_fixed = not any(map(callable, options.values())) and all(
             x is None or isinstance(x, Constant) for x in inputs
@@ -194,7 +210,7 @@ class Reader:
         y = self.extents.settled(y)
         if is_fixed and y.owner and self.extents.array(y).size.value in range(_FOLDED_SIZE + 1):
             try:
-                return constant(Evaluator([], [y])([])[0])
+                return constant(self._fold([], y, []))
             except (IndexError, ValueError):
                 pass  # The node may lie in a branch that never runs. If it does run, it raises then.
         return y
@@ -205,7 +221,7 @@ class Reader:
         if isinstance(value, onnx.GraphProto):
             return functools.partial(self._subgraph, scope, value)
         if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
-            return array_of(value, self.folders)
+            return self._array_of(value)
         if attribute.type == attribute.STRINGS:
             return [text.decode() for text in value]
         return value.decode() if isinstance(value, bytes) else value

@@ -43,7 +43,7 @@ class Join(TensorOp):
         for part, axis in itertools.product(parts[1:], range(len(shape))):
             if axis != self.axis:
                 shape[axis] = b.same(shape[axis], part.shape[axis], message, first, part.shape, self.axis)
-        starts = list(itertools.accumulate((part.shape[self.axis] for part in parts), initial=ir.index(0)))
+        starts = b.running_sums([part.shape[self.axis] for part in parts])
 
         def patch(part: Array, start: Expr) -> Patch:
             return Patch(part.shape, lambda *i: _shifted(i, self.axis, start), lambda *i: part[i])
@@ -90,7 +90,7 @@ class Split(MovementOp):
 
     def lower(self, b: Builder, x: Array, *sizes: Array) -> list[Array]:
         lengths = tuple(b.integer(size) for size in sizes)
-        starts = list(itertools.accumulate(lengths, initial=ir.index(0)))
+        starts = b.running_sums(lengths)
         message = "Cannot split an extent of {} into the sizes {}."
         b.require(ir.all_of(n >= 0 for n in lengths), ValueError, message, x.shape[self.axis], lengths)
         b.same(x.shape[self.axis], starts[-1], message, x.shape[self.axis], lengths)

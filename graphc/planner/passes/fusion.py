@@ -16,6 +16,8 @@ def fuse_stages(plan: Plan) -> None:
 def _can_join(earlier: Work, later: Work) -> bool:
     if not (isinstance(earlier, Stage) and isinstance(later, Stage)) or earlier in later.after:
         return False
+    if earlier.is_stored:
+        return False
     is_scalar = not earlier.axes and not later.axes
     return is_scalar or min(shared_depth(earlier, later), parallel_depth(earlier), parallel_depth(later)) > 0
 

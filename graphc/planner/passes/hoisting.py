@@ -1,7 +1,6 @@
 """Hoisting: takes out of a loop's body what need not be done step by step."""
 
 import dataclasses
-from collections.abc import Callable
 
 from graphc import ir
 from graphc.ir import Array, Expr, polynomial, product
@@ -9,7 +8,9 @@ from graphc.ir.expr import load, walk
 from graphc.ir.polynomial import ONE
 from graphc.ir.routines import MatMul
 from graphc.ir.scalar import rewrite
+from graphc.planner.grouping import downstream
 from graphc.planner.passes.inlining import inline_cheap
+from graphc.planner.rows import row_bytes
 from graphc.planner.stages import counters, loops_of, reorder
 from graphc.planner.work import AllocateStack, Block, Branch, Call, Callback, Loop, Plan, Stage, Work
 
@@ -17,7 +18,8 @@ from graphc.planner.work import AllocateStack, Block, Branch, Call, Callback, Lo
 def hoist(plan: Plan) -> None:
     """Moves before each loop the work that is the same in all steps, and the products of sequences' rows.
 
-    Hoisted work does not run for a loop of no steps, so it raises no error that the loop would not.
+    Hoisted work does not run for a loop of no steps, so it raises no error that the loop would not. The
+    products are made for a chunk of steps at a time, so their memory is bounded.
     """
     for loop in plan.loops():
         loop.before = _hoisted(loop)
@@ -25,24 +27,29 @@ def hoist(plan: Plan) -> None:
 
 def _hoisted(loop: Loop) -> Block:
     body = loop.body
-    stepwise = _downstream(body, lambda item: _is_bound_to_step(item, loop))
-    varying = _downstream(body, lambda item: item in stepwise or _uses(item, loop.counter))
+    stepwise = downstream(body.items, lambda item: _is_bound_to_step(item, loop))
+    varying = downstream(body.items, lambda item: item in stepwise or _uses(item, loop.counter))
     before = Block(body.prologue, [item for item in body.items if item not in varying], resolve=body.resolve)
     body.prologue, body.items = [], [item for item in body.items if item in varying]
     if loop.stop is None:
-        _batch_products(loop, before, varying - stepwise)
+        _batch_products(loop, varying - stepwise)
         inline_cheap(body, {})
-    written = {array for item in before.items for array in item.writes()}
-    before.results = [array for array in body.free_reads() if array in written]
+    read = body.free_reads()
+    for block in loop.batch, before:
+        written = {array for item in block.items for array in item.writes()}
+        block.results = [array for array in read if array in written]
+        read = list(dict.fromkeys(read + block.free_reads()))
     # The body also relies on integers that are read, such as the condition of a branch.
-    awaited = frozenset(before.items) & {earlier for item in body.items for earlier in item.after}
+    awaited = frozenset(before.items) & {
+        earlier for item in body.items + loop.batch.items for earlier in item.after
+    }
     before.items.append(Work(after=awaited, is_needed=True))
     return before
 
 
 def _is_bound_to_step(item: Work, loop: Loop) -> bool:
     has_effects = isinstance(item, Callback) and item.is_needed
-    touches_state = not {*loop.states, *loop.stacks}.isdisjoint([*item.reads(), *item.writes()])
+    touches_state = not {*loop.states, *loop.body.stacks}.isdisjoint([*item.reads(), *item.writes()])
     return has_effects or touches_state or isinstance(item, Loop | Branch | AllocateStack)
 
 
@@ -54,22 +61,8 @@ def _uses(item: Work, counter: Expr) -> bool:
     return counter in walk(values)
 
 
-def _downstream(block: Block, is_source: Callable[[Work], bool]) -> set[Work]:
-    """The sources, all that depends on them, and all that writes the same arrays."""
-    found = set(filter(is_source, block.items))
-    arrays = {array for item in found for array in item.writes()}
-    count = -1
-    while count != len(found):
-        count = len(found)
-        for item in block.items:
-            if item in found or not arrays.isdisjoint([*item.reads(), *item.writes()]) or item.after & found:
-                found.add(item)
-                arrays.update(item.writes())
-    return found
-
-
-def _batch_products(loop: Loop, before: Block, per_row: set[Work]) -> None:
-    """Does each product that needs no state for all steps at once, with the stages that feed it."""
+def _batch_products(loop: Loop, per_row: set[Work]) -> None:
+    """Does each product that needs no state for a chunk of steps at once, with the stages that feed it."""
     body, counter = loop.body, loop.counter
     in_body = set(body.items)
     writers = {
@@ -94,7 +87,7 @@ def _batch_products(loop: Loop, before: Block, per_row: set[Work]) -> None:
             chosen.add(item)
             needed.update(item.reads())
 
-    count = body.resolve(loop.count)
+    count, loop.batch.resolve = loop.end - loop.first, body.resolve
     stacks: dict[Array, Array] = {}
     items: list[Work] = []
     for item in body.items:
@@ -104,13 +97,15 @@ def _batch_products(loop: Loop, before: Block, per_row: set[Work]) -> None:
         (result,) = item.writes()
         stack = stacks[result] = Array((count, *body.shape(result)), result.dtype)
         if isinstance(item, Stage):
-            before.items.append(_batched_stage(item, counter, count, stacks))
+            loop.batch.items.append(_batched_stage(item, loop, stacks))
         elif isinstance(item, Call):
-            before.items.append(_batched_product(item, counter, count, stacks))
+            loop.batch.items.append(_batched_product(item, loop, stacks))
         # The body reads its row of the stack through a view.
         at = tuple(counters(stack.shape[1:]))
-        items.append(Stage("map", result, loops_of(at), at, stack[(counter, *at)]))
-    body.items = items
+        items.append(
+            Stage("map", result, loops_of(at), at, stack[(counter - loop.first, *at)], origins=item.origins)
+        )
+    body.items, loop.step_bytes = items, loop.step_bytes + row_bytes(body, stacks.values())
 
 
 def is_row_product(item: Work, counter: Expr) -> bool:
@@ -127,8 +122,8 @@ def _slope(offset: Expr, counter: Expr) -> Expr | None:
     return None if slope is None or counter in walk([slope]) else slope
 
 
-def _batched_stage(stage: Stage, counter: Expr, count: Expr, stacks: dict[Array, Array]) -> Stage:
-    step = polynomial.axis(len(stage.axes), count)
+def _batched_stage(stage: Stage, loop: Loop, stacks: dict[Array, Array]) -> Stage:
+    step = polynomial.axis(len(stage.axes), loop.end - loop.first)
 
     def from_stack(part: Expr) -> Expr:
         if part.op != "load" or part.array not in stacks:
@@ -138,7 +133,7 @@ def _batched_stage(stage: Stage, counter: Expr, count: Expr, stacks: dict[Array,
         indices = (step * product(stack.shape[1:]) + part.args[0],) if is_flat else (step, *part.args)
         return load(stack, indices, part.is_speculative)
 
-    (value,) = rewrite([stage.value], {counter: step}, from_stack)
+    (value,) = rewrite([stage.value], {loop.counter: loop.first + step}, from_stack)
     batched = Stage(
         stage.kind, stacks[stage.target], (), (step, *stage.at), value, stage.combiner, after=stage.after
     )
@@ -147,24 +142,17 @@ def _batched_stage(stage: Stage, counter: Expr, count: Expr, stacks: dict[Array,
     return batched
 
 
-def _batched_product(call: Call, counter: Expr, count: Expr, stacks: dict[Array, Array]) -> Call:
+def _batched_product(call: Call, loop: Loop, stacks: dict[Array, Array]) -> Call:
     """The steps become the product's batch. The routine joins them into one matrix where strides allow."""
     assert isinstance(call.routine, MatMul)
     all_strides, operands, offsets = [], [], []
     for strides, operand, offset in zip(call.routine.strides, call.operands, call.offsets):
-        slope = _slope(offset, counter)
+        slope = _slope(offset, loop.counter)
         assert slope is not None
         row_size = product(stacks[operand].shape[1:]) if operand in stacks else ir.index(0)
         all_strides.append(strides._replace(batch=slope + row_size))
         operands.append(stacks.get(operand, operand))
-        offsets.append(offset - slope * counter)
-    routine = dataclasses.replace(call.routine, batch=count, strides=tuple(all_strides))
-    return Call(
-        routine,
-        operands,
-        offsets,
-        [stacks[call.results[0]]],
-        call.origin,
-        after=call.after,
-        origins=call.origins,
-    )
+        offsets.append(offset + slope * (loop.first - loop.counter))
+    routine = dataclasses.replace(call.routine, batch=loop.end - loop.first, strides=tuple(all_strides))
+    results = [stacks[call.results[0]]]
+    return dataclasses.replace(call, routine=routine, operands=operands, offsets=offsets, results=results)

@@ -1,10 +1,10 @@
 """Finds the changed copies, such as those of `inc_subtensor`, that may overwrite their original."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from graphc.ir import Array, product
 from graphc.ir.expr import loads_in
+from graphc.planner.grouping import postpone, readers_of, writers_of
 from graphc.planner.stages import whole_view
 from graphc.planner.work import Block, Branch, Loop, Plan, Reuse, Stage, Work
 
@@ -21,13 +21,12 @@ def _reuse(block: Block, updates: Mapping[Array, Array]) -> None:
 
     Such a variable may change only once nothing can fail any more, so that work moves to the last phase.
     """
-    readers: dict[Array, list[Work]] = defaultdict(list)
-    writers: dict[Array, list[Work]] = defaultdict(list)
-    for item in block.items:
-        for array in item.reads():
-            readers[array].append(item)
-        for array in item.writes():
-            writers[array].append(item)
+    readers, writers = readers_of(block), writers_of(block)
+    # In a loop, a copy would be made in every step. So there the readers of the original go first.
+    for copy, *patches in writers.values() if block.states else ():
+        if (original := _original(block, copy, patches)) is not None:
+            last = max(readers[original], key=block.items.index)
+            postpone(block, copy, last)
     place = {item: position for position, item in enumerate(block.items)}
     # These may share the memory of a shared variable, and so change with it.
     aliases = [array for item in block.items if isinstance(item, Branch) for array in item.results]
@@ -35,10 +34,7 @@ def _reuse(block: Block, updates: Mapping[Array, Array]) -> None:
     replaced: dict[Work, list[Work]] = {}
     last_phase: list[Work] = []
     for target, (copy, *patches) in list(writers.items()):
-        original = (
-            whole_view(block, copy) if patches and isinstance(copy, Stage) and copy.kind == "map" else None
-        )
-        if original is None or product(block.shape(original)) is not product(block.shape(target)):
+        if (original := _original(block, copy, patches)) is None:
             continue
         stages = [patch for patch in patches if isinstance(patch, Stage)]
         others = [item for item in readers[original] if item is not copy and item not in patches]
@@ -55,13 +51,22 @@ def _reuse(block: Block, updates: Mapping[Array, Array]) -> None:
             waits: list[Work] = list(values)
             if not is_last_phase:
                 waits += [new for item in others for new in replaced.get(item, [item])]
-            reuse = Reuse(target, original, after=copy.after | set(waits))
+            reuse = Reuse(target, original, after=copy.after | set(waits), origins=copy.origins)
             replaced[copy] = [*values, reuse]
             if is_last_phase:
                 last_phase += [reuse, *stages]
     moved = set(last_phase)
     block.items = [new for item in block.items for new in replaced.get(item, [item]) if new not in moved]
     block.last_phase = last_phase
+
+
+def _original(block: Block, copy: Work, patches: Sequence[Work]) -> Array | None:
+    """The array of which the first writer of another makes a whole copy, for `patches` to change."""
+    if not (patches and isinstance(copy, Stage) and copy.kind == "map"):
+        return None
+    original = whole_view(block, copy)
+    is_whole = original and product(block.shape(original)) is product(block.shape(copy.target))
+    return original if is_whole else None
 
 
 def _store_value_first(patch: Stage, changing: Collection[Array]) -> Stage | None:

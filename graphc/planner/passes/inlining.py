@@ -113,8 +113,12 @@ def inline_cheap(block: Block, outer: Mapping[Array, Stage]) -> None:
     free: dict[Array, Stage] = {}
     producers: dict[Array, Stage] = {}
 
-    def storage(array: Array) -> Array:
+    def producer_of(array: Array) -> Stage | None:
         stage = sole.get(array) or outer.get(array)
+        return None if stage is None or stage.is_stored else stage
+
+    def storage(array: Array) -> Array:
+        stage = producer_of(array)
         return (stage and whole_view(block, stage)) or array
 
     for item in block.items:
@@ -124,10 +128,12 @@ def inline_cheap(block: Block, outer: Mapping[Array, Stage]) -> None:
             # A view stays one, so that a routine can read through it what is stored anyway.
             if item.value.op != "load" or item.target not in sole:
                 _inline(block, item, producers)
-            if item.target in sole and _is_cheap(item):
+            if item.target in sole and item.is_stored is False:
+                free[item.target] = item
+            elif item.target in sole and not item.is_stored and _is_cheap(item):
                 (free if _is_free(item) else producers)[item.target] = item
         elif isinstance(item, Call):
-            _bind_operands(block, item, lambda array: sole.get(array) or outer.get(array))
+            _bind_operands(block, item, producer_of)
         item.redirect(storage)
         for inner in item.blocks():
             inline_cheap(inner, {**outer, **free})
@@ -184,7 +190,7 @@ def _inline_single_use(block: Block) -> None:
         if isinstance(item, Stage):
             _inline(block, item, producers)
             is_single = item.target in sole and readers[item.target] == 1 and item.target not in repeated
-            if is_single and len(operations(item.value)) <= MAX_INLINED_OPERATIONS:
+            if is_single and not item.is_stored and len(operations(item.value)) <= MAX_INLINED_OPERATIONS:
                 producers[item.target] = item
     remove_unused(block)
 

@@ -72,7 +72,7 @@ def _split(loop: Loop, threads: Expr, new_symbol: Callable[[], Expr]) -> RowSpli
         Block([], list(map(rows.copy, loop.states, states)), states, body.resolve),
         dataclasses.replace(
             loop,
-            body=Block([], list(restated_items.values()), results, body.resolve, states, loop.stacks),
+            body=Block([], list(restated_items.values()), results, body.resolve, states, body.stacks),
             states=states,
         ),
         Block([], list(map(rows.copy, states, finals)), [], body.resolve, stacks=finals),
@@ -87,7 +87,7 @@ def _rows_wanted(loop: Loop, height: Expr, threads: Expr) -> Expr:
     widths = [product(stage.extents[1:]) for stage in stages]
     row_cost = sum([*weights, *[width * cost(stage.value) for width, stage in zip(widths, stages)]], ZERO)
     share = (height + threads - 1) // threads
-    is_worth = loop.count * height * row_cost >= MIN_COST
+    is_worth = (loop.end - loop.first) * height * row_cost >= MIN_COST
     is_worth &= share >= ir.minimum(row_cost // COST_PER_ROW, AMPLE_ROWS)
     if not weights:
         widest = functools.reduce(ir.maximum, widths, ir.index(1))
@@ -100,10 +100,10 @@ class _Rows:
     """Restates the body's work for `count` of its `height` rows, from `first` on."""
 
     def __init__(self, loop: Loop, height: Expr, first: Expr, count: Expr) -> None:
-        self.body, self.stacks = loop.body, loop.stacks
+        self.body, self.stacks = loop.body, loop.body.stacks
         self.height, self.first, self.count = height, first, count
         self.row = polynomial.axis(0, count)
-        written = [array for item in loop.body.items for array in item.writes() if array not in loop.stacks]
+        written = [array for item in loop.body.items for array in item.writes() if array not in self.stacks]
         #: For each array of rows, the piece's part of it. Every piece computes the other arrays whole.
         self.own = {
             array: Array((count, *array.shape[1:]), array.dtype)

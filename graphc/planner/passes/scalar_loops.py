@@ -10,20 +10,15 @@ from graphc.planner.kernel import make_kernel
 from graphc.planner.program import (
     Alias,
     Allocate,
-    Assign,
     Choose,
     KernelUse,
     Launch,
     Release,
-    Repeat,
     Step,
     View,
 )
 from graphc.planner.unrolling import CannotUnroll, UnrolledBody
-from graphc.planner.work import Loop, Plan, Read, Stage, origins_of
-
-#: The kernel returns after this many steps, so that Ctrl-C gets through.
-STEPS_AT_A_TIME = 1 << 16
+from graphc.planner.work import Assign, Loop, Plan, Read, Stage, origins_of
 
 
 def compile_scalar_loops(plan: Plan) -> None:
@@ -33,10 +28,8 @@ def compile_scalar_loops(plan: Plan) -> None:
 
 
 def _steps(loop: Loop, new_symbol: Callable[[], Expr]) -> list[Step] | None:
-    """The steps that run a loop from its first states as one kernel, or None if its body is too large."""
-    chunk, chunks = new_symbol(), new_symbol()
-    first = chunk * STEPS_AT_A_TIME
-    position = polynomial.axis(0, ir.minimum(loop.count - first, STEPS_AT_A_TIME))
+    """The steps that run a chunk of a loop as one kernel, or None if its body is too large."""
+    first, position = loop.first, polynomial.axis(0, loop.end - loop.first)
     try:
         step = UnrolledBody(loop, position, first + position)
     except CannotUnroll:
@@ -50,9 +43,9 @@ def _steps(loop: Loop, new_symbol: Callable[[], Expr]) -> list[Step] | None:
     # The kernel stops early if asked to, or if a check fails. It then leaves what the program needs to know,
     # and the program itself makes the checks of that step again, to raise their errors.
     stops = ~step.is_valid | (FALSE if loop.stop is None else ir.cast(step.element(loop.stop, ZERO), "bool"))
-    has_stopped, reported = new_symbol(), dict(step.reads) if step.checks else {}
+    has_stopped, steps_taken, reported = new_symbol(), new_symbol(), dict(step.reads) if step.checks else {}
     if loop.stop is not None:
-        reported[loop.done] = first + position + 1
+        reported[steps_taken] = first + position + 1
     reports = {symbol: Array((), "int64") for symbol in reported}
     stores += [(reports[symbol], ZERO, ir.cast(value, "int64")) for symbol, value in reported.items()]
     if loop.stop is not None or step.checks:
@@ -62,16 +55,15 @@ def _steps(loop: Loop, new_symbol: Callable[[], Expr]) -> list[Step] | None:
         return []
     body: list[Step] = [_launch(loop, position, stores, reports.get(has_stopped))]
     body += [*[Read(symbol, report, 0) for symbol, report in reports.items()], *step.checks]
-    if has_stopped in reports:
-        body.append(Choose(has_stopped > 0, [Assign(chunks, ZERO)]))
+    if loop.stop is not None:
+        body.append(Choose(has_stopped > 0, [Assign(loop.done, steps_taken)]))
 
     steps: list[Step] = [Allocate(report, ONE) for report in reports.values()]
     for state in loop.states:
         # The kernel changes a state in place, so that must be memory of its own.
         spare, size = Array((), state.dtype), ir.index(step.size(state))
         steps += [Alias(spare, state), Release(state), Allocate(state, size, spare), Release(spare)]
-    count = (loop.count + STEPS_AT_A_TIME - 1) // STEPS_AT_A_TIME
-    return [*steps, Assign(chunks, count), Repeat(chunk, chunks, body), *map(Release, reports.values())]
+    return [*steps, *body, *map(Release, reports.values())]
 
 
 def _launch(loop: Loop, position: Expr, stores: list[tuple[Array, Expr, Expr]], stop: Array | None) -> Launch:
@@ -81,5 +73,4 @@ def _launch(loop: Loop, position: Expr, stores: list[tuple[Array, Expr, Expr]], 
     carried = tuple(names[state] for state in loop.states if state in names)
     kernel = dataclasses.replace(kernel, carried=carried, stop=names[stop] if stop else None)
     use = KernelUse(kernel, list(map(View, arrays)), parameters, ONE, origins_of(loop.body.items))
-    whole = ir.index(STEPS_AT_A_TIME)
-    return Launch(position.extent, whole, whole, [], [use])
+    return Launch(position.extent, position.extent, position.extent, [], [use])

@@ -6,11 +6,12 @@ from collections.abc import Callable, Collection, Sequence
 
 from graphc import ir
 from graphc.ir import Array, product
-from graphc.ir.polynomial import ZERO
 from graphc.planner.launches import launch_steps
-from graphc.planner.program import Alias, Allocate, Assign, Choose, Program, Release, Repeat, Step
+from graphc.planner.loop_steps import LoopScheduler
+from graphc.planner.program import Alias, Allocate, Choose, Program, Release, Step
 from graphc.planner.work import (
     AllocateStack,
+    Assign,
     Block,
     Branch,
     Call,
@@ -20,7 +21,6 @@ from graphc.planner.work import (
     Plan,
     Read,
     Reuse,
-    RowSplit,
     Stage,
     Work,
 )
@@ -39,13 +39,19 @@ def schedule(plan: Plan, launcher: Launcher = launch_steps) -> None:
     reuses = [item for item in block.last_phase if isinstance(item, Reuse)]
     patched, donated = [reuse.target for reuse in reuses], [reuse.original for reuse in reuses]
     outputs = list(zip(block.results, plan.output_shapes))
-    plan.program = Program(plan.inputs, constants, outputs, steps, last_steps, patched, donated, plan.threads)
+    makers = {
+        array: item.origins for inner in plan.blocks() for item in inner.items for array in item.writes()
+    }
+    plan.program = Program(
+        plan.inputs, constants, outputs, steps, last_steps, patched, donated, plan.threads, makers
+    )
 
 
 class _Scheduler:
     def __init__(self, plan: Plan, launcher: Launcher) -> None:
         self.plan, self.launcher = plan, launcher
         self.used: set[Array] = set()
+        self.loops = LoopScheduler(self.steps, plan.new_symbol)
 
     def block_steps(self, block: Block) -> tuple[list[Step], list[Step]]:
         """The steps of a block, and those of its last phase."""
@@ -91,58 +97,15 @@ class _Scheduler:
                 return [*[Allocate(array, product(block.shape(array))) for array in item.results], call]
             case Reuse():
                 return [Allocate(item.target, product(block.shape(item.target)), item.original)]
-            case Check() | Read() | Callback():
+            case Assign() | Check() | Read() | Callback():
                 return [item]
             case Loop():
-                return self.loop_steps(block, item)
+                return self.loops.steps(block, item)
             case AllocateStack():
                 return _stack_steps(item)
             case Branch():
                 return self.branch_steps(item)
         return []
-
-    def loop_steps(self, block: Block, loop: Loop) -> list[Step]:
-        steps: list[Step] = [Assign(n, ZERO) for stack in loop.late_stacks for n in stack.shape[1:]]
-        steps += [Allocate(stack, product(block.shape(stack))) for stack in loop.stacks]
-        steps += map(Alias, loop.states, loop.initial)
-        if loop.stop is not None:
-            steps.append(Assign(loop.done, ZERO))
-        running = self.steps(loop.before)
-        if loop.scalar_steps is not None:
-            running += loop.scalar_steps
-        elif loop.split is not None:
-            running += self.split_steps(loop, loop.split)
-        else:
-            running += self.repeat_steps(loop)
-        return [*steps, Choose(loop.count > 0, [*running, *map(Release, loop.before.results)])]
-
-    def repeat_steps(self, loop: Loop) -> list[Step]:
-        body = self.steps(loop.body)
-        limit = self.plan.new_symbol() if loop.stop is None else loop.done
-        if loop.stop is not None:
-            flag = self.plan.new_symbol()
-            body += [Read(flag, loop.stop, 0), Choose(flag > 0, [Assign(limit, loop.counter + 1)])]
-        # All states change at once, so one that becomes another waits in a spare array.
-        values = loop.body.results[: len(loop.states)]
-        spares = {value: Array(value.shape, value.dtype) for value in values if value in loop.states}
-        body += [Alias(spare, value) for value, spare in spares.items()]
-        dropped = [*spares.values(), *_own_results(loop.body)]
-        values = [spares.get(value, value) for value in values]
-        for state, value in zip(loop.states, values):
-            body.append(Alias(state, value, is_last_use=value in dropped and values.count(value) == 1))
-        body += map(Release, dropped)
-        return [Assign(limit, loop.count), Repeat(loop.counter, limit, body)]
-
-    def split_steps(self, loop: Loop, split: RowSplit) -> list[Step]:
-        enter, leave = self.steps(split.enter), self.steps(split.leave)
-        piece = [*enter, *self.repeat_steps(split.loop), *leave, *map(Release, split.loop.states)]
-        return [
-            *[Allocate(final, product(loop.body.shape(final))) for final in split.finals],
-            Assign(split.piece_rows, split.rows_wanted),
-            Repeat(split.piece, split.pieces, piece, is_parallel=True),
-            *map(Alias, loop.states, split.finals),
-            *map(Release, split.finals),
-        ]
 
     def branch_steps(self, branch: Branch) -> list[Step]:
         sides = []
@@ -151,13 +114,8 @@ class _Scheduler:
             for result, value, shape in zip(branch.results, block.results, shapes):
                 steps += [Assign(n, extent) for n, extent in zip(result.shape, shape) if n in branch.symbols]
                 steps.append(Alias(result, value))
-            sides.append([*steps, *map(Release, _own_results(block))])
+            sides.append([*steps, *map(Release, block.own_results())])
         return [Choose(branch.condition, *sides)]
-
-
-def _own_results(block: Block) -> list[Array]:
-    written = {array for item in block.items for array in item.writes()}
-    return [array for array in dict.fromkeys(block.results) if array in written]
 
 
 def _stack_steps(item: AllocateStack) -> list[Step]:

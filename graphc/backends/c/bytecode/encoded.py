@@ -59,5 +59,7 @@ class Encoded:
     constants: list[Any] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     callbacks: list[Apply] = field(default_factory=list)
+    #: For each slot, the nodes that make its array.
+    makers: list[Collection[NodeOrigin]] = field(default_factory=list)
     #: For each timer: the function that it times, or None for a callback, and the nodes behind that.
     timed: list[tuple[int | None, Collection[NodeOrigin]]] = field(default_factory=list)

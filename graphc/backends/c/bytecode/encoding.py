@@ -15,8 +15,8 @@ from graphc.ir.routines import Failures
 from graphc.planner.program import (
     Alias,
     Allocate,
-    Assign,
     Choose,
+    Copy,
     Fill,
     Launch,
     Partition,
@@ -27,7 +27,7 @@ from graphc.planner.program import (
     View,
     assigned_symbols,
 )
-from graphc.planner.work import Call, Callback, Check, NodeOrigin, Read
+from graphc.planner.work import Assign, Call, Callback, Check, NodeOrigin, Read
 
 
 def encode(
@@ -54,6 +54,7 @@ def encode(
     starts = np.cumsum([len(header) + len(sections), *map(len, sections[:-1])]).tolist()
     flat = [word for section in [header, starts, *sections] for word in section]
     encoder.result.words = [word if isinstance(word, str) else int(word) for word in flat]
+    encoder.result.makers = [program.makers.get(array, ()) for array in encoder.slots]
     return encoder.result
 
 
@@ -105,9 +106,9 @@ class _Encoder(Assembler):
 
     def steps(self, steps: Sequence[Step]) -> None:
         for step in steps:
-            if isinstance(step, Assign | Read | Callback):
-                self.forget(set(assigned_symbols([step])))
             self.step(step)
+            if isinstance(step, Assign | Read | Callback | Partition):
+                self.forget(set(assigned_symbols([step])))
 
     def step(self, step: Step) -> None:
         match step:
@@ -128,6 +129,12 @@ class _Encoder(Assembler):
                 self.emit(
                     Opcode.ALIAS, self.slot(step.array), self.slot(step.original), int(step.is_last_use)
                 )
+            case Copy():
+                sizes = [
+                    self.byte_count(step.target, n)
+                    for n in (step.target_offset, step.source_offset, step.size)
+                ]
+                self.emit(Opcode.COPY, self.slot(step.target), self.slot(step.source), *sizes)
             case Release() if step.array in self.slots:
                 self.emit(Opcode.RELEASE, self.slot(step.array))
             case Partition():
@@ -155,9 +162,11 @@ class _Encoder(Assembler):
                 self.emit(Opcode.JUMP, condition, len(if_true), *if_true, *if_false)
 
     def repeat(self, loop: Repeat) -> None:
-        counter, count, runs = map(self.register, (loop.counter, loop.count, loop.count > 0))
+        counter, start, count, runs = map(
+            self.register, (loop.counter, loop.start, loop.count, loop.count > loop.start)
+        )
         body = self.nested_code(loop.body, loop.counter)
-        self.emit(Opcode.MOVE, counter, self.register(ZERO), Opcode.JUMP, runs, len(body) + 4)
+        self.emit(Opcode.MOVE, counter, start, Opcode.JUMP, runs, len(body) + 4)
         self.emit(*body, Opcode.NEXT, counter, count, -len(body) - 4)
 
     def callback(self, step: Callback) -> None:

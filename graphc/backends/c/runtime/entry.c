@@ -142,7 +142,7 @@ static void commit(gc_frame *frame, const int64_t *words, PyObject **made) {
 
 static void raise_failure(const gc_frame *frame, const gc_header *h, int status) {
     PyObject *registers = PyBytes_FromStringAndSize((char *)frame->registers, 8 * h->register_count);
-    long long failure = status == GC_NO_MEMORY ? -1 : frame->failure;
+    long long failure = status == GC_NO_MEMORY && frame->code >= 0 ? ~frame->failure : frame->failure;
     PyObject *fail = PyTuple_GetItem(((host *)frame->host)->self, FAIL);
     if (registers) Py_DecRef(PyObject_CallFunction(fail, "LLN", failure, (long long)frame->code, registers));
 }
@@ -182,7 +182,7 @@ static PyObject *enter(PyObject *self, PyObject *const *arguments, intptr_t coun
     gc_frame frame = {.registers = memory, .slots = (gc_slot *)(memory + h->register_count), .host = &host};
     frame.register_count = h->register_count, frame.slot_count = h->slot_count;
     void *const *addresses = (void *const *)PyBytes_AsString(PyTuple_GetItem(self, ADDRESSES));
-    frame.timers = addresses[0], frame.functions = addresses + 1;
+    frame.timers = addresses[0], frame.peaks = addresses[1], frame.functions = addresses + 2;
     PyObject **references = (PyObject **)(memory + h->register_count + slot_words);
 
     PyObject *results = run(&frame, words, arguments, references);

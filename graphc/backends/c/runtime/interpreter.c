@@ -47,14 +47,20 @@ static char *take_spare(gc_frame *frame, int64_t bytes) {
     return NULL;
 }
 
+static void note_peaks(const gc_frame *frame, int64_t slot, int64_t bytes) {
+    if ((int64_t)frame->peak_bytes > frame->peaks[0]) frame->peaks[0] = frame->peak_bytes;
+    if (bytes > frame->peaks[1 + slot]) frame->peaks[1 + slot] = bytes;
+}
+
 int gc_fill_slot(gc_frame *frame, gc_slot *slot, int64_t bytes) {
     gc_clear_slot(frame, slot);
     char *block = take_spare(frame, bytes);
     if (!block) block = gc_allocate((size_t)bytes);
-    if (!block) return frame->code = bytes, GC_NO_MEMORY;
+    if (!block) return frame->failure = slot - frame->slots, frame->code = bytes, GC_NO_MEMORY;
     *slot = (gc_slot){block, (uintptr_t)block - GC_SLACK, (uintptr_t)block + bytes + GC_SLACK, block, NULL};
     frame->held_bytes += slot->high - slot->low;
     if (frame->held_bytes > frame->peak_bytes) gc_expect(frame->peak_bytes = frame->held_bytes);
+    if (frame->peaks) note_peaks(frame, slot - frame->slots, bytes);
     return GC_OK;
 }
 
@@ -144,6 +150,7 @@ static int interpret(gc_frame *frame, const int64_t *w) {
         case OP_JUMP: w += 3 + (r[w[1]] ? 0 : w[2]); continue;
         case OP_READ: r[w[1]] = read_integer(s[w[2]].data, w[3], w[4]), w += 5; continue;
         case OP_ALIAS: alias(frame, &s[w[1]], &s[w[2]], w[3]), w += 4; continue;
+        case OP_COPY: memcpy(s[w[1]].data + r[w[3]], s[w[2]].data + r[w[4]], r[w[5]]), w += 6; continue;
         case OP_RELEASE: gc_clear_slot(frame, &s[w[1]]), w += 2; continue;
         case OP_PARTITION: gc_partition(r, w + 1), w += 9; continue;
         case OP_LAUNCH: gc_launch(frame, w + 2), w += w[1]; continue;

@@ -25,6 +25,8 @@ static void run_iteration(void *context, int64_t iteration, int worker) {
         .shared_status = &all->status,
         /* Only the calling thread may talk to Python. */
         .timers = worker == 0 ? parent->timers : NULL,
+        .peaks = worker == 0 ? parent->peaks : NULL,
+        .held_bytes = parent->held_bytes,
         .host = worker == 0 ? parent->host : NULL,
     };
     int status = GC_NO_MEMORY, none = GC_OK;

@@ -23,6 +23,7 @@ enum opcode {
     OP_ALLOCATE,     /* s, r bytes */
     OP_REUSE,        /* s, r bytes, s original */
     OP_ALIAS,        /* s, s original, whether that is not used again */
+    OP_COPY,         /* s target, s source, r byte offset in each, r bytes */
     OP_RELEASE,      /* s */
     OP_PARTITION,    /* see launch.c */
     OP_LAUNCH,       /* length, then see launch.c */
@@ -76,8 +77,11 @@ typedef struct gc_frame {
     void *const *functions;
     /* When profiling: the nanoseconds that each timed step has taken. */
     int64_t *timers;
+    /* When profiling: the most bytes that a call has held, and then the most for each slot. */
+    int64_t *peaks;
     size_t held_bytes, peak_bytes;
-    /* After GC_FAILED: which check or routine it was, and the routine's code. */
+    /* After GC_FAILED: which check or routine it was, and the routine's code.
+     * After GC_NO_MEMORY in a step that allocates: its slot, and the bytes. */
     int64_t failure, code;
     /* NULL on a thread that is not Python's. */
     void *host;

@@ -141,7 +141,8 @@ class Nodes:
 
     def stored(self, x: Value, data: np.ndarray) -> Value:
         """Notes that the file holds `data` for `x`, and returns `x`."""
-        if not np.isfinite(data).all():
+        # The extremes tell, and need no second array.
+        if data.size and not np.isfinite([data.min(), data.max()]).all():
             self.not_finite.add(x)
         return x
 

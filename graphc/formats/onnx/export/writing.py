@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from graphc.compile.interface import In, close_graph
 from graphc.compile.mode import FAST_RUN
@@ -20,8 +21,11 @@ from graphc.rewrite import optimize
 OPSET, _IR_VERSION = 22, 10
 
 
-def write_model(model: Model) -> onnx.ModelProto:
-    """The model in ONNX. It is rewritten first, as for compiling, so that stable forms carry over."""
+def write_model(model: Model) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
+    """The model in ONNX, and apart from it the initializers, which may be large.
+
+    It is rewritten first, as for compiling, so that stable forms carry over.
+    """
     declared = [In(x) for x in model.inputs]
     fgraph, shared, updated = close_graph(declared, model.outputs, model.updates, None, False, True, "ignore")
     if others := [x for x in model.inputs + shared + model.outputs if not isinstance(x, Tensor)]:
@@ -57,11 +61,11 @@ def write_model(model: Model) -> onnx.ModelProto:
         [y.declared(_dimensions(b, y.name, array, names, False)) for y, array in zip(outputs, results)],
     )
     # In the order in which they were made, as in `Model.parameters`.
-    for _, weight, value in sorted(zip([x.serial for x in shared], weights, values), key=lambda row: row[0]):
-        if weight.name in needed:
-            graph.initializer.append(numpy_helper.from_array(value, weight.name))
+    in_order = sorted(zip([x.serial for x in shared], weights, values), key=lambda row: row[0])
+    initializers = {weight.name: np.asarray(value) for _, weight, value in in_order if weight.name in needed}
     opsets = [helper.make_opsetid("", OPSET)]
-    return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name=PRODUCER)
+    proto = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name=PRODUCER)
+    return proto, initializers
 
 
 def _dimensions(

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from graphc.formats.onnx import limits
 from graphc.formats.onnx.errors import UnsupportedError
 from graphc.formats.onnx.operators.table import Integers, Node, chosen, operator, scalar
 from graphc.graph.dtypes import float_dtypes
@@ -74,7 +75,7 @@ def _tuples_key(node: Node, indices: Any, batch_dims: int = 0) -> tuple[Any, ...
     depth = node.known(node.shape(indices)[-1], "The last extent of the indices")
     if depth == 0:
         raise UnsupportedError("Index tuples of length 0 are not supported.")
-    columns = [indices[..., axis] for axis in range(depth)]
+    columns = [indices[..., axis] for axis in limits.parts(depth, "The length of an index tuple")]
     return (*[positions(columns[0], axis) for axis in range(batch_dims)], *columns)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from graphc.formats.onnx import limits
 from graphc.formats.onnx.errors import UnsupportedError
 from graphc.formats.onnx.operators.table import Node, chosen, operator
 from graphc.graph.dtypes import arithmetic_dtype, float_dtypes
@@ -111,7 +112,8 @@ def _floats(node: Node, x: Tensor) -> list[Any]:
         return []
     if (value := node.value(x)) is not None:
         return value.tolist()
-    return [x[i] for i in range(node.known(node.shape(x)[0], "The number of scales"))]
+    what = "The number of scales"
+    return [x[i] for i in limits.parts(node.known(node.shape(x)[0], what), what)]
 
 
 def _scaled_extent(n: Any, scale: Any) -> Any:

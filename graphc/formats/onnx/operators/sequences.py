@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from graphc.formats.onnx import limits
 from graphc.formats.onnx.operators.table import Node, operator
 from graphc.graph.tensor import Tensor
 from graphc.ops.convert import constant
@@ -61,7 +62,9 @@ def _split(node: Node, x: Tensor, sizes: Tensor | None = None, *, axis: int, kee
     else:
         total = node.known(node.shape(x)[axis], "The extent that is split")
         each = 1 if sizes is None else node.known(sizes, "The size of a part")
-        lengths = [min(each, total - start) for start in range(0, total, each)]
+        lengths = [
+            min(each, total - i * each) for i in limits.parts(-(-total // each), "The number of parts")
+        ]
     parts = join.split(x, lengths, len(lengths), axis)
     return _Sequence(tuple(part if keepdims or sizes is not None else squeeze(part, axis) for part in parts))
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from graphc.formats.onnx import limits
 from graphc.formats.onnx.errors import UnsupportedError
 from graphc.formats.onnx.extents import vector_of
 from graphc.formats.onnx.operators.table import Integers, Node, chosen, operator, scalar
@@ -138,7 +139,9 @@ def _split(node: Node, x: Tensor, split: Any = None, *, axis: int, num_outputs: 
     if split is None:
         each = (total + count - 1) // count
         # Only with num_outputs may the last part be shorter.
-        split = [each] * (count - 1) + [total - each * (count - 1) if num_outputs else each]
+        split = [each for _ in limits.parts(count, "The number of parts")[1:]] + [
+            total - each * (count - 1) if num_outputs else each
+        ]
     return join.split(x, node.integers(split), count, axis)
 
 

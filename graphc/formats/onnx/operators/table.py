@@ -10,9 +10,9 @@ import numpy as np
 
 from graphc.formats.onnx.errors import NotStatic, UnsupportedError
 from graphc.formats.onnx.extents import Extents
+from graphc.formats.onnx.limits import ConstantFolder, parts
 from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Constant
-from graphc.graph.evaluate import Evaluator
 from graphc.graph.shared import SharedVariable
 from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import graph_inputs
@@ -71,6 +71,7 @@ class Node:
     #: For each output, whether the model names it.
     outputs: list[bool]
     extents: Extents
+    fold: ConstantFolder
 
     def shape(self, x: Tensor) -> list[int | Tensor]:
         """The extents of `x`: numbers where they are static, and else scalars."""
@@ -86,7 +87,7 @@ class Node:
             return None if x is None else np.asarray(x)
         roots = [root for root in graph_inputs([x]) if not isinstance(root, Constant)]
         values = [root.get_value(borrow=True) for root in roots if isinstance(root, SharedVariable)]
-        return np.asarray(Evaluator(roots, [x])(values)[0]) if len(values) == len(roots) else None
+        return self.fold(roots, x, values) if len(values) == len(roots) else None
 
     def known(self, x: TensorLike, what: str) -> Any:
         """The value of `x` as a number or a list, which the graph's structure depends on."""
@@ -106,4 +107,5 @@ class Node:
         if None in x.type.shape:
             return np.ravel(self.known(x, "The length of a shape")).tolist()
         x = flatten(cast(x, "int64"))
+        parts(self.extents.array(x).size.value, "The length of a shape")
         return [x[i] if n is None else n for i, n in enumerate(self.extents.elements(x))]
