@@ -48,12 +48,14 @@ def assert_agree(found, expected, has_float32, is_rewritten, label):
 
 
 def is_too_large(program, data, limit):
-    """The probes can miss how a size grows. Asking for the sizes computes little."""
-    variables = ancestors([value.variable for value in program.values])
+    """The probes can miss how a size grows. Asking for the sizes computes little, and may fail first."""
+    variables = ancestors(
+        [*[value.variable for value in program.values], *program.outputs, *program.updates.values()]
+    )
     sizes = [x.size for x in variables if isinstance(x, graphc.Tensor) and x.ndim]
     function = graphc.function(program.inputs, sizes, Mode("py", "fast_run"), on_unused_input="ignore")
     found = outcome(program, function, data)
-    return isinstance(found, list) and max(found[: len(sizes)], default=0) > limit
+    return not isinstance(found, list) or max(found[: len(sizes)], default=0) > limit
 
 
 def check_values(program, names, large):

@@ -152,13 +152,19 @@ class _Float64(Evaluator):
         if isinstance(op, IfElse):
             return operands[1 : 1 + op.n_outs] if operands[0] else operands[1 + op.n_outs :]
         dtype = node.outputs[0].dtype
+        if self.cancels and op == T.sgn and dtype in FLOATS:
+            # A sum that has cancelled may have either sign.
+            return [np.where((operands[0] == 0) & np.signbit(operands[0]), np.nan, np.sign(operands[0]))]
         if self.rng is None or dtype not in FLOATS or not _rounds(op):
             return _computed(node, operands)
         moved = _computed(node, [self._rounded(x, dtype, 0) if x.dtype.kind == "f" else x for x in operands])
         if self.cancels:
-            # A sum that cancels may well come to exactly 0, which random errors never give.
-            pairs = zip(moved, _computed(node, operands))
-            moved = [np.where(abs(y - exact) > abs(exact), 0.0, y) for y, exact in pairs]
+            # A sum that cancels may well come to exactly 0, which random errors never give. One draw of them
+            # is often small, so it is magnified. What underflows comes to 0 too. The sign marks those zeros.
+            tiny, pairs = np.finfo(dtype).smallest_subnormal, zip(moved, _computed(node, operands))
+            moved = [
+                np.where(np.maximum(SLACK * abs(y - exact), tiny) > abs(exact), -0.0, y) for y, exact in pairs
+            ]
         return [self._rounded(y, dtype, np.finfo(dtype).smallest_subnormal) for y in moved]
 
     def _rounded(self, x, dtype, floor):
@@ -167,6 +173,7 @@ class _Float64(Evaluator):
         moved = x + self.rng.uniform(-1, 1, x.shape) * (abs(x) * relative + floor * (x != 0))
         # A rule may give the true value where the written form overflows, or loses digits to an underflow.
         is_subnormal = (x != 0) & (abs(x) < np.finfo("float64").smallest_normal)
+        moved = np.where(x == 0, x, moved)
         return np.where((abs(x) < np.finfo(dtype).max / 1e3) & ~is_subnormal, moved, np.nan)
 
     def _twin(self, node):
@@ -209,6 +216,9 @@ def reference(program, data):
             # Among many elements, some draw far less than one rounding error in every run.
             least = abs(value) * np.finfo(result.dtype).eps
             deviation = np.where(deviation > 0, np.maximum(deviation, least), deviation)
+            # So large an error comes from terms that overflow, although their sum does not.
+            limits = np.finfo(result.dtype)
+            deviation = np.where(deviation < limits.max * limits.eps / SLACK, deviation, np.nan)
         yield value, SLACK * deviation, np.isfinite(deviation)
 
 
