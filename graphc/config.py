@@ -152,6 +152,7 @@ class Config(Section):
     cc = Setting(os.environ.get("CC") or "cc", str)
     cflags = Setting("", str)
     loop_megabytes = Setting(128.0, _amount)
+    specialize = Setting(True, _flag)
     verify_plans = Setting(False, _flag)
     random_branch = Setting(0, _count)
     threads = Setting(0, _count)

@@ -35,6 +35,7 @@ def fingerprint(request: Request) -> str | None:
         _own_code(),
         request.rewrites,
         config.floatX,
+        config.specialize,
         config.loop_megabytes,
         request.argument_count,
         request.updated,

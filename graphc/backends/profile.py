@@ -51,10 +51,11 @@ class Profile:
         self.stages: dict[str, float] = {}
         self.call_count = 0
         self.call_seconds = 0.0
-        self._steps: Sequence[tuple[str, Collection[NodeOrigin]]] = ()
-        self._nanoseconds = np.zeros(0, "int64")
-        self._makers: Sequence[Collection[NodeOrigin]] = ()
-        self._peaks = np.zeros(1, "int64")
+        #: What each program that was loaded takes for granted.
+        self.versions: list[str] = []
+        # For each program: what it counts, and the counters.
+        self._timers: list[tuple[Sequence[tuple[str, Collection[NodeOrigin]]], np.ndarray]] = []
+        self._peaks: list[tuple[Sequence[Collection[NodeOrigin]], np.ndarray]] = []
 
     @property
     def fct_callcount(self) -> int:
@@ -71,34 +72,34 @@ class Profile:
         """Times a stage of compiling."""
         start = time.perf_counter()
         yield
-        self.stages[name] = time.perf_counter() - start
+        self.stages[name] = self.stages.get(name, 0) + time.perf_counter() - start
 
     def timers(self, steps: Sequence[tuple[str, Collection[NodeOrigin]]]) -> np.ndarray:
         """For a backend to add to: the nanoseconds of each of these steps."""
-        self._steps, self._nanoseconds = steps, np.zeros(len(steps), "int64")
-        return self._nanoseconds
+        self._timers.append((steps, np.zeros(len(steps), "int64")))
+        return self._timers[-1][1]
 
     def peaks(self, makers: Sequence[Collection[NodeOrigin]]) -> np.ndarray:
         """For a backend to raise: the most bytes of a call, and then of the array of each of `makers`."""
-        self._makers, self._peaks = makers, np.zeros(1 + len(makers), "int64")
-        return self._peaks
+        self._peaks.append((makers, np.zeros(1 + len(makers), "int64")))
+        return self._peaks[-1][1]
 
     @property
     def steps(self) -> list[StepTime]:
         """The steps over all calls so far, the slowest first."""
-        timed = zip(self._steps, self._nanoseconds.tolist())
+        timed = [pair for steps, spent in self._timers for pair in zip(steps, spent.tolist())]
         found = [StepTime(name, spent / 1e9, *_described(origins)) for (name, origins), spent in timed]
         return sorted(found, key=lambda step: -step.seconds)
 
     @property
     def peak_bytes(self) -> int:
         """The most that any call has held at once, in its results and temporaries. Inputs do not count."""
-        return int(self._peaks[0])
+        return max((int(peaks[0]) for _, peaks in self._peaks), default=0)
 
     @property
     def arrays(self) -> list[ArraySize]:
         """The arrays that calls have allocated, the largest first."""
-        sized = zip(self._makers, self._peaks[1:].tolist())
+        sized = [pair for makers, peaks in self._peaks for pair in zip(makers, peaks[1:].tolist())]
         return sorted(
             (ArraySize(size, *_described(origins)) for origins, size in sized if size), reverse=True
         )
@@ -107,6 +108,7 @@ class Profile:
         """Prints the stages, the slowest steps and the largest arrays, by default to the standard error."""
         stages = ", ".join(f"{name} {seconds:.3f} s" for name, seconds in self.stages.items())
         lines = [f"Profile of {self.name or 'a function'}", f"Compiling: {stages}"]
+        lines += [f"Version: {version}" for version in self.versions]
         lines.append(f"Calls: {self.call_count}, {self.call_seconds:.6f} s in all")
         for step in self.steps[:n_ops_to_print] if self.call_count else ():
             share, each = step.seconds / self.call_seconds, 1e6 * step.seconds / self.call_count

@@ -4,15 +4,25 @@ Each class describes the call of one routine, and its docstring lists the arrays
 are the integer parameters, in the order in which the C function in `backends/c/runtime/routines/` reads them.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import ClassVar, NamedTuple, Self
 
+from graphc.ir import small_matrices
 from graphc.ir.expr import Expr
+from graphc.ir.polynomial import ONE, ZERO
 from graphc.ir.scalar import index
+from graphc.ir.small_matrices import Expansion, Matrix
 
 #: For each code that a routine can return: the exception's class and message.
 Failures = Mapping[int, tuple[type[Exception], str]]
+#: Gives the element of the operand at a position, at an offset.
+Operand = Callable[[int, Expr], Expr]
+#: Inline code is for products of up to so many multiplications, and for factorisations up to this side.
+MAX_INLINE_PRODUCTS, MAX_INLINE_SIDE = 512, 8
+#: A tall matrix times one of at most this many elements counts as a product for each row.
+MAX_ROW_PRODUCTS = 16
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,24 @@ class Routine:
         """This call with each extent changed."""
         changed = {name: _mapped(change, value) for name, value in self.named_parameters().items()}
         return replace(self, **changed)  # type: ignore[arg-type]
+
+    # A routine on small matrices also has inline code. Such a call is a number of equal, independent items.
+
+    def inline_cost(self) -> float:
+        """Roughly the operations for one item. They are infinite unless it has inline code."""
+        return math.inf
+
+    def inline_count(self) -> Expr:
+        """The number of items."""
+        return ONE
+
+    def inline_starts(self, item: Expr) -> list[Expr]:
+        """The offset of an item in each operand."""
+        raise NotImplementedError
+
+    def expand(self, operand: Operand, item: Expr) -> Expansion:
+        """The inline code for one item."""
+        raise NotImplementedError
 
 
 _Parameter = Expr | int | tuple["_Parameter", ...]
@@ -82,6 +110,39 @@ class MatMul(Routine):
     masking: int
     #: Those of each operand. The planner fills them in, so that a transposed or sliced one is not copied.
     strides: tuple[Strides, ...] = ()
+
+    def _by_items(self) -> "MatMul":
+        """The same product, with the rows of a single tall matrix as its batch."""
+        is_tall = self.batch is ONE and self.rows.value not in range(MAX_ROW_PRODUCTS + 1)
+        if not is_tall or (self.columns * self.terms).value not in range(MAX_ROW_PRODUCTS + 1):
+            return self
+        left, right = self.strides
+        strides = left._replace(batch=left.row), right._replace(batch=ZERO)
+        return replace(self, batch=self.rows, rows=ONE, strides=strides)
+
+    def inline_cost(self) -> float:
+        each = self._by_items()
+        count = (each.rows * each.columns * each.terms).value
+        return count if not self.variant and count in range(1, MAX_INLINE_PRODUCTS + 1) else math.inf
+
+    def inline_count(self) -> Expr:
+        return self._by_items().batch
+
+    def inline_starts(self, item: Expr) -> list[Expr]:
+        return [item * strides.batch for strides in self._by_items().strides]
+
+    def expand(self, operand: Operand, item: Expr) -> Expansion:
+        each, (first, second) = self._by_items(), self.inline_starts(item)
+        left = _matrix(operand, 0, first, each.rows, each.terms, *each.strides[0][1:])
+        right = _matrix(operand, 1, second, each.terms, each.columns, *each.strides[1][1:])
+        return small_matrices.multiply(left, right, bool(self.masking))
+
+
+def _matrix(
+    operand: Operand, position: int, start: Expr, rows: Expr, columns: Expr, down: Expr, across: Expr
+) -> Matrix:
+    places = [[start + down * i + across * j for j in range(columns.value)] for i in range(rows.value)]
+    return [[operand(position, place) for place in row] for row in places]
 
 
 @dataclass(frozen=True)
@@ -133,6 +194,32 @@ class Lapack(Routine):
     array_count: int
     #: For each array, the number of elements that belong to one matrix of the stack.
     sizes: tuple[Expr, ...]
+
+    def inline_cost(self) -> float:
+        # Pivoting doubles the work of an elimination.
+        passes = {"solve": 2, "adjugate": 3, "determinant": 1, "solve_triangular": 0.5, "cholesky": 0.5}
+        sides = [n.value for n in (self.rows, self.columns)]
+        if self.variant not in passes or any(n not in range(1, MAX_INLINE_SIDE + 1) for n in sides):
+            return math.inf
+        return passes[self.variant] * sides[0] ** 2 * (sum(sides) + 2)
+
+    def inline_count(self) -> Expr:
+        return self.batch
+
+    def inline_starts(self, item: Expr) -> list[Expr]:
+        return [item * size for size in self.sizes[: self.operand_count]]
+
+    def expand(self, operand: Operand, item: Expr) -> Expansion:
+        starts, is_lower = self.inline_starts(item), bool(self.option & 1)
+        a = _matrix(operand, 0, starts[0], self.rows, self.rows, self.rows, ONE)
+        if self.variant == "cholesky":
+            return small_matrices.cholesky(a, is_lower)
+        if self.operand_count == 1:
+            return small_matrices.adjugate(a) if self.variant == "adjugate" else small_matrices.determinant(a)
+        sides = _matrix(operand, 1, starts[1], self.rows, self.columns, self.columns, ONE)
+        if self.variant == "solve":
+            return small_matrices.solve(a, sides)
+        return small_matrices.solve_triangular(a, sides, is_lower)
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,25 @@
-"""Jacobians and Hessians: a loop that takes one gradient for each element."""
+"""Jacobians and Hessians: a `map` that takes one derivative for each element."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import overload
 
-from graphc.autodiff.paths import Blocked
+from graphc.autodiff.forward import Rop
+from graphc.autodiff.paths import Blocked, is_float, steps_between
 from graphc.autodiff.reverse import grad
 from graphc.graph.annotations import Variables
-from graphc.graph.basic import Variable, as_list, shaped_like, typed_as_tensors
+from graphc.graph.basic import Apply, as_list, shaped_like, typed_as_tensors
 from graphc.graph.tensor import Tensor
+from graphc.loops.body import GraphOp
+from graphc.loops.loop import Loop
 from graphc.loops.scan import scan
-from graphc.ops.shapes.create import arange
-from graphc.ops.shapes.shape import extent
+from graphc.ops.base import TensorOp
+from graphc.ops.control.conditional import ifelse
+from graphc.ops.control.gradient_control import GradClip
+from graphc.ops.elemwise.math import add, cast, eq
+from graphc.ops.shapes.create import arange, known_value
+from graphc.ops.shapes.shape import extents, flatten, patternbroadcast, unbroadcast
 
 
 @overload
@@ -29,15 +36,14 @@ def jacobian(
 def jacobian(
     expression: Tensor, wrt: Variables, consider_constant: Blocked = None, disconnected_inputs: str = "raise"
 ) -> Variables:
-    """The derivative of each element of the vector `expression` with respect to `wrt`.
+    """The derivative of each element of `expression` with respect to each element of `wrt`.
 
-    Row `i` is the gradient of `expression[i]`, so the cost is one gradient for each element. For a product of
-    the Jacobian and a vector, `Lop` and `Rop` are far cheaper.
+    Its shape is that of `expression`, followed by that of `wrt`. It takes a reverse derivative for each element
+    of `expression`, or a forward one for each element of `wrt`, whichever are fewer. For a product of the
+    Jacobian and a vector, `Lop` and `Rop` are far cheaper.
 
     Parameters
     ----------
-    expression
-        A vector. A scalar gives its gradient.
     wrt
         A variable, or a list of them. The result has the same form.
     consider_constant, disconnected_inputs
@@ -50,18 +56,62 @@ def jacobian(
     array([[4., 1.],
            [2., 5.]])
     """
-    if not isinstance(expression, Tensor) or expression.ndim > 1:
-        found = getattr(expression, "type", expression)
-        raise ValueError(f"jacobian needs a vector or a scalar, not {found}.")
+    if not isinstance(expression, Tensor):
+        raise ValueError(f"jacobian needs a tensor, not {getattr(expression, 'type', expression)}.")
+    variables = typed_as_tensors(as_list(wrt))
+    found = _by_rows(expression, variables, consider_constant, disconnected_inputs)
+    if expression.ndim and consider_constant is None and _has_both_modes(expression, variables):
+        has_fewer_columns = add(*[x.size for x in variables]) < expression.size
+        known = known_value(has_fewer_columns)
+        if known is None or known:
+            by_columns = [
+                patternbroadcast(cast(_by_columns(expression, x), y.dtype), y.broadcastable)
+                for x, y in zip(variables, found)
+            ]
+            found = by_columns if known else ifelse(has_fewer_columns, by_columns, found)
+    return shaped_like(wrt, found)
 
-    def gradients(cost: Tensor) -> list[Variable]:
-        return grad(cost, as_list(wrt), consider_constant, disconnected_inputs)
+
+def _by_rows(
+    expression: Tensor, variables: Sequence[Tensor], consider_constant: Blocked, disconnected_inputs: str
+) -> list[Tensor]:
+    def gradients(cost: Tensor) -> list[Tensor]:
+        return grad(cost, variables, consider_constant, disconnected_inputs)
 
     if expression.ndim == 0:
-        return shaped_like(wrt, gradients(expression))
-    positions = arange(extent(expression, 0))
-    stacks, _ = scan(lambda i: gradients(expression[i]), positions, name="jacobian")
-    return shaped_like(wrt, as_list(stacks))
+        return gradients(expression)
+    flat = flatten(expression)
+    stacks, _ = scan(lambda i: gradients(flat[i]), arange(flat.size), name="jacobian", return_list=True)
+    return [_unflattened(stack, expression) for stack in stacks]
+
+
+def _by_columns(expression: Tensor, x: Tensor) -> Tensor:
+    def change(position: Tensor) -> Tensor:
+        unit = cast(eq(arange(x.size), position), x.dtype).reshape(extents(x))
+        return Rop(expression, x, patternbroadcast(unit, x.broadcastable), disconnected_outputs="ignore")
+
+    columns = _unflattened(scan(change, arange(x.size), name="jacobian")[0], x)
+    return columns.dimshuffle(*range(x.ndim, columns.ndim), *range(x.ndim))
+
+
+def _unflattened(stack: Tensor, like: Tensor) -> Tensor:
+    """`stack`, with its first axis in the shape of `like`. No axis of that shape broadcasts."""
+    shaped = stack if like.ndim == 1 else stack.reshape([*extents(like), *extents(stack)[1:]])
+    return unbroadcast(shaped, *range(like.ndim))
+
+
+def _has_both_modes(expression: Tensor, variables: Sequence[Tensor]) -> bool:
+    """Whether forward mode is sure to exist, and to give what reverse mode does."""
+
+    def is_plain(node: Apply) -> bool:
+        if isinstance(node.op, Loop):
+            return all(map(is_plain, node.op.body.nodes))
+        return isinstance(node.op, TensorOp) and not isinstance(node.op, GraphOp | GradClip)
+
+    steps = steps_between(variables, [expression])
+    return all(map(is_float, [expression, *variables])) and all(
+        is_plain(step.outputs[0].owner) for step in steps
+    )
 
 
 @overload
@@ -75,12 +125,14 @@ def hessian(
 def hessian(
     cost: Tensor, wrt: Variables, consider_constant: Blocked = None, disconnected_inputs: str = "raise"
 ) -> Variables:
-    """The matrix of the second derivatives of the scalar `cost` with respect to the vector `wrt`.
+    """The second derivatives of the scalar `cost` with respect to `wrt`.
+
+    Its shape is that of `wrt`, twice.
 
     Parameters
     ----------
     wrt
-        A vector, or a list of them. A list gives one matrix for each, and no mixed derivatives between them.
+        A tensor, or a list of them. A list gives one result for each, and no mixed derivatives between them.
     consider_constant, disconnected_inputs
         As in `grad`.
 
@@ -91,8 +143,8 @@ def hessian(
     array([[6., 2.],
            [2., 0.]])
     """
-    vectors = typed_as_tensors(as_list(wrt))
-    if not all(isinstance(x, Tensor) and x.ndim == 1 for x in vectors):
-        raise ValueError("hessian needs vectors to differentiate for. Flatten the parameters first.")
-    gradients = grad(cost, vectors, consider_constant, disconnected_inputs)
-    return shaped_like(wrt, [jacobian(g, x, consider_constant, "ignore") for g, x in zip(gradients, vectors)])
+    variables = typed_as_tensors(as_list(wrt))
+    gradients = grad(cost, variables, consider_constant, disconnected_inputs)
+    return shaped_like(
+        wrt, [_by_rows(g, [x], consider_constant, "ignore")[0] for g, x in zip(gradients, variables)]
+    )

@@ -5,17 +5,33 @@ stages that share all loops form a kernel.
 """
 
 import heapq
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Generic, TypeVar
 
 from graphc.ir import Array
 from graphc.planner.work import Block, Stage, Work
 
-if TYPE_CHECKING:
-    import networkx
-
 Item = TypeVar("Item", bound=Work)
+_Member = TypeVar("_Member")
+
+
+class DisjointSets(Generic[_Member]):
+    """Union-find. Importing a graph library for it would take longer than planning most functions."""
+
+    def __init__(self) -> None:
+        self._parents: dict[_Member, _Member] = {}
+
+    def leader(self, member: _Member) -> _Member:
+        """The one member that stands for the whole set of `member`."""
+        while (parent := self._parents.get(member, member)) is not member:
+            self._parents[member] = self._parents.get(parent, parent)
+            member = parent
+        return member
+
+    def join(self, a: _Member, b: _Member) -> None:
+        """Unites the sets of two members."""
+        self._parents[self.leader(a)] = self.leader(b)
 
 
 def readers_of(block: Block) -> dict[Array, list[Work]]:
@@ -84,38 +100,45 @@ def group(
     share one of their `affinities`. Each item gets a level, which rises wherever joining is not allowed.
     Groups lie within a level, so no two can wait for each other.
     """
-    import networkx  # noqa: PLC0415  (slow to import, and not needed for a cached program)
-
-    graph = networkx.DiGraph()
-    graph.add_nodes_from(items)
+    # For each item, the others before and after it, each with the rise of the level between the two.
+    before = {
+        item: {o: int(not can_join(o, item)) for o in earlier}
+        for item, earlier in dependencies(items).items()
+    }
+    after: dict[Item, dict[Item, int]] = {item: {} for item in items}
     level: dict[Item, int] = {}
-    for item, earlier in dependencies(items).items():
-        graph.add_edges_from((other, item, {"gap": int(not can_join(other, item))}) for other in earlier)
-        level[item] = max((level[other] + edge["gap"] for other, edge in graph.pred[item].items()), default=0)
+    for item, gaps in before.items():
+        level[item] = max((level[other] + gap for other, gap in gaps.items()), default=0)
+        for other, gap in gaps.items():
+            after[other][item] = gap
     # A producer that has time to spare waits for a reader that it can join.
     for item in reversed(items):
-        latest = [(level[other] - edge["gap"], edge["gap"]) for other, edge in graph.succ[item].items()]
-        is_joined = any(level[other] == level[item] for other in graph.pred[item])
+        latest = [(level[other] - gap, gap) for other, gap in after[item].items()]
+        is_joined = any(level[other] == level[item] for other in before[item])
         if latest and min(latest)[1] == 0 and not is_joined:
             level[item] = min(latest)[0]
 
-    joined = networkx.utils.UnionFind(items)
-    first_with: dict[Hashable, Item] = {}
+    joined, first_with = DisjointSets[Item](), dict[Hashable, Item]()
     for item in items:
-        joined.union(item, *[other for other in graph.pred[item] if level[other] == level[item]])
-        joined.union(item, *[first_with.setdefault((level[item], key), item) for key in affinities(item)])
+        alike = [first_with.setdefault((level[item], key), item) for key in affinities(item)]
+        for other in [*before[item], *alike]:
+            if level[other] == level[item]:
+                joined.join(item, other)
     groups: dict[Item, list[Item]] = defaultdict(list)
     for item in items:
-        groups[joined[item]].append(item)
-    order = networkx.DiGraph()
-    order.add_nodes_from(groups)
-    order.add_edges_from((joined[a], joined[b]) for a, b in graph.edges if joined[a] is not joined[b])
+        groups[joined.leader(item)].append(item)
+    successors = {
+        leader: {
+            joined.leader(o): None for item in members for o in after[item] if joined.leader(o) is not leader
+        }
+        for leader, members in groups.items()
+    }
     place = {item: position for position, item in enumerate(items)}
-    return _in_order(groups, order, {leader: place[members[-1]] for leader, members in groups.items()})
+    return _in_order(groups, successors, {leader: place[members[-1]] for leader, members in groups.items()})
 
 
 def _in_order(
-    groups: dict[Item, list[Item]], order: "networkx.DiGraph", place: dict[Item, int]
+    groups: dict[Item, list[Item]], successors: Mapping[Item, Iterable[Item]], place: dict[Item, int]
 ) -> list[list[Item]]:
     """The groups by their place, except that the last reader of a temporary runs as soon as it can.
 
@@ -130,7 +153,7 @@ def _in_order(
     for leader, arrays in reads.items():
         for array in arrays.keys() - {array for item in groups[leader] for array in item.writes()}:
             readers[array].add(leader)
-    waits, done = dict(order.in_degree), {}
+    waits, done = Counter(later for each in successors.values() for later in each), {}
     ready: list[tuple[bool, int, Item]] = []
 
     def offer(leader: Item) -> None:
@@ -150,7 +173,7 @@ def _in_order(
             readers[array].discard(leader)
             if len(readers[array]) == 1:
                 offer(*readers[array])
-        for later in order.successors(leader):
+        for later in successors[leader]:
             waits[later] -= 1
             if not waits[later]:
                 offer(later)

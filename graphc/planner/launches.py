@@ -13,7 +13,7 @@ from graphc.planner.grouping import dependencies, group
 from graphc.planner.kernel import MAX_UNROLLED_EXTENT, cost, divides_counter, make_kernel, unroll_last_loop
 from graphc.planner.program import Allocate, Fill, KernelUse, Launch, Partition, Step, View
 from graphc.planner.stages import operations, writes_apart
-from graphc.planner.work import Assign, Block, Plan, Stage, origins_of
+from graphc.planner.work import Assign, Block, Plan, Stage, Unrolled, origins_of
 
 MAX_PIECES = 128
 #: A piece of a reduction reads at least this many elements for each one of its partial result.
@@ -124,6 +124,24 @@ def launch_steps(
 ) -> list[Step]:
     """The steps that run one group of stages. `shared` are the arrays that others read or write too."""
     return _LaunchBuilder(plan, block, stages, shared).steps(allocated)
+
+
+def unrolled_steps(plan: Plan, block: Block, item: Unrolled, allocated: Collection[Array]) -> list[Step]:
+    """The steps that run an `Unrolled`."""
+    extents = [axis.extent for axis in item.axes]
+    rows, row_size = product(extents[: item.depth]), product(extents[item.depth :])
+    row_cost = row_size * cost(*[store.value for store in item.stores])
+    symbols = plan.new_symbol(), plan.new_symbol(), plan.new_symbol()
+    partition = Partition(*symbols, rows, row_cost, ir.index(MAX_PIECES), ZERO, 1)
+    kernel, arrays, parameters = make_kernel(block, item.stores, item.writes())
+    use = KernelUse(kernel, list(map(View, arrays)), parameters, row_size, item.origins)
+    combiners = {store.target: store.combiner for store in item.stores if store.combiner}
+    fills = [
+        Fill(View(array), ir.identity_of(combiner, array.dtype), product(block.shape(array)) // rows, False)
+        for array, combiner in combiners.items()
+    ]
+    steps: list[Step] = [Allocate(a, product(block.shape(a))) for a in item.writes() if a not in allocated]
+    return [*steps, partition, Launch(rows, partition.piece_rows, partition.tile_rows, fills, [use])]
 
 
 class _LaunchBuilder:

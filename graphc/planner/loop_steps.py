@@ -7,12 +7,11 @@ step by step. Most loops have one segment and one chunk.
 from collections.abc import Callable, Sequence
 
 from graphc import ir
-from graphc.config import config
 from graphc.ir import Array, Expr, product
 from graphc.ir.polynomial import ONE, ZERO
 from graphc.planner.program import Alias, Allocate, Choose, Copy, Release, Repeat, Step
 from graphc.planner.rows import row_bytes
-from graphc.planner.work import Assign, Block, Loop, Read, RowSplit, Segments, Totals
+from graphc.planner.work import Assign, Block, Loop, Plan, Read, RowSplit, Segments, Totals
 
 #: A loop that is one kernel returns after this many steps, so that Ctrl-C gets through.
 MAX_SCALAR_STEPS = 1 << 16
@@ -23,8 +22,8 @@ FIRST_STACK_BYTES = 1 << 16
 class LoopScheduler:
     """Makes the steps of loops. `block_steps` gives those of a block."""
 
-    def __init__(self, block_steps: Callable[[Block], list[Step]], new_symbol: Callable[[], Expr]) -> None:
-        self._steps, self._symbol = block_steps, new_symbol
+    def __init__(self, plan: Plan, block_steps: Callable[[Block], list[Step]]) -> None:
+        self._steps, self._symbol, self._chunk_bytes = block_steps, plan.new_symbol, plan.loop_bytes // 4
         #: For each forward loop with checkpoints, the steps that run one of its segments again.
         self._replays: dict[Loop, list[Step]] = {}
 
@@ -96,7 +95,7 @@ class LoopScheduler:
         ]
         limits = [] if loop.scalar_steps is None else [ir.index(MAX_SCALAR_STEPS)]
         if loop.step_bytes is not ZERO:
-            limits.append(int(config.loop_megabytes * 1e6 / 4) // ir.maximum(loop.step_bytes, 1))
+            limits.append(self._chunk_bytes // ir.maximum(loop.step_bytes, 1))
         if growing:
             # Before the first step, nobody knows how large the rows of a late stack are.
             at_first = (

@@ -14,9 +14,11 @@ from graphc.ir.expr import walk
 from graphc.ir.polynomial import FALSE, ONE, TRUE, ZERO
 from graphc.ir.routines import Routine
 from graphc.ops.base import TensorOp
+from graphc.ops.shapes.along import replaced
 from graphc.planner.float16 import lower_in_float32
 from graphc.planner.stages import counters, loops_of
 from graphc.planner.unification import Unifier
+from graphc.planner.versions import Version
 from graphc.planner.work import (
     AllocateStack,
     Assign,
@@ -34,16 +36,22 @@ from graphc.planner.work import (
 )
 
 
-def lower(fgraph: FunctionGraph, updated_inputs: Sequence[int]) -> Plan:
+def lower(fgraph: FunctionGraph, updated_inputs: Sequence[int], version: Version) -> Plan:
     """The plan as the Ops state it: each node's work by itself, in the order of the graph."""
     recorder = Recorder()
     inputs = [recorder.declare(variable) for variable in fgraph.inputs]
+    # The graph keeps its types. There, a static length of 1 would mean that the axis broadcasts.
+    for (position, axis), length in version.lengths:
+        inputs[position].shape = tuple(replaced(inputs[position].shape, axis, ir.index(length)))
     for array, variable in zip(inputs, fgraph.inputs):
         array.label = variable.name
     with recorder.block() as block:
         block.results = recorder.graph(fgraph, inputs)
     shapes, updated = list(map(block.shape, block.results)), [inputs[position] for position in updated_inputs]
-    return Plan(block, inputs, recorder.constants, shapes, updated, recorder.symbol(), recorder.symbol)
+    may_retry = version.may_retry and not any(node.op.has_effects for node in fgraph.apply_nodes)
+    return Plan(
+        block, inputs, recorder.constants, shapes, updated, recorder.symbol(), recorder.symbol, may_retry
+    )
 
 
 class _CertainFailure(Exception):

@@ -35,6 +35,7 @@ from graphc.planner.work import (
     Read,
     Reuse,
     Stage,
+    Unrolled,
     Work,
 )
 
@@ -113,7 +114,7 @@ class _Printer:
         for item in items:
             self.name_arrays([*(item.reads() if isinstance(item, Work) else ()), *parts_of(item)])
             lines = self.item(item)
-            if lines and isinstance(item, Stage | Call):
+            if lines and isinstance(item, Stage | Unrolled | Call):
                 lines[0] += _comment(item.origins)
             yield from lines
 
@@ -121,6 +122,9 @@ class _Printer:
         match item:
             case Stage():
                 return _nest(item.axes, [(item.target, item.at, item.combiner, item.value)])
+            case Unrolled():
+                self.name_arrays(item.writes())
+                return _nest(item.axes, [(s.target, s.at, s.combiner, s.value) for s in item.stores])
             case Check():
                 return [f"check {item.condition}, or {item.error.__name__}"]
             case Read():

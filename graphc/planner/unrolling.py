@@ -1,126 +1,129 @@
-"""Unrolls a loop's body into scalar expressions, where its arrays are tiny and their extents constant."""
+"""Unrolls work on tiny arrays into expressions for their single elements, which then stay in registers."""
 
 import itertools
 import math
+from collections.abc import Sequence
 
 from graphc import ir
 from graphc.ir import Array, Expr
 from graphc.ir.array import OBJECT, flat_offset
 from graphc.ir.expr import load
+from graphc.ir.polynomial import TRUE
 from graphc.ir.scalar import rewrite
 from graphc.planner.stages import offset_of, operations
-from graphc.planner.work import Block, Branch, Check, Loop, Read, Stage, Work
+from graphc.planner.work import Block, Call, Stage, Work
 
-#: Beyond these, vectors gain more than a single kernel saves.
-MAX_ELEMENTS, MAX_OPERATIONS = 64, 1200
+#: The most elements of an array that is unrolled, and of one that is indexed by a value.
+MAX_ELEMENTS, MAX_INDEXED_ELEMENTS = 64, 16
 CALL_OPERATIONS = 20
 
 
 class CannotUnroll(Exception):
-    """The body cannot be unrolled."""
+    """The work cannot be unrolled."""
 
 
-class UnrolledBody:
-    """One run of a loop's body as scalar expressions. `position` is the counter of the kernel that runs it.
+def unrolled_cost(item: Work, depth: int = 0) -> float:
+    """Roughly the operations of `item`, for one position of its first `depth` loops."""
+    if isinstance(item, Call):
+        return item.routine.inline_cost() * (1 if depth else item.routine.inline_count().value or math.inf)
+    if not isinstance(item, Stage):
+        return 0
+    parts, extents = operations(item.value), [extent.value for extent in item.extents[depth:]]
+    if None in extents or min(extents, default=0) < 0:
+        return math.inf
+    cost = len(parts) + CALL_OPERATIONS * sum(part.op == "call" for part in parts)
+    return math.prod(extents) * (1 + cost)
 
-    Element `k` of a state is a load at `position + k`, which makes it count as changing with the loop.
+
+class Unroller:
+    """Follows stages and calls element by element, for one *row*: one position of the loops `axes`.
+
+    The arrays that it computes have those axes first. Without `axes`, they are tiny as a whole.
     """
 
-    def __init__(self, loop: Loop, position: Expr, counter: Expr) -> None:
-        #: What goes into the stacks: each one's offset and value.
-        self.stores: list[tuple[Array, Expr, Expr]] = []
-        #: The body's checks, and the condition that they all hold.
-        self.checks: list[Check] = []
-        self.is_valid = ir.all_of([])
-        #: The value of each symbol that the body reads from an array.
-        self.reads: dict[Expr, Expr] = {}
-        self._stacks, self._symbols = loop.body.stacks, {loop.counter: counter}
-        # Work goes on after a check has failed, and on both sides of a branch.
-        self._is_speculative = any(isinstance(item, Check | Branch) for item in loop.body.items)
-        self._operations = 0
-        self._elements: dict[Array, dict[int, Expr]] = {}
-        for state in loop.states:
-            offsets = range(_size(loop.body, state))
-            self._elements[state] = {k: load(state, [position + k]) for k in offsets}
-        for item in loop.body.items:
-            self._run(loop.body, item)
+    def __init__(self, axes: Sequence[Expr], may_retry: bool) -> None:
+        self.axes, self.row = axes, flat_offset(axes, [axis.extent for axis in axes])
+        #: For each array that it has computed: the elements of the row.
+        self.elements: dict[Array, list[Expr]] = {}
+        #: The stores into other arrays: each one's stage, offset and value.
+        self.stores: list[tuple[Stage, Expr, Expr]] = []
+        #: Whether the inline code of all calls holds for the data.
+        self.is_usual = TRUE
+        #: What replaces a symbol, and whether a load from outside may lie beyond its array.
+        self.symbols: dict[Expr, Expr] = {}
+        self.is_speculative = False
+        self._may_retry = may_retry
 
-    def size(self, array: Array) -> int:
-        """The number of elements of a state."""
-        return len(self._elements[array])
+    def size(self, block: Block, array: Array) -> int:
+        """The number of elements in a row of `array`."""
+        whole, rows = ir.product(block.shape(array)), ir.product(axis.extent for axis in self.axes)
+        size = ir.polynomial.exact_quotient(whole, rows)
+        if array.dtype == OBJECT or size is None or size.value not in range(MAX_ELEMENTS + 1):
+            raise CannotUnroll
+        return size.value
 
     def element(self, array: Array, offset: Expr, is_speculative: bool = False) -> Expr:
-        """One element of an array of the body, or of one from outside."""
-        if array not in self._elements:
-            return load(array, [offset], is_speculative or self._is_speculative)
-        if offset.value is None:
+        """One element of an array that it has computed, or of one from outside."""
+        if array not in self.elements:
+            is_known = array.elements is not None and offset.value in range(len(array.elements))
+            if is_known and (known := array.flat(offset)).op == "const":
+                return known
+            return load(array, [offset], is_speculative or self.is_speculative)
+        value = ir.constant(0, array.dtype)
+        for place, is_there in self._places(array, offset):
+            value = ir.select(is_there, self.elements[array][place], value)
+        return value
+
+    def _places(self, array: Array, offset: Expr) -> list[tuple[int, Expr]]:
+        """The elements of the row that `offset` may name, each with the condition that it does."""
+        size = len(self.elements[array])
+        place = offset - self.row * size
+        if place.value is not None:
+            return [(place.value, TRUE)] if place.value in range(size) else []
+        if size > MAX_INDEXED_ELEMENTS or any(axis.depth < 0 for axis in place.axes):
             raise CannotUnroll
-        return self._elements[array].get(offset.value, ir.constant(0, array.dtype))
+        return [(k, ir.equal(place, k)) for k in range(size)]
 
-    def _run(self, block: Block, item: Work) -> None:
-        match item:
-            case Stage():
-                self._run_stage(block, item)
-            case Read() if item.array.dtype != "uint64":
-                value = ir.index(self.element(item.array, ir.index(item.offset)))
-                self._symbols[item.symbol] = self.reads[item.symbol] = value
-            case Check():
-                self.checks.append(item)
-                self.is_valid &= self._value(block, item.condition, {})
-            case Branch():
-                self._run_branch(block, item)
-            case _ if type(item) is not Work:
-                raise CannotUnroll
+    def value(self, block: Block, value: Expr, counters: dict[Expr, Expr]) -> Expr:
+        """`value`, at these values of the unrolled loops' counters."""
 
-    def _value(self, block: Block, value: Expr, counters: dict[Expr, Expr]) -> Expr:
         def visit(part: Expr) -> Expr:
-            return (
-                self.element(part.array, offset_of(block, part), part.is_speculative)
-                if part.op == "load"
-                else part
+            is_load = part.op == "load"
+            return self.element(part.array, offset_of(block, part), part.is_speculative) if is_load else part
+
+        return rewrite([value], self.symbols | counters, visit)[0]
+
+    def run_stage(self, block: Block, stage: Stage, is_kept: bool = True) -> None:
+        """Computes a stage. Unless its target `is_kept` in registers, that adds to `stores`."""
+        target, inner = stage.target, stage.axes[len(self.axes) :]
+        if is_kept and target not in self.elements:
+            self.elements[target] = [ir.identity_of(stage.combiner or "add", target.dtype)] * self.size(
+                block, target
             )
-
-        return rewrite([value], self._symbols | counters, visit)[0]
-
-    def _run_stage(self, block: Block, stage: Stage) -> None:
-        target, extents = stage.target, [extent.value for extent in stage.extents]
-        if None in extents or min(extents, default=0) < 0:
-            raise CannotUnroll
-        parts = operations(stage.value)
-        cost = len(parts) + CALL_OPERATIONS * sum(part.op == "call" for part in parts)
-        self._operations += math.prod(extents) * (1 + cost) if extents else 1
-        if self._operations > MAX_OPERATIONS:
-            raise CannotUnroll
-        if target not in self._stacks and target not in self._elements:
-            start = ir.identity_of(stage.combiner or "add", target.dtype)
-            self._elements[target] = dict.fromkeys(range(_size(block, target)), start)
         place = flat_offset(stage.at, block.shape(target))
-        for position in itertools.product(*map(range, extents)):
-            counters = dict(zip(stage.axes, map(ir.index, position)))
-            offset, value = (self._value(block, part, counters) for part in (place, stage.value))
-            if target in self._stacks:
-                self.stores.append((target, offset, value))
-            else:
-                old = self.element(target, offset)
-                self._elements[target][offset.value] = (
-                    ir.primitive(stage.combiner, old, value) if stage.combiner else value
-                )
+        for position in itertools.product(*[range(axis.extent.value) for axis in inner]):
+            counters = dict(zip(inner, map(ir.index, position)))
+            offset, value = (self.value(block, part, counters) for part in (place, stage.value))
+            if not is_kept:
+                self.stores.append((stage, offset, value))
+            for k, is_there in self._places(target, offset) if is_kept else ():
+                old = self.elements[target][k]
+                new = ir.primitive(stage.combiner, old, value) if stage.combiner else value
+                self.elements[target][k] = ir.select(is_there, new, old)
 
-    def _run_branch(self, block: Block, branch: Branch) -> None:
-        """Both sides are computed, which is safe if neither checks anything."""
-        for side in branch.sides:
-            if side.prologue or not all(isinstance(item, Stage) for item in side.items):
-                raise CannotUnroll
-            for item in side.items:
-                self._run(side, item)
-        condition = self._value(block, branch.condition, {})
-        for result, *sides in zip(branch.results, *[side.results for side in branch.sides]):
-            choices = [[self.element(x, ir.index(k)) for x in sides] for k in range(_size(block, result))]
-            self._elements[result] = {k: ir.select(condition, *pair) for k, pair in enumerate(choices)}
+    def run_call(self, block: Block, call: Call) -> None:
+        """Computes a call by its routine's inline code."""
 
+        def operand(position: int, offset: Expr) -> Expr:
+            start = self.value(block, block.resolve(call.offsets[position]), {})
+            return self.element(call.operands[position], start + self.value(block, offset, {}))
 
-def _size(block: Block, array: Array) -> int:
-    size = ir.product(block.shape(array)).value
-    if array.dtype == OBJECT or size is None or size > MAX_ELEMENTS:
-        raise CannotUnroll
-    return size
+        items = [self.row] if self.axes else map(ir.index, range(call.routine.inline_count().value))
+        self.elements.update({result: [] for result in call.results})
+        for item in items:
+            results, is_usual = call.routine.expand(operand, item)
+            for result, elements in zip(call.results, results):
+                self.elements[result] += elements
+            self.is_usual &= is_usual
+        if self.is_usual is not TRUE and not self._may_retry:
+            raise CannotUnroll

@@ -86,6 +86,25 @@ class Stage(Work):
 
 
 @dataclass(eq=False)
+class Unrolled(Work):
+    """Several stores under the same loops `axes`, whose values share their work. They are one kernel.
+
+    Each store has one index, an offset. Threads may share the first `depth` loops.
+    """
+
+    axes: tuple[Expr, ...]
+    depth: int
+    stores: list[Stage]
+    operands: list[Array]
+
+    def reads(self) -> Sequence[Array]:
+        return self.operands
+
+    def writes(self) -> Sequence[Array]:
+        return list(dict.fromkeys(store.target for store in self.stores))
+
+
+@dataclass(eq=False)
 class Check(Work):
     """Raises `error` unless `condition` holds."""
 
@@ -381,6 +400,10 @@ class Plan:
     #: The symbol for the number of threads.
     threads: Expr
     new_symbol: Callable[[], Expr]
+    #: Whether a call may raise `UnusualData`, and then start again with another program.
+    may_retry: bool
+    #: What a loop may save for its gradient before it checkpoints.
+    loop_bytes: int = 0
     #: What the last pass makes.
     program: Program | None = None
 

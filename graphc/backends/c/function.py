@@ -1,97 +1,131 @@
 """Makes a function that runs as one native call."""
 
 import array
-import contextlib
 import functools
-import pickle
+import itertools
+import threading
+import weakref
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from graphc.backends.c.bytecode.encoded import Encoded, KernelSource, Register, translation_unit
-from graphc.backends.c.toolchain import cache
-from graphc.backends.c.toolchain.compiler import Toolchain, current_toolchain
+from graphc.backends.c.programs import Programs
+from graphc.backends.c.toolchain.compiler import current_toolchain
 from graphc.backends.c.toolchain.library import kernel_name, load_kernels, load_routine, load_runtime
-from graphc.backends.fingerprint import MAX_CONSTANT_BYTES, fingerprint
 from graphc.backends.profile import out_of_memory
 from graphc.backends.request import Request
 from graphc.graph.basic import Apply
 from graphc.graph.evaluate import perform
 from graphc.graph.origin import blame
 from graphc.graph.tensor_type import TensorType
+from graphc.planner.versions import GENERAL, MAX_SHORT_LENGTH, UnusualData, Version, describe, version_for
+
+#: A function keeps this many programs loaded, and knows their versions for this many sets of lengths.
+MAX_VERSIONS, MAX_KEYS = 16, 1024
 
 
 class NativeFunction:
-    """A request, planned, compiled and loaded. `run` is the native callable."""
+    """A request, planned, compiled and loaded. `run` is the native callable.
+
+    If the inputs have axes that may be short, each call runs the version for their lengths, which the first
+    such call compiles.
+    """
 
     def __init__(self, request: Request) -> None:
         with request.profile.stage("runtime"):
-            toolchain = current_toolchain()
-            runtime = load_runtime(toolchain)
-        self._request, self._vector_bytes = request, toolchain.vector_bytes
-        encoded = _encoded(request, toolchain)
-        self.kernels = [function for function in encoded.functions if isinstance(function, KernelSource)]
-        #: The nodes that run in Python, through `perform`.
-        self.callbacks = encoded.callbacks
-        with request.profile.stage("C compiler"):
-            loaded = dict(zip(self.kernels, load_kernels(toolchain, self.kernels)))
-            addresses = [
-                loaded[f].address if isinstance(f, KernelSource) else load_routine(toolchain, *f)
-                for f in encoded.functions
-            ]
-        addresses[:0] = _counters(request, encoded) if request.is_timed else (0, 0)
-        # NumPy keeps its built-in dtypes for good, so their addresses stay valid.
-        words = [id(np.dtype(word)) if isinstance(word, str) else word for word in encoded.words]
-        cells = [container.storage for container in request.containers] + [
-            [data] for data in encoded.constants
-        ]
-        self.run: Callable[..., Any] = runtime.bind(
-            array.array("q", words).tobytes(),
-            array.array("q", addresses).tobytes(),
-            tuple(cells),
-            functools.partial(_convert, request),
-            functools.partial(_call_back, encoded.callbacks),
-            # The callable holds this, and so keeps its kernels loaded.
-            functools.partial(_fail, encoded, loaded),
-        )
+            self._toolchain = current_toolchain()
+            self._runtime = load_runtime(self._toolchain)
+        self._request, self._programs = request, Programs(request, self._toolchain)
+        self._cells = tuple(container.storage for container in request.containers)
+        self._loaded: dict[Version, Callable[..., Any]] = {}
+        self._by_key: dict[bytes, Callable[..., Any]] = {}
+        self._lock, self._latest = threading.Lock(), Version(may_retry=True)
+        axes = self._programs.short_axes
+        self._places = sorted({place for axis in axes for place in axis.places + axis.later})
+        if axes:
+            miss = functools.partial(NativeFunction._dispatch, weakref.proxy(self))
+            places = array.array("q", itertools.chain(*self._places)).tobytes()
+            self.run = self._runtime.bind(places, self._cells, self._by_key, miss, is_dispatcher=True)
+        else:
+            self.run = self._version(self._latest)
+
+    @property
+    def callbacks(self) -> list[Apply]:
+        """The nodes that run in Python, through `perform`."""
+        return self._programs.encoded(self._latest).callbacks
+
+    @property
+    def kernels(self) -> list[KernelSource]:
+        """Those of the version that was compiled last."""
+        return [f for f in self._programs.encoded(self._latest).functions if isinstance(f, KernelSource)]
 
     def plans(self) -> dict[str, str]:
-        """The text of the plan after each pass."""
-        from graphc.backends.c.codegen.source import kernel_source  # noqa: PLC0415  (as in `_encoded`)
-        from graphc.planner import pipeline, text  # noqa: PLC0415
-
-        plans = pipeline.run_passes(self._request.rewritten(), self._request.updated_inputs, pipeline.PASSES)
-        return text.plan_texts(plans, lambda kernel: kernel_name(kernel_source(kernel, self._vector_bytes)))
+        """The text of that version's plan after each pass."""
+        return self._programs.texts(self._latest)
 
     def source(self) -> str:
         """The C of all its kernels."""
         return translation_unit((kernel_name(kernel), kernel) for kernel in self.kernels)
 
+    def _dispatch(self, *arguments: Any) -> Any:
+        """A call whose lengths are new, or whose inputs must be converted first."""
+        inputs = [*arguments, *[cell[0] for cell in self._cells]]
+        for position in dict.fromkeys(position for position, _ in self._places):
+            inputs[position] = _convert(self._request, position, inputs[position])
+        lengths = {
+            (p, axis): min(np.shape(inputs[p])[axis], MAX_SHORT_LENGTH + 1) for p, axis in self._places
+        }
+        if (run := self._by_key.get(key := bytes(lengths.values()))) is None:
+            run = self._version(version_for(self._programs.short_axes, lengths))
+            if len(self._by_key) >= MAX_KEYS:
+                self._by_key.clear()
+            self._by_key[key] = run
+        return run(*inputs[: len(arguments)])
 
-def _encoded(request: Request, toolchain: Toolchain) -> Encoded:
-    """The request's program: from the cache, or else planned now."""
-    with request.profile.stage("cache"):
-        name = fingerprint(request)
-        path = toolchain.folder / f"program_{name}.pickle"
-        if name is not None and (stored := cache.read(path)) is not None:
-            return pickle.loads(stored)
-    # These are most of the backend, and a cached program starts sooner without them.
-    from graphc.backends.c.bytecode import encoding  # noqa: PLC0415
-    from graphc.planner import pipeline  # noqa: PLC0415
+    def _version(self, version: Version) -> Callable[..., Any]:
+        with self._lock:
+            if version not in self._loaded:
+                if len(self._loaded) >= MAX_VERSIONS:
+                    # It comes back from the cache if it is needed. No other version may stand in for it.
+                    del self._loaded[next(iter(self._loaded))]
+                    self._by_key.clear()
+                self._loaded[version], self._latest = self._load(version), version
+            return self._loaded[version]
 
-    with request.profile.stage("rewrite"):
-        fgraph = request.rewritten()
-    with request.profile.stage("plan"):
-        program = pipeline.make_program(fgraph, request.updated_inputs)
-    with request.profile.stage("print"):
-        encoded = encoding.encode(
-            program, request.argument_count, request.updated, request.single, toolchain.vector_bytes
+    def _load(self, version: Version) -> Callable[..., Any]:
+        request, toolchain, encoded = self._request, self._toolchain, self._programs.encoded(version)
+        kernels = [function for function in encoded.functions if isinstance(function, KernelSource)]
+        with request.profile.stage("C compiler"):
+            loaded = dict(zip(kernels, load_kernels(toolchain, kernels)))
+            addresses = [
+                loaded[f].address if isinstance(f, KernelSource) else load_routine(toolchain, *f)
+                for f in encoded.functions
+            ]
+        addresses[:0] = _counters(request, encoded) if request.is_timed else (0, 0)
+        if request.is_timed:
+            request.profile.versions.append(describe(version, request.graph.inputs))
+        # NumPy keeps its built-in dtypes for good, so their addresses stay valid.
+        words = [id(np.dtype(word)) if isinstance(word, str) else word for word in encoded.words]
+        return self._runtime.bind(
+            array.array("q", words).tobytes(),
+            array.array("q", addresses).tobytes(),
+            (*self._cells, *[[data] for data in encoded.constants]),
+            functools.partial(_convert, request),
+            functools.partial(_call_back, encoded.callbacks),
+            # The callable holds this, and so keeps its kernels loaded.
+            functools.partial(NativeFunction._fail, weakref.proxy(self), encoded, loaded),
         )
-    if name is not None and sum(data.nbytes for data in encoded.constants) <= MAX_CONSTANT_BYTES:
-        with contextlib.suppress(OSError):
-            cache.publish(path, pickle.dumps(encoded))
-    return encoded
+
+    def _fail(
+        self, encoded: Encoded, kept_loaded: object, number: int, code: int, registers: bytes
+    ) -> Callable[..., Any]:
+        """Raises the error of a call, or gives the version with which it must start again."""
+        error = _error(encoded, number, code, registers)
+        if not isinstance(error, UnusualData):
+            raise error
+        return self._version(GENERAL)
 
 
 def _counters(request: Request, encoded: Encoded) -> tuple[int, int]:
@@ -123,9 +157,9 @@ def _call_back(nodes: list[Apply], number: int, operands: list[Any]) -> list[Any
     return [_native_form(output.type, value) for output, value in zip(node.outputs, results)]
 
 
-def _fail(encoded: Encoded, kept_loaded: Any, number: int, code: int, registers: bytes) -> NoReturn:
+def _error(encoded: Encoded, number: int, code: int, registers: bytes) -> Exception:
     if number < 0:
-        raise out_of_memory(code, encoded.makers[~number])
+        return out_of_memory(code, encoded.makers[~number])
     values, failure = array.array("q", registers), encoded.failures[number]
 
     def shown(detail: Any) -> Any:
@@ -134,6 +168,6 @@ def _fail(encoded: Encoded, kept_loaded: Any, number: int, code: int, registers:
         return values[detail] if isinstance(detail, Register) else detail
 
     if code < 0:
-        raise out_of_memory(None, [failure.source])
+        return out_of_memory(None, [failure.source])
     error, message = failure.errors.get(code, (RuntimeError, f"A routine failed with the code {code}."))
-    raise error(message.format(*shown(failure.details)) + blame(*failure.source))
+    return error(message.format(*shown(failure.details)) + blame(*failure.source))

@@ -183,9 +183,11 @@ class _Power(ScalarOp):
 
 
 def _power(x: Expr, y: Expr) -> Expr:
-    """A small constant exponent becomes a square root, or a few products by repeated squaring."""
-    if y.value == 0.5:
-        return ir.primitive("sqrt", x)
+    """A small constant exponent becomes a few products by repeated squaring, of `x` or of its square root."""
+    if y.value in (0.5, -0.5, 1.5, -1.5, 2.5, -2.5):
+        # A root's power overflows or underflows only if the result does.
+        root = ir.primitive("sqrt", x)
+        return _power(root if y.value > 0 else 1 / root, ir.constant(abs(2 * y.value), x.dtype))
     if y.value not in range(-2 if x.dtype in float_dtypes else 0, 17):
         return ir.call("pow", x, y)
     result = ir.constant(1, x.dtype)

@@ -8,7 +8,6 @@ of the steps.
 import numpy as np
 
 from graphc import ir
-from graphc.config import config
 from graphc.ir import Array, Expr, product
 from graphc.ir.array import OBJECT
 from graphc.ir.polynomial import ONE, ZERO
@@ -52,7 +51,7 @@ def _only_reverses(block: Block, forward: Loop, backward: Loop, stack: Array) ->
 
 
 def _pair(plan: Plan, block: Block, forward: Loop, backward: Loop, stacks: list[Array]) -> None:
-    count, budget = block.resolve(forward.count), int(config.loop_megabytes * 1e6)
+    count, budget = block.resolve(forward.count), plan.loop_bytes
     saved = ir.maximum(row_bytes(block, stacks), 1)
     states = sum((product(block.shape(a)) * np.dtype(a.dtype).itemsize for a in forward.states), ZERO)
     # Shorter segments need less for the rows, and longer ones less for the checkpoints.

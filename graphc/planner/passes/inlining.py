@@ -22,6 +22,8 @@ def unify_extents(plan: Plan) -> None:
             if isinstance(stage, Stage):
                 stage.at, stage.value = tuple(map(block.resolve, stage.at)), block.resolve(stage.value)
                 reorder(stage, list(map(block.resolve, stage.axes)))
+            elif isinstance(stage, Call):
+                stage.routine = stage.routine.map(block.resolve)
 
 
 def inline_views(plan: Plan) -> None:

@@ -6,14 +6,14 @@ from graphc.ir import Array
 from graphc.ir.expr import walk
 from graphc.ir.polynomial import ZERO
 from graphc.ir.routines import MatMul, PackMatrix
-from graphc.planner.passes.hoisting import is_row_product
+from graphc.planner.passes.batching import is_row_product
 from graphc.planner.work import Call, Loop, Plan
 
 
 def pack_weights(plan: Plan) -> None:
     """Lets each product whose right operand is the same in all steps of a loop read it packed."""
     for loop in plan.loops():
-        packings = _packings(loop)
+        packings = _packings(loop) if loop.scalar_steps is None else []
         loop.before.items += packings
         loop.before.results += [packing.results[0] for packing in packings]
 

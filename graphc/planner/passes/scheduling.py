@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from graphc import ir
 from graphc.ir import Array, product
-from graphc.planner.launches import launch_steps
+from graphc.planner.launches import launch_steps, unrolled_steps
 from graphc.planner.loop_steps import LoopScheduler
 from graphc.planner.program import Alias, Allocate, Choose, Program, Release, Step
 from graphc.planner.work import (
@@ -22,6 +22,7 @@ from graphc.planner.work import (
     Read,
     Reuse,
     Stage,
+    Unrolled,
     Work,
 )
 
@@ -51,7 +52,7 @@ class _Scheduler:
     def __init__(self, plan: Plan, launcher: Launcher) -> None:
         self.plan, self.launcher = plan, launcher
         self.used: set[Array] = set()
-        self.loops = LoopScheduler(self.steps, plan.new_symbol)
+        self.loops = LoopScheduler(plan, self.steps)
 
     def block_steps(self, block: Block) -> tuple[list[Step], list[Step]]:
         """The steps of a block, and those of its last phase."""
@@ -95,6 +96,8 @@ class _Scheduler:
             case Call():
                 call = dataclasses.replace(item, routine=item.routine.map(block.resolve))
                 return [*[Allocate(array, product(block.shape(array))) for array in item.results], call]
+            case Unrolled():
+                return unrolled_steps(self.plan, block, item, allocated)
             case Reuse():
                 return [Allocate(item.target, product(block.shape(item.target)), item.original)]
             case Assign() | Check() | Read() | Callback():

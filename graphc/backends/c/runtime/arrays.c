@@ -30,10 +30,19 @@ int gc_fits(const PyObject *value, const gc_record *record) {
     const ndarray *array = (const ndarray *)value;
     const int layout = NPY_CONTIGUOUS | NPY_ALIGNED;
     if (value->type != numpy[NPY_ARRAY_TYPE] || (intptr_t)array->dtype != record->dtype) return 0;
-    if (array->rank != record->rank || (array->flags & layout) != layout) return 0;
+    return array->rank == record->rank && (array->flags & layout) == layout && gc_has_static_extents(value, record);
+}
+
+int gc_has_static_extents(const PyObject *value, const gc_record *record) {
+    const ndarray *array = (const ndarray *)value;
     for (int axis = 0; axis < array->rank; axis++)
         if (record->extents[axis] < 0 && ~record->extents[axis] != array->extents[axis]) return 0;
     return 1;
+}
+
+int64_t gc_extent_of(const PyObject *value, int64_t axis) {
+    const ndarray *array = (const ndarray *)value;
+    return value->type == numpy[NPY_ARRAY_TYPE] && axis < array->rank ? array->extents[axis] : -1;
 }
 
 int gc_is_exclusive(const PyObject *value) {

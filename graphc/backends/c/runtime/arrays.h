@@ -7,6 +7,10 @@
 
 /* Whether `value` is a contiguous array that has the record's dtype, rank and static extents. */
 int gc_fits(const PyObject *value, const gc_record *record);
+/* Whether an array of the record's rank has its static extents. */
+int gc_has_static_extents(const PyObject *value, const gc_record *record);
+/* The length of an axis, or -1 unless `value` is an array that has it. */
+int64_t gc_extent_of(const PyObject *value, int64_t axis);
 /* Whether nothing but one reference can see the elements of `value`. */
 int gc_is_exclusive(const PyObject *value);
 /* Points the record's slot at `value`, which must outlive it, and sets its extents. Returns its bytes. */

@@ -11,6 +11,8 @@
 #endif
 #define POLL_MILLISECONDS 50
 #define STACK_WORDS 2048
+/* As in planner/versions.py. */
+#define MAX_SHORT_LENGTH 16
 
 /* The items of the tuple that the callable is bound to. See function.py. */
 enum { WORDS, ADDRESSES, CELLS, CONVERT, CALLBACK, FAIL };
@@ -21,6 +23,8 @@ typedef struct {
     void *thread;
     /* The values that are no arrays, and that callbacks made. */
     PyObject *kept;
+    /* The callable with which the call starts again, if it does. */
+    PyObject *retry;
     int64_t next_poll;
     /* While variables change in place, no other thread may start to read them. */
     int is_committing;
@@ -98,6 +102,8 @@ static int bind_inputs(gc_frame *frame, const int64_t *words, PyObject *const *a
         if (fits) Py_IncRef(value);
         else if (!(value = PyObject_CallFunction(PyTuple_GetItem(self, CONVERT), "LO", (long long)i, value))) return GC_RAISED;
         gc_borrow(frame, held[i] = value, record);
+        if (!fits && record->dtype && !gc_has_static_extents(value, record))
+            return PyErr_SetString(PyExc_TypeError, "An input changed its shape while the call began."), GC_RAISED;
         if (is_donated) frame->slots[record->slot].object = value;
         has_donated |= is_donated;
         word = (const int64_t *)gc_next_record(record);
@@ -140,11 +146,12 @@ static void commit(gc_frame *frame, const int64_t *words, PyObject **made) {
     }
 }
 
-static void raise_failure(const gc_frame *frame, const gc_header *h, int status) {
+/* Returns NULL, or the callable with which the call must start again. */
+static PyObject *raise_failure(const gc_frame *frame, const gc_header *h, int status) {
     PyObject *registers = PyBytes_FromStringAndSize((char *)frame->registers, 8 * h->register_count);
     long long failure = status == GC_NO_MEMORY && frame->code >= 0 ? ~frame->failure : frame->failure;
     PyObject *fail = PyTuple_GetItem(((host *)frame->host)->self, FAIL);
-    if (registers) Py_DecRef(PyObject_CallFunction(fail, "LLN", failure, (long long)frame->code, registers));
+    return registers ? PyObject_CallFunction(fail, "LLN", failure, (long long)frame->code, registers) : NULL;
 }
 
 static PyObject *run(gc_frame *frame, const int64_t *words, PyObject *const *arguments, PyObject **held) {
@@ -153,7 +160,7 @@ static PyObject *run(gc_frame *frame, const int64_t *words, PyObject *const *arg
     int status = bind_inputs(frame, words, arguments, held);
     if (status == GC_OK) status = gc_run(frame, words + h->steps);
     hold_gil(frame->host);
-    if (status == GC_FAILED || status == GC_NO_MEMORY) raise_failure(frame, h, status);
+    if (status == GC_FAILED || status == GC_NO_MEMORY) ((host *)frame->host)->retry = raise_failure(frame, h, status);
     if (status != GC_OK || make_outputs(frame, words, made) != GC_OK) return NULL;
     PyObject *results = h->is_single ? made[0] : PyList_New(h->result_count);
     if (!results) return NULL;
@@ -162,6 +169,13 @@ static PyObject *run(gc_frame *frame, const int64_t *words, PyObject *const *arg
         if (!h->is_single) PyList_SetItem(results, i, made[i]);
         made[i] = NULL;
     }
+    return results;
+}
+
+/* Takes the reference to `callable`, which may be NULL after an exception. */
+static PyObject *call_once(PyObject *callable, PyObject *const *arguments, intptr_t count) {
+    PyObject *results = callable ? PyObject_Vectorcall(callable, arguments, count, NULL) : NULL;
+    Py_DecRef(callable);
     return results;
 }
 
@@ -191,15 +205,40 @@ static PyObject *enter(PyObject *self, PyObject *const *arguments, intptr_t coun
     for (int64_t i = 0; i < reference_count; i++) Py_DecRef(references[i]);
     Py_DecRef(host.kept);
     if (memory != on_stack) free(memory);
-    return results;
+    return host.retry ? call_once(host.retry, arguments, count) : results;
 }
 
-static PyMethodDef definition = {"run", enter, METH_FASTCALL, NULL};
+/* The items of the tuple that a dispatcher is bound to. See versions.py. */
+enum { PLACES, SHARED_CELLS, VERSIONS, MISS };
 
-/* Appends to the list `made` the callable that is bound to the tuple `self`. */
-void gc_make_callable(PyObject *self, PyObject *made) {
+/* Calls the version for the lengths at PLACES: pairs of an input's position and an axis. Their key has a byte
+ * for each. Python deals with a key that is new, and with inputs that are no arrays. */
+static PyObject *dispatch(PyObject *self, PyObject *const *arguments, intptr_t count) {
+    const int64_t *place = (const int64_t *)PyBytes_AsString(PyTuple_GetItem(self, PLACES));
+    intptr_t known = 0, length = PyBytes_Size(PyTuple_GetItem(self, PLACES)) / 16;
+    char lengths[length];
+    for (; known < length; known++, place += 2) {
+        PyObject *cells = PyTuple_GetItem(self, SHARED_CELLS);
+        PyObject *value = place[0] < count ? arguments[place[0]] : PyList_GetItem(PyTuple_GetItem(cells, place[0] - count), 0);
+        int64_t extent = gc_extent_of(value, place[1]);
+        if (extent < 0) break;
+        lengths[known] = extent > MAX_SHORT_LENGTH ? MAX_SHORT_LENGTH + 1 : extent;
+    }
+    PyObject *key = PyBytes_FromStringAndSize(lengths, known);
+    if (!key) return NULL;
+    PyObject *version = PyDict_GetItem(PyTuple_GetItem(self, VERSIONS), key);
+    Py_DecRef(key);
+    if (!version) version = PyTuple_GetItem(self, MISS);
+    Py_IncRef(version);
+    return call_once(version, arguments, count);
+}
+
+static PyMethodDef definitions[] = {{"run", enter, METH_FASTCALL, NULL}, {"run", dispatch, METH_FASTCALL, NULL}};
+
+/* Appends to the list `made` the callable that is bound to the tuple `self`: a program, or a dispatcher. */
+void gc_make_callable(PyObject *self, int is_dispatcher, PyObject *made) {
     int state = PyGILState_Ensure();
-    PyObject *callable = PyCFunction_NewEx(&definition, self, NULL);
+    PyObject *callable = PyCFunction_NewEx(&definitions[is_dispatcher], self, NULL);
     if (callable) PyList_Append(made, callable);
     Py_DecRef(callable);
     PyGILState_Release(state);

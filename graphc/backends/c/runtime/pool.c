@@ -10,12 +10,17 @@
 /* Waking a sleeper costs more than many kernels, so a worker first polls for this long. */
 #define POLL_NANOSECONDS 300000
 #define WORKER_STACK_BYTES (4 << 20)
+#define MAX_RANGES 64
 
 static struct {
     gc_task task;
     void *context;
-    int64_t count;
-    _Alignas(64) atomic_llong next_piece;
+    /* Each thread has a range of the pieces. */
+    struct {
+        _Alignas(64) atomic_llong next;
+        int64_t end;
+    } ranges[MAX_RANGES];
+    int range_count;
     /* Odd while a job is open to workers. */
     _Alignas(64) atomic_ullong epoch;
     _Alignas(64) atomic_int inside;
@@ -52,9 +57,14 @@ static int relax(unsigned iteration) {
     return 0;
 }
 
+/* A thread starts on its own range, whose data it may still have in its cache from the last job. Then it helps
+ * the others. */
 static void take_pieces(int worker) {
-    for (int64_t piece; (piece = atomic_fetch_add(&pool.next_piece, 1)) < pool.count;)
-        pool.task(pool.context, piece, worker);
+    for (int i = 0; i < pool.range_count; i++) {
+        int range = (worker + i) % pool.range_count;
+        for (int64_t piece; (piece = atomic_fetch_add(&pool.ranges[range].next, 1)) < pool.ranges[range].end;)
+            pool.task(pool.context, piece, worker);
+    }
 }
 
 static uint64_t await_change(uint64_t seen) {
@@ -119,8 +129,11 @@ void gc_parallel(int64_t count, gc_task task, void *context) {
     if (!pool.started) start_workers();
     pool.task = task;
     pool.context = context;
-    pool.count = count;
-    atomic_store(&pool.next_piece, 0);
+    int ranges = pool.range_count = thread_count < MAX_RANGES ? thread_count : MAX_RANGES;
+    for (int range = 0; range < ranges; range++) {
+        atomic_store_explicit(&pool.ranges[range].next, range * count / ranges, memory_order_relaxed);
+        pool.ranges[range].end = (range + 1) * count / ranges;
+    }
     atomic_fetch_add(&pool.epoch, 1);
     if (atomic_load(&pool.sleepers) > 0) {
         pthread_mutex_lock(&pool.lock);

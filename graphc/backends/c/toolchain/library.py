@@ -35,7 +35,7 @@ _PRODUCTS = {"matmul": {"matmul"}, "conv": {"conv", "matmul"}}
 _DECLARATIONS = """
     void gc_set_threads(int);
     void gc_set_numpy(intptr_t);
-    void gc_make_callable(intptr_t, intptr_t);
+    void gc_make_callable(intptr_t, int, intptr_t);
     intptr_t gc_open(const char *);
     intptr_t gc_find(intptr_t, const char *);
     void gc_close(intptr_t);
@@ -74,10 +74,10 @@ class Runtime:
         weakref.finalize(found, self._library.gc_close, handle).atexit = False
         return found if found.address else None
 
-    def bind(self, *items: Any) -> Callable[..., Any]:
-        """The native callable for a program: see runtime/entry.c for `items`."""
+    def bind(self, *items: object, is_dispatcher: bool = False) -> Callable[..., Any]:
+        """The native callable that runs a program, or chooses one. runtime/entry.c lists the `items`."""
         made: list[Callable[..., Any]] = []
-        self._library.gc_make_callable(id(items), id(made))
+        self._library.gc_make_callable(id(items), is_dispatcher, id(made))
         return made[0]
 
 

@@ -1,5 +1,4 @@
 /* Runs the pieces of a product or convolution on the pool, each with scratch memory. */
-#include <stdatomic.h>
 #include <string.h>
 
 #include "matmul.h"
@@ -24,28 +23,15 @@ typedef struct {
     size_t scratch_stride;
     /* The results of all slices but the first. */
     real *copies;
-    atomic_bool *taken;
 } running_job;
 
-static void run_piece(const running_job *running, int64_t index, int worker) {
+static void run_piece(void *context, int64_t index, int worker) {
+    const running_job *running = context;
     const job *work = running->work;
     int64_t slice = index / work->pieces;
     real *result = slice == 0 ? work->result : running->copies + (slice - 1) * work->result_size;
     work->run(work->plan, index % work->pieces, slice, result,
               running->scratch + worker * running->scratch_stride);
-}
-
-/* Each thread starts on its own stretch of the pieces, whose data it may still have in its cache from the
- * last call, and then helps the others. */
-static void take_pieces(void *context, int64_t turn, int worker) {
-    (void)turn;
-    const running_job *running = context;
-    int64_t count = running->work->pieces * running->work->slices, start = worker * count / gc_threads();
-    for (int64_t i = 0; i < count; i++) {
-        int64_t index = (start + i) % count;
-        if (!running->taken[index] && !atomic_exchange(&running->taken[index], true))
-            run_piece(running, index, worker);
-    }
 }
 
 static void add_copies(void *context, int64_t index, int worker) {
@@ -68,15 +54,13 @@ int run_job(const job *work) {
     size_t scratch_stride = round_up(work->scratch_bytes, GC_SLACK);
     size_t scratch_bytes = scratch_stride * (serial ? 1 : gc_threads());
     size_t copies_bytes = (work->slices - 1) * work->result_size * sizeof(real);
-    char *memory = gc_allocate(scratch_bytes + copies_bytes + count * sizeof(atomic_bool));
+    char *memory = gc_allocate(scratch_bytes + copies_bytes);
     if (!memory) return GC_NO_MEMORY;
-    running_job running = {work, memory, scratch_stride, (real *)(memory + scratch_bytes),
-                           (atomic_bool *)(memory + scratch_bytes + copies_bytes)};
+    running_job running = {work, memory, scratch_stride, (real *)(memory + scratch_bytes)};
     if (serial) {
         for (int64_t index = 0; index < count; index++) run_piece(&running, index, 0);
     } else {
-        memset(running.taken, 0, count * sizeof(atomic_bool));
-        gc_parallel(smaller(count, gc_threads()), take_pieces, &running);
+        gc_parallel(count, run_piece, &running);
     }
     if (work->slices > 1) gc_parallel(divide_up(work->result_size, SUMMED_AT_ONCE), add_copies, &running);
     gc_release(memory);

@@ -1,0 +1,213 @@
+"""Batching: does the work of many steps at once, where no step needs another.
+
+A loop with states batches its products of sequences. A `map` batches all that it can, and so becomes the code
+that one would write by hand.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+
+from graphc import ir
+from graphc.ir import Array, Expr, polynomial, product
+from graphc.ir.expr import load, walk
+from graphc.ir.polynomial import ONE, ZERO
+from graphc.ir.routines import Lapack, MatMul, Strides
+from graphc.ir.scalar import rewrite, substitute
+from graphc.planner.grouping import downstream, readers_of
+from graphc.planner.passes.inlining import inline_cheap
+from graphc.planner.rows import row_bytes
+from graphc.planner.stages import counters, loops_of, reorder
+from graphc.planner.work import Call, Check, Loop, Plan, Read, Stage, Work
+
+
+def batch_steps(plan: Plan) -> None:
+    """Moves work from each loop's body into its `batch`, which runs once for a chunk of steps."""
+    for loop in plan.loops():
+        if loop.stop is None and (chosen := _chosen(loop)):
+            _Batcher(plan, loop).move(chosen)
+
+
+def _is_map(loop: Loop) -> bool:
+    """Whether the loop's states, if it has any, only add up what the steps give."""
+    readers = readers_of(loop.body)
+    pairs = zip(loop.states, loop.body.results)
+    return all(
+        item.writes() == [total] and not readers[total] for state, total in pairs for item in readers[state]
+    )
+
+
+def _chosen(loop: Loop) -> list[Work]:
+    body, is_map = loop.body, _is_map(loop)
+    own_symbols = {item.symbol for item in body.items if isinstance(item, Read)}
+
+    def can_batch(item: Work) -> bool:
+        shapes = [n for array in [*item.reads(), *item.writes()] for n in array.shape]
+        if not set(loop.states).isdisjoint(item.reads()):
+            return False
+        if isinstance(item, Stage):
+            is_allowed, shapes = is_map or item.kind != "patch", [*shapes, *item.extents]
+        elif isinstance(item, Call):
+            is_allowed = is_row_product(item, loop.counter) or (
+                is_map and _is_single(item, Lapack, loop.counter)
+            )
+            shapes += [*item.offsets, *item.routine.parameters()]
+        else:
+            is_plain = type(item) in (Check, Work) or (
+                isinstance(item, Read) and item.array.dtype != "uint64"
+            )
+            is_allowed = is_map and is_plain
+        return is_allowed and own_symbols.isdisjoint(walk(shapes))
+
+    stepwise = downstream(body.items, lambda item: not can_batch(item))
+    batchable = [item for item in body.items if item not in stepwise]
+    if is_map:
+        return batchable
+    chosen, needed = [], set[Array]()
+    for item in reversed(batchable):
+        if isinstance(item, Call) or not needed.isdisjoint(item.writes()):
+            chosen.append(item)
+            needed.update(item.reads())
+    return chosen[::-1]
+
+
+def is_row_product(item: Work, counter: Expr) -> bool:
+    """Whether `item` is one matrix product, whose operands move evenly from step to step, if at all."""
+    return isinstance(item, Call) and _is_single(item, MatMul, counter)
+
+
+def _is_single(call: Call, kind: type[MatMul | Lapack], counter: Expr) -> bool:
+    is_one = isinstance(call.routine, kind) and call.routine.batch is ONE
+    return is_one and all(_slope(offset, counter) is not None for offset in call.offsets)
+
+
+def _slope(offset: Expr, counter: Expr) -> Expr | None:
+    """How far `offset` moves from one step to the next, if always alike."""
+    moving, _ = polynomial.split(offset, lambda monomial: counter in walk([monomial]))
+    slope = polynomial.exact_quotient(moving, counter)
+    return None if slope is None or counter in walk([slope]) else slope
+
+
+class _Batcher:
+    def __init__(self, plan: Plan, loop: Loop) -> None:
+        self.plan, self.loop, self.length = plan, loop, loop.end - loop.first
+        #: For each array of a step, the one that holds it for all steps of the chunk.
+        self.stacks: dict[Array, Array] = {}
+        #: What each symbol that a step reads from an array stands for.
+        self.reads: dict[Expr, Expr] = {}
+
+    def move(self, chosen: Sequence[Work]) -> None:
+        loop, body, last = self.loop, self.loop.body, dict[Work, Work]()
+        loop.batch.resolve, loop.batch.stacks = body.resolve, body.stacks
+        for item in chosen:
+            for array in item.writes():
+                if array not in body.stacks and array not in self.stacks:
+                    self.stacks[array] = Array((self.length, *body.shape(array)), array.dtype)
+            made = self._batched(item)
+            made[0].after = frozenset(last[earlier] for earlier in item.after if earlier in last)
+            loop.batch.items += made
+            last[item] = made[-1]
+        # What remains of the body reads its rows through views. It still needs the symbols and their order.
+        remains = body.results or any(item not in last for item in body.items)
+        views = [self._view(array) for array in self.stacks]
+        kept = [item for item in body.items if item not in last or not isinstance(item, Stage | Call)]
+        body.items = [*views, *kept] if remains else []
+        inline_cheap(body, {})
+        loop.batch.results = [array for array in body.free_reads() if array in self.stacks.values()]
+        loop.step_bytes += row_bytes(body, self.stacks.values())
+
+    def _view(self, array: Array) -> Stage:
+        at, step = tuple(counters(self.loop.body.shape(array))), self.loop.counter - self.loop.first
+        return Stage("map", array, loops_of(at), at, self.stacks[array][(step, *at)])
+
+    def _at(self, step: Expr, values: Sequence[Expr]) -> list[Expr]:
+        """A step's expressions, for the chunk's `step`-th."""
+
+        def from_stack(part: Expr) -> Expr:
+            if part.op != "load" or part.array not in self.stacks:
+                return part
+            stack = self.stacks[part.array]
+            is_flat = len(part.args) != stack.ndim - 1
+            indices = (step * product(stack.shape[1:]) + part.args[0],) if is_flat else (step, *part.args)
+            return load(stack, indices, part.is_speculative)
+
+        memo = {self.loop.counter: self.loop.first + step}
+        memo |= {symbol: ir.index(from_stack(read)) for symbol, read in self.reads.items()}
+        return rewrite(values, memo, from_stack)
+
+    def _batched(self, item: Work) -> list[Work]:
+        match item:
+            case Stage():
+                step = polynomial.axis(len(item.axes), self.length)
+                *at, value = self._at(step, [*item.at, item.value])
+                if item.target in self.stacks:
+                    at.insert(0, step)
+                stage = dataclasses.replace(
+                    item, target=self.stacks.get(item.target, item.target), at=tuple(at), value=value
+                )
+                reorder(stage, [step, *item.axes])
+                return [stage]
+            case Call():
+                return [self._call(item)]
+            case Check():
+                return self._check(item)
+            case Read():
+                self.reads[item.symbol] = load(item.array, [ir.index(item.offset)][: item.array.ndim])
+        return [Work()]
+
+    def _call(self, call: Call) -> Call:
+        """The steps become the routine's batch."""
+        counter, routine = self.loop.counter, call.routine
+        slopes = [slope for offset in call.offsets if (slope := _slope(offset, counter)) is not None]
+        offsets = [
+            offset + slope * (self.loop.first - counter) for offset, slope in zip(call.offsets, slopes)
+        ]
+        strides = [
+            slope + product(self.stacks[array].shape[1:]) if array in self.stacks else slope
+            for array, slope in zip(call.operands, slopes)
+        ]
+        operands, results = (
+            [self.stacks.get(a, a) for a in arrays] for arrays in (call.operands, call.results)
+        )
+        if isinstance(routine, Lapack):
+            routine = dataclasses.replace(
+                routine, batch=self.length, sizes=(*strides, *routine.sizes[len(strides) :])
+            )
+        elif isinstance(routine, MatMul) and routine.columns is ONE and strides[0] is ZERO:
+            # One matrix times many vectors: the vectors are the rows of a single product with its transpose.
+            matrix, vector = routine.strides
+            swapped = Strides(ZERO, strides[1], vector.row), Strides(ZERO, matrix.column, matrix.row)
+            routine = MatMul(ONE, self.length, routine.rows, routine.terms, -routine.masking % 3, swapped)
+            operands, offsets = operands[::-1], offsets[::-1]
+        elif isinstance(routine, MatMul):
+            stepping = tuple(own._replace(batch=stride) for own, stride in zip(routine.strides, strides))
+            routine = dataclasses.replace(routine, batch=self.length, strides=stepping)
+        return dataclasses.replace(call, routine=routine, operands=operands, offsets=offsets, results=results)
+
+    def _check(self, check: Check) -> list[Work]:
+        """Finds the first step that fails, and what its message shows."""
+        step, first_bad, symbol = polynomial.axis(0, self.length), Array((), "int64"), self.plan.new_symbol()
+        (holds,) = self._at(step, [check.condition])
+        value = ir.cast(ir.select(holds, self.length, step), "int64")
+        items: list[Work] = [
+            Stage("reduce", first_bad, (step,), (), value, "min"),
+            Read(symbol, first_bad, 0),
+        ]
+        shown = [n for detail in check.details for n in (detail if isinstance(detail, tuple) else [detail])]
+        found = {}
+        for part in walk(n for n in shown if isinstance(n, Expr)):
+            if part in self.reads:
+                (there,), copy = self._at(ir.minimum(symbol, self.length - 1), [part]), Array((), "int64")
+                found[part] = polynomial.symbol(self.plan.new_symbol().number, signed=True)
+                items += [Stage("map", copy, (), (), ir.cast(there, "int64")), Read(found[part], copy, 0)]
+
+        def restated(detail: object) -> object:
+            if isinstance(detail, tuple):
+                return tuple(map(restated, detail))
+            return substitute(detail, found) if isinstance(detail, Expr) else detail
+
+        details = tuple(map(restated, check.details))
+        items.append(dataclasses.replace(check, condition=symbol >= self.length, details=details))
+        for earlier, item in itertools.pairwise(items):
+            item.after, item.origins = frozenset([earlier]), check.origins
+        return items
