@@ -224,12 +224,16 @@ class Lapack(Routine):
 
 @dataclass(frozen=True)
 class Fourier(Routine):
-    """Rows of complex numbers as pairs of float64, and their discrete Fourier transforms."""
+    """Rows of complex numbers as pairs, and their discrete Fourier transforms.
+
+    With `is_real`, a row of points has `length` reals, and one of frequencies has `length // 2 + 1` pairs.
+    """
 
     family = "fourier"
     batch: Expr
     length: Expr
     is_inverse: bool
+    is_real: bool = False
 
 
 @dataclass(frozen=True)

@@ -38,9 +38,9 @@ def jacobian(
 ) -> Variables:
     """The derivative of each element of `expression` with respect to each element of `wrt`.
 
-    Its shape is that of `expression`, followed by that of `wrt`. It takes a reverse derivative for each element
-    of `expression`, or a forward one for each element of `wrt`, whichever are fewer. For a product of the
-    Jacobian and a vector, `Lop` and `Rop` are far cheaper.
+    Its shape is that of `expression`, followed by that of `wrt`. It takes a reverse derivative for each
+    element of `expression`, or a forward one for each element of `wrt`, whichever are fewer. For a product
+    of the Jacobian and a vector, `Lop` and `Rop` are far cheaper.
 
     Parameters
     ----------

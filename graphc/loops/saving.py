@@ -17,6 +17,7 @@ from graphc.ops.indexing.subtensor import Subtensor
 from graphc.ops.reductions.reduce import Reduction
 from graphc.ops.reductions.softmax import Normalization
 from graphc.ops.shapes.create import Alloc
+from graphc.ops.shapes.join import Join, MakeVector, Split
 from graphc.ops.shapes.shape import DimShuffle, Reshape, Shape, StaticShape
 
 _VIEWS = (Alloc, DimShuffle, Reshape, Shape, StaticShape, Subtensor, ViewOp)
@@ -60,7 +61,9 @@ def _element_inputs(node: Apply) -> list[Tensor]:
 
 def _is_quick(node: Apply) -> bool:
     name = node.op.scalar_op.name if isinstance(node.op, Elemwise) else ""
-    return isinstance(node.op, _VIEWS) or name in _QUICK or name.startswith("cast_")
+    return (
+        isinstance(node.op, (*_VIEWS, Join, MakeVector, Split)) or name in _QUICK or name.startswith("cast_")
+    )
 
 
 def step_rank(variables: Sequence[Tensor]) -> int:

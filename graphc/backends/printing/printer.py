@@ -135,9 +135,14 @@ class Printer:
                 if part.op == "fold":
                     home.names[part] = self._fold(home, part)
                 else:
-                    text = self.render(part, [self._known(scope, arg) or "" for arg in part.args])
-                    home.names[part] = self.declare(home, self.type_of(part), text)
+                    home.names[part] = self.define(
+                        home, part, [self._known(scope, a) or "" for a in part.args]
+                    )
         return self._known(scope, value) or ""
+
+    def define(self, scope: Scope, value: Expr, args: Sequence[str]) -> str:
+        """Appends the statement for one operation on the named arguments, and returns the result's name."""
+        return self.declare(scope, self.type_of(value), self.render(value, args))
 
     def _known(self, scope: Scope, value: Expr) -> str | None:
         if value.op == "const":

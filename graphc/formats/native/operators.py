@@ -383,6 +383,8 @@ ROWS: dict[str, Row] = {
     "Solve": Row(systems.Solve, "tensor tensor", structure=choice(*_STRUCTURES.split()).of("A_structure")),
     "MatrixInverse": Row(systems.MatrixInverse, "tensor"),
     "MatrixPinv": Row(systems.MatrixPinv, "tensor"),
+    "RealFourier": Row(fourier.RealFourier, "tensor", lambda op, x: x.ndim > 0),
+    "InverseRealFourier": Row(fourier.InverseRealFourier, "tensor integer", lambda op, x, n: x.ndim > 1),
     "Fourier": Row(fourier.Fourier, "tensor", lambda op, x: op.axis < x.ndim - 1, axis=AXIS, inverse=FLAG),
     # Windows
     "Conv": _conv(Conv),

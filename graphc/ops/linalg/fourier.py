@@ -13,15 +13,15 @@ from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise import math
 from graphc.ops.float16 import rounded_once
-from graphc.ops.shapes.along import moved
-from graphc.ops.shapes.join import join
+from graphc.ops.shapes.along import converted, moved
+from graphc.ops.shapes.create import arange
 from graphc.ops.shapes.shape import extent, extents, product_of, shape_padright
 
-_CONJUGATE = np.array([1, -1], "int8")
+_NO_POINTS = "There is no Fourier transform of 0 points: the shape is {}."
 
 
 class Fourier(TensorOp):
-    """The complex transform along `axis`, or its `inverse`. Neither is scaled. It works in float64."""
+    """The complex transform along `axis`, or its `inverse`. Neither is scaled."""
 
     __props__ = ("axis", "inverse")
     is_linear = True
@@ -32,14 +32,12 @@ class Fourier(TensorOp):
     def lower(self, b: Builder, x: Array) -> Array:
         *batch, length, parts = moved(x.shape, self.axis, -2)
         b.same(parts, ir.index(2), "The last axis must hold a real and an imaginary part, not {}.", parts)
-        b.require(
-            length > 0, ValueError, "There is no Fourier transform of 0 points: the shape is {}.", x.shape
-        )
-        rows = b.map([*batch, length, 2], "float64", lambda *i: x[moved(i, -2, self.axis)])
-        result = Array(rows.shape, "float64")
+        b.require(length > 0, ValueError, _NO_POINTS, x.shape)
+        rows = b.map([*batch, length, 2], upcast_to_float(x.dtype), lambda *i: x[moved(i, -2, self.axis)])
+        result = Array(rows.shape, rows.dtype)
         b.call(routines.Fourier(ir.product(batch), length, self.inverse), [rows], [result])
         shape = [*x.shape[:-1], ir.index(2)]
-        return b.map(shape, upcast_to_float(x.dtype), lambda *i: result[moved(i, self.axis, -2)])
+        return b.map(shape, rows.dtype, lambda *i: result[moved(i, self.axis, -2)])
 
     def compute(self, x: np.ndarray) -> np.ndarray:
         numbers = np.ascontiguousarray(x, "float64").view("complex128")
@@ -51,6 +49,62 @@ class Fourier(TensorOp):
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
         return [Fourier(self.axis, not self.inverse)(g)]
+
+
+class RealFourier(TensorOp):
+    """`RealFourier()(x)` has the first `n // 2 + 1` frequencies of the `n` reals along the last axis."""
+
+    is_linear = True
+
+    def lower(self, b: Builder, x: Array) -> Array:
+        *batch, length = x.shape
+        b.require(length > 0, ValueError, _NO_POINTS, x.shape)
+        result = Array([*batch, length // 2 + 1, 2], upcast_to_float(x.dtype))
+        routine = routines.Fourier(ir.product(batch), length, is_inverse=False, is_real=True)
+        b.call(routine, [converted(b, x, result.dtype)], [result])
+        return result
+
+    def compute(self, x: np.ndarray) -> np.ndarray:
+        result = np.fft.rfft(x.astype("float64"))
+        return np.stack([result.real, result.imag], -1)
+
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor) -> list[Tensor]:
+        return [InverseRealFourier()(g / _multiplicity(extent(x, -1), g.dtype), extent(x, -1))]
+
+
+class InverseRealFourier(TensorOp):
+    """`InverseRealFourier()(half, n)` is `n` times the reals whose `RealFourier` is `half`.
+
+    It does not read the imaginary parts that are 0 for any reals: the first, and for an even `n` the last.
+    """
+
+    data_inputs = slice(1)
+    is_linear = True
+
+    def lower(self, b: Builder, half: Array, points: Array) -> Array:
+        batch, length = half.shape[:-2], b.integer(points)
+        b.require(length > 0, ValueError, _NO_POINTS, half.shape)
+        for given, wanted in zip(half.shape[-2:], (length // 2 + 1, ir.index(2))):
+            b.same(
+                given, wanted, "The shape {} is not that of a spectrum of {} real points.", half.shape, length
+            )
+        result = Array([*batch, length], upcast_to_float(half.dtype))
+        routine = routines.Fourier(ir.product(batch), length, is_inverse=True, is_real=True)
+        b.call(routine, [converted(b, half, result.dtype)], [result])
+        return result
+
+    def compute(self, half: np.ndarray, points: np.ndarray) -> np.ndarray:
+        numbers = np.ascontiguousarray(half, "float64").view("complex128")[..., 0]
+        return np.fft.irfft(numbers, int(points), norm="forward")
+
+    def gradients(self, g: Tensor, output: Tensor, half: Tensor, points: Tensor) -> list[Tensor]:
+        return [RealFourier()(g) * _multiplicity(points, g.dtype)]
+
+
+def _multiplicity(points: Tensor, dtype: str) -> Tensor:
+    """For each stored frequency, as a column: 2 if it also stands for its conjugate, and else 1."""
+    frequencies = arange(points // 2 + 1)
+    return shape_padright(math.cast(1 + ((frequencies > 0) & (2 * frequencies < points)), dtype))
 
 
 def _scaled(x: Tensor, lengths: list[Tensor], norm: str | None, is_inverse: bool) -> Tensor:
@@ -88,9 +142,7 @@ def rfft(inp: TensorLike, norm: str | None = None) -> Tensor:
     x = as_tensor_variable(inp)
     if x.ndim < 2:
         raise TypeError(f"rfft needs a batch axis and at least one more, but {x} has {x.ndim}.")
-    # Each element gets an imaginary part of 0.
-    numbers = math.switch(np.array([True, False]), shape_padright(x), 0)
-    spectrum = Fourier(x.ndim - 1)(numbers)[..., : extent(x, -1) // 2 + 1, :]
+    spectrum = RealFourier()(x)
     for axis in range(1, x.ndim - 1):
         spectrum = Fourier(axis)(spectrum)
     return _scaled(spectrum, extents(x)[1:], norm, is_inverse=False)
@@ -122,7 +174,5 @@ def irfft(inp: TensorLike, norm: str | None = None, is_odd: bool = False) -> Ten
     half = math.cast(half, upcast_to_float(half.dtype))
     for axis in range(1, last):
         half = Fourier(axis, inverse=True)(half)
-    # The spectrum of real data is conjugate symmetric, which gives its other half.
-    mirror = half[..., -1 if is_odd else -2 : 0 : -1, :] * _CONJUGATE
-    x = Fourier(last, inverse=True)(join(last, half, mirror))[..., 0]
+    x = InverseRealFourier()(half, math.maximum(2 * (extent(half, last) - 1) + int(is_odd), 1))
     return _scaled(x, extents(x)[1:], norm, is_inverse=True)

@@ -6,7 +6,7 @@ that one would write by hand.
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from graphc import ir
 from graphc.ir import Array, Expr, polynomial, product
@@ -14,27 +14,86 @@ from graphc.ir.expr import load, walk
 from graphc.ir.polynomial import ONE, ZERO
 from graphc.ir.routines import Lapack, MatMul, Strides
 from graphc.ir.scalar import rewrite, substitute
-from graphc.planner.grouping import downstream, readers_of
+from graphc.planner.grouping import downstream, readers_of, writers_of
 from graphc.planner.passes.inlining import inline_cheap
 from graphc.planner.rows import row_bytes
-from graphc.planner.stages import counters, loops_of, reorder
-from graphc.planner.work import Call, Check, Loop, Plan, Read, Stage, Work
+from graphc.planner.stages import contiguous_view, counters, loops_of, offset_of, reorder
+from graphc.planner.work import Block, Call, Check, Loop, Plan, Read, Stage, Work
 
 
 def batch_steps(plan: Plan) -> None:
     """Moves work from each loop's body into its `batch`, which runs once for a chunk of steps."""
     for loop in plan.loops():
-        if loop.stop is None and (chosen := _chosen(loop)):
-            _Batcher(plan, loop).move(chosen)
+        if loop.stop is None:
+            _find_products(loop)
+            if chosen := _chosen(loop):
+                _Batcher(plan, loop).move(chosen)
+
+
+def _find_products(loop: Loop) -> None:
+    """A vector times a matrix is lowered as a reduction. For many vectors, the routine is far faster."""
+    body = loop.body
+    stepwise = downstream(body.items, lambda item: not set(loop.states).isdisjoint(item.reads()))
+    own: set[Array | Expr] = {loop.counter, *writers_of(body)}
+    own.update(item.symbol for item in body.items if isinstance(item, Read))
+    found: dict[Work, list[Work] | None] = {
+        item: _as_product(body, item, own)
+        for item in body.items
+        if isinstance(item, Stage) and item not in stepwise
+    }
+    body.items = [new for item in body.items for new in found.get(item) or [item]]
+
+
+def _as_product(body: Block, stage: Stage, own: Collection[Array | Expr]) -> list[Work] | None:
+    """The same as a call, if `stage` multiplies a vector by a matrix that is not the step's `own`."""
+    value, dtype = stage.value, stage.target.dtype
+    if (stage.kind, stage.combiner, len(stage.axes), stage.target.ndim) != ("reduce", "add", 2, 1):
+        return None
+    (column,), term = stage.at, value.args[2] if value.op == "select" else value
+    if term.op != "mul" or dtype not in ("float32", "float64") or column not in stage.axes:
+        return None
+    (summed,), (vector, matrix) = set(stage.axes) - {column}, sorted(term.args, key=lambda x: len(x.axes))
+    forms = [term, *[ir.select(ir.equal(x, 0), 0, term) for x in (vector, matrix)]]
+    if value not in forms or vector.axes != {summed} or matrix.op != "load" or matrix.array in own:
+        return None
+    offset = offset_of(body, matrix)
+    down, across = (polynomial.linear_part(offset, axis) for axis in (summed, column))
+    if not (down and across and down[0].is_uniform and across[0].is_uniform) or matrix.is_speculative:
+        return None
+    start = down[1] - across[0] * column
+    if not start.is_uniform or any(part in own for part in walk([offset])):
+        return None
+    copy = dataclasses.replace(
+        stage, kind="map", target=Array([summed.extent], dtype), at=(summed,), value=vector, combiner=None
+    )
+    reorder(copy, [summed])
+    source, first = contiguous_view(body, copy) or (copy.target, ZERO)
+    strides = Strides(ZERO, ZERO, ONE), Strides(ZERO, down[0], across[0])
+    routine = MatMul(ONE, ONE, column.extent, summed.extent, forms.index(value), strides)
+    origin = min(stage.origins, key=str)
+    call = Call(
+        routine,
+        [source, matrix.array],
+        [first, start],
+        [stage.target],
+        origin,
+        after=stage.after,
+        origins=stage.origins,
+    )
+    return [copy, call] if source is copy.target else [call]
 
 
 def _is_map(loop: Loop) -> bool:
     """Whether the loop's states, if it has any, only add up what the steps give."""
     readers = readers_of(loop.body)
+
+    def adds_to(item: Work, state: Array, total: Array) -> bool:
+        if not isinstance(item, Stage) or item.target is not total or readers[total]:
+            return False
+        return all(read.args == item.at for read in item.loads() if read.array is state)
+
     pairs = zip(loop.states, loop.body.results)
-    return all(
-        item.writes() == [total] and not readers[total] for state, total in pairs for item in readers[state]
-    )
+    return all(adds_to(item, state, total) for state, total in pairs for item in readers[state])
 
 
 def _chosen(loop: Loop) -> list[Work]:
@@ -172,6 +231,11 @@ class _Batcher:
         if isinstance(routine, Lapack):
             routine = dataclasses.replace(
                 routine, batch=self.length, sizes=(*strides, *routine.sizes[len(strides) :])
+            )
+        elif isinstance(routine, MatMul) and routine.rows is ONE and strides[1] is ZERO:
+            left, right = routine.strides
+            routine = dataclasses.replace(
+                routine, rows=self.length, strides=(left._replace(row=strides[0]), right)
             )
         elif isinstance(routine, MatMul) and routine.columns is ONE and strides[0] is ZERO:
             # One matrix times many vectors: the vectors are the rows of a single product with its transpose.

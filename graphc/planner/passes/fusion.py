@@ -30,3 +30,6 @@ def _common_inputs(item: Work) -> Iterator[Hashable]:
         for load in item.loads():
             if load.axes == set(item.axes) and load.args[0] is item.axes[0]:
                 yield load.array, item.axes[0]
+    elif isinstance(item, Stage) and item.kind == "patch":
+        # A scatter waits for its own last store. Two in one loop hide each other's waits.
+        yield "scatter", item.axes, item.at

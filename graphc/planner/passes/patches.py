@@ -54,7 +54,7 @@ def _is_box(stage: Stage) -> bool:
 
 
 def _only_stepped_through(block: Block, patched: dict[Array, list[Stage]]) -> set[Array]:
-    """The patched constants that only loops read. One may be patched again, which starts with a copy of it."""
+    """The patched constants that only loops read. One may be patched again, in a copy."""
     readers, chains = readers_of(block), dict[Array, list[Array]]()
     for array, (base, *_) in patched.items():
         source = base.value.array if base.value.op == "load" else array

@@ -20,7 +20,7 @@ from graphc.planner.work import Block, Call, Check, NodeOrigin, Plan, Read, Stag
 #: A longer axis is not unrolled.
 MAX_LENGTH = 16
 #: Beyond this, the C compiler takes too long for one kernel.
-MAX_OPERATIONS = 5000
+MAX_OPERATIONS = 12_000
 #: In cycles for a row: what a loop over it and a routine's call for it cost, and what it costs to bring one
 #: element between memory and a vector's lane.
 LOOP_CYCLES, CALL_CYCLES, ELEMENT_CYCLES = 12, 100, 1.5

@@ -7,6 +7,7 @@ import itertools
 from graphc.backends.c.bytecode.encoded import KernelSource
 from graphc.backends.c.codegen.inner_loop import InnerLoop
 from graphc.backends.c.codegen.interchange import MAX_REDUCED_WIDTH, Interchange
+from graphc.backends.c.codegen.packing import pack_calls
 from graphc.backends.c.codegen.vectors import declaration
 from graphc.backends.printing.expansion import expand
 from graphc.backends.printing.printer import Scope, c_type
@@ -16,7 +17,8 @@ from graphc.planner.kernel import Kernel
 @functools.lru_cache(maxsize=512)
 def kernel_source(kernel: Kernel, vector_bytes: int) -> KernelSource:
     """The C for `kernel`, on a machine whose vectors have `vector_bytes` bytes."""
-    values = expand([part for store in kernel.stores for part in (store.offset, store.value)])
+    values = [part for store in kernel.stores for part in (store.offset, store.value)]
+    values = expand(pack_calls(values, vector_bytes) if kernel.is_sequential else values)
     parts = zip(kernel.stores, values[::2], values[1::2])
     stores = [dataclasses.replace(store, offset=offset, value=value) for store, offset, value in parts]
     kernel = dataclasses.replace(kernel, stores=tuple(stores))

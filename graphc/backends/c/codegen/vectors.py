@@ -12,9 +12,11 @@ import numpy as np
 
 from graphc import ir
 from graphc.backends.c.codegen.lanes import LanePattern, lane_pattern
+from graphc.backends.c.codegen.packing import LANE_OF, PACKED
+from graphc.backends.printing.expansion import expand
 from graphc.backends.printing.printer import INFIX, Printer, Scope, c_type
 from graphc.ir import INDEX, Array, Expr, polynomial
-from graphc.ir.expr import loads_in, walk
+from graphc.ir.expr import load, loads_in, walk
 from graphc.planner.float16 import CONVERSIONS
 from graphc.planner.kernel import MAX_UNROLLED_EXTENT
 
@@ -64,6 +66,18 @@ class VectorPrinter(Printer):
             vectors = [earlier, vectors[-1]]
             picks = [lane if pick < last else pick - last + lanes for lane, pick in enumerate(picks)]
         return f"GC_SHUFFLE({vectors[0]}, {vectors[-1]}, {', '.join(map(str, picks))})"
+
+    def define(self, scope: Scope, value: Expr, args: Sequence[str]) -> str:
+        name = value.name if value.op == "call" else ""
+        if name.startswith(LANE_OF):
+            return f"{args[0]}[{name.removeprefix(LANE_OF)}]"
+        if not name.startswith(PACKED):
+            return super().define(scope, value, args)
+        # The spare lanes repeat the first, so that they take no slow path of their own.
+        listed = ", ".join([*args, *[args[0]] * (self.lanes - len(args))])
+        operand = load(Array([self.lanes], value.dtype), [self.lane + sum(value.axes, polynomial.ZERO)])
+        scope.names["vector", operand] = self.declare(scope, self.type(value.dtype), f"{{{listed}}}")
+        return self.vector(scope, expand([ir.call(name.removeprefix(PACKED), operand)])[0])
 
     def vector(self, scope: Scope, value: Expr) -> str:
         """The name of the vector that holds `value` in `scope`."""
@@ -134,7 +148,8 @@ class VectorPrinter(Printer):
         """A block that runs for each lane that counts, and its header."""
         # Outside the innermost loop, a vector serves full and partial iterations alike.
         limit = scope.active or self.lanes
-        return scope.inner(self.lane), f"for (int64_t {self.lane} = 0; {self.lane} < {limit}; {self.lane}++)"
+        header = f"for (int64_t {self.lane} = 0; {self.lane} < {limit}; {self.lane}++)"
+        return scope.inner(self.lane), header if scope.active else f"GC_UNROLLED {header}"
 
     def _by_lane(self, scope: Scope, value: Expr, args: Sequence[str] | None) -> str:
         """What has no vector form: from its arguments' lanes, or without `args` wholly in scalars."""
@@ -273,13 +288,13 @@ class VectorPrinter(Printer):
         Those close to each other share a window, which is checked once.
         """
         exact, loose = set(), defaultdict(set)
-        for load in loads_in(values):
-            starts, picks = self.shuffle_of(load.args[0]) or ([], None)
+        for read in loads_in(values):
+            starts, picks = self.shuffle_of(read.args[0]) or ([], None)
             is_whole = picks is not None and sorted(picks.steps or ()) == list(range(self.lanes))
-            if is_whole and not load.is_speculative and not is_partial:
-                exact.add((load.array, starts[0]))
+            if is_whole and not read.is_speculative and not is_partial:
+                exact.add((read.array, starts[0]))
             for start in starts:
-                loose[load.array, start - _constant_term(start)].add(_constant_term(start))
+                loose[read.array, start - _constant_term(start)].add(_constant_term(start))
         self._windows = {}
         for (array, base), offsets in loose.items():
             remaining = sorted(offset for offset in offsets if (array, base + offset) not in exact)

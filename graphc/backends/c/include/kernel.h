@@ -29,6 +29,7 @@ typedef GC_KERNEL((*gc_kernel));
 #define GC_AT_MIN_0(n) ((n) & ~((n) >> 63))
 #define GC_LESSER(a, b) ((a) < (b) ? (a) : (b))
 
+#define GC_UNROLLED _Pragma("GCC unroll 16")
 #define GC_INLINE static inline __attribute__((always_inline, unused))
 #define GC_BITCAST(to, from, value) ((union { from before; to after; }){value}).after
 

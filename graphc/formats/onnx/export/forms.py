@@ -15,7 +15,7 @@ from graphc.ops.elemwise.math import pow
 from graphc.ops.elemwise.op import Elemwise
 from graphc.ops.indexing.nonzero import FlatNonzero
 from graphc.ops.layers.moments import Moments
-from graphc.ops.linalg.fourier import Fourier
+from graphc.ops.linalg.fourier import Fourier, InverseRealFourier, RealFourier
 from graphc.ops.linalg.norms import Norm
 from graphc.ops.linalg.products import BatchedDot, Dot, MaskedBatchedDot, MaskedDot
 from graphc.ops.random.draw import Draw
@@ -180,6 +180,35 @@ def _fourier(b: OnnxBuilder, op: Fourier, results: list[Array], x: Array) -> Val
     matrix = b.reshaped(b.map([length, 2, length, 2], "float64", entry), [length * 2, length * 2])
     y = emit("MatMul", b.reshaped(emit.transpose(rows, (0, 2, 1, 3)), [before, after, length * 2]), matrix)
     return b.reshaped(emit.transpose(b.reshaped(y, [before, after, length, 2]), (0, 2, 1, 3)), x.shape)
+
+
+def _complex_transform(b: OnnxBuilder, numbers: Array, inverse: bool) -> Array:
+    value = _fourier(b, Fourier(numbers.ndim - 2, inverse), [numbers], numbers)
+    return b.array(value, numbers.shape)
+
+
+@form(RealFourier)
+def _real_fourier(b: OnnxBuilder, op: RealFourier, results: list[Array], x: Array) -> Value:
+    dtype = arithmetic_dtype(results[0].dtype)
+    numbers = b.map([*x.shape, 2], dtype, lambda *i: ir.select(i[-1] < 1, ir.cast(x[i[:-1]], dtype), 0))
+    whole = _complex_transform(b, numbers, inverse=False)
+    return b.values[b.map(results[0].shape, dtype, lambda *i: whole[i])]
+
+
+@form(InverseRealFourier)
+def _inverse_real_fourier(
+    b: OnnxBuilder, op: InverseRealFourier, results: list[Array], half: Array, _: Array
+) -> Value:
+    shape, dtype = results[0].shape, arithmetic_dtype(results[0].dtype)
+
+    def number(*position: Expr) -> Expr:
+        """The spectrum of real data is conjugate symmetric, which gives its other half."""
+        *batch, k, part = position
+        value = ir.cast(half[[*batch, ir.minimum(k, shape[-1] - k), part]], dtype)
+        return ir.select((2 * k > shape[-1]) & (part > 0), -value, value)
+
+    whole = _complex_transform(b, b.map([*shape, 2], dtype, number), inverse=True)
+    return b.values[b.map(shape, dtype, lambda *i: whole[[*i, 0]])]
 
 
 # Running totals

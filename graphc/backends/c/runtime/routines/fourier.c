@@ -1,6 +1,4 @@
-/* Complex Fourier transforms of any length in O(n log n): Stockham's passes, or Bluestein's convolution. */
-#if GC_BITS == 64
-
+/* Fourier transforms of any length in O(n log n): Stockham's passes, or Bluestein's convolution. */
 #include <math.h>
 #include <string.h>
 
@@ -8,22 +6,31 @@
 #include "vectors.h"
 
 /* The real and the imaginary part. */
-typedef double number __attribute__((vector_size(16), aligned(8), may_alias));
+typedef real number __attribute__((vector_size(2 * sizeof(real)), aligned(sizeof(real)), may_alias));
+typedef double precise __attribute__((vector_size(16)));
 
 /* Several numbers that follow each other. */
 typedef vector run;
 #define RUN_LENGTH (LANES / 2)
 #define PARTNER(i, unused) ((i) ^ 1)
 #define TURNING_SIGN(i, unused) ((i) % 2 ? 1 : -1)
+#define PART(i, which) ((i) / 2 * 2 + (which))
+#define MIRRORED(i, unused) ((LANES - 1 - (i)) ^ 1)
 
-#define SHORT_LOOP _Pragma("GCC unroll 5")
+/* A length that is a multiple of this starts as so many interleaved transforms, which fill whole runs. */
+#define STRANDS 8
+
+#define SHORT_LOOP _Pragma("GCC unroll 8")
 
 /* A prime factor above this makes the convolution the faster way. */
 enum { LARGEST_RADIX = 37 };
 
 typedef struct {
     int64_t length, passes_length;
-    number *roots;
+    /* The roots of the order `passes_length`, and those that join the strands, if it has any. */
+    number *roots, *joining;
+    /* For real rows of twice the length: the roots of that order. */
+    number *halving;
     /* Only for a convolution. `filter` is the transform of the conjugate chirp. */
     number *chirp, *filter;
 } plan;
@@ -33,19 +40,24 @@ static inline number turned(number a) { return (number){a[1], a[0]} * (number){-
 static inline number times(number a, number b) { return a * b[0] + turned(a) * b[1]; }
 
 /* exp(-2 pi i k / n), which is exact on the axes. */
-static number root(int64_t k, int64_t n) {
+static precise root(int64_t k, int64_t n) {
     int64_t quarters = (8 * k + n) / (2 * n);
     double angle = 1.5707963267948966 * (4 * k - quarters * n) / n;
-    number result = {cos(angle), sin(angle)};
-    while (quarters--) result = turned(result);
-    return conjugate(result);
+    precise result = {cos(angle), -sin(angle)};
+    while (quarters--) result = (precise){result[1], -result[0]};
+    return result;
 }
 
-/* Each root is the product of two that are computed directly, so errors do not build up. */
-static void fill_roots(number *roots, int64_t n) {
+/* The first `count` of the order `n`. Each is the product of two that are computed directly, so errors do not
+ * build up. */
+static void fill_roots(number *roots, int64_t count, int64_t n) {
     enum { RUN = 64 };
-    for (int64_t k = 0; k < n; k++) {
-        roots[k] = k < RUN || k % RUN == 0 ? root(k, n) : times(roots[k % RUN], roots[k - k % RUN]);
+    precise near[RUN];
+    for (int64_t k = 0; k < RUN && k < count; k++) near[k] = root(k, n);
+    for (int64_t start = 0; start < count; start += RUN) {
+        precise far = root(start, n), across = {-far[1], far[0]};
+        for (int64_t k = 0; k < RUN && start + k < count; k++)
+            roots[start + k] = __builtin_convertvector(far * near[k][0] + across * near[k][1], number);
     }
 }
 
@@ -58,6 +70,10 @@ static int64_t radix_for(int64_t n) {
 }
 
 INLINE run turned_run(run a) { return SHUFFLE(a, a, PARTNER, 0) * (run){EACH_LANE(TURNING_SIGN, 0, 0)}; }
+
+INLINE run times_run(run a, run b) { return a * SHUFFLE(b, b, PART, 0) + turned_run(a) * SHUFFLE(b, b, PART, 1); }
+INLINE run load_run(const number *from) { return load((const real *)from); }
+INLINE void store_run(number *to, run value) { store((real *)to, value); }
 
 /* The transforms of `radix` runs of points. `roots[apart]` is the first root of that order. */
 INLINE void butterfly(const run *x, int radix, const number *roots, int64_t apart, run *y) {
@@ -93,14 +109,14 @@ INLINE void split(const number *from, number *to, int radix, int64_t m, int64_t 
             run x[LARGEST_RADIX], y[LARGEST_RADIX];
             SHORT_LOOP for (int k = 0; k < radix; k++) {
                 const number *point = from + q + k * m * stride;
-                x[k] = count == 1 ? (run){(*point)[0], (*point)[1]} : load((const double *)point);
+                x[k] = count == 1 ? (run){(*point)[0], (*point)[1]} : load_run(point);
             }
             butterfly(x, radix, roots, m * stride, y);
             SHORT_LOOP for (int k = 0; k < radix; k++) {
                 number by = roots[k * p * stride];
                 run result = k ? y[k] * by[0] + turned_run(y[k]) * by[1] : y[0];
                 if (count == 1) to[q + k * stride] = (number){result[0], result[1]};
-                else store((double *)(to + q + k * stride), result);
+                else store_run(to + q + k * stride, result);
             }
         }
     }
@@ -111,10 +127,34 @@ INLINE void pass(const number *from, number *to, int radix, int64_t m, int64_t s
     else split(from, to, radix, m, stride, roots, RUN_LENGTH);
 }
 
-/* The forward transform of `x`, in place. */
-static void transform(const plan *how, number *x, number *spare) {
-    number *from = x, *to = spare;
-    for (int64_t n = how->passes_length, stride = 1; n > 1;) {
+/* Makes one transform of the STRANDS interleaved ones of `m` points, by decimation in time. */
+static void join_strands(const number *from, number *to, int64_t m, const number *joining) {
+    const real half_root = 0.70710678118654752;
+    for (int64_t next = 0; next < m; next += RUN_LENGTH) {
+        int64_t k = smaller(next, m - RUN_LENGTH);
+        run x[2][STRANDS / 2], even[STRANDS / 2], odd[STRANDS / 2];
+        SHORT_LOOP for (int strand = 0; strand < STRANDS; strand++) {
+            number points[RUN_LENGTH];
+            SHORT_LOOP for (int i = 0; i < RUN_LENGTH; i++) points[i] = from[(k + i) * STRANDS + strand];
+            x[strand % 2][strand / 2] = times_run(load_run(points), load_run(joining + strand * m + k));
+        }
+        butterfly(x[0], 4, NULL, 0, even);
+        butterfly(x[1], 4, NULL, 0, odd);
+        odd[1] = (odd[1] - turned_run(odd[1])) * half_root;
+        odd[2] = -turned_run(odd[2]);
+        odd[3] = (odd[3] + turned_run(odd[3])) * -half_root;
+        SHORT_LOOP for (int r = 0; r < STRANDS / 2; r++) {
+            store_run(to + k + r * m, even[r] + odd[r]);
+            store_run(to + k + (r + STRANDS / 2) * m, even[r] - odd[r]);
+        }
+    }
+}
+
+/* The forward transform of `from` into `x`, which may be the same. */
+static void transform(const plan *how, const number *from, number *x, number *spare) {
+    int64_t stride = how->joining ? STRANDS : 1, length = how->passes_length;
+    number *to = spare;
+    for (int64_t n = length / stride; n > 1;) {
         int64_t radix = radix_for(n);
         n /= radix;
         /* A constant radix lets the compiler write the butterfly out. */
@@ -125,67 +165,134 @@ static void transform(const plan *how, number *x, number *spare) {
         if (radix > 5) pass(from, to, radix, n, stride, how->roots);
         stride *= radix;
         from = to;
-        to = from == x ? spare : x;
+        to = to == x ? spare : x;
     }
-    if (from != x) memcpy(x, from, how->passes_length * sizeof(number));
+    if (how->joining) join_strands(from, to, length / STRANDS, how->joining), from = to;
+    if (from != x) memcpy(x, from, length * sizeof(number));
 }
 
-static void convolve(const plan *how, number *x, number *spare) {
+static void convolve(const plan *how, const number *from, number *x, number *spare) {
     int64_t n = how->length, wide = how->passes_length;
     number *padded = spare + wide;
-    for (int64_t k = 0; k < wide; k++) padded[k] = k < n ? times(x[k], how->chirp[k]) : (number){0, 0};
-    transform(how, padded, spare);
+    for (int64_t k = 0; k < wide; k++) padded[k] = k < n ? times(from[k], how->chirp[k]) : (number){0, 0};
+    transform(how, padded, padded, spare);
     for (int64_t k = 0; k < wide; k++) padded[k] = conjugate(times(padded[k], how->filter[k]));
-    transform(how, padded, spare);
-    for (int64_t k = 0; k < n; k++) x[k] = times(conjugate(padded[k]), how->chirp[k]) / (double)wide;
+    transform(how, padded, padded, spare);
+    for (int64_t k = 0; k < n; k++) x[k] = times(conjugate(padded[k]), how->chirp[k]) / (real)wide;
 }
 
 static void fill_chirp(plan *how, number *spare) {
     int64_t n = how->length, wide = how->passes_length;
-    fill_roots(spare, 2 * n);
+    fill_roots(spare, 2 * n, 2 * n);
     memset(how->filter, 0, wide * sizeof(number));
     for (int64_t k = 0, square = 0; k < n; square = (square + 2 * k + 1) % (2 * n), k++) {
         how->chirp[k] = spare[square];
         how->filter[k] = how->filter[k ? wide - k : 0] = conjugate(spare[square]);
     }
-    transform(how, how->filter, spare);
+    transform(how, how->filter, how->filter, spare);
+}
+
+static void conjugate_all(const number *from, number *to, int64_t n) {
+    int64_t k = 0;
+    for (; k + RUN_LENGTH <= n; k += RUN_LENGTH)
+        store_run(to + k, load_run(from + k) * -(run){EACH_LANE(TURNING_SIGN, 0, 0)});
+    for (; k < n; k++) to[k] = conjugate(from[k]);
+}
+
+/* A real row of 2n points is transformed as n complex ones. This leads from their transform to its own, for the
+ * frequencies 1 to n - 1. With the conjugates of its own, it leads back to the conjugates of theirs. */
+static void untangle(const plan *how, const number *from, number *to, real scale, int is_conjugated) {
+    int64_t n = how->length, k = 1;
+    const run flip = -(run){EACH_LANE(TURNING_SIGN, 0, 0)};
+    for (; k + RUN_LENGTH <= n; k += RUN_LENGTH) {
+        run a = load_run(from + k), b = load_run(from + n - k - (RUN_LENGTH - 1));
+        b = SHUFFLE(b, b, MIRRORED, 0);
+        if (is_conjugated) a *= flip;
+        else b *= flip;
+        store_run(to + k, (a + b - turned_run(times_run(a - b, load_run(how->halving + k)))) * scale);
+    }
+    for (; k < n; k++) {
+        number a = is_conjugated ? conjugate(from[k]) : from[k], b = is_conjugated ? from[n - k] : conjugate(from[n - k]);
+        to[k] = (a + b - turned(times(a - b, how->halving[k]))) * scale;
+    }
+}
+
+enum { ROWS, LENGTH, IS_INVERSE, IS_REAL };
+
+/* The inverse is the forward transform between two conjugations. `work` has room for a row. */
+static void transform_row(const plan *how, const int64_t *parameters, const real *x, real *y, number *work) {
+    int64_t n = how->length, half = parameters[LENGTH] / 2;
+    const number *from = (const number *)x;
+    number *to = (number *)y, *spare = work + n;
+    void (*forward)(const plan *, const number *, number *, number *) = how->chirp ? convolve : transform;
+    if (!parameters[IS_REAL] && !parameters[IS_INVERSE]) {
+        forward(how, from, to, spare);
+    } else if (!parameters[IS_REAL] || (how->halving && parameters[IS_INVERSE])) {
+        if (how->halving) {
+            work[0] = (number){from[0][0] + from[n][0], from[n][0] - from[0][0]};
+            untangle(how, from, work, 1, 1);
+        } else {
+            conjugate_all(from, work, n);
+        }
+        forward(how, work, work, spare);
+        conjugate_all(work, to, n);
+    } else if (how->halving) {
+        forward(how, from, work, spare);
+        to[0] = (number){work[0][0] + work[0][1], 0}, to[n] = (number){work[0][0] - work[0][1], 0};
+        untangle(how, work, to, 0.5, 0);
+    } else if (parameters[IS_INVERSE]) {
+        work[0] = (number){from[0][0], 0};
+        for (int64_t k = 1; k <= half; k++) work[k] = conjugate(from[k]), work[n - k] = from[k];
+        forward(how, work, work, spare);
+        for (int64_t k = 0; k < n; k++) y[k] = work[k][0];
+    } else {
+        for (int64_t k = 0; k < n; k++) work[k] = (number){x[k], 0};
+        forward(how, work, work, spare);
+        memcpy(to, work, (half + 1) * sizeof(number));
+        to[0][1] = 0;
+    }
 }
 
 static int transform_rows(void *const *arrays, const int64_t *parameters, int64_t first, int64_t last) {
     const plan *how = arrays[2];
-    int64_t n = how->length;
-    /* The inverse is the forward transform between two conjugations. */
-    number sign = {1, parameters[2] ? -1 : 1}, *spare = gc_allocate(2 * how->passes_length * sizeof(number));
-    if (!spare) return GC_NO_MEMORY;
+    int64_t n = parameters[LENGTH];
+    /* The reals in a row of points, and in a row of frequencies. */
+    int64_t sizes[] = {parameters[IS_REAL] ? n : 2 * n, parameters[IS_REAL] ? n / 2 * 2 + 2 : 2 * n};
+    number *work = gc_allocate((how->length + 2 * how->passes_length) * sizeof(number));
+    if (!work) return GC_NO_MEMORY;
     for (int64_t row = first; row < last; row++) {
-        number *x = (number *)arrays[0] + row * n, *y = (number *)arrays[1] + row * n;
-        for (int64_t k = 0; k < n; k++) y[k] = x[k] * sign;
-        (how->chirp ? convolve : transform)(how, y, spare);
-        for (int64_t k = 0; k < n; k++) y[k] *= sign;
+        const real *x = (real *)arrays[0] + row * sizes[parameters[IS_INVERSE]];
+        transform_row(how, parameters, x, (real *)arrays[1] + row * sizes[!parameters[IS_INVERSE]], work);
     }
-    gc_release(spare);
+    gc_release(work);
     return GC_OK;
 }
 
-/* arrays: x, its transform. parameters: rows, length, is inverse. */
-int gc_fourier(void *const *arrays, const int64_t *parameters) {
-    int64_t n = parameters[1], rest = n, wide = n;
+/* arrays: x, its transform. */
+int GC_TYPED(gc_fourier)(void *const *arrays, const int64_t *parameters) {
+    int is_halved = parameters[IS_REAL] && parameters[LENGTH] % 2 == 0;
+    int64_t n = parameters[LENGTH] >> is_halved, rest = n, wide = n;
     while (rest > 1 && radix_for(rest)) rest /= radix_for(rest);
     if (rest > 1) {
         for (wide = 1; wide < 2 * n;) wide *= 2;
     }
-    plan how = {n, wide, gc_allocate((rest > 1 ? 4 : 1) * wide * sizeof(number)), NULL, NULL};
-    if (!how.roots) return GC_NO_MEMORY;
-    fill_roots(how.roots, wide);
+    number *tables = gc_allocate((rest > 1 ? 6 : 3) * wide * sizeof(number));
+    if (!tables) return GC_NO_MEMORY;
+    plan how = {.length = n, .passes_length = wide, .roots = tables};
+    fill_roots(how.roots, wide, wide);
+    if (wide % STRANDS == 0 && wide >= STRANDS * STRANDS) {
+        how.joining = tables + wide;
+        for (int64_t strand = 0, m = wide / STRANDS; strand < STRANDS; strand++)
+            for (int64_t k = 0; k < m; k++) how.joining[strand * m + k] = how.roots[strand * k];
+    }
+    if (is_halved) fill_roots(how.halving = tables + 2 * wide, n, 2 * n);
     if (rest > 1) {
-        how.chirp = how.roots + wide;
-        how.filter = how.roots + 2 * wide;
-        fill_chirp(&how, how.roots + 3 * wide);
+        how.chirp = tables + 3 * wide;
+        how.filter = tables + 4 * wide;
+        fill_chirp(&how, tables + 5 * wide);
     }
     void *with_plan[] = {arrays[0], arrays[1], &how};
-    int status = for_rows(transform_rows, with_plan, parameters, parameters[0], 10 * wide);
-    gc_release(how.roots);
+    int status = for_rows(transform_rows, with_plan, parameters, parameters[ROWS], 4 * wide);
+    gc_release(tables);
     return status;
 }
-
-#endif

@@ -86,6 +86,17 @@ int GC_TYPED(gc_lapack_solve)(void *const *arrays, const int64_t *parameters) {
     return for_matrices(solve, arrays, parameters, lu_scratch(parameters));
 }
 
+/* The right-hand sides are solved so many at a time, by whichever thread is free. */
+enum { PIECE_COLUMNS = 48 };
+
+static void substitute(void *context, int64_t piece, int worker) {
+    (void)worker;
+    const problem *p = context;
+    int64_t first = piece * PIECE_COLUMNS, count = p->n - first < PIECE_COLUMNS ? p->n - first : PIECE_COLUMNS;
+    lapack.trsm(BY_ROWS, LEFT, p->option ? LOWER : UPPER, PLAIN, ANY_DIAGONAL, p->m, count, 1, p->arrays[0], p->m,
+                p->arrays[2] + first, p->n);
+}
+
 static int solve_triangular(const problem *p) {
     int64_t m = p->m, n = p->n, triangle = p->option ? LOWER : UPPER;
     real *a = p->arrays[0], *x = p->arrays[2];
@@ -99,7 +110,7 @@ static int solve_triangular(const problem *p) {
     if (n == 1) {
         lapack.trsv(BY_ROWS, triangle, PLAIN, ANY_DIAGONAL, m, a, m, x, 1);
     } else {
-        lapack.trsm(BY_ROWS, LEFT, triangle, PLAIN, ANY_DIAGONAL, m, n, 1, a, m, x, n);
+        gc_parallel((n + PIECE_COLUMNS - 1) / PIECE_COLUMNS, substitute, (void *)p);
     }
     return GC_OK;
 }
