@@ -10,7 +10,8 @@ import timeit
 from pathlib import Path
 
 import numpy as np
-from workloads import DEVICE, WORKLOADS, Task
+from tasks import DEVICE, Task
+from workloads import SUITES, WORKLOADS
 
 #: Each system's module, and the function in it that builds a workload.
 SYSTEMS = {
@@ -18,6 +19,7 @@ SYSTEMS = {
     "jax": ("with_jax", "build"),
     "torch": ("with_torch", "build"),
     "torch.compile": ("with_torch", "build_compiled"),
+    "c": ("field.with_c", "build"),
 }
 ROUNDS = 9
 ROUND_SECONDS = 0.1
@@ -71,6 +73,16 @@ def measure(build, formula, workload, sizes):
     return results, figures
 
 
+def formula_of(system, name):
+    """The workload, as it is written for the system."""
+    module_name = SYSTEMS[system][0]
+    if name in SUITES["field"] and system in ("graphc", "jax"):
+        module_name = f"field.{module_name}"
+    if not hasattr(module := importlib.import_module(module_name), name):
+        raise NotImplementedError(f"{module_name} has no such formula.")
+    return getattr(module, name)
+
+
 def main(system, folder, sizes, *names):
     """Writes `NAME.npz` into `folder` for each workload that the system can run."""
     module_name, builder = SYSTEMS[system]
@@ -79,9 +91,7 @@ def main(system, folder, sizes, *names):
         print(f"{system}: {name}", file=sys.stderr)
         workload = WORKLOADS[name]
         try:
-            if not hasattr(module, name):
-                raise NotImplementedError(f"{module_name}.py has no such formula.")
-            build, formula = getattr(module, builder), getattr(module, name)
+            build, formula = getattr(module, builder), formula_of(system, name)
             build = build if DEVICE == "cpu" else waiting(build, module.wait)
             results, figures = measure(build, formula, workload, json.loads(sizes))
         except NotImplementedError as reason:

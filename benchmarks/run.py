@@ -21,7 +21,8 @@ from measure import SYSTEMS
 from workloads import SUITES, WORKLOADS
 
 DEFAULT_SYSTEMS = {
-    "models": list(SYSTEMS),
+    "models": ["graphc", "jax", "torch", "torch.compile"],
+    "field": ["graphc", "jax"],
     "networks": ["graphc", "jax", "torch"],
     "windows": ["graphc", "torch"],
 }

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import networks
 import numpy as np
-from workloads import DEVICE, LEARNING_RATE, Task
+from tasks import DEVICE, LEARNING_RATE, Task
 
 import graphc
 import graphc.tensor as T
@@ -20,13 +20,22 @@ graphc.config.device = DEVICE
 
 def build(formula, task, inputs):
     """A function without arguments that does the task once, and one that reads the variables."""
-    variables, data, vectors = ([T.TensorType(a.dtype.name, [False] * a.ndim)() for a in x] for x in inputs)
+    with graphc.change_flags(floatX=inputs.precision):
+        return _build(formula, task, inputs)
+
+
+def _build(formula, task, inputs):
+    variables, data, vectors = (
+        [T.tensor(a.dtype.name, shape=[None] * a.ndim) for a in group] for group in inputs[:3]
+    )
     if formula is conv_depthwise:
         formula = functools.partial(formula, groups=len(inputs.variables[1]))
     if task is Task.STEP:
         variables = [graphc.shared(array) for array in inputs.variables]
-    value = formula(*variables, *data)
+    value = formula(*variables, *data, *inputs.constants)
     match task:
+        case Task.OUTPUTS:
+            outputs = value
         case Task.VALUE:
             outputs = [value]
         case Task.GRADIENT:

@@ -7,11 +7,10 @@ import jax
 import jax.numpy as jnp
 import networks
 from jax import lax
-from workloads import LEARNING_RATE, Task
+from tasks import LEARNING_RATE, Task
 
 VERSION = jax.__version__
 
-jax.config.update("jax_enable_x64", True)
 # On a GPU the default would round products to 10 bits.
 jax.config.update("jax_default_matmul_precision", "highest")
 # Starting the backend belongs to the import, and not to the first workload.
@@ -20,16 +19,19 @@ jnp.zeros(()).block_until_ready()
 
 def build(formula, task, inputs):
     """A function without arguments that does the task once, and one that reads the variables."""
-    variables, data, vectors = ([jnp.array(array) for array in group] for group in inputs)
+    jax.config.update("jax_enable_x64", inputs.precision == "float64")
+    variables, data, vectors = ([jnp.array(array) for array in group] for group in inputs[:3])
     count = len(variables), len(variables) + len(data)
 
     def compute(*arrays):
         at, data, vectors = list(arrays[: count[0]]), arrays[count[0] : count[1]], list(arrays[count[1] :])
 
         def value(variables):
-            return formula(*variables, *data)
+            return formula(*variables, *data, *inputs.constants)
 
         match task:
+            case Task.OUTPUTS:
+                return jax.tree.leaves(value(at))
             case Task.VALUE:
                 return [value(at)]
             case Task.GRADIENT:

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import networks
 import torch
 import torch.nn.functional as F
+from tasks import DEVICE, LEARNING_RATE, Task
 from torch.autograd import grad
-from workloads import DEVICE, LEARNING_RATE, Task
 
 VERSION = torch.__version__
 # On a GPU the default would round convolutions to 10 bits.
@@ -17,7 +17,7 @@ wait = torch.cuda.synchronize
 
 def build(formula, task, inputs):
     """A function without arguments that does the task once, and one that reads the variables."""
-    variables, data, vectors = ([torch.tensor(array, device=DEVICE) for array in group] for group in inputs)
+    variables, data, vectors = ([torch.tensor(x, device=DEVICE) for x in group] for group in inputs[:3])
     for variable in variables:
         variable.requires_grad_(task is not Task.VALUE)
     value = functools.partial(formula, *variables, *data)

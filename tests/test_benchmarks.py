@@ -5,23 +5,37 @@ import numpy as np
 import pytest
 import run
 import with_graphc
-from workloads import WORKLOADS
+from field import with_c
+from workloads import SUITES, WORKLOADS
 
 import graphc
 
 SMALL = {"batch": 3, "channels": 5, "side": 9, "rows": 7, "columns": 19, "steps": 6, "hidden": 8}
 SMALL |= {"filters1": 3, "filters2": 4, "outputs": 4, "width": 4, "length": 5}
+SMALL_FIELD = SMALL | {"n": 21, "d": 3, "k": 4, "m": 5, "points": 11, "counties": 5, "people": 9, "years": 3}
+SMALL_FIELD |= {"nodes": 13, "edges": 30, "heads": 2}
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_a_workload_gives_the_same_on_both_backends(name):
     def two_calls(mode):
-        workload = WORKLOADS[name]
+        workload, sizes = WORKLOADS[name], SMALL_FIELD if name in SUITES["field"] else SMALL
         with graphc.change_flags(mode=mode):
-            call, _ = with_graphc.build(getattr(with_graphc, name), workload.task, workload.inputs(SMALL))
+            call, _ = with_graphc.build(
+                measure.formula_of("graphc", name), workload.task, workload.inputs(sizes)
+            )
         return call() + call()
 
     assert run.equal(two_calls("FAST_RUN"), two_calls("FAST_COMPILE"))
+
+
+@pytest.mark.parametrize("name", ["gmm", "hmm", "kalman", "jacobi", "nbody"])
+def test_a_workload_gives_the_same_as_c_written_by_hand(name):
+    task, inputs = WORKLOADS[name].task, WORKLOADS[name].inputs(SMALL_FIELD)
+    ours, _ = with_graphc.build(measure.formula_of("graphc", name), task, inputs)
+    by_hand, _ = with_c.build(measure.formula_of("c", name), task, inputs)
+    for result, expected in zip(ours(), by_hand(), strict=True):
+        np.testing.assert_allclose(result, expected, rtol=1e-9, atol=1e-12)
 
 
 @pytest.mark.parametrize("name", ["maxpool_gradgrad", "mlp_step", "lstm_step"])
