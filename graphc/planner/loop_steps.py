@@ -36,7 +36,7 @@ class LoopScheduler:
         if loop.stop is not None:
             steps.append(Assign(loop.done, count))
         if segments and is_forward:
-            steps.append(Assign(segments.steps, segments.steps_wanted))
+            steps += [Assign(segments.steps, segments.steps_wanted), Assign(segments.start, ZERO)]
         steps += _allocations(
             block, [a for a in loop.writes() if a not in [*loop.states, *loop.total_results]]
         )

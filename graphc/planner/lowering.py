@@ -72,6 +72,8 @@ class _Scope:
     sums: dict[Expr, Assign] = field(default_factory=dict)
     last_effect: frozenset[Work] = frozenset()
     has_called_effect: bool = False
+    #: Whether one of the block's own nodes is being lowered.
+    is_in_node: bool = False
 
     def own_values(self) -> set[Array | Expr]:
         """All that has no value outside the block."""
@@ -132,11 +134,15 @@ class Recorder(Builder):
             self._scopes[-1].has_called_effect |= node.op.has_effects
             self._wait_for(self._add(callback, *[n for result in results for n in result.shape]))
             return results
+        scope = self._scopes[-1]
+        was_in_node, scope.is_in_node = scope.is_in_node, True
         try:
             return lower_in_float32(self, op, node, operands)
         except _CertainFailure:
             zero = ir.index(0)
             return [self.map([n or 0 for n in y.type.shape], y.dtype, lambda *_: zero) for y in node.outputs]
+        finally:
+            scope.is_in_node = was_in_node
 
     def _add(self, item: Work, *symbols: Expr) -> Work:
         scope = self._scopes[-1]
@@ -171,7 +177,8 @@ class Recorder(Builder):
                 scope.checks[resolved] = self._add(check)
         if scope.checks[resolved].is_needed:
             self._after |= {scope.checks[resolved]}
-        if resolved is FALSE:
+        # A loop's own check within its body fails only if a step runs, so the loop still has results.
+        if resolved is FALSE and scope.is_in_node:
             raise _CertainFailure
 
     def same(self, a: Expr, b: Expr, message: str, *details: object) -> Expr:

@@ -25,7 +25,7 @@ def test_each_pass_shows_its_work():
     f = recurrent_net()
     assert re.findall(r"^=== (\w+)", f.plan("all"), re.MULTILINE) == ["lower", *[p.__name__ for p in PASSES]]
     assert "batch=1," in f.plan("inline_views").split("repeat")[1]
-    assert "= matmul(xs[" in f.plan("hoist").split("repeat")[0]
+    assert "= matmul(xs[" in f.plan("batch_steps").split("repeat")[0]
     assert "matmul_pack(w" in f.plan("pack_weights") and "matmul_pack" not in f.plan("hoist")
     assert "in parallel" in f.plan("split_rows") and "in parallel" not in f.plan("pack_weights")
 

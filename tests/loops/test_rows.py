@@ -29,6 +29,7 @@ TIED = {
 
 def is_split(steps):
     nested = [step.if_true for step in steps if isinstance(step, Choose)]
+    nested += [step.body for step in steps if isinstance(step, Repeat)]
     return any(isinstance(s, Repeat) and s.is_parallel for s in steps) or any(map(is_split, nested))
 
 

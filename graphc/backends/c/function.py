@@ -1,6 +1,7 @@
 """Makes a function that runs as one native call."""
 
 import array
+import contextlib
 import functools
 import itertools
 import threading
@@ -122,9 +123,8 @@ class NativeFunction:
         self, encoded: Encoded, kept_loaded: object, number: int, code: int, registers: bytes
     ) -> Callable[..., Any]:
         """Raises the error of a call, or gives the version with which it must start again."""
-        error = _error(encoded, number, code, registers)
-        if not isinstance(error, UnusualData):
-            raise error
+        with contextlib.suppress(UnusualData):
+            raise _error(encoded, number, code, registers)
         return self._version(GENERAL)
 
 

@@ -44,6 +44,11 @@ def _cut_long_sums(block: Block) -> None:
                 item.is_stored, latest[item.target] = True, place[item]
             else:
                 terms[item.target], latest[item.target] = live, previous
+    # What lies between such a product and the sum moves with it.
+    ready: dict[Array, tuple[int, int]] = {}
+    for item in block.items:
+        place[item] = max([place[item], *[ready.get(a, (0, 0)) for a in [*item.reads(), *item.writes()]]])
+        ready |= dict.fromkeys(item.writes(), place[item])
     block.items.sort(key=place.__getitem__)
 
 

@@ -3,7 +3,7 @@ import pytest
 
 import graphc
 import graphc.tensor as T
-from graphc.backends.c import function as native
+from graphc.backends.c import programs
 from graphc.backends.c.toolchain.compiler import current_toolchain
 from graphc.planner import pipeline
 from graphc.tensor.signal.pool import pool_2d
@@ -14,10 +14,8 @@ VALUES = np.arange(12.0).reshape(3, 4)
 @pytest.fixture
 def plans(monkeypatch):
     """The graphs that are planned from now on."""
-    planned, plan = [], pipeline.make_program
-    monkeypatch.setattr(
-        pipeline, "make_program", lambda graph, updated: planned.append(graph) or plan(graph, updated)
-    )
+    planned, lower = [], pipeline.lower
+    monkeypatch.setattr(pipeline, "lower", lambda graph, *rest: planned.append(graph) or lower(graph, *rest))
     return planned
 
 
@@ -32,11 +30,12 @@ def test_a_cached_program_is_not_planned_again_and_reads_its_own_variables(plans
         return compiled(lambda x: graphc.map(lambda row: pool_2d(row[None] * w, (1, 2), True), x)[0])
 
     first = scaled(2.0)
+    first(VALUES)
     plans.clear()
     second = scaled(3.0)
-    assert not plans
     np.testing.assert_array_equal(first(VALUES)[:, 0], 2 * VALUES[:, 1::2])
     np.testing.assert_array_equal(second(VALUES)[:, 0], 3 * VALUES[:, 1::2])
+    assert not plans
     assert second.maker.fgraph.toposort()
 
 
@@ -70,8 +69,9 @@ def test_a_cached_program_quotes_its_own_line():
 
 
 def test_a_damaged_program_is_made_again(plans, monkeypatch):
-    monkeypatch.setattr(native, "fingerprint", lambda request: "damaged")
-    (current_toolchain().folder / "program_damaged.pickle").write_bytes(b"\x80\x05 cut short")
+    monkeypatch.setattr(programs, "digest", lambda name, part: f"damaged_{part == 'axes'}")
+    for path in "program_damaged_True.pickle", "program_damaged_False.pickle":
+        (current_toolchain().folder / path).write_bytes(b"\x80\x05 cut short")
     np.testing.assert_array_equal(compiled(lambda x: -x)(VALUES), -VALUES)
     assert len(plans) == 1
 
