@@ -93,12 +93,14 @@ def group(
     items: Sequence[Item],
     can_join: Callable[[Item, Item], bool],
     affinities: Callable[[Item], Iterable[Hashable]],
+    is_lazy: bool = False,
 ) -> list[list[Item]]:
     """Groups of `items` in an order in which they can run, each in its original order.
 
     An item may join one that it waits for if `can_join(earlier, later)`. Independent items join if they
     share one of their `affinities`. Each item gets a level, which rises wherever joining is not allowed.
-    Groups lie within a level, so no two can wait for each other.
+    Groups lie within a level, so no two can wait for each other. If `is_lazy`, an item even leaves those
+    that it could join, to join its readers.
     """
     # For each item, the others before and after it, each with the rise of the level between the two.
     before = {
@@ -114,7 +116,7 @@ def group(
     # A producer that has time to spare waits for a reader that it can join.
     for item in reversed(items):
         latest = [(level[other] - gap, gap) for other, gap in after[item].items()]
-        is_joined = any(level[other] == level[item] for other in before[item])
+        is_joined = not is_lazy and any(level[other] == level[item] for other in before[item])
         if latest and min(latest)[1] == 0 and not is_joined:
             level[item] = min(latest)[0]
 

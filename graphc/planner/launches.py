@@ -16,6 +16,8 @@ from graphc.planner.stages import operations, writes_apart
 from graphc.planner.work import Assign, Block, Plan, Stage, Unrolled, origins_of
 
 MAX_PIECES = 128
+#: In a loop, threads pay for this much less work. They are awake, and each finds its rows in its cache.
+LOOP_WEIGHT = 3
 #: A piece of a reduction reads at least this many elements for each one of its partial result.
 MIN_TERMS_PER_PARTIAL_SUM = 16
 #: A piece that transposes has this many rows, unless that leaves only a few pieces.
@@ -169,6 +171,7 @@ class _LaunchBuilder:
     def _partition(self, new_symbol: Callable[[], Expr]) -> Partition:
         row_sizes = [self._row_size(stage) for stage in self.stages]
         row_cost = sum((size * cost(stage.value) for size, stage in zip(row_sizes, self.stages)), ZERO)
+        row_cost *= LOOP_WEIGHT if self.block.states else 1
         max_pieces = ir.index(MAX_PIECES)
         for stage in self.stages:
             if stage.pieces is not None:

@@ -19,6 +19,7 @@ from graphc.planner.passes.reductions import split_reductions
 from graphc.planner.passes.row_splitting import split_rows
 from graphc.planner.passes.scalar_loops import compile_scalar_loops
 from graphc.planner.passes.scheduling import schedule
+from graphc.planner.passes.shifts import recompute_shifted
 from graphc.planner.passes.short_rows import unroll_short_rows
 from graphc.planner.passes.totals import total_by_chunks
 from graphc.planner.passes.trimming import trim_stacks
@@ -51,6 +52,7 @@ PASSES: Sequence[Pass] = (
     unroll_short_rows,
     split_reductions,
     inline_single_use,
+    recompute_shifted,
     reuse_in_place,
     fuse_stages,
     schedule,

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from graphc.ir import Expr
 from graphc.ir.expr import walk
+from graphc.ir.polynomial import ONE, terms
 from graphc.ir.scalar import rewrite
 
 
@@ -19,7 +20,9 @@ class Unifier:
     def add(self, a: Expr, b: Expr) -> None:
         """Notes that `a == b`."""
         simple, other = sorted((self.resolve(a), self.resolve(b)), key=_complexity)
-        for old, new in ((other, simple), (simple, other)):
+        # A slice with an element joined to it has the length `max(0, n - 1) + 1`.
+        constant = terms(other).get(ONE, 0)
+        for old, new in ((other, simple), (simple, other), (other - constant, simple - constant)):
             if old.op not in ("const", "sum", "product") and old not in walk([new]):
                 self._simpler[old] = new
                 self._memo.clear()

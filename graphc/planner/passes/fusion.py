@@ -32,4 +32,4 @@ def _common_inputs(item: Work) -> Iterator[Hashable]:
                 yield load.array, item.axes[0]
     elif isinstance(item, Stage) and item.kind == "patch":
         # A scatter waits for its own last store. Two in one loop hide each other's waits.
-        yield "scatter", item.axes, item.at
+        yield "scatter", item.axes

@@ -59,7 +59,7 @@ def _remove_unused_stacks(loop: Loop, wanted: set[Array]) -> None:
     remove_unused(loop.body)
 
 
-def _sole_maps(block: Block) -> dict[Array, Stage]:
+def sole_maps(block: Block) -> dict[Array, Stage]:
     """The stages that alone say what their array holds."""
     writers = Counter(array for item in block.items for array in item.writes())
     maps = [item for item in block.items if isinstance(item, Stage) and item.kind == "map"]
@@ -79,7 +79,9 @@ def _element(block: Block, producer: Stage, load: Expr) -> Expr | None:
     return speculative(value) if load.is_speculative else value
 
 
-def _inline(block: Block, stage: Stage, producers: Mapping[Array, Stage], is_local: bool = True) -> None:
+def inline_into(block: Block, stage: Stage, producers: Mapping[Array, Stage], is_local: bool = True) -> None:
+    """Replaces the stage's loads from `producers` by their values. A local one is in the same block."""
+
     def visit(part: Expr) -> Expr:
         producer = producers.get(part.array) if part.op == "load" else None
         value = None if producer is None else _element(block, producer, part)
@@ -111,7 +113,7 @@ def _is_free(stage: Stage) -> bool:
 
 def inline_cheap(block: Block, outer: Mapping[Array, Stage]) -> None:
     """`inline_views` of one block. `outer` has the producers to inline from the blocks around it."""
-    sole = _sole_maps(block)
+    sole = sole_maps(block)
     free: dict[Array, Stage] = {}
     producers: dict[Array, Stage] = {}
 
@@ -125,11 +127,11 @@ def inline_cheap(block: Block, outer: Mapping[Array, Stage]) -> None:
 
     for item in block.items:
         if isinstance(item, Stage):
-            _inline(block, item, outer, is_local=False)
-            _inline(block, item, free)
+            inline_into(block, item, outer, is_local=False)
+            inline_into(block, item, free)
             # A view stays one, so that a routine can read through it what is stored anyway.
             if item.value.op != "load" or item.target not in sole:
-                _inline(block, item, producers)
+                inline_into(block, item, producers)
             if item.target in sole and item.is_stored is False:
                 free[item.target] = item
             elif item.target in sole and not item.is_stored and _is_cheap(item):
@@ -186,11 +188,11 @@ def _inline_single_use(block: Block) -> None:
                     repeated.add(load.array)
         else:
             repeated.update(item.reads())
-    sole = _sole_maps(block)
+    sole = sole_maps(block)
     producers: dict[Array, Stage] = {}
     for item in block.items:
         if isinstance(item, Stage):
-            _inline(block, item, producers)
+            inline_into(block, item, producers)
             is_single = item.target in sole and readers[item.target] == 1 and item.target not in repeated
             if is_single and not item.is_stored and len(operations(item.value)) <= MAX_INLINED_OPERATIONS:
                 producers[item.target] = item

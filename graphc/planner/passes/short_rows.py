@@ -35,7 +35,7 @@ def unroll_short_rows(plan: Plan) -> None:
         readers, writers = readers_of(block), writers_of(block)
         can_join = functools.partial(_can_join, block, rows)
         items: list[Work] = []
-        for members in group(block.items, can_join, lambda item: ()):
+        for members in group(block.items, can_join, lambda item: (), is_lazy=True):
             while members and members[0] in rows and (region := _first_region(members, rows, writers)):
                 items += _unrolled(plan, block, region, rows[region[0]], readers) or region
                 members = [item for item in members if item not in region]

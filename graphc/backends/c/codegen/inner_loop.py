@@ -10,6 +10,7 @@ from graphc.backends.c.codegen.lanes import lane_pattern
 from graphc.backends.c.codegen.stores import (
     VECTORS_PER_RUN,
     Accumulator,
+    group_of,
     interleaved,
     store_interleaved,
     store_vector,
@@ -69,6 +70,7 @@ class InnerLoop:
         offsets = [part.args[0] for part in self.moving if part.op == "load"]
         scattered = sum(self.printer.shuffle_of(offset) is None for offset in self._by_vector(offsets))
         whole = [*self.reducing, *itertools.chain(*self.interleaved)]
+        whole += [store for store in self.stores if group_of(store, self.counter) is not None]
         places = self._by_vector([store.offset for store in self.stores if store not in whole])
         patterns = [lane_pattern(place, self.printer.lane) for place in places]
         scattered += sum(pattern is None or pattern.stride not in (1, 2) for pattern in patterns)
@@ -110,13 +112,14 @@ class InnerLoop:
         # Where stores take a mask, one partial vector is quicker, unless it is combined with something.
         has_masks = self.lanes * item_size(self.printer.mask_dtype) == 64
         is_tiny &= not has_masks or any(store.combiner for store in self.stores)
-        if affordable > 1 and self._longest_chain() >= LONG_CHAIN:
-            self._full_loop(row, totals, affordable)
+        count = max(affordable, 1) if self._longest_chain() >= LONG_CHAIN else 1
+        if len(self.moving) < 2 * LARGE_BODY and self._borders():
+            self._bordered_loop(row, totals, count)
+        elif count > 1:
+            self._full_loop(row, totals, count)
             self._partial_body(row, totals).close(self._header(1, f"{self.start} < last"))
-        elif len(self.moving) >= 2 * LARGE_BODY or (len(self.moving) >= LARGE_BODY and not self._borders()):
+        elif len(self.moving) >= LARGE_BODY:
             self._partial_body(row, totals).close(self._header(1, f"{self.start} < last"))
-        elif self._borders():
-            self._bordered_loop(row, totals)
         else:
             self._full_loop(row, totals, 1)
             if not is_tiny:
@@ -140,10 +143,13 @@ class InnerLoop:
         bodies = [row.inner(self.counter) for _ in range(count)]
         for number, body in enumerate(bodies):
             self._body(body, totals, self._by_vector(self.terms + self.offsets, number))
+        self._merged(row, bodies).close(self._header(count, f"{self.start} + {count * self.lanes} <= last"))
+
+    def _merged(self, row: Scope, bodies: Sequence[Scope]) -> Scope:
         merged = row.inner(self.counter)
         for statements in itertools.zip_longest(*[body.statements() for body in bodies]):
             merged.lines += [line for statement in statements for line in statement or ()]
-        merged.close(self._header(count, f"{self.start} + {count * self.lanes} <= last"))
+        return merged
 
     def _borders(self) -> dict[Expr, tuple[int, Expr]]:
         """The guards that change along the row, as padding does.
@@ -164,7 +170,7 @@ class InnerLoop:
             return None
         return parts[0].value, parts[1]
 
-    def _bordered_loop(self, row: Scope, totals: dict[Store, Accumulator]) -> None:
+    def _bordered_loop(self, row: Scope, totals: dict[Store, Accumulator], count: int) -> None:
         """Gives the vectors in the interior a loop of their own, without those guards and without checks."""
         borders, printer, counter = self._borders(), self.printer, self.counter
         values = rewrite(self._by_vector(self.terms + self.offsets), dict.fromkeys(borders, polynomial.TRUE))
@@ -175,16 +181,20 @@ class InnerLoop:
 
         printer.plan_loads(values, is_partial=False)
         readable = self._checks(row, low, high)
+        # A window that keeps its own check is known only for the first vector.
+        count = 1 if printer.has_windows else count
         # A row that reads near the edge of an array has no interior.
         room = f"(last - {self.lanes}) >> {self.unit.bit_length() - 1}"
         end = f"{' && '.join(readable) or 1} ? GC_LESSER({printer.scalar(row, high)}, {room}) : -1"
-        is_inside = f"{counter} <= {printer.declare(row, 'int64_t', end)}"
+        step = self.lanes // self.unit
+        is_inside = f"{counter} + {(count - 1) * step} <= {printer.declare(row, 'int64_t', end)}"
 
         # Both bodies are made within the row, not the outer loop, so that neither's work is hoisted.
-        outer, interior = row.inner(counter), row.inner(counter)
-        self._stores(interior, totals, values)
+        outer, bodies = row.inner(counter), [row.inner(counter) for _ in range(count)]
+        for number, body in enumerate(bodies):
+            self._stores(body, totals, rewrite(values, {counter: counter + number * step}))
         entry = outer.inner()
-        interior.close(self._header(1, is_inside), entry)
+        self._merged(row, bodies).close(self._header(count, is_inside), entry)
         entry.lines.append(f"if ({self.start} >= last) break;")
         entry.close(f"if ({counter} >= {printer.scalar(row, low)})")
         self._partial_body(row, totals).close("", outer)

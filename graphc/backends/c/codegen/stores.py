@@ -1,5 +1,6 @@
 """How vectors reach memory, and how a row of them is reduced to one total."""
 
+import dataclasses
 from collections.abc import Sequence
 
 from graphc import ir
@@ -7,6 +8,7 @@ from graphc.backends.c.codegen.lanes import lane_pattern
 from graphc.backends.c.codegen.vectors import VectorPrinter
 from graphc.backends.printing.printer import Scope, as_value, c_type
 from graphc.ir import Expr, polynomial
+from graphc.ir.expr import loads_in
 from graphc.ir.scalar import substitute
 from graphc.planner.kernel import MAX_UNROLLED_EXTENT, Store
 
@@ -93,7 +95,27 @@ class Accumulator:
 
 def store_vector(printer: VectorPrinter, scope: Scope, store: Store, vector: str) -> None:
     """Stores the lanes that count: at once if their places follow each other, and else one by one."""
-    _store_parts(printer, scope, store, _parts(printer, store, vector))
+    if scope.active or (groups := group_of(store, printer.lane)) is None:
+        return _store_parts(printer, scope, store, _parts(printer, store, vector))
+    # In a sorted list of groups, most vectors lie within one. Their lanes need not wait for each other.
+    type, names = printer.type(groups.dtype), printer.vector(scope, groups)
+    mixed, alike = (dataclasses.replace(scope, lines=[], names=dict(scope.names)) for _ in range(2))
+    _store_parts(printer, mixed, store, _parts(printer, store, vector))
+    mixed.close(f"if ({type}_any({names} ^ {type}_of({names}[0])))", scope)
+    total = Accumulator(printer, alike, store)
+    total.add_all(alike, vector)
+    first = dataclasses.replace(store, offset=substitute(store.offset, {printer.lane: polynomial.ZERO}))
+    printer.store(alike, first, total.finish(alike))
+    alike.close("else", scope)
+
+
+def group_of(store: Store, counter: Expr) -> Expr | None:
+    """If a store adds each position's value to the element that one list names: the load from that list."""
+    found = [read for read in loads_in([store.offset]) if counter in read.axes]
+    if store.combiner != "add" or len(found) != 1 or found[0].dtype not in ("int32", "int64"):
+        return None
+    is_only_cause = counter not in substitute(store.offset, {found[0]: ir.constant(0, found[0].dtype)}).axes
+    return found[0] if is_only_cause and counter not in (found[0].args[0] - counter).axes else None
 
 
 def interleaved(stores: Sequence[Store], counter: Expr) -> list[list[Store]]:

@@ -304,6 +304,11 @@ class VectorPrinter(Printer):
                 self._windows |= {(array, base + offset): window for offset in near}
                 remaining = remaining[len(near) :]
 
+    @property
+    def has_windows(self) -> bool:
+        """Whether any planned load still needs a check."""
+        return bool(self._windows)
+
     def take_windows(self, can_check: Callable[[Expr], bool]) -> list[tuple[Array, Expr, int]]:
         """Leaves to the caller the checks of those planned windows whose start it accepts."""
         taken = {key: window for key, window in self._windows.items() if can_check(window[0])}

@@ -110,10 +110,28 @@ GC_INLINE void gc_masked_copy(void *to, const void *from, int size, int count, i
         GC_STORE_PART(lanes, 8) GC_STORE_PART(lanes, 4) GC_STORE_PART(lanes, 2) GC_STORE_PART(lanes, 1)       \
     }
 
+/* Where one instruction tests a whole vector, this returns what it found. */
+#if defined(__AVX512F__)
+#define GC_RETURN_ANY(mask)                                                                                   \
+    if (sizeof mask == 64) {                                                                                  \
+        uint16_t found;                                                                                       \
+        __asm__("vptestmd %1, %1, %0" : "=k"(found) : "v"(*(gc_bytes64 *)&mask));                             \
+        return found != 0;                                                                                    \
+    }
+typedef int gc_bytes64 __attribute__((vector_size(64)));
+#elif defined(__AVX__)
+#define GC_RETURN_ANY(mask)                                                                                   \
+    if (sizeof mask == 32) return !__builtin_ia32_ptestz256(*(gc_bytes32 *)&mask, *(gc_bytes32 *)&mask);
+typedef long long gc_bytes32 __attribute__((vector_size(32)));
+#else
+#define GC_RETURN_ANY(mask)
+#endif
+
 #define GC_INTEGER(V, lanes)                                                                                  \
     GC_INLINE V V##_max(V a, V b) { return GC_BLEND(V, V, (V)(a > b), a, b); }                                \
     GC_INLINE V V##_min(V a, V b) { return GC_BLEND(V, V, (V)(a < b), a, b); }                                \
     GC_INLINE int V##_any(V mask) {                                                                           \
+        GC_RETURN_ANY(mask)                                                                                   \
         uint64_t words[(sizeof mask + 7) / 8] = {0}, all = 0;                                                 \
         __builtin_memcpy(words, &mask, sizeof mask);                                                          \
         _Pragma("GCC unroll 8") for (unsigned word = 0; word < sizeof words / 8; word++) all |= words[word];  \
