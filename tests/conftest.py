@@ -12,6 +12,16 @@ from graphc.testing import available_backends, fetch_seed
 graphc.config.verify_plans = True
 
 
+#: Other tests use tiny arrays of many shapes, each of which would compile its own version of a function.
+SPECIALISED = ("tests/backends/", "tests/compile/", "tests/fuzz/", "tests/loops/", "tests/test_benchmarks.py")
+
+
+@pytest.fixture(autouse=True)
+def versions_only_where_they_matter(request):
+    with graphc.change_flags(specialize=request.node.nodeid.startswith(SPECIALISED)):
+        yield
+
+
 @pytest.fixture(params=[FAST_COMPILE, FAST_RUN], ids=["numpy", "native"])
 def mode(request):
     """Runs a test on each backend of the host."""

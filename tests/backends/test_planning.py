@@ -201,3 +201,24 @@ def test_a_join_of_many_parts_has_short_extents_and_few_dependencies(rng):
     stages = [item for item in plan.block.items if isinstance(item, Stage)]
     assert max(len(walk([*stage.at, stage.value])) for stage in stages) < 40
     assert sum(map(len, dependencies(plan.block.items).values())) < 20 * len(stages)
+
+
+def test_a_chain_of_stencils_is_one_kernel(rng):
+    x = T.dvector()
+    y, value = x, rng.normal(size=77)
+    expected = value
+    for _ in range(3):
+        y = y + x * T.concatenate([T.ones(1), y[:-1]])
+        expected = expected + value * np.concatenate([[1], expected[:-1]])
+    f = graphc.function([x], y, "FAST_RUN")
+    np.testing.assert_array_equal(f(value), expected)
+    assert f.c_source().count("GC_KERNEL") == 1
+
+
+@pytest.mark.parametrize("dtype", ["float64", "int32"])
+def test_sums_over_sorted_and_unsorted_groups(dtype, rng):
+    groups, terms = T.lvector(), T.vector(dtype=dtype)
+    f = graphc.function([groups, terms], T.inc_subtensor(T.zeros(9, dtype)[groups], terms * 2), "FAST_RUN")
+    for names in rng.integers(-9, 9, 301), np.sort(rng.integers(9, size=301)), np.tile([3, 4, *[3] * 6], 9):
+        values = rng.integers(99, size=len(names)).astype(dtype)
+        np.testing.assert_array_equal(f(names, values), np.bincount(names % 9, 2 * values, 9))

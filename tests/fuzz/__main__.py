@@ -14,11 +14,17 @@ from graphc.backends.c.toolchain.cores import core_count
 from tests.fuzz.checks import check, shrink
 from tests.fuzz.loops import LoopProgram, check_loop
 from tests.fuzz.programs import Program
+from tests.fuzz.rows import RowProgram, check_rows
 from tests.fuzz.wide import WideProgram, check_wide
 
-BATCH = 100
+BATCH = 50
 #: For each kind of program: its class, and its check.
-KINDS = {"general": (Program, check), "wide": (WideProgram, check_wide), "loops": (LoopProgram, check_loop)}
+KINDS = {
+    "general": (Program, check),
+    "wide": (WideProgram, check_wide),
+    "loops": (LoopProgram, check_loop),
+    "rows": (RowProgram, check_rows),
+}
 #: For each sanitizer: its library, and the compiler's flags.
 SANITIZERS = {
     "address": ("libasan.so", "-fsanitize=address,undefined -fno-sanitize-recover=all -O1"),
