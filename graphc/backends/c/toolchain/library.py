@@ -28,6 +28,9 @@ from graphc.backends.c.toolchain.cores import core_count, thread_count
 
 #: A value has the same bits in every kernel only if the compiler fuses and reorders nothing by itself.
 KERNEL_FLAGS = ["-ffp-contract=off", "-fwrapv", "-fno-tree-vectorize", f"-I{FOLDER / 'include'}"]
+#: Kernels come vectorised and without repeated work. -O2 would take half as long again, and gain nothing.
+#: Without the second flag, gcc leaves the upper halves of registers dirty, which slows the code that follows.
+_QUICK_FLAGS = ["-O1", "-fexpensive-optimizations"]
 _RUNTIME = FOLDER / "runtime"
 #: The products take most of the compiler's time, so each is a library of its own for each dtype. By the
 #: first word of a routine's name, these are the first words of the files that it needs.
@@ -211,7 +214,7 @@ def _build_kernels(toolchain: Toolchain, sources: Sequence[KernelSource]) -> Non
         for file, batch in zip(files, batches):
             file.write_text(translation_unit((kernel_name(source), source) for source in batch))
         toolchain.run_all(
-            [[*KERNEL_FLAGS, *LINK_FLAGS, file, "-o", file.with_suffix(".so"), "-lm"] for file in files]
+            [[*KERNEL_FLAGS, *_QUICK_FLAGS, *LINK_FLAGS, file, "-o", file.with_suffix(".so"), "-lm"] for file in files]
         )
         for file, batch in zip(files, batches):
             cache.seal(file.with_suffix(".so"))

@@ -31,7 +31,7 @@ typedef struct {
     number *roots, *joining;
     /* For real rows of twice the length: the roots of that order. */
     number *halving;
-    /* Only for a convolution. `filter` is the transform of the conjugate chirp. */
+    /* Only for a convolution. `filter` is the conjugate of the transform of the conjugate chirp. */
     number *chirp, *filter;
 } plan;
 
@@ -171,14 +171,24 @@ static void transform(const plan *how, const number *from, number *x, number *sp
     if (from != x) memcpy(x, from, length * sizeof(number));
 }
 
+/* `to` = the product of `a` and `b`. The real and the imaginary part of `a` are scaled `before`. */
+INLINE void multiply(const number *a, number before, const number *b, number *to, int64_t n) {
+    run scales;
+    for (int lane = 0; lane < LANES; lane++) scales[lane] = before[lane % 2];
+    int64_t k = 0;
+    for (; k + RUN_LENGTH <= n; k += RUN_LENGTH) store_run(to + k, times_run(load_run(a + k) * scales, load_run(b + k)));
+    for (; k < n; k++) to[k] = times(a[k] * before, b[k]);
+}
+
 static void convolve(const plan *how, const number *from, number *x, number *spare) {
     int64_t n = how->length, wide = how->passes_length;
     number *padded = spare + wide;
-    for (int64_t k = 0; k < wide; k++) padded[k] = k < n ? times(from[k], how->chirp[k]) : (number){0, 0};
+    multiply(from, (number){1, 1}, how->chirp, padded, n);
+    memset(padded + n, 0, (wide - n) * sizeof(number));
     transform(how, padded, padded, spare);
-    for (int64_t k = 0; k < wide; k++) padded[k] = conjugate(times(padded[k], how->filter[k]));
+    multiply(padded, (number){1, -1}, how->filter, padded, wide);
     transform(how, padded, padded, spare);
-    for (int64_t k = 0; k < n; k++) x[k] = times(conjugate(padded[k]), how->chirp[k]) / (real)wide;
+    multiply(padded, (number){1, -1} / (real)wide, how->chirp, x, n);
 }
 
 static void fill_chirp(plan *how, number *spare) {
@@ -190,6 +200,7 @@ static void fill_chirp(plan *how, number *spare) {
         how->filter[k] = how->filter[k ? wide - k : 0] = conjugate(spare[square]);
     }
     transform(how, how->filter, how->filter, spare);
+    for (int64_t k = 0; k < wide; k++) how->filter[k] = conjugate(how->filter[k]);
 }
 
 static void conjugate_all(const number *from, number *to, int64_t n) {
@@ -275,6 +286,8 @@ int GC_TYPED(gc_fourier)(void *const *arrays, const int64_t *parameters) {
     while (rest > 1 && radix_for(rest)) rest /= radix_for(rest);
     if (rest > 1) {
         for (wide = 1; wide < 2 * n;) wide *= 2;
+        /* One pass of radix 3 or 5 allows a closer fit. */
+        wide = wide / 8 * 5 >= 2 * n ? wide / 8 * 5 : wide / 4 * 3 >= 2 * n ? wide / 4 * 3 : wide;
     }
     number *tables = gc_allocate((rest > 1 ? 6 : 3) * wide * sizeof(number));
     if (!tables) return GC_NO_MEMORY;

@@ -21,7 +21,8 @@
 
 typedef struct {
     product of;
-    bool pack_a, pack_b;
+    /* Of a symmetric result, the pieces need only make the lower triangle. */
+    bool pack_a, pack_b, is_symmetric;
     int64_t piece_batch, piece_rows, piece_columns, row_pieces, column_pieces;
     int64_t slice_terms, block_terms;
     /* From one packed vector of rows or columns to the next. */
@@ -128,6 +129,9 @@ static void multiply_piece(const void *context, int64_t piece, int64_t slice, re
     int64_t row = piece / p->column_pieces % p->row_pieces * p->piece_rows;
     int64_t first_item = piece / p->column_pieces / p->row_pieces * p->piece_batch;
     int64_t first_term = slice * p->slice_terms, end_term = smaller(first_term + p->slice_terms, of->k);
+    int64_t end_row = smaller(row + p->piece_rows, of->m);
+    if (p->is_symmetric) row += larger(column - row, 0) / BLOCK_ROWS * BLOCK_ROWS;
+    if (row >= end_row) return;
     workspace w = prepare_workspace(p, smaller(p->piece_columns, of->n - column), scratch);
     for (int64_t item = first_item; item < smaller(first_item + p->piece_batch, of->batch); item++) {
         const real *a = of->a.data + item * of->a.batch_stride + row * of->a.row_stride;
@@ -135,8 +139,7 @@ static void multiply_piece(const void *context, int64_t piece, int64_t slice, re
         real *c = result + (item * of->m + row) * of->n + column;
         for (int64_t term = first_term; term < end_term; term += p->block_terms)
             multiply_terms(p, &w, a + term * of->a.column_stride, b + term * of->b.row_stride, c,
-                           smaller(p->piece_rows, of->m - row), smaller(p->block_terms, end_term - term),
-                           term > first_term);
+                           end_row - row, smaller(p->block_terms, end_term - term), term > first_term);
     }
 }
 
@@ -188,13 +191,29 @@ static void choose_pieces(plan *p, int64_t wanted) {
     p->slice_terms = round_up(divide_up(of->k, slices), p->block_terms);
 }
 
+/* Whether b is the transpose of a, as in a covariance, and half of the work is worth saving. */
+static bool is_symmetric(const product *of) {
+    bool is_transpose = of->a.data == of->b.data && of->a.row_stride == of->b.column_stride &&
+                        of->a.column_stride == of->b.row_stride && of->m == of->n;
+    return is_transpose && of->batch == 1 && !of->is_b_packed && of->m >= 4 * BLOCK_ROWS && of->k >= BLOCK_ROWS;
+}
+
+/* Copies the lower triangle to the upper one, for one block of its rows. */
+static void mirror(void *context, int64_t block, int worker) {
+    const product *of = context;
+    int64_t n = of->n, first = block * LANES, end = smaller(first + LANES, n);
+    for (int64_t column = first; column < n; column++)
+        for (int64_t row = first; row < smaller(end, column); row++) of->c[row * n + column] = of->c[column * n + row];
+}
+
 static int multiply_by_tiles(const product *of) {
     plan p = {.of = *of};
     double m = of->m, n = round_up(of->n, LANES), k = of->k;
     int64_t wanted = pieces_worth(of->batch * (m * n * k + MOVE_COST * (m * k + k * n + m * n)));
     choose_packing(&p);
     choose_pieces(&p, wanted);
-    return run_job(&(job){
+    p.is_symmetric = is_symmetric(of) && p.slice_terms >= of->k;
+    int status = run_job(&(job){
         .run = multiply_piece,
         .plan = &p,
         .pieces = divide_up(of->batch, p.piece_batch) * p.row_pieces * p.column_pieces,
@@ -204,6 +223,8 @@ static int multiply_by_tiles(const product *of) {
         .scratch_bytes = workspace_bytes(&p),
         .serial = wanted == 1,
     });
+    if (p.is_symmetric && status == GC_OK) gc_parallel(divide_up(of->n, LANES), mirror, &p.of);
+    return status;
 }
 
 static matrix transposed(matrix x) { return (matrix){x.data, x.batch_stride, x.column_stride, x.row_stride}; }
