@@ -77,11 +77,24 @@ GC_INLINE void gc_masked_copy(void *to, const void *from, int size, int count, i
 #define gc_masked_copy(...) (void)0
 #endif
 
+/* AVX2 loads words under a mask. Whatever lies beyond an array may look like a denormal, which is slow. */
+#if defined(__AVX2__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#define GC_LOADS_WORDS(V, T) (sizeof(V) == 32 && sizeof(T) >= 4)
+typedef int gc_words __attribute__((vector_size(32)));
+GC_INLINE void gc_load_words(void *to, const void *from, int count) {
+    *(gc_words *)to = __builtin_ia32_maskloadd256(from, (gc_words){0, 1, 2, 3, 4, 5, 6, 7} < count);
+}
+#else
+#define GC_LOADS_WORDS(V, T) 0
+#define gc_load_words(...) (void)0
+#endif
+
 /* The first `active` lanes from an input. The others hold anything. */
 #define GC_LOAD_FIRST(V, input, offset, active)                                                               \
     ({                                                                                                        \
         V r;                                                                                                  \
         if (GC_HAS_MASKS(V)) gc_masked_copy(&r, input + (offset), sizeof r, active * sizeof *input, 1);       \
+        else if (GC_LOADS_WORDS(V, *input)) gc_load_words(&r, input + (offset), active * sizeof *input / 4);  \
         else if (active == sizeof r / sizeof *input) r = V##_load(input + (offset));                          \
         else {                                                                                                \
             GC_WINDOW(__typeof__(r[0]), window, input, offset, sizeof r / sizeof *input);                     \
