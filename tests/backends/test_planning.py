@@ -222,3 +222,11 @@ def test_sums_over_sorted_and_unsorted_groups(dtype, rng):
     for names in rng.integers(-9, 9, 301), np.sort(rng.integers(9, size=301)), np.tile([3, 4, *[3] * 6], 9):
         values = rng.integers(99, size=len(names)).astype(dtype)
         np.testing.assert_array_equal(f(names, values), np.bincount(names % 9, 2 * values, 9))
+
+
+def test_an_increment_that_reads_its_own_target_waits_for_its_indices():
+    x, positions = T.dmatrix(), T.lvector()
+    y = T.exp(x)
+    picked = y[:, positions % 6 - 3]
+    f = graphc.function([x, positions], T.inc_subtensor(picked, picked), "FAST_RUN")
+    assert f(np.zeros((20, 30)), [0, 4, 4]).sum(axis=0).tolist() == [20, 60, *[20] * 25, 40, 20, 20]

@@ -22,6 +22,12 @@ def _reuse(block: Block, updates: Mapping[Array, Array]) -> None:
     Such a variable may change only once nothing can fail any more, so that work moves to the last phase.
     """
     readers, writers = readers_of(block), writers_of(block)
+    # A copy waits for its first patch, so that all which that reads is ready, such as its indices.
+    place = {item: float(position) for position, item in enumerate(block.items)}
+    for copy, *patches in writers.values():
+        if _original(block, copy, patches) is not None:
+            place[copy] = place[patches[0]] - 0.5
+    block.items.sort(key=place.__getitem__)
     # In a loop, a copy would be made in every step. So there the readers of the original go first.
     for copy, *patches in writers.values() if block.states else ():
         if (original := _original(block, copy, patches)) is not None:
@@ -44,6 +50,14 @@ def _reuse(block: Block, updates: Mapping[Array, Array]) -> None:
         is_dying = (original in writers or original in block.states) and original not in block.results
         changing = {*updates.values(), *aliases} if is_last_phase else {original}
         if any(load.array in changing for stage in stages for load in loads_in(stage.at)):
+            continue
+        needed = [
+            item
+            for stage in stages
+            if not changing.isdisjoint(stage.reads())
+            for item in [*stage.after, *[w for array in stage.reads() for w in writers.get(array, ())]]
+        ]
+        if any(place.get(item, -1) > place[copy] for item in needed):
             continue
         is_read_later = any(place[item] > place[copy] or item in last_phase for item in others)
         if is_last_phase or (is_dying and not is_read_later):
