@@ -214,7 +214,10 @@ def _build_kernels(toolchain: Toolchain, sources: Sequence[KernelSource]) -> Non
         for file, batch in zip(files, batches):
             file.write_text(translation_unit((kernel_name(source), source) for source in batch))
         toolchain.run_all(
-            [[*KERNEL_FLAGS, *_QUICK_FLAGS, *LINK_FLAGS, file, "-o", file.with_suffix(".so"), "-lm"] for file in files]
+            [
+                [*KERNEL_FLAGS, *_QUICK_FLAGS, *LINK_FLAGS, file, "-o", file.with_suffix(".so"), "-lm"]
+                for file in files
+            ]
         )
         for file, batch in zip(files, batches):
             cache.seal(file.with_suffix(".so"))
