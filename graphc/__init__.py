@@ -1,7 +1,9 @@
 """A symbolic tensor compiler with automatic differentiation."""
 
 # fmt: off
+from importlib import import_module
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from graphc import _aliases, _bindings, compile, gradient, ifelse, ir, nn, printing, sparse, tensor  # noqa: F401
 from graphc.autodiff.forward import Rop
@@ -32,6 +34,15 @@ gof: ModuleType
 scalar: ModuleType
 scan_module: ModuleType
 _aliases.install()
+
+if TYPE_CHECKING:
+    from graphc import func, numpy, optim, scipy  # noqa: F401
+else:
+    def __getattr__(name: str) -> ModuleType:
+        # These take long to import, and many programs need none of them.
+        if name not in ("func", "numpy", "optim", "scipy"):
+            raise AttributeError(f"module 'graphc' has no attribute {name!r}")
+        return import_module(f"graphc.{name}")
 
 __all__ = [
     "Apply", "Constant", "FunctionGraph", "Generic", "In", "Lop", "MissingInputError", "Mode", "Model",

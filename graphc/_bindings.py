@@ -1,9 +1,12 @@
 """Gives the objects of a graph the methods that need higher layers."""
 
+from types import ModuleType
+
 import graphc.methods.sparse
 import graphc.methods.tensor  # noqa: F401
 from graphc.autodiff.forward import transpose_gradient
 from graphc.compile.function import function
+from graphc.formats.model import save
 from graphc.graph.basic import Apply, Variable
 from graphc.graph.drawing import notebook_picture
 from graphc.graph.fgraph import FunctionGraph
@@ -19,7 +22,13 @@ def _on_device(array: object, type: TensorType | None) -> OnDevice:
     return shared_value(array, type)
 
 
-late.on_device = _on_device
+def _array_namespace() -> ModuleType:
+    import graphc.numpy  # noqa: PLC0415  (so that importing graphc stays quick)
+
+    return graphc.numpy
+
+
+late.on_device, late.array_namespace, late.save = _on_device, _array_namespace, save
 late.transpose_gradient = transpose_gradient
 # Importing `theano` replaces the second.
 late.function = late.theano_function = function

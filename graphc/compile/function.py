@@ -7,6 +7,9 @@ import contextlib
 import dataclasses
 import functools
 import gc
+import inspect
+import keyword
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
@@ -26,6 +29,7 @@ from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.late import late
 from graphc.graph.origin import extend_message
 from graphc.graph.shared import SharedVariable
+from graphc.graph.tensor_type import TensorType
 from graphc.graph.traversal import Memo, Pairs, rebuild
 from graphc.rewrite import optimize
 from graphc.rewrite.engine import RULES
@@ -160,6 +164,31 @@ class Function:
             self._defaults.update(zip(self._stateful, results[count:]))
             results = results[0] if self._single else results[:count]
         return results if self._keys is None else dict(zip(self._keys, results))
+
+    @property
+    def quickest_call(self) -> Callable[..., Any]:
+        """What a call with all arguments by position comes down to. It saves a tenth of a microsecond."""
+        return self._run if self._plain_count >= 0 else self
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """What `inspect.signature` shows. An input without a usable name is called by its position."""
+        names = [given.name or "" for given in self.maker.arguments]
+        parameters: list[inspect.Parameter] = []
+        for position, name in enumerate(names):
+            is_usable = name.isidentifier() and not keyword.iskeyword(name) and names.count(name) == 1
+            label = name if is_usable else f"_{position}"
+            # Python's signatures have defaults only at the end.
+            is_optional = all(later in self._defaults for later in range(position, len(names)))
+            default = self._defaults[position] if is_optional else inspect.Parameter.empty
+            parameters.append(
+                inspect.Parameter(label, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=default)
+            )
+        return inspect.Signature(parameters)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the function's graph to a model file, as `graphc.save` does."""
+        late.save(path, self)
 
     def _bind(self, arguments: Sequence[object], keywords: Mapping[str, object]) -> tuple[object, ...]:
         inputs = self.maker.arguments
@@ -306,7 +335,18 @@ class Function:
         self.__class__ = dormant_class(type(self), _compile)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
-        return f"<function {self.name}>" if self.name else "<function>"
+        inputs = ", ".join(_described(given.variable, given.name) for given in self.maker.arguments)
+        outputs = ", ".join(_described(output.variable) for output in self.maker.outputs)
+        return f"<function{f' {self.name}' if self.name else ' '}({inputs}) -> {outputs or None}>"
+
+
+def _described(variable: Variable, name: str | None = None) -> str:
+    """Such as `x: float32[?, 3]`."""
+    if not isinstance(type := variable.type, TensorType):
+        text = str(type)
+    else:
+        text = f"{type.dtype}[{', '.join('?' if length is None else str(length) for length in type.shape)}]"
+    return f"{name}: {text}" if name else text
 
 
 def _check_swap(old: SharedVariable, new: object, shared: list[SharedVariable]) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from graphc.config import config
 from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Constant, Variable
 from graphc.graph.fgraph import FunctionGraph
@@ -108,7 +109,15 @@ def _checked_update(variable: Variable, value: object) -> Variable:
     try:
         return variable.type.filter_variable(value)
     except TypeError as error:
-        raise TypeError(f"An update must have the type of its variable, {variable}. {error}") from None
+        message = f"An update must have the type of its variable, {variable}. {error}"
+        dtypes = getattr(variable, "dtype", None), getattr(value, "dtype", None)
+        if dtypes == ("float32", "float64"):
+            message += (
+                f" An operand was float64: an array, an integer tensor, or a number such as 0.1 while floatX is "
+                f"{config.floatX}. Set graphc.config.floatX = 'float32', or write np.float32(0.1)."
+            )
+        origin = getattr(value, "origin", None)
+        raise TypeError(message + (f"\nThe update was made at:\n  {origin}" if origin else "")) from None
 
 
 def close_graph(

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, TypeAlias, cast
+
+import numpy as np
 
 from graphc.compile.function import Function, function
 from graphc.compile.interface import In, close_graph
@@ -58,6 +61,9 @@ class Model:
     array([3., 4.])
     """
 
+    #: What a call has compiled, and from which variables.
+    _compiled: tuple[list[int], Function] | None = None
+
     def __init__(self, inputs: Sequence[Variable], outputs: Outputs, updates: Pairs = None) -> None:
         if not isinstance(inputs, list | tuple):
             raise TypeError(f"The inputs must be a list, even of one variable, not {inputs!r}.")
@@ -87,6 +93,14 @@ class Model:
         options = {"updates": self.updates, "on_unused_input": "ignore", **options}
         return function(self.inputs, self.outputs, **options)
 
+    def __call__(self, *arguments: object, **keywords: object) -> list[np.ndarray]:
+        """The list of outputs. The first call compiles the model, as `function` does."""
+        graph = self.inputs, self.outputs, list(self.updates.items())
+        known = [id(x) for x in [*graph[0], *graph[1], *itertools.chain(*graph[2])]]
+        if self._compiled is None or self._compiled[0] != known:
+            self._compiled = known, self.function()
+        return self._compiled[1](*arguments, **keywords)
+
     def save(self, path: PathLike) -> None:
         """Writes the model, as `graphc.save` does."""
         _format(path).write(path, self)
@@ -107,7 +121,26 @@ def _format(path: PathLike) -> ModuleType:
     return native
 
 
-def save(path: PathLike, inputs: Sequence[Variable], outputs: Outputs, updates: Pairs = None) -> None:
+def _model(inputs: Sequence[Variable] | Function, outputs: Outputs | None, updates: Pairs) -> Model:
+    """The model of a graph, or that of a compiled function."""
+    if not isinstance(inputs, Function):
+        if outputs is None:
+            raise TypeError("Give the graph's inputs and its outputs, or a compiled function.")
+        return Model(inputs, outputs, updates)
+    if outputs is not None or updates is not None:
+        raise TypeError("A compiled function has its own outputs and updates. Leave them out.")
+    if any(given.update is not None for given in inputs.maker.arguments):
+        raise NotImplementedError("A model cannot update the default of an input. Use a shared variable.")
+    graph = inputs.maker._graph
+    return Model([given.variable for given in inputs.maker.arguments], graph.results, graph.updates)
+
+
+def save(
+    path: PathLike,
+    inputs: Sequence[Variable] | Function,
+    outputs: Outputs | None = None,
+    updates: Pairs = None,
+) -> None:
     """Writes a graph to a file, with the present values of its shared variables.
 
     Saving is atomic: after a failure or a kill, an earlier file at `path` is intact.
@@ -117,7 +150,7 @@ def save(path: PathLike, inputs: Sequence[Variable], outputs: Outputs, updates: 
     path
         A path that ends in `.onnx` gets ONNX, and any other graphc's own format.
     inputs, outputs, updates
-        The graph, as for `function`. ONNX holds no updates.
+        The graph, as for `function`, or in their place a compiled function. ONNX holds no updates.
 
     Raises
     ------
@@ -131,7 +164,7 @@ def save(path: PathLike, inputs: Sequence[Variable], outputs: Outputs, updates: 
     >>> graphc.load("model.graphc").function()([3, 4])
     [array(11.)]
     """
-    Model(inputs, outputs, updates).save(path)
+    _model(inputs, outputs, updates).save(path)
 
 
 def load(path: PathLike) -> Model:
@@ -165,9 +198,9 @@ def load(path: PathLike) -> Model:
 
 
 def export_c(
-    directory: PathLike,
-    inputs: Sequence[Variable],
-    outputs: Outputs,
+    directory: PathLike | Function,
+    inputs: Sequence[Variable] | Function | PathLike,
+    outputs: Outputs | None = None,
     name: str = "model",
     updates: Pairs = None,
 ) -> None:
@@ -181,7 +214,8 @@ def export_c(
     directory
         Where to write. An earlier export of the same name is replaced, and other files are left alone.
     inputs, outputs, updates
-        The graph, as for `function`. It takes and gives only dense tensors.
+        The graph, as for `function`. It takes and gives only dense tensors. A compiled function can stand in
+        their place, before or after the directory.
     name
         The prefix of the files and of the C symbols, so that several models can link into one program.
 
@@ -200,4 +234,6 @@ def export_c(
     """
     from graphc.formats import standalone  # noqa: PLC0415  (it builds on this module)
 
-    standalone.write(directory, Model(inputs, outputs, updates), name)
+    if isinstance(directory, Function):
+        directory, inputs = inputs, directory  # type: ignore[assignment]
+    standalone.write(directory, _model(inputs, outputs, updates), name)  # type: ignore[arg-type]

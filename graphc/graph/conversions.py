@@ -8,11 +8,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from graphc.graph.dialect import is_tracing
+from graphc.graph.origin import at_users_line
+
 _MAX_DEPTH = 64
 
 
 def has_no_value(variable: object, wanted: str) -> TypeError:
     """The error for code that asks for a variable as `wanted`, such as "a number"."""
+    if is_tracing():
+        return TypeError(
+            f"A traced value cannot become {wanted}. Make arrays of traced values with np.stack or "
+            "graphc.numpy.array, and index a NumPy array as graphc.numpy.asarray(a)[i]. Loop with "
+            f"graphc.func.fori_loop. For an argument that is a size, give jit its static_argnums.{at_users_line()}"
+        )
     return TypeError(
         f"{variable} is symbolic, so it cannot become {wanted}. Use a function that takes variables, such "
         "as np.dot(a, x), np.exp(x), np.stack([x, y]), tensor.zeros(x.shape) or tensor.constant(a)[x]. "

@@ -7,6 +7,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -25,6 +26,10 @@ class _Hooks:
     on_device: Callable[[object, TensorType | None], OnDevice]
     #: For the default `Op.R_op`.
     transpose_gradient: Callable[[Op, Sequence[Tensor], Sequence[Tensor | None]], Sequence[Variable]]
+    #: For `Tensor.__array_namespace__`: gives `graphc.numpy`.
+    array_namespace: Callable[[], ModuleType]
+    #: For `Function.save`: `graphc.save`.
+    save: Callable[..., None]
 
 
 late = _Hooks()

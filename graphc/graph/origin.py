@@ -57,6 +57,11 @@ def blame(op: object, origin: Origin | None) -> str:
     return f"\nIn {op}" + (f", made at:\n  {origin}" if origin else ".")
 
 
+def at_users_line() -> str:
+    """The closing lines of an error message about the user's line that is running."""
+    return f"\nAt:\n  {origin}" if (origin := current_origin()) else ""
+
+
 def as_conflict(error: Exception) -> Exception:
     """Returns `error`, marked as a mismatch of shapes or indices and not a fault in some code."""
     vars(error)["is_conflict"] = True

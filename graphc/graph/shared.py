@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import threading
+import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from typing import Any, Literal, Self, overload
@@ -245,6 +246,12 @@ def shared(
         array = np.asanyarray(value)
     else:
         require_plain(value)
+        if isinstance(value, dict) and any(isinstance(x, np.ndarray | dict) for x in value.values()):
+            message = (
+                "shared() keeps a dict as one Python object, which no Op can compute with. For a variable of each "
+                "array, write graphc.func.tree_map(graphc.shared, arrays)."
+            )
+            warnings.warn(message, stacklevel=2)
         return SharedVariable(name, Generic(), value, strict, allow_downcast)
     if broadcastable is None and shape is None:
         shape = (None,) * len(array.shape)

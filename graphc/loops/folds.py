@@ -16,8 +16,9 @@ from graphc.loops.scan import Step, scan
 from graphc.ops.control.checks import checked
 from graphc.ops.convert import as_integer
 from graphc.ops.elemwise import math
+from graphc.ops.indexing.subtensor import set_subtensor
 from graphc.ops.shapes.create import arange
-from graphc.ops.shapes.shape import extent
+from graphc.ops.shapes.shape import extent, extents, flatten, reshape, size
 
 
 def map(
@@ -164,3 +165,13 @@ def scan_checkpoints(
         return [stack[-1] for stack in as_list(stacks)], updates
 
     return scan(segment, arange(0, total, save_every_N), recurrences, name=f"{name}_outer")
+
+
+def folded_in(combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, key: object, updates: Tensor) -> Tensor:
+    """`x` with the updates combined into `x[key]` one by one, since the key may repeat an element."""
+    places, values = flatten(reshape(arange(size(x)), extents(x))[key]), flatten(updates)
+    first = flatten(x)
+    state, place, value = first.type(), row_variable(places), row_variable(values)
+    step = set_subtensor(state[place], combine(state[place], value))
+    loop = make_loop(size(places), [(state, first, step)], [(place, places), (value, values)], [], [])
+    return reshape(loop.states[0], extents(x))

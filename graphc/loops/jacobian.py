@@ -59,22 +59,24 @@ def jacobian(
     if not isinstance(expression, Tensor):
         raise ValueError(f"jacobian needs a tensor, not {getattr(expression, 'type', expression)}.")
     variables = typed_as_tensors(as_list(wrt))
-    found = _by_rows(expression, variables, consider_constant, disconnected_inputs)
+    found = by_rows(expression, variables, consider_constant, disconnected_inputs)
     if expression.ndim and consider_constant is None and _has_both_modes(expression, variables):
         has_fewer_columns = add(*[x.size for x in variables]) < expression.size
         known = known_value(has_fewer_columns)
         if known is None or known:
-            by_columns = [
-                patternbroadcast(cast(_by_columns(expression, x), y.dtype), y.broadcastable)
+            forward = [
+                patternbroadcast(cast(by_columns([expression], x)[0], y.dtype), y.broadcastable)
                 for x, y in zip(variables, found)
             ]
-            found = by_columns if known else ifelse(has_fewer_columns, by_columns, found)
+            found = forward if known else ifelse(has_fewer_columns, forward, found)
     return shaped_like(wrt, found)
 
 
-def _by_rows(
+def by_rows(
     expression: Tensor, variables: Sequence[Tensor], consider_constant: Blocked, disconnected_inputs: str
 ) -> list[Tensor]:
+    """The Jacobian of `expression` in each of `variables`, by a gradient for each of its elements."""
+
     def gradients(cost: Tensor) -> list[Tensor]:
         return grad(cost, variables, consider_constant, disconnected_inputs)
 
@@ -85,13 +87,18 @@ def _by_rows(
     return [_unflattened(stack, expression) for stack in stacks]
 
 
-def _by_columns(expression: Tensor, x: Tensor) -> Tensor:
-    def change(position: Tensor) -> Tensor:
-        unit = cast(eq(arange(x.size), position), x.dtype).reshape(extents(x))
-        return Rop(expression, x, patternbroadcast(unit, x.broadcastable), disconnected_outputs="ignore")
+def by_columns(expressions: Sequence[Tensor], x: Tensor) -> list[Tensor]:
+    """The Jacobian of each of `expressions` in `x`, by a forward derivative for each element of `x`."""
 
-    columns = _unflattened(scan(change, arange(x.size), name="jacobian")[0], x)
-    return columns.dimshuffle(*range(x.ndim, columns.ndim), *range(x.ndim))
+    def changes(position: Tensor) -> list[Tensor]:
+        unit = cast(eq(arange(x.size), position), x.dtype).reshape(extents(x))
+        return Rop(expressions, x, patternbroadcast(unit, x.broadcastable), disconnected_outputs="ignore")
+
+    if x.ndim == 0:
+        return Rop(expressions, x, x.ones_like(), disconnected_outputs="ignore")
+    stacks, _ = scan(changes, arange(x.size), name="jacobian", return_list=True)
+    columns = [_unflattened(stack, x) for stack in stacks]
+    return [each.dimshuffle(*range(x.ndim, each.ndim), *range(x.ndim)) for each in columns]
 
 
 def _unflattened(stack: Tensor, like: Tensor) -> Tensor:
@@ -146,5 +153,5 @@ def hessian(
     variables = typed_as_tensors(as_list(wrt))
     gradients = grad(cost, variables, consider_constant, disconnected_inputs)
     return shaped_like(
-        wrt, [_by_rows(g, [x], consider_constant, "ignore")[0] for g, x in zip(gradients, variables)]
+        wrt, [by_rows(g, [x], consider_constant, "ignore")[0] for g, x in zip(gradients, variables)]
     )

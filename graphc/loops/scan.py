@@ -149,7 +149,7 @@ def scan(
         stop = [checked(stop[0], stop[0] | (left > 1), _LIMIT_REACHED, RuntimeError)]
     # Theano's step also repeats a random draw that was made outside it, unless that is passed to it.
     is_theanos = is_theano_code()
-    changing = _all_updates(
+    changing = all_updates(
         updates, outputs + stop, lambda x: x not in passed if is_theanos else x.serial > start
     )
     shared = typed_as_tensors(changing)
@@ -272,7 +272,7 @@ def _as_state(value: Tensor, state: Tensor, position: int) -> Tensor:
     return state.type.filter_variable(math.cast(value, state.dtype))
 
 
-def _all_updates(
+def all_updates(
     given: Sequence[tuple[SharedVariable, object]],
     outputs: Sequence[Tensor],
     is_repeated: Callable[[Tensor], bool],

@@ -10,8 +10,8 @@ from typing import Any, ParamSpec
 
 import numpy as np
 
-from graphc.graph.dialect import is_theano_code
-from graphc.graph.origin import is_own
+from graphc.graph.dialect import is_theano_code, is_traced_caller
+from graphc.graph.origin import at_users_line, is_own
 from graphc.graph.tensor import Tensor
 from graphc.ops.indexing.subtensor import is_shape
 
@@ -33,7 +33,7 @@ def numpys_function(
     function: Callable[..., object], arguments: Sequence[object], options: Mapping[str, object]
 ) -> Any:
     """One of NumPy's functions, on arguments among which is a variable."""
-    from graphc.numpy.dispatch import array_function  # noqa: PLC0415  (so that importing graphc stays quick)
+    from graphc.array_functions.dispatch import array_function  # noqa: PLC0415  (so that importing graphc stays quick)
 
     return array_function(function, arguments, options)
 
@@ -42,7 +42,7 @@ def numpys_ufunc(
     ufunc: np.ufunc, method: str, inputs: Sequence[object], options: Mapping[str, object]
 ) -> Any:
     """The same for a ufunc, or a method of one."""
-    from graphc.numpy.dispatch import array_ufunc  # noqa: PLC0415
+    from graphc.array_functions.dispatch import array_ufunc  # noqa: PLC0415
 
     return array_ufunc(ufunc, method, inputs, options)
 
@@ -63,11 +63,23 @@ def with_numpys_arguments(
 
     @functools.wraps(function)
     def either(*arguments: _Parameters.args, **options: _Parameters.kwargs) -> Tensor:
-        if is_meant_for_numpy(arguments, options):
+        if is_traced_caller() or is_meant_for_numpy(arguments, options):
             return numpys_function(getattr(np, numpy_name or function.__name__), arguments, options)
         return function(*arguments, **options)
 
     return either
+
+
+def not_in_place(method: Callable[_Parameters, Tensor], way_out: str) -> Callable[_Parameters, Tensor]:
+    """A method whose namesake in NumPy changes the array. A traced function would lose its effect."""
+
+    @functools.wraps(method)
+    def guarded(*arguments: _Parameters.args, **options: _Parameters.kwargs) -> Tensor:
+        if is_traced_caller():
+            raise TypeError(f"A traced array cannot be changed. Write x = {way_out}.{at_users_line()}")
+        return method(*arguments, **options)
+
+    return guarded
 
 
 def refuse_joining_shapes(x: Tensor, other: object) -> None:

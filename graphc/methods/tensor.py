@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -12,18 +14,22 @@ from numpy.typing import DTypeLike
 
 from graphc.graph import tensor as declared
 from graphc.graph.basic import Variable
-from graphc.graph.conversions import as_object_array, has_no_value, require_plain
-from graphc.graph.dialect import is_theano_code
+from graphc.graph.conversions import as_object_array, require_plain
+from graphc.graph.dialect import is_theano_code, is_traced_caller
+from graphc.graph.late import late
+from graphc.graph.origin import at_users_line
 from graphc.graph.tensor_type import TensorType
 from graphc.methods import fills
 from graphc.methods.habits import (
+    not_in_place,
     numpys_function,
     numpys_ufunc,
     refuse_joining_shapes,
     refuse_matrix_product,
     with_numpys_arguments,
 )
-from graphc.methods.truth import Equality, is_search, is_written_comparison, truth_of
+from graphc.methods.truth import Equality, is_search, is_written_comparison, number_of, truth_of
+from graphc.methods.updates import Indexer
 from graphc.ops.base import NotScalarConstantError
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise import docstrings, math  # noqa: F401  (the methods share the Ops' docstrings)
@@ -41,11 +47,21 @@ if TYPE_CHECKING:
     _Operator = Callable[["Tensor", TensorLike], "Tensor"]
 
 
+def _is_operand(value: object) -> bool:
+    is_array = isinstance(value, np.ndarray) and not isinstance(value, np.matrix)
+    return is_array or isinstance(value, Tensor | int | float | np.number | np.bool | list | tuple)
+
+
+def _as_numpy(function: object, *operands: object) -> Tensor:
+    """What NumPy's operator gives, where `function` is Theano's."""
+    return numpys_ufunc(_UFUNCS[function], "__call__", operands, {})
+
+
 def _unary(op: Elemwise) -> Callable[[Tensor], Tensor]:
     """An Op as a method. Only a function binds `self`."""
 
     def method(self: Tensor) -> Tensor:
-        return op(self)
+        return _as_numpy(op, self) if op in _UFUNCS and is_traced_caller() else op(self)
 
     method.__name__, method.__doc__ = op.scalar_op.name, op.__doc__
     return method
@@ -53,7 +69,7 @@ def _unary(op: Elemwise) -> Callable[[Tensor], Tensor]:
 
 def _binary(op: Elemwise) -> _Operator:
     def method(self: Tensor, other: TensorLike) -> Tensor:
-        return op(self, other)
+        return _as_numpy(op, self, other) if op in _UFUNCS and is_traced_caller() else op(self, other)
 
     method.__doc__ = op.__doc__
     return method
@@ -66,6 +82,8 @@ def _operators(
 
     def operator(is_reflected: bool) -> _Operator:
         def method(self: Tensor, other: TensorLike) -> Tensor:
+            if is_traced_caller() and _is_operand(other):
+                return _as_numpy(function, *((other, self) if is_reflected else (self, other)))
             if check is not None:
                 check(self, other)
             try:
@@ -89,6 +107,8 @@ def _shifts(ufunc: np.ufunc) -> tuple[_Operator, _Operator]:
 
 def _equality(op: Elemwise) -> Callable[[Tensor, object], Tensor]:
     def method(self: Tensor, other: object) -> Tensor:
+        if is_traced_caller():
+            return _as_numpy(op, self, other) if _is_operand(other) else NotImplemented
         if isinstance(other, Tensor):
             return Equality(op, self, other, must_know=False)
         is_sequence = isinstance(other, tuple) or (isinstance(other, list) and len(other) > 0)
@@ -112,10 +132,18 @@ _REFLECTED: dict[np.ufunc, Callable[[TensorLike, Tensor], Tensor]] = {
     np.bitwise_or: math.or_, np.bitwise_xor: math.xor, np.matmul: products.matmul,
 }  # fmt: skip
 _EQUALITIES = {np.equal: math.eq, np.not_equal: math.neq}
+#: For the function behind an operator: the ufunc that takes its place in a traced function.
+_UFUNCS: dict[object, np.ufunc] = {function: ufunc for ufunc, function in (_REFLECTED | _EQUALITIES).items()}
+_UFUNCS |= {math.lt: np.less, math.le: np.less_equal, math.gt: np.greater, math.ge: np.greater_equal}
+_UFUNCS |= {math.neg: np.negative, math.abs_: np.absolute, math.invert: np.invert}
 
 
 class UnknownLengthError(TypeError, ValueError):
     """A tensor cannot be iterated over, because its length is not static."""
+
+
+class NoLengthError(TypeError, AttributeError):
+    """`len` of a tensor whose length is not static. Such a tensor does not even have a `__len__`."""
 
 
 @fills(declared.Tensor)
@@ -172,7 +200,10 @@ class Tensor(Variable):
     max, min = with_numpys_arguments(reduce.max), with_numpys_arguments(reduce.min)
     argmax, argmin = with_numpys_arguments(reduce.argmax), with_numpys_arguments(reduce.argmin)
     cumsum, cumprod = with_numpys_arguments(cumulative.cumsum), with_numpys_arguments(cumulative.cumprod)
-    sort, argsort = with_numpys_arguments(sorting.sort), with_numpys_arguments(sorting.argsort)
+    sort, argsort = (
+        not_in_place(with_numpys_arguments(sorting.sort), "np.sort(x)"),
+        with_numpys_arguments(sorting.argsort),
+    )
     take, choose = with_numpys_arguments(subtensor.take), with_numpys_arguments(gather.choose)
     dot, trace = with_numpys_arguments(products.dot), with_numpys_arguments(diagonals.trace)
     ptp, round = with_numpys_arguments(reduce.ptp), with_numpys_arguments(math.round)
@@ -181,7 +212,11 @@ class Tensor(Variable):
     flatten = with_numpys_arguments(shapes.flatten, "ravel")
     squeeze, swapaxes, diagonal = shapes.squeeze, shapes.swapaxes, diagonals.diagonal
     nonzero, nonzero_values, searchsorted = nonzeros.nonzero, nonzeros.nonzero_values, sorting.searchsorted
-    zeros_like, ones_like, fill = create.zeros_like, create.ones_like, _binary(math.fill)
+    zeros_like, ones_like, fill = (
+        create.zeros_like,
+        create.ones_like,
+        not_in_place(_binary(math.fill), "np.full_like(x, value)"),
+    )
     norm, with_static_shape = composed.vector_norm, shapes.with_static_shape
     get_scalar_constant_value = create.get_scalar_constant_value
 
@@ -197,8 +232,8 @@ class Tensor(Variable):
 
     @property
     def dtype(self) -> str:
-        """The name of the elements' type, such as "float32"."""
-        return self.type.dtype
+        """The name of the elements' type, such as "float32". In a traced function it is NumPy's dtype."""
+        return np.dtype(self.type.dtype) if is_traced_caller() else self.type.dtype  # type: ignore[return-value]
 
     @property
     def ndim(self) -> int:
@@ -212,13 +247,34 @@ class Tensor(Variable):
 
     @property
     def shape(self) -> Tensor:
-        """The lengths of the axes, as a symbolic int64 vector. `type.shape` has those that are known now."""
-        return shapes.shape(self)
+        """The lengths of the axes, as a symbolic int64 vector. `type.shape` has those that are known now.
+
+        In a traced function it is a tuple of ints.
+        """
+        return shapes.lengths_of(self) if is_traced_caller() else shapes.shape(self)  # type: ignore[return-value]
 
     @property
     def size(self) -> Tensor:
-        """The number of elements, as a symbolic int64."""
-        return shapes.size(self)
+        """The number of elements, as a symbolic int64. In a traced function it is an int."""
+        return numpys_function(np.size, (self,), {}) if is_traced_caller() else shapes.size(self)
+
+    @property
+    def at(self) -> Indexer:
+        """Changed copies: `x.at[key].set(y)`, and likewise `add`, `subtract`, `mul`, `divide`, `min` and `max`.
+
+        If `key` names an element several times, each of its values counts. For `set`, the last one wins.
+
+        Examples
+        --------
+        >>> T.zeros(3).at[[0, 0, 2]].add(1).eval()
+        array([2., 0., 1.])
+        """
+        return Indexer(self)
+
+    @property
+    def device(self) -> str:
+        """Always "cpu". The array API asks for it, and the setting `device` decides where a function runs."""
+        return "cpu"
 
     @property
     def T(self) -> Tensor:
@@ -313,9 +369,26 @@ class Tensor(Variable):
         return truth_of(self, sys._getframe(1))
 
     def __float__(self) -> float:
-        raise has_no_value(self, "a Python number")
+        return float(number_of(self, sys._getframe(1)))
 
-    __int__ = __index__ = __float__
+    def __int__(self) -> int:
+        return int(number_of(self, sys._getframe(1)))
+
+    def __index__(self) -> int:
+        return operator.index(number_of(self, sys._getframe(1)))  # type: ignore[arg-type]
+
+    @property
+    def __len__(self) -> Callable[[], int]:
+        # Theano's programs tell a variable from a list by this method.
+        if self.ndim == 0 or (length := self.type.shape[0]) is None or is_theano_code():
+            raise NoLengthError(
+                f"{self} has no len(), since no first axis has a static length. Use its shape."
+            )
+        return lambda: length
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
+        np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
+        return late.array_namespace()
 
     def __contains__(self, item: object) -> bool:
         if item is None:
@@ -346,7 +419,8 @@ class Tensor(Variable):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **options: Any) -> object:
         # NumPy also sends `array * x` here, which must mean what `x * array` does.
         left = inputs[0]
-        if method == "__call__" and (type(left) is np.ndarray or isinstance(left, np.generic)):
+        is_array = type(left) is np.ndarray or isinstance(left, np.generic)
+        if method == "__call__" and is_array and not is_traced_caller():
             # In Theano's programs, `array += x` binds the name to a variable.
             is_augmented = options.keys() == {"out"} and options["out"][0] is left and is_theano_code()
             if ufunc in _REFLECTED and inputs[1] is self and (is_augmented or not options):
@@ -370,4 +444,7 @@ class Tensor(Variable):
         yield from [self[position] for position in range(length)]
 
     def __setitem__(self, key: object, value: object) -> None:
-        raise TypeError("A variable cannot be changed. set_subtensor(x[key], value) gives a changed copy.")
+        raise TypeError(
+            "A variable cannot be changed. x = x.at[key].set(value) gives a changed copy, and so does "
+            f"set_subtensor(x[key], value).{at_users_line()}"
+        )

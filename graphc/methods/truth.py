@@ -5,15 +5,23 @@ from __future__ import annotations
 import opcode
 from types import FrameType
 
-from graphc.graph.dialect import is_theano_code
-from graphc.graph.origin import is_own
+import numpy as np
+
+from graphc.graph.conversions import has_no_value
+from graphc.graph.dialect import is_theano_code, is_tracing
+from graphc.graph.origin import at_users_line, is_own
 from graphc.graph.tensor import Tensor, TensorVariable
+from graphc.ops.concrete import evaluated
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.op import Elemwise
 from graphc.ops.shapes.create import known_value
 
 _INEQUALITIES = math.lt, math.le, math.gt, math.ge
 _WAY_OUT = "Choose by a value with tensor.switch or ifelse. To ask whether it is given, write `is not None`."
+_TRACED_WAY_OUT = (
+    "Choose with np.where or graphc.func.cond, and loop with graphc.func.while_loop. For an argument that is "
+    "a setting, give jit its static_argnums."
+)
 
 
 def truth_of(x: Tensor, asker: FrameType) -> bool:
@@ -21,6 +29,10 @@ def truth_of(x: Tensor, asker: FrameType) -> bool:
 
     Of an array of numbers, NumPy refuses the question. It can only mean Theano's: whether `x` is given.
     """
+    if is_tracing() and not is_own(asker):
+        if (known := _constant_value(x)) is None:
+            raise TypeError(f"A traced value has no truth value. {_TRACED_WAY_OUT}{at_users_line()}")
+        return bool(known)
     if is_own(asker) or (x.dtype != "bool" and x.ndim > 0):
         return True
     # Theano refuses only the result of an inequality.
@@ -29,6 +41,20 @@ def truth_of(x: Tensor, asker: FrameType) -> bool:
     if (known := known_value(x)) is None or known.size != 1:
         raise TypeError(f"{x} is symbolic, so it has no truth value. {_WAY_OUT}")
     return bool(known)
+
+
+def number_of(x: Tensor, asker: FrameType) -> np.generic:
+    """The scalar `x` as a number, for the code in `asker`. That needs a constant or a static length."""
+    if x.ndim == 0 and not (is_own(asker) or is_theano_code()) and (known := _constant_value(x)) is not None:
+        return known[()]
+    raise has_no_value(x, "a Python number")
+
+
+def _constant_value(x: Tensor) -> np.ndarray | None:
+    """The value of `x`, if it follows from constants and static lengths."""
+    if (known := known_value(x)) is not None or not is_tracing():
+        return known
+    return None if (value := evaluated(x)) is x else value
 
 
 def is_written_comparison(asker: FrameType) -> bool:

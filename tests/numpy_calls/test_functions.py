@@ -14,9 +14,9 @@ from numpy.testing.overrides import get_overridable_numpy_array_functions
 
 import graphc
 import graphc.tensor as T
+from graphc.array_functions.dispatch import FUNCTIONS
+from graphc.array_functions.table import Unsupported
 from graphc.compile import FAST_COMPILE, FAST_RUN
-from graphc.numpy.dispatch import FUNCTIONS
-from graphc.numpy.table import Unsupported
 from tests.numpy_calls.calls import CALLS, STATIC_CALLS
 from tests.numpy_calls.comparing import (
     ARRAYS,
@@ -203,8 +203,8 @@ def test_the_table_and_scipy_are_imported_only_when_they_are_needed():
     program = """
 import sys, numpy as np, graphc.tensor as T
 np.ones(3) * T.dvector()
-assert "graphc.numpy" not in sys.modules
+assert "graphc.array_functions" not in sys.modules
 np.exp(T.dvector())
-assert "graphc.numpy" in sys.modules and "scipy.special" not in sys.modules
+assert "graphc.array_functions" in sys.modules and "scipy.special" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -9,8 +9,8 @@ from numpy.testing.overrides import get_overridable_numpy_ufuncs
 
 import graphc
 import graphc.tensor as T
-from graphc.numpy import special
-from graphc.numpy.ufuncs import FORMULAS
+from graphc.array_functions import special
+from graphc.array_functions.ufuncs import FORMULAS
 from tests.numpy_calls.comparing import assert_same, check, declare, values_of
 
 SCIPYS = {value for value in vars(scipy.special).values() if isinstance(value, np.ufunc)}

@@ -271,9 +271,10 @@ minimum = elemwise(
 )  # fmt: skip
 
 
-def clip(x: TensorLike, min: TensorLike, max: TensorLike) -> Tensor:
-    """`min` where `x` is below it, else `max` where `x` is above it, else `x`."""
-    return switch(lt(x, min), min, switch(gt(x, max), max, x))
+def clip(x: TensorLike, min: TensorLike | None, max: TensorLike | None) -> Tensor:
+    """`min` where `x` is below it, else `max` where `x` is above it, else `x`. None is no bound."""
+    below_max = as_tensor_variable(x) if max is None else switch(gt(x, max), max, x)
+    return below_max if min is None else switch(lt(x, min), min, below_max)
 
 
 def largest(*values: TensorLike) -> Tensor:

@@ -28,6 +28,7 @@ from graphc.ops.shapes.create import arange
 from graphc.ops.shapes.shape import extent, unbroadcast
 
 _Value = TypeVar("_Value", np.ndarray, Expr)
+SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
 _rectify = elemwise(
     "relu",
@@ -85,7 +86,7 @@ def selu(x: TensorLike) -> Tensor:
     """
     x = as_tensor_variable(x)
     x = cast(x, upcast(x.dtype, config.floatX))
-    return like(1.0507009873554805, x) * elu(x, like(1.6732632423543772, x))
+    return like(SELU_SCALE, x) * elu(x, like(SELU_ALPHA, x))
 
 
 def hard_sigmoid(x: TensorLike) -> Tensor:

@@ -195,14 +195,16 @@ softmax_op.__doc__ = "The Op behind `softmax`, along the last axis."
 logsoftmax_op.__doc__ = "The Op behind `logsoftmax`, along the last axis."
 
 
-def softmax(c: TensorLike) -> Tensor:
-    """`exp(c) / sum(exp(c))` over the last axis. A vector gives a matrix of one row."""
-    return softmax_op(c)
+def softmax(c: TensorLike, axis: Axes = None) -> Tensor:
+    """`exp(c) / sum(exp(c))` over `axis`. Without one that is the last, and a vector gives a matrix of one row."""
+    x = as_tensor_variable(c)
+    return softmax_op(x) if axis is None else Softmax.over(x, normalize_axes(axis, x.ndim))
 
 
-def logsoftmax(c: TensorLike) -> Tensor:
-    """`log(softmax(c))`, which stays finite where the softmax underflows."""
-    return logsoftmax_op(c)
+def logsoftmax(c: TensorLike, axis: Axes = None) -> Tensor:
+    """`log(softmax(c, axis))`, which stays finite where the softmax underflows."""
+    x = as_tensor_variable(c)
+    return logsoftmax_op(x) if axis is None else LogSoftmax.over(x, normalize_axes(axis, x.ndim))
 
 
 def logsumexp(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:

@@ -44,7 +44,13 @@ def tensor(
 
 
 class _Declare(Protocol):
-    def __call__(self, name: str | None = None, dtype: DTypeLike | None = None) -> Tensor: ...
+    def __call__(
+        self,
+        name: str | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        shape: Iterable[int | None] | None = None,
+    ) -> Tensor: ...
 
 
 def _singulars(
@@ -52,11 +58,17 @@ def _singulars(
 ) -> tuple[_Declare, TensorType, TensorType, TensorType, TensorType, TensorType, TensorType]:
     """The function for any dtype, and a type for each letter. Calling a type makes a variable."""
 
-    def declare(name: str | None = None, dtype: DTypeLike | None = None) -> Tensor:
-        return TensorType(dtype, shape=_SHAPES[kind])(name)
+    def declare(
+        name: str | None = None, dtype: DTypeLike | None = None, *, shape: Iterable[int | None] | None = None
+    ) -> Tensor:
+        type = TensorType(dtype, shape=_SHAPES[kind])
+        if shape is not None and not type.admits(shape := tuple(shape)):
+            raise ValueError(f"A {kind} cannot have the shape {shape}. For any shape, use tensor().")
+        return type.clone(shape=shape)(name)
 
     declare.__name__ = declare.__qualname__ = kind
     declare.__doc__ = f"A symbolic {kind}: an input of a graph. Its dtype is by default `config.floatX`."
+    declare.__doc__ += "\n\n`shape` gives its static lengths, with None for a free one."
     dtypes = "int8", "int16", "int32", "int64", "float32", "float64"
     return declare, *[TensorType(dtype, shape=_SHAPES[kind]) for dtype in dtypes]  # type: ignore[return-value]
 

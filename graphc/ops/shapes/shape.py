@@ -79,6 +79,11 @@ def extents(x: Tensor) -> list[Tensor]:
     return [extent(x, axis) for axis in range(x.ndim)]
 
 
+def lengths_of(x: Tensor) -> tuple[int | Tensor, ...]:
+    """The shape as NumPy has it: a tuple of ints. A length that only a call will tell is an int64 scalar."""
+    return tuple(extent(x, axis) if length is None else length for axis, length in enumerate(x.type.shape))
+
+
 def product_of(factors: Sequence[Tensor]) -> Tensor:
     """The product of lengths. That of none is 1."""
     return functools.reduce(operator.mul, factors) if factors else constant(1, dtype="int64")

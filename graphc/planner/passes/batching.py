@@ -23,11 +23,49 @@ from graphc.planner.work import Block, Call, Check, Loop, Plan, Read, Stage, Wor
 
 def batch_steps(plan: Plan) -> None:
     """Moves work from each loop's body into its `batch`, which runs once for a chunk of steps."""
-    for loop in plan.loops():
-        if loop.stop is None:
-            _find_products(loop)
-            if chosen := _chosen(loop):
-                _Batcher(plan, loop).move(chosen)
+    # Inner loops first: one that vanishes leaves work that the loop around it can batch.
+    for block in reversed(list(plan.blocks())):
+        replaced: dict[Work, list[Work]] = {}
+        for loop in block.items:
+            if isinstance(loop, Loop) and loop.stop is None:
+                _find_products(loop)
+                chosen = _chosen(loop)
+                if _can_vanish(plan, block, loop, chosen):
+                    replaced[loop] = _without_loop(plan, block, loop)
+                elif chosen:
+                    _Batcher(plan, loop).move(chosen)
+        for item in block.items if replaced else ():
+            item.after = frozenset(replaced.get(earlier, [earlier])[-1] for earlier in item.after)
+        block.items = [new for item in block.items for new in replaced.get(item, [item])]
+        if replaced:
+            inline_cheap(block, {})
+
+
+def _can_vanish(plan: Plan, block: Block, loop: Loop, chosen: Sequence[Work]) -> bool:
+    """Whether a map of a constant length is batched whole, and fits one chunk."""
+    body, count = loop.body, block.resolve(loop.count)
+    is_plain = not (loop.states or loop.totals or loop.segments or loop.late_stacks or loop.before.prologue)
+    if not (is_plain and count.value and len(chosen) == len(body.items)):
+        return False
+    own = {array for item in body.items for array in item.writes()} - set(body.stacks)
+    needed = (count * row_bytes(body, [Array((count, *body.shape(a)), a.dtype) for a in own])).value
+    is_whole = all(block.shape(stack)[0] is count for stack in loop.stacks)
+    return is_whole and needed is not None and needed <= plan.loop_bytes // 4
+
+
+def _without_loop(plan: Plan, block: Block, loop: Loop) -> list[Work]:
+    """All the work of such a map. The last item stands for the loop, for what has waited for that."""
+    loop.first, loop.end = ZERO, block.resolve(loop.count)
+    _Batcher(plan, loop).move(loop.body.items)
+    items = [*loop.before.items, *loop.batch.items]
+    for item in items:
+        item.after |= loop.after
+        if isinstance(item, Stage) and item.target in loop.stacks:
+            item.is_needed = False
+            if loops_of(item.at) == item.axes:
+                item.kind = "map"
+    awaited = frozenset(item for item in items if item.is_needed)
+    return [*items, Work(after=awaited | loop.after, is_needed=loop.is_needed)]
 
 
 def _find_products(loop: Loop) -> None:

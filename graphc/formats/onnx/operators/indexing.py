@@ -7,7 +7,7 @@ from graphc.formats.onnx.errors import UnsupportedError
 from graphc.formats.onnx.operators.table import Integers, Node, chosen, operator, scalar
 from graphc.graph.dtypes import float_dtypes
 from graphc.graph.tensor import Tensor
-from graphc.loops.loop import make_loop, row_variable
+from graphc.loops.folds import folded_in
 from graphc.ops.control.checks import checked
 from graphc.ops.convert import normalize_axis
 from graphc.ops.elemwise import math
@@ -18,7 +18,7 @@ from graphc.ops.indexing.subtensor import inc_subtensor, set_subtensor, take
 from graphc.ops.reductions import counting, sorting
 from graphc.ops.shapes.along import lying_along, positions
 from graphc.ops.shapes.create import arange, zeros
-from graphc.ops.shapes.shape import expand_dims, extent, extents, flatten, reshape, size
+from graphc.ops.shapes.shape import expand_dims, extent, flatten
 
 #: Exporters write a bound of at least this size for "to the end".
 _FAR = 2**31 - 1
@@ -89,16 +89,6 @@ def _gather_tuples(node: Node, x: Tensor, indices: Any, *, batch_dims: int = 0) 
     return x[_tuples_key(node, indices, batch_dims)]
 
 
-def _folded_in(combine: Any, x: Tensor, key: tuple[Any, ...], updates: Any) -> Any:
-    """`x` with the updates combined into `x[key]` one by one, since the key may repeat an element."""
-    places, values = flatten(reshape(arange(size(x)), extents(x))[key]), flatten(updates)
-    first = flatten(x)
-    state, place, value = first.type(), row_variable(places), row_variable(values)
-    step = set_subtensor(state[place], combine(state[place], value))
-    loop = make_loop(size(places), [(state, first, step)], [(place, places), (value, values)], [], [])
-    return reshape(loop.states[0], extents(x))
-
-
 def _averaged_in(x: Tensor, key: tuple[Any, ...], updates: Any) -> Any:
     counts = inc_subtensor(x.ones_like("int64")[key], 1)
     if x.dtype in float_dtypes:
@@ -116,9 +106,9 @@ def _averaged_in(x: Tensor, key: tuple[Any, ...], updates: Any) -> Any:
 _SCATTERS = {
     "none": lambda x, key, updates: set_subtensor(x[key], updates),
     "add": lambda x, key, updates: inc_subtensor(x[key], updates),
-    "mul": lambda *operands: _folded_in(math.mul, *operands),
-    "max": lambda *operands: _folded_in(math.maximum, *operands),
-    "min": lambda *operands: _folded_in(math.minimum, *operands),
+    "mul": lambda *operands: folded_in(math.mul, *operands),
+    "max": lambda *operands: folded_in(math.maximum, *operands),
+    "min": lambda *operands: folded_in(math.minimum, *operands),
     "mean": _averaged_in,
 }
 

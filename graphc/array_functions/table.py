@@ -10,9 +10,11 @@ from numpy.typing import DTypeLike
 
 from graphc.graph.basic import Variable
 from graphc.graph.conversions import plain_array
-from graphc.graph.dtypes import float_dtypes
-from graphc.graph.tensor import Tensor
+from graphc.graph.dialect import is_tracing
+from graphc.graph.dtypes import float_dtypes, holds
+from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ops import weak
+from graphc.ops.control.checks import checked
 from graphc.ops.convert import as_tensor_variable, constant, holds_variables
 from graphc.ops.elemwise import math
 from graphc.ops.shapes.join import stack
@@ -116,19 +118,43 @@ def is_python_number(value: object) -> bool:
 
 def weak_operands(values: Sequence[object]) -> list[Tensor | float]:
     """The operands of one elementwise function as tensors. Python numbers stay as they are."""
-    tensors = iter(weak.adapted([as_operand(value) for value in values if not is_python_number(value)]))
+    operands = [as_operand(value) for value in values if not is_python_number(value)]
+    tensors = iter(operands if is_tracing() else weak.adapted(operands))
     return [value if is_python_number(value) else next(tensors) for value in values]  # type: ignore[misc]
+
+
+def as_promoted(x: Tensor | float) -> np.dtype | float:
+    """What stands for an operand in NumPy's promotion. In a traced function, a weak tensor is a number."""
+    if not isinstance(x, Tensor):
+        return x
+    if x.weak is None or not is_tracing():
+        return np.dtype(x.dtype)
+    return 0.0 if x.dtype in float_dtypes else 0
+
+
+def as_weak(x: Tensor) -> Tensor:
+    """Marks the new variable `x` as one that stands for a Python number."""
+    if x.dtype != "bool" and not isinstance(x, TensorConstant):
+        x.weak = (1.0,) if x.dtype in float_dtypes else weak.UNBOUNDED
+    return x
 
 
 def in_dtype(x: Tensor | float, dtype: DTypeLike) -> Tensor:
     """A tensor or a number in `dtype`. An integer that does not fit is an OverflowError, as in NumPy."""
-    return math.cast(x, dtype) if isinstance(x, Tensor) else constant(np.asarray(x, dtype))
+    if not isinstance(x, Tensor):
+        return constant(np.asarray(x, dtype))
+    if x.weak is not None and np.dtype(dtype).kind in "iu" and not holds(np.dtype(dtype).name, x.weak):
+        limits = np.iinfo(np.dtype(dtype).name)
+        if not np.can_cast(x.dtype, dtype):
+            fits = (x >= limits.min) & (x <= min(limits.max, 2**63 - 1))
+            x = checked(x, fits, f"A Python integer is out of bounds for {limits.dtype}.", OverflowError)
+    return math.cast(x, dtype)
 
 
 def promoted(*values: object) -> list[Tensor]:
     """The values as tensors of their common dtype, by NumPy's rules."""
     operands = weak_operands(values)
-    dtype = np.result_type(*[np.dtype(x.dtype) if isinstance(x, Tensor) else x for x in operands])
+    dtype = np.result_type(*map(as_promoted, operands))
     return [in_dtype(x, dtype) for x in operands]
 
 

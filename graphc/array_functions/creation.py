@@ -9,9 +9,8 @@ import functools
 import numpy as np
 from numpy.typing import DTypeLike
 
-from graphc.graph.tensor import Tensor, TensorConstant
-from graphc.numpy.shapes import moveaxis
-from graphc.numpy.table import (
+from graphc.array_functions.shapes import moveaxis
+from graphc.array_functions.table import (
     ArrayLike,
     DType,
     Integer,
@@ -25,6 +24,7 @@ from graphc.numpy.table import (
     one_of,
     promoted,
 )
+from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ops.control.checks import checked
 from graphc.ops.convert import constant
 from graphc.ops.elemwise import math

@@ -5,8 +5,8 @@ from math import inf, log, sqrt
 
 import numpy as np
 
+from graphc.array_functions.ufuncs import Formula, cbrt
 from graphc.graph.tensor import Tensor
-from graphc.numpy.ufuncs import Formula, cbrt
 from graphc.ops.elemwise import math, special
 from graphc.ops.elemwise.math import eq, like, switch
 from graphc.ops.elemwise.stable import log_erfc

@@ -1,14 +1,15 @@
 """Functions that read a shape, or show the same elements in another shape or order."""
 
 import functools
+import operator
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from graphc.graph.dialect import is_theano_code
+from graphc.array_functions.table import ArrayLike, Axes, Integer, Operand, Shape, in_numpy, one_of, provide
+from graphc.graph.dialect import is_theano_code, is_tracing
 from graphc.graph.tensor import Tensor
-from graphc.numpy.table import ArrayLike, Axes, Integer, Operand, Shape, in_numpy, one_of, provide
 from graphc.ops.control.checks import checked
 from graphc.ops.convert import as_extents, normalize_axes, normalize_axis
 from graphc.ops.elemwise import math
@@ -18,7 +19,7 @@ from graphc.ops.shapes import shape as ops
 from graphc.ops.shapes.along import key_along, moved
 from graphc.ops.shapes.create import arange, zeros
 from graphc.ops.shapes.join import join
-from graphc.ops.shapes.shape import extent, extents
+from graphc.ops.shapes.shape import extent, extents, lengths_of
 
 
 @in_numpy
@@ -28,14 +29,16 @@ def ndim(a: Operand) -> int:
 
 
 @in_numpy
-def shape(a: Operand) -> Tensor:
-    """The length of each axis."""
-    return a.shape
+def shape(a: Operand) -> Tensor | tuple[Integer, ...]:
+    """The length of each axis. In a traced function it is a tuple."""
+    return lengths_of(a) if is_tracing() else a.shape
 
 
 @in_numpy
-def size(a: Operand, axis: Axes = None) -> Tensor:
+def size(a: Operand, axis: Axes = None) -> Integer:
     """The number of elements, in all or along some axes."""
+    if is_tracing():
+        return functools.reduce(operator.mul, [lengths_of(a)[i] for i in normalize_axes(axis, a.ndim)], 1)
     return a.size if axis is None else ops.product_of([extent(a, i) for i in normalize_axes(axis, a.ndim)])
 
 

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graphc.graph.tensor import Tensor
-from graphc.numpy import reductions
-from graphc.numpy.shapes import moveaxis
-from graphc.numpy.table import (
+from graphc.array_functions import reductions
+from graphc.array_functions.shapes import moveaxis
+from graphc.array_functions.table import (
     ArrayLike,
     DType,
     Integer,
@@ -17,6 +16,7 @@ from graphc.numpy.table import (
     converted,
     in_numpy,
 )
+from graphc.graph.tensor import Tensor
 from graphc.ops.linalg import composed, products
 from graphc.ops.linalg import einsum as summation
 from graphc.ops.shapes import diagonals

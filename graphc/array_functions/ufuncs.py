@@ -50,6 +50,19 @@ def copysign(x: Tensor, y: Tensor) -> Tensor:
     return switch(math.xor(_signbit(x), _signbit(y)), -x, x)
 
 
+def nextafter(x: Tensor, y: Tensor) -> Tensor:
+    """The float next to `x` on the way to `y`, by the method of Rump, Zimmermann, Boldo and Melquiond."""
+    form = np.finfo(x.dtype)
+    unit, least, most = float(form.eps) / 2, float(form.smallest_subnormal), like(float(form.max), x)
+    sign, share = switch(y > x, like(1, x), like(-1, x)), like(unit * (1 + 2 * unit), x)
+    # The step of a small number would be denormal, and lose its last digits.
+    scale = switch(abs(x) < like(least / unit / unit, x), like(1 / unit, x), like(1, x))
+    normal = (x * scale + sign * (abs(x * scale) * share)) / scale
+    moved = switch(abs(x) < like(least / unit, x), x + sign * like(least, x), normal)
+    moved = switch(math.isinf(x), -sign * most, switch(eq(moved, 0), x * like(0, x), moved))
+    return switch(eq(x, y) | math.isnan(y), y, moved)
+
+
 def _fmod(x: Tensor, y: Tensor) -> Tensor:
     if x.dtype in float_dtypes:
         return copysign(abs(x) % abs(y), x)
@@ -138,6 +151,7 @@ _BY_NAME |= {
     "modf": _modf,
     "multiply": math.mul,
     "negative": math.neg,
+    "nextafter": nextafter,
     "not_equal": math.neq,
     "positive": _unchanged,
     "power": math.pow,

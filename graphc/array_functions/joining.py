@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graphc.graph.tensor import Tensor
-from graphc.numpy.shapes import at_least, moveaxis
-from graphc.numpy.table import (
+from graphc.array_functions.shapes import at_least, moveaxis
+from graphc.array_functions.table import (
     ArrayLike,
     DType,
     Operand,
@@ -20,6 +19,7 @@ from graphc.numpy.table import (
     promoted,
     static_length,
 )
+from graphc.graph.tensor import Tensor
 from graphc.ops.control.checks import checked
 from graphc.ops.convert import normalize_axis
 from graphc.ops.elemwise import math

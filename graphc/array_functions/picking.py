@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from graphc.graph.tensor import Tensor
-from graphc.numpy.shapes import at_least
-from graphc.numpy.table import (
+from graphc.array_functions.shapes import at_least
+from graphc.array_functions.table import (
     ArrayLike,
     Integer,
     Operand,
@@ -16,6 +15,7 @@ from graphc.numpy.table import (
     one_of,
     promoted,
 )
+from graphc.graph.tensor import Tensor
 from graphc.ops.elemwise import math
 from graphc.ops.indexing import gather
 from graphc.ops.indexing import nonzero as masks

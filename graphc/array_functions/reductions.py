@@ -5,9 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from graphc.graph.dtypes import arithmetic_dtype, float_dtypes
-from graphc.graph.tensor import Tensor
-from graphc.numpy.table import (
+from graphc.array_functions.table import (
     ArrayLike,
     Axes,
     DType,
@@ -19,6 +17,8 @@ from graphc.numpy.table import (
     floating,
     in_numpy,
 )
+from graphc.graph.dtypes import arithmetic_dtype, float_dtypes
+from graphc.graph.tensor import Tensor
 from graphc.ops.control.checks import checked
 from graphc.ops.convert import normalize_axes
 from graphc.ops.elemwise import math

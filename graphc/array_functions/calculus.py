@@ -3,10 +3,8 @@
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from graphc.graph.annotations import IntLike
-from graphc.graph.tensor import Tensor
-from graphc.numpy.shapes import at_least
-from graphc.numpy.table import (
+from graphc.array_functions.shapes import at_least
+from graphc.array_functions.table import (
     ArrayLike,
     Axes,
     Operand,
@@ -17,7 +15,9 @@ from graphc.numpy.table import (
     one_of,
     promoted,
 )
-from graphc.numpy.ufuncs import isfinite
+from graphc.array_functions.ufuncs import isfinite
+from graphc.graph.annotations import IntLike
+from graphc.graph.tensor import Tensor
 from graphc.ops.control.checks import checked
 from graphc.ops.convert import normalize_axis
 from graphc.ops.elemwise import math

@@ -4,12 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from graphc.graph.dtypes import float_dtypes
-from graphc.graph.tensor import Tensor
-from graphc.numpy import reductions
-from graphc.numpy.calculus import between
-from graphc.numpy.shapes import at_least, moveaxis
-from graphc.numpy.table import (
+from graphc.array_functions import reductions
+from graphc.array_functions.calculus import between
+from graphc.array_functions.shapes import at_least, moveaxis
+from graphc.array_functions.table import (
     ArrayLike,
     Axes,
     DType,
@@ -23,7 +21,9 @@ from graphc.numpy.table import (
     is_python_number,
     one_of,
 )
-from graphc.numpy.ufuncs import isfinite
+from graphc.array_functions.ufuncs import isfinite
+from graphc.graph.dtypes import float_dtypes
+from graphc.graph.tensor import Tensor
 from graphc.ops.control.checks import checked
 from graphc.ops.convert import normalize_axes
 from graphc.ops.elemwise import math

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from graphc.graph.origin import extend_message
-from graphc.numpy import (  # noqa: F401
+from graphc.array_functions import (  # noqa: F401
     calculus,
     creation,
     elementwise,
@@ -23,7 +22,11 @@ from graphc.numpy import (  # noqa: F401
     ufunc_methods,
     ufuncs,
 )
-from graphc.numpy.table import FUNCTIONS
+from graphc.array_functions.table import FUNCTIONS
+from graphc.config import config
+from graphc.graph.dialect import is_tracing
+from graphc.graph.origin import extend_message
+from graphc.graph.tensor import Tensor
 
 _ANY_WAY_OUT = (
     "Compose it from other functions, wrap it in an Op with graphc.as_op, or call it on the values that "
@@ -31,7 +34,7 @@ _ANY_WAY_OUT = (
 )
 #: For each better way out, the functions and the methods of ufuncs that it serves.
 _WAYS_OUT = {
-    "A variable cannot be changed. set_subtensor and inc_subtensor give a changed copy.": (
+    "A variable cannot be changed. x.at[key].set(y) and x.at[key].add(y) give a changed copy.": (
         "at copyto place put put_along_axis putmask"
     ),
     "A variable cannot be changed. tensor.fill_diagonal gives a changed copy.": "fill_diagonal",
@@ -71,7 +74,8 @@ def array_function(
     if title not in FUNCTIONS:
         raise _lacking(title, function.__name__)
     with _naming(title):
-        return FUNCTIONS[title](*arguments, **options)
+        result = FUNCTIONS[title](*arguments, **options)
+    return within_floatx(result, [*arguments, *options.values()]) if is_tracing() else result
 
 
 def array_ufunc(
@@ -83,4 +87,26 @@ def array_ufunc(
     if formula is None or method not in ufunc_methods.METHODS:
         raise _lacking(f"T{title[1:]}", method)
     with _naming(title):
-        return ufunc_methods.METHODS[method](ufunc, formula, *inputs, **options)
+        result = ufunc_methods.METHODS[method](ufunc, formula, *inputs, **options)
+    return within_floatx(result, [*inputs, *options.values()]) if is_tracing() else result
+
+
+def within_floatx(result: object, arguments: Sequence[object]) -> object:
+    """`result` with `floatX` for each float64, unless one of the arguments has or names that dtype."""
+    if config.floatX == "float64" or _asks_for_float64(arguments):
+        return result
+    if isinstance(result, list | tuple):
+        parts = [within_floatx(part, ()) for part in result]
+        return getattr(type(result), "_make", type(result))(parts)
+    is_array = isinstance(result, np.ndarray | np.generic | Tensor)
+    return result.astype(config.floatX) if is_array and _asks_for_float64(result) else result  # type: ignore[attr-defined]
+
+
+def _asks_for_float64(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_asks_for_float64, value))
+    if isinstance(value, np.ndarray | np.generic | Tensor):
+        return value.dtype == "float64" and getattr(value, "weak", None) is None
+    return value is np.float64 or (
+        isinstance(value, str | np.dtype) and value in ("float64", "double", "f8", "d")
+    )

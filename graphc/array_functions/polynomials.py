@@ -2,12 +2,12 @@
 
 import functools
 
+from graphc.array_functions.creation import vander
+from graphc.array_functions.linalg import lstsq, norm
+from graphc.array_functions.shapes import at_least
+from graphc.array_functions.table import Operand, Unsupported, in_numpy, one_of, promoted
 from graphc.graph.tensor import Tensor
 from graphc.loops.folds import foldl
-from graphc.numpy.creation import vander
-from graphc.numpy.linalg import lstsq, norm
-from graphc.numpy.shapes import at_least
-from graphc.numpy.table import Operand, Unsupported, in_numpy, one_of, promoted
 from graphc.ops.elemwise import math
 from graphc.ops.shapes.along import lying_along
 from graphc.ops.shapes.create import arange, zeros, zeros_like

@@ -5,21 +5,25 @@ from typing import Literal
 
 import numpy as np
 
-from graphc.graph.dtypes import arithmetic_dtype, integer_dtypes
-from graphc.graph.tensor import Tensor
-from graphc.loops.scan import scan
-from graphc.numpy import reductions
-from graphc.numpy.shapes import moveaxis
-from graphc.numpy.table import (
+from graphc.array_functions import reductions
+from graphc.array_functions.shapes import moveaxis
+from graphc.array_functions.table import (
     ArrayLike,
     Axes,
     DType,
     as_operand,
+    as_promoted,
+    as_weak,
     in_dtype,
     unsupported_argument,
     weak_operands,
 )
-from graphc.numpy.ufuncs import Formula
+from graphc.array_functions.ufuncs import Formula, nextafter
+from graphc.graph.dialect import is_tracing
+from graphc.graph.dtypes import arithmetic_dtype, integer_dtypes
+from graphc.graph.tensor import Tensor
+from graphc.loops.scan import scan
+from graphc.ops.control.gradient_control import view_op
 from graphc.ops.convert import normalize_axes
 from graphc.ops.elemwise import math
 from graphc.ops.reductions.softmax import logsumexp
@@ -70,13 +74,22 @@ def call(
         axis = options.pop("axis")
         operands = [moveaxis(x, axis, -1) for x in operands]
     _refuse(options)
+    given = [each if isinstance(each, np.dtype) else type(each) for each in map(as_promoted, operands)]
+    is_weak = is_tracing() and dtype is None and not any(isinstance(each, np.dtype) for each in given)
     if ufunc in _COMPARISONS and any(getattr(x, "dtype", None) in integer_dtypes for x in operands):
         # An integer compares by its value, even if the other's dtype cannot hold it.
-        operands = [as_operand(x) if isinstance(x, int) else x for x in operands]
-    given = [np.dtype(x.dtype) if isinstance(x, Tensor) else type(x) for x in operands]
+        given = [np.dtype(as_operand(x).dtype) if each is int else each for x, each in zip(operands, given)]
     wanted = (None,) * ufunc.nin + (None if dtype is None else np.dtype(dtype),) * ufunc.nout
     dtypes = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), signature=wanted, casting=casting)
-    results = _applied(formula, list(map(in_dtype, operands, dtypes)), dtypes[ufunc.nin :])
+    converted = list(map(in_dtype, operands, dtypes))
+    # The next float16 is not the next float32, rounded.
+    results = (
+        [nextafter(*converted)]
+        if ufunc is np.nextafter
+        else _applied(formula, converted, dtypes[ufunc.nin :])
+    )
+    if is_weak:
+        results = [as_weak(view_op(y)) for y in results]
     return results[0] if ufunc.nout == 1 else tuple(results)
 
 

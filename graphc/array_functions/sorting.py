@@ -2,13 +2,15 @@
 
 from typing import NamedTuple
 
+from graphc.array_functions.table import ArrayLike, Operand, Unsupported, as_operands, in_numpy
 from graphc.graph.tensor import Tensor
-from graphc.numpy.table import ArrayLike, Operand, Unsupported, as_operands, in_numpy
 from graphc.ops.elemwise import math
 from graphc.ops.indexing.gather import take_along_axis
 from graphc.ops.reductions import counting, sorting
+from graphc.ops.shapes.along import with_axis
 from graphc.ops.shapes.join import join
-from graphc.ops.shapes.shape import extents, flatten, reshape
+from graphc.ops.shapes.rearrange import flip
+from graphc.ops.shapes.shape import extent, extents, flatten, reshape
 
 
 class UniqueAllResult(NamedTuple):
@@ -42,9 +44,11 @@ def sort(
     order: Unsupported = None,
     *,
     stable: bool | None = None,
+    descending: bool = False,
 ) -> Tensor:
-    """`a` in rising order along `axis`, or flattened."""
-    return sorting.sort(a, axis)
+    """`a` in order along `axis`, or flattened."""
+    a, axis = with_axis(a, axis)
+    return flip(sorting.sort(a, axis), axis) if descending else sorting.sort(a, axis)
 
 
 @in_numpy
@@ -55,9 +59,14 @@ def argsort(
     order: Unsupported = None,
     *,
     stable: bool | None = None,
+    descending: bool = False,
 ) -> Tensor:
     """The positions that sort `a`."""
-    return sorting.argsort(a, axis if a.ndim else None)
+    a, axis = with_axis(a, axis if a.ndim else None)
+    if not descending:
+        return sorting.argsort(a, axis)
+    # Reversed twice, equal elements keep their order.
+    return extent(a, axis) - 1 - flip(sorting.argsort(flip(a, axis), axis), axis)
 
 
 @in_numpy

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from graphc.graph.dtypes import float_dtypes, integer_dtypes
-from graphc.graph.tensor import Tensor
-from graphc.numpy.table import (
+from graphc.array_functions.table import (
     ArrayLike,
     Operand,
     Unsupported,
@@ -14,7 +12,9 @@ from graphc.numpy.table import (
     in_numpy,
     promoted,
 )
-from graphc.numpy.ufuncs import isfinite
+from graphc.array_functions.ufuncs import isfinite
+from graphc.graph.dtypes import float_dtypes, integer_dtypes
+from graphc.graph.tensor import Tensor
 from graphc.ops.convert import constant
 from graphc.ops.elemwise import math, special
 from graphc.ops.elemwise.math import eq, like, switch

@@ -1,0 +1,5 @@
+"""SciPy's functions, for arrays and for variables."""
+
+from graphc.scipy import linalg, special
+
+__all__ = ["linalg", "special"]
