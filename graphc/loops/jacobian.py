@@ -17,7 +17,7 @@ from graphc.loops.scan import scan
 from graphc.ops.base import TensorOp
 from graphc.ops.control.conditional import ifelse
 from graphc.ops.control.gradient_control import GradClip
-from graphc.ops.elemwise.math import add, cast, eq
+from graphc.ops.elemwise.math import add, cast, eq, like, switch
 from graphc.ops.shapes.create import arange, known_value
 from graphc.ops.shapes.shape import extents, flatten, patternbroadcast, unbroadcast
 
@@ -83,7 +83,12 @@ def by_rows(
     if expression.ndim == 0:
         return gradients(expression)
     flat = flatten(expression)
-    stacks, _ = scan(lambda i: gradients(flat[i]), arange(flat.size), name="jacobian", return_list=True)
+
+    def row(position: Tensor) -> list[Tensor]:
+        # Unlike an index, a choice needs no check and no scatter.
+        return gradients(switch(eq(arange(flat.size), position), flat, like(0, flat)).sum())
+
+    stacks, _ = scan(row, arange(flat.size), name="jacobian", return_list=True)
     return [_unflattened(stack, expression) for stack in stacks]
 
 
@@ -101,10 +106,10 @@ def by_columns(expressions: Sequence[Tensor], x: Tensor) -> list[Tensor]:
     return [each.dimshuffle(*range(x.ndim, each.ndim), *range(x.ndim)) for each in columns]
 
 
-def _unflattened(stack: Tensor, like: Tensor) -> Tensor:
-    """`stack`, with its first axis in the shape of `like`. No axis of that shape broadcasts."""
-    shaped = stack if like.ndim == 1 else stack.reshape([*extents(like), *extents(stack)[1:]])
-    return unbroadcast(shaped, *range(like.ndim))
+def _unflattened(stack: Tensor, model: Tensor) -> Tensor:
+    """`stack`, with its first axis in the shape of `model`. No axis of that shape broadcasts."""
+    shaped = stack if model.ndim == 1 else stack.reshape([*extents(model), *extents(stack)[1:]])
+    return unbroadcast(shaped, *range(model.ndim))
 
 
 def _has_both_modes(expression: Tensor, variables: Sequence[Tensor]) -> bool:

@@ -102,8 +102,9 @@ class Totals:
         return (op, left, right) if self._are_worth_stacking([left, right]) else None
 
     def _are_worth_stacking(self, values: Sequence[Tensor]) -> bool:
-        """Not if one is the same in every step, or has more axes than all that the step gets."""
-        return all(x in self.fixed and x in self.varying for x in values) and step_rank(values) <= self.rank
+        """Not if one is the same in every step, or has more axes than a vector and all that the step gets."""
+        is_small = step_rank(values) <= max(self.rank, 1)
+        return is_small and all(x in self.fixed and x in self.varying for x in values)
 
     def _total(self, term: Tensor, like: Tensor) -> Later:
         if term not in self._levels:

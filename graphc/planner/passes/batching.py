@@ -6,19 +6,21 @@ that one would write by hand.
 
 import dataclasses
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from graphc import ir
 from graphc.ir import Array, Expr, polynomial, product
+from graphc.ir.array import flat_offset
 from graphc.ir.expr import load, walk
 from graphc.ir.polynomial import ONE, ZERO
 from graphc.ir.routines import Lapack, MatMul, Strides
 from graphc.ir.scalar import rewrite, substitute
 from graphc.planner.grouping import downstream, readers_of, writers_of
 from graphc.planner.passes.inlining import inline_cheap
+from graphc.planner.passes.vanishing import can_vanish
 from graphc.planner.rows import row_bytes
 from graphc.planner.stages import contiguous_view, counters, loops_of, offset_of, reorder
-from graphc.planner.work import Block, Call, Check, Loop, Plan, Read, Stage, Work
+from graphc.planner.work import Assign, Block, Call, Check, Loop, Plan, Read, Stage, Work
 
 
 def batch_steps(plan: Plan) -> None:
@@ -30,41 +32,34 @@ def batch_steps(plan: Plan) -> None:
             if isinstance(loop, Loop) and loop.stop is None:
                 _find_products(loop)
                 chosen = _chosen(loop)
-                if _can_vanish(plan, block, loop, chosen):
-                    replaced[loop] = _without_loop(plan, block, loop)
+                if (terms := can_vanish(plan, block, loop, chosen)) is not None:
+                    replaced[loop] = _without_loop(plan, block, loop, terms)
                 elif chosen:
                     _Batcher(plan, loop).move(chosen)
-        for item in block.items if replaced else ():
-            item.after = frozenset(replaced.get(earlier, [earlier])[-1] for earlier in item.after)
-        block.items = [new for item in block.items for new in replaced.get(item, [item])]
         if replaced:
+            for item in block.items:
+                item.after = frozenset(replaced.get(earlier, [earlier])[-1] for earlier in item.after)
+            block.items = [new for item in block.items for new in replaced.get(item, [item])]
             inline_cheap(block, {})
 
 
-def _can_vanish(plan: Plan, block: Block, loop: Loop, chosen: Sequence[Work]) -> bool:
-    """Whether a map of a constant length is batched whole, and fits one chunk."""
-    body, count = loop.body, block.resolve(loop.count)
-    is_plain = not (loop.states or loop.totals or loop.segments or loop.late_stacks or loop.before.prologue)
-    if not (is_plain and count.value and len(chosen) == len(body.items)):
-        return False
-    own = {array for item in body.items for array in item.writes()} - set(body.stacks)
-    needed = (count * row_bytes(body, [Array((count, *body.shape(a)), a.dtype) for a in own])).value
-    is_whole = all(block.shape(stack)[0] is count for stack in loop.stacks)
-    return is_whole and needed is not None and needed <= plan.loop_bytes // 4
-
-
-def _without_loop(plan: Plan, block: Block, loop: Loop) -> list[Work]:
-    """All the work of such a map. The last item stands for the loop, for what has waited for that."""
+def _without_loop(plan: Plan, block: Block, loop: Loop, terms: Mapping[Stage, Expr]) -> list[Work]:
+    """All the work of a map. The last item stands for the loop, for what has waited for that."""
     loop.first, loop.end = ZERO, block.resolve(loop.count)
-    _Batcher(plan, loop).move(loop.body.items)
+    batcher, work = _Batcher(plan, loop), [item for item in loop.body.items if item not in terms]
+    batcher.runs_backwards = loop.backwards
+    batcher.move(work)
     items = [*loop.before.items, *loop.batch.items]
     for item in items:
-        item.after |= loop.after
         if isinstance(item, Stage) and item.target in loop.stacks:
-            item.is_needed = False
-            if loops_of(item.at) == item.axes:
-                item.kind = "map"
+            item.is_needed, item.kind = False, "map" if loops_of(item.at) == item.axes else "patch"
     awaited = frozenset(item for item in items if item.is_needed)
+    for (stage, term), state, first in zip(terms.items(), loop.states, loop.initial):
+        total = batcher.summed(stage, term)
+        total.after, value = awaited, first.flat(flat_offset(stage.at, state.shape)) + total.target[stage.at]
+        items += [total, dataclasses.replace(stage, target=state, value=value, after=frozenset())]
+    for item in items:
+        item.after |= loop.after
     return [*items, Work(after=awaited | loop.after, is_needed=loop.is_needed)]
 
 
@@ -188,10 +183,27 @@ def _slope(offset: Expr, counter: Expr) -> Expr | None:
 class _Batcher:
     def __init__(self, plan: Plan, loop: Loop) -> None:
         self.plan, self.loop, self.length = plan, loop, loop.end - loop.first
+        if self.length.value is None:
+            # As a symbol, it divides the size of each array that has it as an extent.
+            loop.batch.prologue.append(named := Assign(plan.new_symbol(), self.length))
+            self.length = named.symbol
         #: For each array of a step, the one that holds it for all steps of the chunk.
         self.stacks: dict[Array, Array] = {}
         #: What each symbol that a step reads from an array stands for.
         self.reads: dict[Expr, Expr] = {}
+        #: Whether the batch starts with the chunk's last step. A backward map then has its rows in order.
+        self.runs_backwards = False
+
+    def _counter_at(self, step: Expr) -> Expr:
+        return self.loop.end - 1 - step if self.runs_backwards else self.loop.first + step
+
+    def summed(self, stage: Stage, term: Expr) -> Stage:
+        """The reduction that adds up `term`, which has the loops of `stage`, over the chunk's steps."""
+        step, total = polynomial.axis(len(stage.axes), self.length), Array(stage.target.shape, term.dtype)
+        (value,) = self._at(step, [term])
+        summing = Stage("reduce", total, stage.axes, stage.at, value, "add", origins=stage.origins)
+        reorder(summing, [step, *stage.axes])
+        return summing
 
     def move(self, chosen: Sequence[Work]) -> None:
         loop, body, last = self.loop, self.loop.body, dict[Work, Work]()
@@ -228,7 +240,7 @@ class _Batcher:
             indices = (step * product(stack.shape[1:]) + part.args[0],) if is_flat else (step, *part.args)
             return load(stack, indices, part.is_speculative)
 
-        memo = {self.loop.counter: self.loop.first + step}
+        memo = {self.loop.counter: self._counter_at(step)}
         memo |= {symbol: ir.index(from_stack(read)) for symbol, read in self.reads.items()}
         return rewrite(values, memo, from_stack)
 
@@ -257,8 +269,9 @@ class _Batcher:
         counter, routine = self.loop.counter, call.routine
         slopes = [slope for offset in call.offsets if (slope := _slope(offset, counter)) is not None]
         offsets = [
-            offset + slope * (self.loop.first - counter) for offset, slope in zip(call.offsets, slopes)
+            offset + slope * (self._counter_at(ZERO) - counter) for offset, slope in zip(call.offsets, slopes)
         ]
+        slopes = [-slope for slope in slopes] if self.runs_backwards else slopes
         strides = [
             slope + product(self.stacks[array].shape[1:]) if array in self.stacks else slope
             for array, slope in zip(call.operands, slopes)

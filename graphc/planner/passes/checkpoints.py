@@ -57,6 +57,8 @@ def _pair(plan: Plan, block: Block, forward: Loop, backward: Loop, stacks: list[
     # Shorter segments need less for the rows, and longer ones less for the checkpoints.
     balanced = ir.maximum(_rough_root(count * states // saved), budget // 4 // saved)
     wanted = ir.maximum(ir.select(count * saved <= budget, count, ir.minimum(balanced, count)), 1)
+    if wanted is count:
+        return
     steps, start, stop = plan.new_symbol(), plan.new_symbol(), plan.new_symbol()
     checkpoints = [Array([(count - 1) // steps, *state.shape], state.dtype) for state in forward.states]
     forward.segments = backward.segments = Segments(forward, steps, wanted, start, stop, checkpoints)

@@ -26,6 +26,9 @@ def total_by_chunks(plan: Plan) -> None:
         loops = [item for item in block.items if isinstance(item, Loop) and item.stop is None]
         readers = readers_of(block) if loops else {}
         for loop in loops:
+            stored = (block.resolve(loop.count) * row_bytes(block, loop.stacks)).value
+            if stored is not None and stored <= plan.loop_bytes // 4:
+                continue
             if (parts := _movable(block, loop, readers)) and (parts := _kept(block, loop, parts, readers)):
                 _move(block, loop, parts, readers)
                 readers = readers_of(block)
