@@ -20,11 +20,11 @@ plugins:
             filters: ["!^_"]
 nav:
   - index.md
-  - Getting started: [installation.md, tutorial.md, pitfalls.md, concepts.md]
+  - Getting started: [installation.md, jit.md, tutorial.md, pitfalls.md, concepts.md]
   - Using graphc: [functions.md, derivatives.md, loops.md, debugging.md, settings.md]
   - Operations: [arrays.md, windows.md, layers.md, linalg.md, sparse.md, random.md, accuracy.md]
   - Hardware: [gpu.md, clusters.md, performance.md]
   - Files: [models.md, onnx.md]
-  - Coming from elsewhere: [theano.md, porting.md]
+  - Coming from elsewhere: [jax.md, theano.md, porting.md]
   - Inside: [extending.md, rewrites.md, guarantees.md, architecture.md]
   - reference.md

@@ -27,15 +27,15 @@ Rate: TypeAlias = float | Tensor | Callable[[Tree], Tree]
 
 
 class State(NamedTuple):
-    """What an optimiser remembers: the number of its steps, and running means of gradients and their squares."""
+    """What an optimiser remembers: its number of steps, and running means of gradients and their squares."""
 
-    count: Tree  # type: ignore[assignment]
+    count: Tree
     mean: Tree = None
     mean_square: Tree = None
 
 
 class Optimizer(NamedTuple):
-    """`init(params)` gives the first state, and `update(grads, state, params)` the updates and the next one."""
+    """`init(params)` gives the first state. `update(grads, state, params)` gives updates and the next one."""
 
     init: Callable[[Tree], State]
     update: Callable[..., tuple[Tree, State]]
@@ -43,7 +43,8 @@ class Optimizer(NamedTuple):
 
 def _times(factor: Tree, x: Tree) -> Tree:
     """The product in the dtype of `x`."""
-    return x * (factor.astype(x.dtype) if isinstance(factor, Tensor) else np.asarray(factor, x.dtype))
+    dtype = np.result_type(x)
+    return x * (factor.astype(dtype) if isinstance(factor, Tensor) else np.asarray(factor, dtype))
 
 
 def _zeros(params: Tree) -> Tree:
@@ -57,7 +58,7 @@ def _descent(learning_rate: Rate, state: State, directions: Tree) -> Tree:
 
 def apply_updates(params: Tree, updates: Tree) -> Tree:
     """The parameters plus their updates, each in its own dtype."""
-    return tree_map(lambda p, update: p + update.astype(getattr(p, "dtype", update.dtype)), params, updates)
+    return tree_map(lambda p, update: p + update.astype(np.result_type(p)), params, updates)
 
 
 def sgd(learning_rate: Rate, momentum: float | None = None, nesterov: bool = False) -> Optimizer:

@@ -13,7 +13,14 @@ graphc.config.verify_plans = True
 
 
 #: Other tests use tiny arrays of many shapes, each of which would compile its own version of a function.
-SPECIALISED = ("tests/backends/", "tests/compile/", "tests/fuzz/", "tests/loops/", "tests/test_benchmarks.py")
+SPECIALISED = (
+    "tests/backends/",
+    "tests/compile/",
+    "tests/func/",
+    "tests/fuzz/",
+    "tests/loops/",
+    "tests/test_benchmarks.py",
+)
 
 
 @pytest.fixture(autouse=True)

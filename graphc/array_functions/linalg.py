@@ -74,7 +74,12 @@ def _in_linalg(function: Callable[..., Result]) -> Callable[..., Result]:
 also_named("linalg.matrix_transpose", shapes.matrix_transpose)
 also_named("linalg.tensordot", products.tensordot)
 also_named("linalg.outer", products.outer)
-also_named("linalg.matmul", np.matmul)
+
+
+@_in_linalg
+def matmul(x1: Operand, x2: Operand, /) -> Tensor:
+    """The matrix product, `x1 @ x2`."""
+    return np.matmul(x1, x2)  # type: ignore[return-value]
 
 
 @_in_linalg

@@ -35,7 +35,17 @@ from graphc.ops.reductions.sorting import searchsorted, sort
 from graphc.ops.shapes.diagonals import diagonal
 from graphc.ops.shapes.grids import linspace
 from graphc.ops.shapes.join import join
-from graphc.ops.shapes.shape import expand_dims, extent, extents, flatten, reshape, shape_padright, squeeze
+from graphc.ops.shapes.rearrange import pad
+from graphc.ops.shapes.shape import (
+    expand_dims,
+    extent,
+    extents,
+    flatten,
+    reshape,
+    shape_padright,
+    specify_shape,
+    squeeze,
+)
 
 
 @in_numpy
@@ -80,13 +90,17 @@ def _quantiles(x: Tensor, q: Tensor, axis: Axes, method: str, keepdims: bool, sk
     # Sorting puts each NaN last.
     rows = sort(reductions.as_rows(x, axis))
     count = reduce.sum(~math.isnan(rows), -1, keepdims=True)
+    has_nan = count < extent(rows, -1)
+    if not rows.type.shape[-1] and method in ("linear", "midpoint"):
+        # The median of nothing is NaN.
+        rows = pad(floating(rows), [(0, 0)] * (rows.ndim - 1) + [(0, 1)], constant_values=np.nan)
     place = _PLACES[method](math.maximum(count - 1, 0) * flatten(q))
     low, high = (take_along_axis(rows, math.cast(end(place), "int64"), -1) for end in (math.floor, math.ceil))
     values = low
     if method in ("linear", "midpoint"):
         values = between(math.cast(low, "float64"), math.cast(high, "float64"), place - math.floor(place))
     if x.dtype in float_dtypes and not skips_nan:
-        values = switch(count < extent(rows, -1), like(np.nan, values), values)
+        values = switch(has_nan, like(np.nan, values), values)
     values = reshape(moveaxis(values, -1, 0), [*extents(q), *extents(rows)[:-1]])
     return expand_dims(values, [q.ndim + i for i in normalize_axes(axis, x.ndim)]) if keepdims else values
 
@@ -195,7 +209,9 @@ def histogram_bin_edges(
         raise TypeError(f"bins={bins!r} is not supported for variables. Give a number of bins, or edges.")
     if (bins := as_operand(bins)).ndim:
         return checked(bins, bins[1:] >= bins[:-1], "The edges of the bins must rise.")
-    ends = (reduce.min(a), reduce.max(a)) if range is None else (range[0], range[1])
+    # No elements lie between 0 and 1.
+    spanning = join(0, math.cast(flatten(a), "float64"), as_operand([0.0, 1.0])[: 2 * math.eq(a.size, 0)])
+    ends = (reduce.min(spanning), reduce.max(spanning)) if range is None else (range[0], range[1])
     low, high = (math.cast(end, "float64") for end in ends)
     is_valid = isfinite(low) & isfinite(high) & (low <= high) & (bins > 0)
     margin = checked(
@@ -215,9 +231,11 @@ def histogram(
     """The count or the weight in each bin, and the edges. Only the last bin holds its right edge."""
     edges, x = histogram_bin_edges(a, bins, range), flatten(a)
     count = extent(edges, 0)
+    is_on_last_edge = reduce.any(math.eq(x[:, None], edges[None, -1:]), 1)
     # Place 0 is below all bins, and the last place above them.
-    places = switch(math.eq(x, edges[-1]), count - 1, searchsorted(edges, x, "right"))
+    places = switch(is_on_last_edge, count - 1, searchsorted(edges, x, "right"))
     totals = counting.bincount(places, None if weights is None else flatten(weights), count)[1:count]
+    totals = specify_shape(totals, [math.maximum(count - 1, 0)])
     if density:
         return totals / math.cast(diff(edges), "float64") / reduce.sum(totals), edges
     return converted(totals, None if weights is None else weights.dtype), edges

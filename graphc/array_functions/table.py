@@ -66,7 +66,8 @@ def also_named(name: str, function: Callable[..., object]) -> None:
 
 
 def _require_default(parameter: inspect.Parameter, value: object) -> None:
-    if type(value) is not type(parameter.default) or value != parameter.default:
+    is_default = type(value) is type(parameter.default) and value == parameter.default
+    if not is_default and (parameter.name, str(value)) != ("device", "cpu"):
         raise unsupported_argument(parameter.name)
 
 

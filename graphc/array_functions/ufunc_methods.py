@@ -42,7 +42,7 @@ _REDUCTIONS: dict[np.ufunc, Callable[[Tensor, Axes], Tensor]] = {
     np.fmin: reductions.nanmin,
     np.logical_and: reductions.all,
     np.logical_or: reductions.any,
-    np.logical_xor: lambda x, axes: math.cast(reductions.count_nonzero(x, axes) % 2, "bool"),
+    np.logical_xor: lambda x, axes: math.cast(math.mod(reductions.count_nonzero(x, axes), 2), "bool"),
     np.logaddexp: logsumexp,
 }
 _ACCUMULATIONS = {np.add: reductions.cumsum, np.multiply: reductions.cumprod}

@@ -22,7 +22,7 @@ def dormant_class(cls: type, compile: Callable[..., object]) -> type:
     """
 
     def wake_and_look_up(self: Any, name: str) -> object:
-        if name.startswith("__") and name != "__signature__":
+        if name.startswith("__"):
             raise AttributeError(name)
         with _waking:
             if "_pending" in vars(self):

@@ -7,16 +7,16 @@ import contextlib
 import dataclasses
 import functools
 import gc
-import inspect
-import keyword
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
+from graphc.backends.c.function import NativeFunction
 from graphc.backends.profile import Profile
 from graphc.backends.python import NumPyFunction
 from graphc.backends.request import Request
+from graphc.compile.describing import SignatureOfInputs, described
 from graphc.compile.dormant import dormant_class
 from graphc.compile.interface import ClosedGraph, In, Out, SharedIn, close_graph
 from graphc.compile.mode import Executable, Mode, get_mode
@@ -29,7 +29,6 @@ from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.late import late
 from graphc.graph.origin import extend_message
 from graphc.graph.shared import SharedVariable
-from graphc.graph.tensor_type import TensorType
 from graphc.graph.traversal import Memo, Pairs, rebuild
 from graphc.rewrite import optimize
 from graphc.rewrite.engine import RULES
@@ -117,6 +116,8 @@ class Function:
         Has no effect: arguments are always checked, at next to no cost.
     """
 
+    __signature__ = SignatureOfInputs()
+
     def __init__(
         self,
         maker: FunctionMaker,
@@ -165,26 +166,10 @@ class Function:
             results = results[0] if self._single else results[:count]
         return results if self._keys is None else dict(zip(self._keys, results))
 
-    @property
-    def quickest_call(self) -> Callable[..., Any]:
-        """What a call with all arguments by position comes down to. It saves a tenth of a microsecond."""
-        return self._run if self._plain_count >= 0 else self
-
-    @property
-    def __signature__(self) -> inspect.Signature:
-        """What `inspect.signature` shows. An input without a usable name is called by its position."""
-        names = [given.name or "" for given in self.maker.arguments]
-        parameters: list[inspect.Parameter] = []
-        for position, name in enumerate(names):
-            is_usable = name.isidentifier() and not keyword.iskeyword(name) and names.count(name) == 1
-            label = name if is_usable else f"_{position}"
-            # Python's signatures have defaults only at the end.
-            is_optional = all(later in self._defaults for later in range(position, len(names)))
-            default = self._defaults[position] if is_optional else inspect.Parameter.empty
-            parameters.append(
-                inspect.Parameter(label, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=default)
-            )
-        return inspect.Signature(parameters)
+    def _exact_call(self) -> Callable[..., Any] | None:
+        """If the backend has it: a call that gives None where an argument would have to be converted."""
+        is_bare = self._plain_count >= 0 and self._run is self._linked.run
+        return self._linked.run_if_exact() if is_bare and isinstance(self._linked, NativeFunction) else None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the function's graph to a model file, as `graphc.save` does."""
@@ -335,18 +320,9 @@ class Function:
         self.__class__ = dormant_class(type(self), _compile)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
-        inputs = ", ".join(_described(given.variable, given.name) for given in self.maker.arguments)
-        outputs = ", ".join(_described(output.variable) for output in self.maker.outputs)
+        inputs = ", ".join(described(given.variable, given.name) for given in self.maker.arguments)
+        outputs = ", ".join(described(output.variable) for output in self.maker.outputs)
         return f"<function{f' {self.name}' if self.name else ' '}({inputs}) -> {outputs or None}>"
-
-
-def _described(variable: Variable, name: str | None = None) -> str:
-    """Such as `x: float32[?, 3]`."""
-    if not isinstance(type := variable.type, TensorType):
-        text = str(type)
-    else:
-        text = f"{type.dtype}[{', '.join('?' if length is None else str(length) for length in type.shape)}]"
-    return f"{name}: {text}" if name else text
 
 
 def _check_swap(old: SharedVariable, new: object, shared: list[SharedVariable]) -> None:

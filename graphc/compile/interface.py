@@ -113,8 +113,8 @@ def _checked_update(variable: Variable, value: object) -> Variable:
         dtypes = getattr(variable, "dtype", None), getattr(value, "dtype", None)
         if dtypes == ("float32", "float64"):
             message += (
-                f" An operand was float64: an array, an integer tensor, or a number such as 0.1 while floatX is "
-                f"{config.floatX}. Set graphc.config.floatX = 'float32', or write np.float32(0.1)."
+                " An operand was float64: an array, an integer tensor, or a number such as 0.1 while floatX "
+                f"is {config.floatX}. Set graphc.config.floatX = 'float32', or write np.float32(0.1)."
             )
         origin = getattr(value, "origin", None)
         raise TypeError(message + (f"\nThe update was made at:\n  {origin}" if origin else "")) from None

@@ -9,7 +9,7 @@ from graphc.func.trees import tree_flatten, tree_leaves, tree_map, tree_unflatte
 
 __all__ = [
     "Jitted", "checkpoint", "cond", "custom_jvp", "custom_vjp", "fori_loop", "grad", "hessian", "jacfwd",
-    "jacobian", "jacrev", "jit", "jvp", "map", "scan", "stop_gradient", "switch", "tree_flatten", "tree_leaves",
-    "tree_map", "tree_unflatten", "value_and_grad", "vjp", "vmap", "while_loop",
+    "jacobian", "jacrev", "jit", "jvp", "map", "scan", "stop_gradient", "switch", "tree_flatten",
+    "tree_leaves", "tree_map", "tree_unflatten", "value_and_grad", "vjp", "vmap", "while_loop",
 ]
 # fmt: on

@@ -20,7 +20,7 @@ from graphc.func.tracing import (
     traced,
     traced_leaves,
 )
-from graphc.func.trees import Tree, leaves_like, spread, tree_flatten, tree_map
+from graphc.func.trees import Tree, leaves_like, spread, tree_flatten, tree_map, tree_unflatten
 from graphc.graph.annotations import IntLike
 from graphc.graph.basic import next_serial, typed_as_tensors
 from graphc.graph.dtypes import discrete_dtypes, float_dtypes
@@ -45,7 +45,7 @@ def loop(
     goes_on: Callable[[Tree], Tensor] | None = None,
     **options: bool,
 ) -> tuple[Tree, Tree]:
-    """Runs `step(carry, rows)`, which gives the next carry and a tree. Gives the last carry and those stacked.
+    """Runs `step(carry, rows)`, which gives the next carry and a tree. Gives the last carry and a stack.
 
     The loop ends early once `goes_on(carry)` is false. `options` are those of `Loop`.
     """
@@ -230,7 +230,7 @@ def _either(condition: Tensor, if_true: Tree, if_false: Tree) -> Tree:
         matching(models, structure, structure.unflatten(side), "Each branch's result")
         for side in (firsts, seconds)
     ]
-    chosen = ifelse(condition, *sides) if models else []
+    chosen = ifelse(condition, sides[0], sides[1]) if models else []
     return structure.unflatten(y if model.weak is None else as_weak(y) for y, model in zip(chosen, models))
 
 
@@ -305,8 +305,8 @@ def vmap(fun: Traceable, in_axes: Tree = 0, out_axes: Tree = 0, *, axis_size: in
 
         def step(_: None, rows: Sequence[Tensor]) -> Tree:
             supply = iter(rows)
-            own, named = structure.unflatten(
-                x if axis is None else next(supply) for x, axis in zip(shared, axes)
+            own, named = tree_unflatten(
+                structure, [x if axis is None else next(supply) for x, axis in zip(shared, axes)]
             )
             outputs, returned = results_of(results := fun(*own, **named))
             found.extend(zip(outputs, spread(out_axes, results, "out_axes")))
@@ -329,7 +329,7 @@ def vmap(fun: Traceable, in_axes: Tree = 0, out_axes: Tree = 0, *, axis_size: in
 def _axis_first(x: Tensor, axis: int) -> Tensor:
     if not -x.ndim <= axis < x.ndim:
         raise ValueError(
-            f"vmap cannot run along axis {axis} of an argument of the shape {x.type.shape}. For an argument that "
+            f"vmap cannot run along axis {axis} of an argument of the shape {x.type.shape}. For one that "
             f"all items share, put None into in_axes.{at_users_line()}"
         )
     return moveaxis(x, axis, 0) if normalize_axis(axis, x.ndim) else x

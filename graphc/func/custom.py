@@ -10,7 +10,7 @@ from graphc.autodiff.forward import propagate
 from graphc.autodiff.paths import is_float, is_zero, zeros_for
 from graphc.func.control import loop
 from graphc.func.tracing import Traceable, matching, results_of, staged, stand_in, traced, traced_leaves
-from graphc.func.trees import Structure, Tree, spread, tree_flatten, tree_leaves, tree_map
+from graphc.func.trees import Structure, Tree, spread, tree_flatten, tree_leaves, tree_map, tree_unflatten
 from graphc.graph.basic import Variable, next_serial
 from graphc.graph.dialect import tracing
 from graphc.graph.origin import at_users_line
@@ -60,7 +60,7 @@ def checkpoint(fun: Traceable, *, static_argnums: int | Iterable[int] = ()) -> T
         )
 
         def step(_: None, rows: Sequence[Tensor]) -> Tree:
-            own, named = structure.unflatten(rows)
+            own, named = tree_unflatten(structure, rows)
             return None, fun(*[arguments[i] if i in static else x for i, x in enumerate(own)], **named)
 
         # The gradient of a loop can run its step again, and this loop has one step.

@@ -128,8 +128,8 @@ def value_and_grad(fun: Traceable, argnums: Positions = 0, has_aux: bool = False
         ):
             found = trace.returned.unflatten(f"{y.dtype}{list(y.type.shape)}" for y in trace.outputs)
             raise TypeError(
-                f"grad needs a function that returns one float scalar, not {found}. Sum it, pass has_aux=True, "
-                f"or use jacrev.{at_users_line()}"
+                f"grad needs a function that returns one float scalar, not {found}. Sum it, use jacrev, "
+                f"or pass has_aux=True.{at_users_line()}"
             )
         return trace.with_aux(has_aux, value), _pulled(trace, [ones_like(value)])
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import functools
 import inspect
-import operator
 import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from types import MethodType
 from typing import NamedTuple, TypeAlias, overload
 
-import optree
+import numpy as np
 
 from graphc.compile.function import Function, function
 from graphc.config import config
@@ -27,25 +26,31 @@ from graphc.func.tracing import (
     staged,
     traced,
 )
-from graphc.func.trees import NAMESPACE, Structure, Tree, leaves_like, tree_flatten, tree_map
+from graphc.func.trees import Structure, Tree, leaves_like, tree_flatten, tree_map, tree_unflatten
 from graphc.graph.conversions import plain_array
 from graphc.graph.dialect import is_tracing, tracing
+from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import rebuild
 
 #: A function keeps what it has compiled for this many signatures.
 MAX_SIGNATURES = 256
+#: A call first tries so many of them, the latest first.
+MAX_RECENT = 4
 #: The static arguments of one call, by position or by name.
 _Static: TypeAlias = dict[int | str, object]
-_shape_and_dtype = operator.attrgetter("shape", "dtype")
 
 
 class _Compiled(NamedTuple):
+    """One trace."""
+
     #: It takes the leaves of the arguments, and gives a list of the results' leaves, or the only one.
     function: Function
-    run: Callable[..., Tree]
     results: Structure
     #: Puts that list together, unless it is the result already.
     unflatten: Callable[[Tree], Tree] | None
+    #: It takes the arguments of a call. It runs `function` if they fit as they are, and else gives None.
+    attempt: Callable[..., Tree]
+    floatX: str
 
 
 class Jitted:
@@ -57,24 +62,19 @@ class Jitted:
         functools.update_wrapper(self, fun, updated=())
         self._fun, self._static = fun, _with_other_spellings(fun, positions, names)
         self._compiled: dict[Hashable, _Compiled] = {}
+        self._recent: Sequence[_Compiled] = ()
         self._bindings = Bindings()
 
     def __call__(self, *arguments: Tree, **keywords: Tree) -> Tree:
-        if is_tracing():
-            return self._inlined(*arguments, **keywords)
-        leaves: Sequence[Tree]
-        try:
-            # Most calls pass nothing but arrays, by position.
-            if keywords or self._static:
-                raise AttributeError
-            key, leaves = (config.floatX, *map(_shape_and_dtype, arguments)), arguments
-        except AttributeError:
-            key, leaves = self._signature(arguments, keywords)
-        if (compiled := self._compiled.get(key)) is None or not self._bindings.hold():
-            if holds_variables((arguments, keywords)):
-                return staged(self._inlined)(*arguments, **keywords)
-            compiled, leaves = self._find(arguments, keywords)
-        results = compiled.run(*leaves)
+        # To ask a recent trace whether the arguments fit is far quicker than to describe them.
+        if not (keywords or is_tracing()) and self._bindings.hold():
+            for _, _, unflatten, attempt, floatX in self._recent:
+                if floatX == config.floatX and (results := attempt(*arguments)) is not None:
+                    return results if unflatten is None else unflatten(results)
+        if is_tracing() or holds_variables((arguments, keywords)):
+            return staged(self._inlined)(*arguments, **keywords)
+        compiled, leaves = self._find(arguments, keywords)
+        results = compiled.function(*leaves)
         return results if compiled.unflatten is None else compiled.unflatten(results)
 
     def compile(self, *arguments: Tree, **keywords: Tree) -> Function:
@@ -86,8 +86,8 @@ class Jitted:
         Examples
         --------
         >>> f = graphc.func.jit(lambda x: np.sum(x * x)).compile(np.zeros(3))
-        >>> f([1, 2, 3]), f.python_nodes
-        (array(14.), [])
+        >>> f([1, 2, 3])
+        array(14.)
         """
         if keywords:
             bound = inspect.signature(self._fun).bind(*arguments, **keywords)
@@ -116,49 +116,25 @@ class Jitted:
         others = tuple([x for i, x in enumerate(arguments) if i not in fixed])
         return others, {name: x for name, x in keywords.items() if name not in fixed}, fixed
 
-    def _signature(
-        self, arguments: tuple[Tree, ...], keywords: dict[str, Tree]
-    ) -> tuple[tuple[object, ...], Sequence[Tree]]:
-        """A key that is equal for calls that can share a trace, and the leaves of this call."""
-        settings: tuple[object, ...] = ()
-        if self._static:
-            arguments, keywords, static = self._split(arguments, keywords)
-            settings = tuple([(place, _typed(value, place)) for place, value in static.items()])
-        leaves, structure = optree.tree_flatten(
-            (arguments, keywords) if keywords else arguments, None, namespace=NAMESPACE
-        )
-        # A call that passes only arrays has the short key, whichever way it is found.
-        head = (
-            ()
-            if not (settings or keywords) and structure.is_one_level()
-            else (structure, settings, not keywords)
-        )
-        try:
-            return (config.floatX, *head, *map(_shape_and_dtype, leaves)), leaves
-        except AttributeError:
-            return (config.floatX, *head, *map(_kind_of, leaves)), leaves
-
-    def _find(
-        self, arguments: tuple[Tree, ...], keywords: dict[str, Tree]
-    ) -> tuple[_Compiled, Sequence[Tree]]:
+    def _find(self, arguments: Sequence[Tree], keywords: Mapping[str, Tree]) -> tuple[_Compiled, list[Tree]]:
         """What is compiled for these arguments, traced now if need be, and their leaves."""
-        tree_flatten(self._split(arguments, keywords)[:2])
-        key, leaves = self._signature(arguments, keywords)
-        if not self._bindings.hold():
-            self._compiled, self._bindings = {}, Bindings()
-        if (compiled := self._compiled.get(key)) is None:
-            compiled = self._trace(arguments, keywords)
-            self._compiled = dict([*self._compiled.items(), (key, compiled)][-MAX_SIGNATURES:])
-        return compiled, leaves
-
-    def _trace(self, arguments: Sequence[Tree], keywords: Mapping[str, Tree]) -> _Compiled:
         dynamic, named, static = self._split(arguments, keywords)
         leaves, structure = tree_flatten((dynamic, named))
+        key = structure, _as_key(static), config.floatX, *map(_kind_of, leaves)
+        if not self._bindings.hold():
+            self._compiled, self._recent, self._bindings = {}, (), Bindings()
+        if (compiled := self._compiled.get(key)) is None:
+            compiled = self._trace(leaves, structure, static)
+            self._compiled = dict([*self._compiled.items(), (key, compiled)][-MAX_SIGNATURES:])
+        self._recent = [compiled, *[other for other in self._recent if other is not compiled]][:MAX_RECENT]
+        return compiled, leaves
+
+    def _trace(self, leaves: Sequence[Tree], structure: Structure, static: _Static) -> _Compiled:
         inputs = list(map(input_like, leaves))
-        dynamic, named = structure.unflatten(inputs)
-        for name, x in zip([p for p in _positional(self._fun) if p not in self._static], dynamic):
-            if any(x is given for given in inputs):
-                x.name = name
+        dynamic, named = tree_unflatten(structure, inputs)
+        for label, x in zip([p for p in _positional(self._fun) if p not in self._static], dynamic):
+            if isinstance(x, Tensor):
+                x.name = label
         with tracing():
             outputs, results = results_of(self._called(dynamic, named, static))
         self._bindings.watch([self._fun, *static.values()])
@@ -169,7 +145,38 @@ class Jitted:
             inputs, outputs[0] if results.is_leaf() else outputs, name=name, on_unused_input="ignore"
         )
         is_flat = results.is_leaf() or (results.is_one_level() and results.type is list)
-        return _Compiled(made, made.quickest_call, results, None if is_flat else results.unflatten)
+        attempt = self._attempt(made._exact_call(), leaves, structure, static)
+        return _Compiled(made, results, None if is_flat else results.unflatten, attempt, config.floatX)
+
+    def _attempt(
+        self, run: Callable[..., Tree] | None, leaves: Sequence[Tree], structure: Structure, static: _Static
+    ) -> Callable[..., Tree]:
+        """The `attempt` of a trace, which was made for these leaves and static arguments."""
+        (given, named), settings = structure.children(), _as_key(static)
+        if run is None or named.num_children:
+            return lambda *arguments: None
+        numbers = [
+            (i, type(leaf)) for i, leaf in enumerate(leaves) if isinstance(leaf, int | float | np.generic)
+        ]
+        if given.is_one_level() and not (self._static or numbers):
+            return run
+
+        def attempt(*arguments: Tree) -> Tree:
+            if self._static:
+                arguments, _, others = self._split(arguments, {})
+                if _as_key(others) != settings:
+                    return None
+            try:
+                found: list[Tree] = given.flatten_up_to(arguments)  # type: ignore[arg-type]
+            except ValueError:
+                return None
+            for position, kind in numbers:
+                if type(found[position]) is not kind:
+                    return None
+                found[position] = np.array(found[position])
+            return run(*found)
+
+        return attempt
 
     def _called(self, dynamic: Sequence[Tree], named: Mapping[str, Tree], static: _Static) -> Tree:
         supply, count = iter(dynamic), len(dynamic) + sum(isinstance(place, int) for place in static)
@@ -220,11 +227,16 @@ class TreeFunction(Function):
         return found if results.is_leaf() else results.unflatten(found)
 
 
-def _kind_of(leaf: Tree) -> Hashable:
+def _kind_of(leaf: Tree) -> object:
     """What a trace knows of a leaf."""
-    if hasattr(leaf, "dtype") or hasattr(leaf, "__array__"):
-        return _shape_and_dtype(leaf if hasattr(leaf, "dtype") else plain_array(leaf))
-    return type(leaf)
+    if not hasattr(leaf, "__array__"):
+        return type(leaf)
+    array = leaf if isinstance(leaf, np.ndarray) else plain_array(leaf)
+    return array.shape, array.dtype
+
+
+def _as_key(static: _Static) -> Hashable:
+    return tuple([(place, _typed(value, place)) for place, value in static.items()])
 
 
 def _typed(value: object, place: int | str) -> Hashable:
@@ -253,7 +265,8 @@ def _with_other_spellings(
     fun: Traceable, positions: Iterable[int], names: Iterable[str]
 ) -> frozenset[int | str]:
     """The static parameters, each by its position and by its name."""
-    if not (static := {*positions, *names}) or (parameters := _parameters(fun)) is None:
+    static: set[int | str] = {*positions, *names}
+    if not static or (parameters := _parameters(fun)) is None:
         return frozenset(static)
     pairs = list(enumerate(_positional(fun)))
     known = {*[p.name for p in parameters], *range(-len(pairs), len(pairs))}
@@ -287,8 +300,8 @@ def jit(
 ) -> Jitted | Callable[[Traceable], Jitted]:
     """Compiles `fun` at its first call. It also serves as a decorator, with or without options.
 
-    `fun` is *traced*: it runs once on variables, which records a graph. It is traced again for other shapes or
-    dtypes, and when one of the global or closed-over names that it reads has been bound to another value.
+    `fun` is *traced*: it runs once on variables, which records a graph. It is traced again for other shapes
+    or dtypes, and when a global or closed-over name that it reads has been bound to another value.
 
     Parameters
     ----------

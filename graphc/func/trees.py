@@ -1,6 +1,7 @@
 """Trees: nested tuples, lists, dicts, named tuples and dataclasses. `None` is a tree without leaves."""
 
 import dataclasses
+import itertools
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
@@ -25,13 +26,26 @@ def tree_flatten(tree: Tree, is_leaf: Callable[[Tree], bool] | None = None) -> t
     >>> graphc.func.tree_flatten({"b": (1, None), "a": [2]})[0]
     [2, 1]
     """
+    leaves, structure = _flattened(tree, is_leaf)
+    # A function must see the same dict, whichever order of the keys the call that traces it has.
+    return leaves, optree.tree_structure(structure.traverse([0] * len(leaves), _sorted), namespace=NAMESPACE)
+
+
+def _flattened(tree: Tree, is_leaf: Callable[[Tree], bool] | None = None) -> tuple[list[Tree], Structure]:
+    """What optree gives, once it knows the tree's dataclasses."""
     leaves, structure = optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
-    new = {type(x) for x in leaves if dataclasses.is_dataclass(type(x)) and not (is_leaf and is_leaf(x))}
-    if not new:
+    kinds = set(map(type, leaves if is_leaf is None else itertools.filterfalse(is_leaf, leaves)))
+    if not (new := list(filter(dataclasses.is_dataclass, kinds))):
         return leaves, structure
     for cls in new:
         _register(cls)
-    return tree_flatten(tree, is_leaf)
+    return _flattened(tree, is_leaf)
+
+
+def _sorted(node: Tree) -> Tree:
+    if type(node) is not dict:
+        return node
+    return {key: node[key] for key in optree.tree_flatten_one_level(node).entries}  # type: ignore[arg-type]
 
 
 def _register(cls: type) -> None:
@@ -50,7 +64,7 @@ def _register(cls: type) -> None:
         return node
 
     with _registering:
-        if optree.register_pytree_node.get(cls, namespace=NAMESPACE) is None:  # type: ignore[attr-defined]
+        if optree.register_pytree_node.get(cls, namespace=NAMESPACE) is None:
             optree.register_pytree_node(cls, split, join, namespace=NAMESPACE)  # type: ignore[arg-type]
 
 
@@ -61,7 +75,7 @@ def tree_unflatten(structure: Structure, leaves: Iterable[Tree]) -> Tree:
 
 def tree_leaves(tree: Tree, is_leaf: Callable[[Tree], bool] | None = None) -> list[Tree]:
     """The leaves that `tree_flatten` gives."""
-    return tree_flatten(tree, is_leaf)[0]
+    return _flattened(tree, is_leaf)[0]
 
 
 def tree_map(
@@ -74,7 +88,7 @@ def tree_map(
     >>> graphc.func.tree_map(lambda w, g: w - g, {"w": 3, "b": [2]}, {"w": 1, "b": [2]})
     {'w': 2, 'b': [0]}
     """
-    tree_flatten(tree, is_leaf)
+    _flattened(tree, is_leaf)
     return optree.tree_map(f, tree, *rest, is_leaf=is_leaf, namespace=NAMESPACE)
 
 
@@ -91,7 +105,7 @@ def leaves_like(structure: Structure, tree: Tree, what: str) -> list[Tree]:
 def spread(prefix: Tree, tree: Tree, what: str) -> list[Tree]:
     """For each leaf of `tree`, the entry above it in `prefix`. There, None is an entry too."""
     entries, structure = tree_flatten(prefix, lambda entry: entry is None)
-    tree_flatten(tree)
+    _flattened(tree)
     try:
         branches: Sequence[Tree] = structure.flatten_up_to(tree)
     except ValueError:

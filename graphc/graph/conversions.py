@@ -20,7 +20,8 @@ def has_no_value(variable: object, wanted: str) -> TypeError:
         return TypeError(
             f"A traced value cannot become {wanted}. Make arrays of traced values with np.stack or "
             "graphc.numpy.array, and index a NumPy array as graphc.numpy.asarray(a)[i]. Loop with "
-            f"graphc.func.fori_loop. For an argument that is a size, give jit its static_argnums.{at_users_line()}"
+            "graphc.func.fori_loop. For an argument that is a size, give jit its static_argnums."
+            + at_users_line()
         )
     return TypeError(
         f"{variable} is symbolic, so it cannot become {wanted}. Use a function that takes variables, such "

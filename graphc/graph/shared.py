@@ -248,8 +248,8 @@ def shared(
         require_plain(value)
         if isinstance(value, dict) and any(isinstance(x, np.ndarray | dict) for x in value.values()):
             message = (
-                "shared() keeps a dict as one Python object, which no Op can compute with. For a variable of each "
-                "array, write graphc.func.tree_map(graphc.shared, arrays)."
+                "shared() keeps a dict as one Python object, which no Op can compute with. For a variable "
+                "of each array, write graphc.func.tree_map(graphc.shared, arrays)."
             )
             warnings.warn(message, stacklevel=2)
         return SharedVariable(name, Generic(), value, strict, allow_downcast)

@@ -260,7 +260,7 @@ class Tensor(Variable):
 
     @property
     def at(self) -> Indexer:
-        """Changed copies: `x.at[key].set(y)`, and likewise `add`, `subtract`, `mul`, `divide`, `min` and `max`.
+        """Changed copies: `x.at[key].set(y)`, and so `add`, `subtract`, `mul`, `divide`, `min` and `max`.
 
         If `key` names an element several times, each of its values counts. For `set`, the last one wins.
 
@@ -382,7 +382,7 @@ class Tensor(Variable):
         # Theano's programs tell a variable from a list by this method.
         if self.ndim == 0 or (length := self.type.shape[0]) is None or is_theano_code():
             raise NoLengthError(
-                f"{self} has no len(), since no first axis has a static length. Use its shape."
+                f"{self} has no len(): its length is not known before the call. Use its shape."
             )
         return lambda: length
 
@@ -418,7 +418,7 @@ class Tensor(Variable):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **options: Any) -> object:
         # NumPy also sends `array * x` here, which must mean what `x * array` does.
-        left = inputs[0]
+        left: Any = inputs[0]
         is_array = type(left) is np.ndarray or isinstance(left, np.generic)
         if method == "__call__" and is_array and not is_traced_caller():
             # In Theano's programs, `array += x` binds the name to a variable.

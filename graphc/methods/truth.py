@@ -46,7 +46,7 @@ def truth_of(x: Tensor, asker: FrameType) -> bool:
 def number_of(x: Tensor, asker: FrameType) -> np.generic:
     """The scalar `x` as a number, for the code in `asker`. That needs a constant or a static length."""
     if x.ndim == 0 and not (is_own(asker) or is_theano_code()) and (known := _constant_value(x)) is not None:
-        return known[()]
+        return known.flat[0]
     raise has_no_value(x, "a Python number")
 
 

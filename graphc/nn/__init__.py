@@ -18,9 +18,9 @@ from graphc.ops.windows.pooling.functions import max_unpool, pool, unpool
 __all__ = [
     "batch_norm", "batch_norm_train", "celu", "conv", "conv_filter_grad", "conv_input_grad", "conv_transpose",
     "deformable_conv", "dot_product_attention", "dropout", "elu", "fractional_max_pool", "gelu", "glu",
-    "hard_sigmoid", "hard_silu", "hard_swish", "hard_tanh", "layer_norm", "leaky_relu", "linear", "log_sigmoid",
-    "log_softmax", "logsumexp", "lrn", "max_unpool", "mish", "one_hot", "pool", "relu", "relu6", "resize",
-    "selu", "sigmoid", "silu", "soft_sign", "softmax", "softplus", "squareplus", "standardize", "swish", "tanh",
-    "unpool",
+    "hard_sigmoid", "hard_silu", "hard_swish", "hard_tanh", "layer_norm", "leaky_relu", "linear",
+    "log_sigmoid", "log_softmax", "logsumexp", "lrn", "max_unpool", "mish", "one_hot", "pool", "relu",
+    "relu6", "resize", "selu", "sigmoid", "silu", "soft_sign", "softmax", "softplus", "squareplus",
+    "standardize", "swish", "tanh", "unpool",
 ]
 # fmt: on

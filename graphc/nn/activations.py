@@ -88,7 +88,7 @@ def selu(x: TensorLike) -> Tensor:
 
 @also_on_arrays
 def gelu(x: TensorLike, approximate: bool = True) -> Tensor:
-    """`x` times the normal distribution function of `x`. By default, a formula with `tanh` stands for that."""
+    """`x` times the normal distribution function of `x`. By default, a formula with `tanh` stands in."""
     x = as_floats(x)
     if not approximate:
         return x * special.erfc(x * like(-sqrt(0.5), x)) / 2

@@ -31,7 +31,9 @@ def _from_table(
     numpys: Callable[..., object], ours: Callable[..., object], module: str
 ) -> Callable[..., Any]:
     def function(*arguments: object, **options: object) -> object:
-        if _is_symbolic(arguments, options):
+        is_symbolic = _is_symbolic(arguments, options)
+        options.pop("like", None)
+        if is_symbolic:
             return array_function(numpys, arguments, options)
         # The array API has this argument, and NumPy has not.
         is_ours = "descending" in options
@@ -66,16 +68,19 @@ def from_ufunc(ufunc: np.ufunc, module: str) -> Callable[..., Any]:
         return call("__call__", *inputs, **options)
 
     function.__name__ = function.__qualname__ = ufunc.__name__
-    function.__module__, function.__doc__ = module, f"The ufunc `{ufunc.__name__}`, for arrays and variables."
+    function.__module__, function.__doc__ = (
+        module,
+        f"The ufunc `{module.removeprefix('graphc.')}.{ufunc.__name__}`, for arrays and variables.",
+    )
     vars(function).update({name: functools.partial(call, name) for name in ("outer", "reduce", "accumulate")})
     return function
 
 
 def functions_of(source: ModuleType) -> dict[str, Callable[..., Any]]:
-    """For each name of one of NumPy's modules whose function graphc has: the function for arrays and variables."""
+    """By name, those functions of one of NumPy's modules that graphc has, for arrays and variables."""
     made: dict[object, Callable[..., Any]] = {}
     found, module = {}, f"graphc.{source.__name__}"
-    for name in source.__all__:
+    for name in sorted(source.__all__):
         numpys = vars(source).get(name)
         title = f"{getattr(numpys, '__module__', '')}.{getattr(numpys, '__name__', '')}"
         if isinstance(numpys, np.ufunc) and numpys in ufuncs.FORMULAS:

@@ -7,7 +7,6 @@ from typing import Any, ParamSpec
 from graphc.graph.basic import Constant, Variable
 from graphc.graph.dialect import is_tracing
 from graphc.graph.evaluate import Evaluator
-from graphc.graph.traversal import graph_inputs
 
 _Parameters = ParamSpec("_Parameters")
 
@@ -16,9 +15,21 @@ def evaluated(result: object) -> Any:
     """The value of a variable that is made of constants, or of each in a tuple. NumPy computes it."""
     if isinstance(result, tuple):
         return tuple(map(evaluated, result))
-    if not isinstance(result, Variable) or not all(isinstance(x, Constant) for x in graph_inputs([result])):
+    if not isinstance(result, Variable) or not _is_constant(result):
         return result
     return Evaluator([], [result])([])[0].copy()
+
+
+def _is_constant(result: Variable) -> bool:
+    # It stops at the first input, so that it is quick for a large graph too.
+    pending, seen = [result], {result}
+    while pending:
+        if (x := pending.pop()).owner is None and not isinstance(x, Constant):
+            return False
+        new = [operand for operand in (x.owner.inputs if x.owner else ()) if operand not in seen]
+        pending += new
+        seen.update(new)
+    return True
 
 
 def also_on_arrays(build: Callable[_Parameters, object]) -> Callable[_Parameters, Any]:

@@ -1,4 +1,5 @@
 import copy
+import inspect
 
 import numpy as np
 import pytest
@@ -228,3 +229,23 @@ def test_a_graph_may_be_thousands_of_nodes_deep(mode):
     y = graphc.clone(y, {x: x * 2})
     f = function([x], [y, y.shape, graphc.grad(y.sum(), x), graphc.Rop(y, x, x)], mode)
     assert [result.tolist() for result in f([1, 2])] == [[2, 4], [2], [2, 2], [2, 4]]
+
+
+def test_a_function_describes_itself():
+    x, scale = T.matrix("x", "float32", shape=(None, 3)), T.dscalar("scale")
+    f = graphc.function(
+        [x, T.lscalar(), graphc.In(scale, value=2)], x.sum(0) * scale, on_unused_input="ignore", name="f"
+    )
+    assert repr(f) == "<function f(x: float32[?, 3], int64[], scale: float64[]) -> float64[3]>"
+    assert str(inspect.signature(f)) == "(x, _1, scale=array(2.))"
+
+
+def test_an_update_in_the_wrong_precision_names_its_line_and_floatx():
+    w = graphc.shared(np.zeros(2, "float32"))
+    with pytest.raises(TypeError, match=r"(?s)floatX.*w - 0.1 \* w"):
+        graphc.function([], updates={w: w - 0.1 * w})
+
+
+def test_a_shared_dict_of_arrays_is_not_silent():
+    with pytest.warns(UserWarning, match="tree_map"):
+        graphc.shared({"w": np.ones(2)})

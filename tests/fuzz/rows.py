@@ -7,6 +7,7 @@ import numpy as np
 
 import graphc
 import graphc.tensor as T
+from graphc.func import vmap
 from graphc.planner import pipeline
 from graphc.tensor import nlinalg, slinalg
 from tests.fuzz.checks import REFERENCE
@@ -55,7 +56,7 @@ STEPS = [
 
 
 class RowProgram:
-    """A few steps on each item of a batch: with a batch axis, under `map`, or carried through a `scan`."""
+    """A few steps on each item of a batch: with a batch axis, under maps, or carried through a `scan`."""
 
     def __init__(self, seed, left_out=frozenset()):
         choose, rng = random.Random(seed), np.random.default_rng(seed)
@@ -66,7 +67,11 @@ class RowProgram:
         self.inputs = [T.dmatrix("v"), T.dtensor3("m"), T.lvector("i"), T.dmatrix("w")]
         v, m, w = (rng.normal(size=s) / side**0.5 for s in [(count, side), (count, side, side), (side, side)])
         self.values = [v, m, np.sort(rng.integers(-1, 2, count)), w]
-        self.outputs = list(choose.choice([self._step, self._mapped, self._scanned])(*self.inputs))
+        form = choose.choice([self._step, self._mapped, self._scanned, self._nested])
+        # With a static count, a map vanishes. A static 1 would broadcast.
+        if count != 1 and choose.random() < 0.4:
+            self.inputs = [x.type.clone(shape=value.shape)() for x, value in zip(self.inputs, self.values)]
+        self.outputs = list(form(*self.inputs))
         if choose.random() < 0.6:
             floats = [x for x in self.inputs if x.dtype == "float64"]
             cost = sum(T.sin(y).sum() for y in self.outputs)
@@ -79,6 +84,12 @@ class RowProgram:
 
     def _mapped(self, *inputs):
         return graphc.map(self._step, list(inputs[:3]), inputs[3])[0]
+
+    def _nested(self, vs, ms, positions, w):
+        def for_each_row(v, m, i):
+            return vmap(lambda row: self._step(v + row, m, i, w))(w)
+
+        return vmap(for_each_row)(vs, ms, positions)
 
     def _scanned(self, vs, ms, positions, w):
         def step(v, m, i, last_v, last_m):

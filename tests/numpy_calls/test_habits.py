@@ -29,6 +29,7 @@ def test_the_first_faults_that_users_met(mode):
 
 
 METHODS = """
+x.device == "cpu"
 x.reshape(-1, 1); x.reshape(1, -1); v.reshape(2, 2); t.reshape(2, n, -1); m.reshape(-1); m.reshape((6, 2))
 m.reshape(4, 3, order="F"); m.reshape(m.shape[1], m.shape[0]); s.reshape(1, 1); x[:1].reshape(())
 m.flatten("F"); m.flatten(order="C"); m.ravel("F"); m.copy(order="F"); m.copy("C"); x.astype(int, copy=False)
@@ -259,3 +260,21 @@ def test_a_list_of_scalars_has_its_sum_and_product_but_no_maximum():
     assert graphc.function([a], [np.sum([a, 2 * a]), np.prod([a, 2])], "FAST_COMPILE")(3) == [9, 6]
     with pytest.raises(TypeError, match="truth value"):
         np.max([a, 2 * a])
+
+
+def test_a_static_shape_gives_len_range_and_unpacking():
+    p = T.vector("p", shape=(3,))
+    (length,) = p.shape
+    assert len(p) == int(length) == 3 and list(range(p.shape[0])) == [0, 1, 2]
+    assert not hasattr(T.vector(), "__len__")
+    for needs_length in len, lambda x: range(x.shape[0]):
+        with pytest.raises(TypeError):
+            needs_length(T.vector())
+    with pytest.raises(ValueError, match="A vector cannot have the shape"):
+        T.vector(shape=(2, 2))
+
+
+def test_clip_takes_none_and_softmax_an_axis():
+    assert T.clip([-1, 5], 0, None).eval().tolist() == [0, 5]
+    assert T.clip([-1, 5], None, 0).eval().tolist() == [-1, 0]
+    np.testing.assert_allclose(T.nnet.softmax(np.log([1.0, 3.0]), axis=0).eval(), [0.25, 0.75], strict=True)

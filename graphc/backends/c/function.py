@@ -14,7 +14,7 @@ import numpy as np
 from graphc.backends.c.bytecode.encoded import Encoded, KernelSource, Register, translation_unit
 from graphc.backends.c.programs import Programs
 from graphc.backends.c.toolchain.compiler import current_toolchain
-from graphc.backends.c.toolchain.library import kernel_name, load_kernels, load_routine, load_runtime
+from graphc.backends.c.toolchain.library import Entry, kernel_name, load_kernels, load_routine, load_runtime
 from graphc.backends.profile import out_of_memory
 from graphc.backends.request import Request
 from graphc.graph.basic import Apply
@@ -48,9 +48,14 @@ class NativeFunction:
         if axes:
             miss = functools.partial(NativeFunction._dispatch, weakref.proxy(self))
             places = array.array("q", itertools.chain(*self._places)).tobytes()
-            self.run = self._runtime.bind(places, self._cells, self._by_key, miss, is_dispatcher=True)
+            self.run = self._runtime.bind(places, self._cells, self._by_key, miss, entry=Entry.DISPATCH)
         else:
             self.run = self._version(self._latest)
+
+    def run_if_exact(self) -> Callable[..., Any] | None:
+        """`run`, which gives None where that would convert an argument. Only a single version has it."""
+        items = self.run.__self__  # type: ignore[attr-defined]
+        return None if self._places else self._runtime.bind(*items, entry=Entry.RUN_IF_EXACT)
 
     @property
     def callbacks(self) -> list[Apply]:

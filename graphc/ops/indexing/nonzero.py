@@ -8,9 +8,11 @@ import numpy as np
 
 from graphc import ir
 from graphc.graph.annotations import TensorLike
+from graphc.graph.dialect import is_tracing
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, routines
 from graphc.ops.base import TensorOp
+from graphc.ops.concrete import evaluated
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise import math
 from graphc.ops.shapes.along import converted, key_along, with_axis
@@ -49,7 +51,12 @@ def unravel(offsets: Tensor, shape: list[Tensor]) -> tuple[Tensor, ...]:
 
 def flatnonzero(a: TensorLike) -> Tensor:
     """The positions of the elements of the flattened `a` that are not 0."""
-    return FlatNonzero()(a)
+    return _settled(FlatNonzero()(a))
+
+
+def _settled(offsets: Tensor) -> Tensor:
+    """In a trace, a constant mask gives constant offsets. What they pick then has a static shape."""
+    return as_tensor_variable(evaluated(offsets)) if is_tracing() else offsets
 
 
 @overload
@@ -73,7 +80,7 @@ def nonzero_values(a: TensorLike) -> Tensor:
 def mask_indices(mask: Tensor, x: Tensor, axis: int) -> tuple[Tensor, ...]:
     """The index vectors that stand for `mask`, when it indexes the axes of `x` from `axis` on."""
     indexed = [extent(x, axis + offset) for offset in range(mask.ndim)]
-    return unravel(FlatNonzero()(mask, *indexed), indexed)
+    return unravel(_settled(FlatNonzero()(mask, *indexed)), indexed)
 
 
 @overload

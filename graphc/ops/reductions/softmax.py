@@ -196,7 +196,7 @@ logsoftmax_op.__doc__ = "The Op behind `logsoftmax`, along the last axis."
 
 
 def softmax(c: TensorLike, axis: Axes = None) -> Tensor:
-    """`exp(c) / sum(exp(c))` over `axis`. Without one that is the last, and a vector gives a matrix of one row."""
+    """`exp(c) / sum(exp(c))` over `axis`. Without one that is the last, and a vector gives a row matrix."""
     x = as_tensor_variable(c)
     return softmax_op(x) if axis is None else Softmax.over(x, normalize_axes(axis, x.ndim))
 

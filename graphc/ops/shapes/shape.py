@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from graphc import ir
 from graphc.graph.annotations import Axes, IntLike, ShapeLike, TensorLike
 from graphc.graph.basic import Apply
-from graphc.graph.dialect import is_theano_code
+from graphc.graph.dialect import is_theano_code, is_tracing
 from graphc.graph.origin import as_conflict
 from graphc.graph.tensor import Tensor
 from graphc.graph.tensor_type import TensorType
@@ -71,7 +71,10 @@ array([2, 3])
 
 def extent(x: Tensor, axis: int) -> Tensor:
     """The length of one axis, as an int64 scalar."""
-    return Shape_i(normalize_axis(axis, x.ndim))(x)
+    axis = normalize_axis(axis, x.ndim)
+    # In a trace all that follows from static lengths is constant, and so has a static shape too.
+    length = x.type.shape[axis]
+    return constant(np.int64(length)) if is_tracing() and length is not None else Shape_i(axis)(x)
 
 
 def extents(x: Tensor) -> list[Tensor]:

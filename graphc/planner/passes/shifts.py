@@ -34,7 +34,7 @@ def _pays(block: Block, producer: Stage, readers: list[Stage]) -> bool:
     if producer.is_stored or producer.target in block.results or producer.target in block.stacks:
         return False
     shifts = {shift for stage in readers for shift in _shifts(stage, producer.target)}
-    if None in shifts or not any(map(any, shifts)):
+    if None in shifts or not any(shift and any(shift) for shift in shifts):
         return False
     parts = [part for part in operations(producer.value) if part.axes]
     if any(part.op in _SLOW or any(i.dtype == INDEX and i.has_loads for i in part.args) for part in parts):

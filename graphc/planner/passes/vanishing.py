@@ -1,4 +1,4 @@
-"""Tells which loops need not be loops at all: maps of a constant length whose batch fits the memory budget."""
+"""Tells which loops need not be loops: maps of a constant length whose batch fits the memory budget."""
 
 import math
 from collections.abc import Sequence

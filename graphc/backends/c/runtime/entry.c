@@ -208,7 +208,20 @@ static PyObject *enter(PyObject *self, PyObject *const *arguments, intptr_t coun
     return host.retry ? call_once(host.retry, arguments, count) : results;
 }
 
-/* The items of the tuple that a dispatcher is bound to. See versions.py. */
+/* Gives None, unless each argument is an array of just its input's dtype and shape. */
+static PyObject *enter_if_exact(PyObject *self, PyObject *const *arguments, intptr_t count) {
+    const int64_t *words = (const int64_t *)PyBytes_AsString(PyTuple_GetItem(self, WORDS));
+    const gc_header *h = (const gc_header *)words;
+    const int64_t *word = words + h->inputs;
+    int fits = count == h->argument_count;
+    for (int64_t i = 0; fits && i < count; i++) {
+        fits = gc_fits(arguments[i], (const gc_record *)(word + 1));
+        word = (const int64_t *)gc_next_record((const gc_record *)(word + 1));
+    }
+    return fits ? enter(self, arguments, count) : (Py_IncRef(&_Py_NoneStruct), &_Py_NoneStruct);
+}
+
+/* The items of the tuple that a dispatcher is bound to. See function.py. */
 enum { PLACES, SHARED_CELLS, VERSIONS, MISS };
 
 /* Calls the version for the lengths at PLACES: pairs of an input's position and an axis. Their key has a byte
@@ -233,12 +246,14 @@ static PyObject *dispatch(PyObject *self, PyObject *const *arguments, intptr_t c
     return call_once(version, arguments, count);
 }
 
-static PyMethodDef definitions[] = {{"run", enter, METH_FASTCALL, NULL}, {"run", dispatch, METH_FASTCALL, NULL}};
+/* In the order of `Entry` in library.py. */
+static PyMethodDef definitions[] = {
+    {"run", enter, METH_FASTCALL}, {"run", enter_if_exact, METH_FASTCALL}, {"run", dispatch, METH_FASTCALL}};
 
-/* Appends to the list `made` the callable that is bound to the tuple `self`: a program, or a dispatcher. */
-void gc_make_callable(PyObject *self, int is_dispatcher, PyObject *made) {
+/* Appends to the list `made` the callable that is bound to the tuple `self`. */
+void gc_make_callable(PyObject *self, int entry, PyObject *made) {
     int state = PyGILState_Ensure();
-    PyObject *callable = PyCFunction_NewEx(&definitions[is_dispatcher], self, NULL);
+    PyObject *callable = PyCFunction_NewEx(&definitions[entry], self, NULL);
     if (callable) PyList_Append(made, callable);
     Py_DecRef(callable);
     PyGILState_Release(state);

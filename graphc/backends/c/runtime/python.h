@@ -17,7 +17,7 @@ typedef struct {
 } PyMethodDef;
 #define METH_FASTCALL 0x80
 
-extern PyObject *PyExc_TypeError;
+extern PyObject *PyExc_TypeError, _Py_NoneStruct;
 void Py_IncRef(PyObject *), Py_DecRef(PyObject *);
 PyObject *PyCFunction_NewEx(PyMethodDef *, PyObject *self, PyObject *module);
 PyObject *PyObject_CallFunction(PyObject *, const char *format, ...);

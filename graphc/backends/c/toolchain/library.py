@@ -1,5 +1,6 @@
 """Builds and loads native code: the fixed runtime, its routines, and kernels."""
 
+import enum
 import functools
 import os
 import runpy
@@ -45,6 +46,16 @@ _DECLARATIONS = """
 """
 
 
+class Entry(enum.IntEnum):
+    """What a native callable does with its arguments."""
+
+    RUN = 0
+    #: It runs the program only if no argument needs converting, and else gives None.
+    RUN_IF_EXACT = 1
+    #: It chooses a version, and calls that.
+    DISPATCH = 2
+
+
 class Loaded:
     """A function in memory. Its library is unloaded once all of its functions are dropped."""
 
@@ -77,10 +88,10 @@ class Runtime:
         weakref.finalize(found, self._library.gc_close, handle).atexit = False
         return found if found.address else None
 
-    def bind(self, *items: object, is_dispatcher: bool = False) -> Callable[..., Any]:
+    def bind(self, *items: object, entry: Entry = Entry.RUN) -> Callable[..., Any]:
         """The native callable that runs a program, or chooses one. runtime/entry.c lists the `items`."""
         made: list[Callable[..., Any]] = []
-        self._library.gc_make_callable(id(items), is_dispatcher, id(made))
+        self._library.gc_make_callable(id(items), entry, id(made))
         return made[0]
 
 
