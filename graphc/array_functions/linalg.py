@@ -79,7 +79,7 @@ also_named("linalg.outer", products.outer)
 @_in_linalg
 def matmul(x1: Operand, x2: Operand, /) -> Tensor:
     """The matrix product, `x1 @ x2`."""
-    return np.matmul(x1, x2)  # type: ignore[return-value]
+    return np.matmul(x1, x2)
 
 
 @_in_linalg
