@@ -28,6 +28,7 @@ from graphc.graph.origin import at_users_line
 from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import ancestors
 from graphc.loops.body import captured
+from graphc.loops.interchange import mapped
 from graphc.loops.loop import make_loop
 from graphc.loops.scan import NO_LIMIT, all_updates
 from graphc.ops.control.conditional import ifelse
@@ -75,6 +76,8 @@ def loop(
     carried = [*zip(states, firsts, nexts), *zip(shared, shared, typed_as_tensors(draws.values()))]
     if not carried and not outputs:
         return init, ys
+    if not carried and not options and isinstance(count, int):
+        return init, returned.unflatten(mapped(count, dict(zip(rows, xs)), outputs, constants))
     made = make_loop(
         count, carried, list(zip(rows, xs)), [(x, x) for x in constants], outputs, stop, **options
     )

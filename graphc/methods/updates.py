@@ -11,6 +11,7 @@ from graphc.graph.tensor import Tensor
 from graphc.loops.folds import folded_in
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise import math
+from graphc.ops.indexing.extremes import extreme_at
 from graphc.ops.indexing.keys import parse_key
 from graphc.ops.indexing.selection import ARRAY
 from graphc.ops.indexing.subtensor import IncSubtensor, Subtensor
@@ -68,11 +69,11 @@ class Part:
 
     def min(self, values: TensorLike) -> Tensor:
         """Lowers the part to `values`, where it is above them."""
-        return self._combined(math.minimum, values)
+        return self._finish(extreme_at("min", self._x, self._key, self._converted(values)))
 
     def max(self, values: TensorLike) -> Tensor:
         """Raises the part to `values`, where it is below them."""
-        return self._combined(math.maximum, values)
+        return self._finish(extreme_at("max", self._x, self._key, self._converted(values)))
 
     def _stored(self, values: TensorLike, replaces: bool) -> Tensor:
         return self._finish(

@@ -89,6 +89,13 @@ CASES = [
         **updates(lambda i, j: [(i, j)]),
     ),
     Case(
+        "extremes",
+        lambda x, y, i: [x.at[i].max(y), x.at[i, 1:].min(y[:, :1].max(keepdims=True))],
+        [floats(3, 4), floats(7, 4), np.array([0, 2, 0, -1, 1, 0, 2])],
+        lambda x, y, i: [updated(x, i, y, np.maximum), updated(x, np.s_[i, 1:], y[:, 0].max(), np.minimum)],
+        also=[[floats(2, 35), floats(3, 35), [1, 1, 1]], [[[np.nan, 0.0]], [[1, np.nan], [2, 3]], [0, 0]]],
+    ),
+    Case(
         "sparse-updates",
         sparse_updates,
         [floats(3, 4), floats(), *index_arrays(5, 3)],

@@ -125,6 +125,52 @@ def test_vmap_of_loops_and_branches():
     assert_allclose(vmap(lambda row: scan(lambda c, e: (c + e, c + e), 0.0, row)[1])(M), M.cumsum(1))
 
 
+def _recurrent(weights, start, rows):
+    def step(carry, row):
+        state, count = carry
+        state = np.tanh(weights @ state + row * count)
+        return (state, count + 1), (state.sum(), count)
+
+    shifted = np.sin(start)
+    (last, count), (sums, counts) = scan(step, (shifted, 1.0), rows, reverse=True)
+    return fori_loop(0, 3, lambda i, x: x * last[i] + shifted, last) @ last + sums @ counts * count
+
+
+def _search(table, start):
+    """It reads `table` only in the steps that its item takes."""
+    position, total = while_loop(lambda c: c[0] < 5, lambda c: (c[0] + 1, c[1] * table[c[0]]), (start, 1.0))
+    return total * position
+
+
+def test_loops_that_run_for_a_whole_batch_give_what_each_item_does(rng):
+    starts, rows, first = rng.normal(size=(9, 3)), rng.normal(size=(9, 4, 3)), np.array([0, 9, 4, 5, 2] * 2)
+    for f, shared, batch in (_recurrent, A, (starts, rows)), (_search, X, (first,)):
+        each, axes = jit(func.value_and_grad(f)), (None, *[0] * len(batch))
+        values, slopes = map(np.array, zip(*[each(shared, *item) for item in zip(*batch)]))
+        assert_allclose(vmap(f, axes)(shared, *batch), values)
+        assert_allclose(vmap(grad(f), axes)(shared, *batch), slopes)
+        assert_allclose(grad(lambda x: vmap(f, axes)(x, *batch).sum())(shared), slopes.sum(0))  # noqa: B023
+    assert_array_equal(vmap(_search, (None, 0))(X, np.full(8, 7)), np.full(8, 7.0))
+
+
+def test_a_loop_under_vmap_takes_each_step_for_all_items():
+    chain = jit(vmap(lambda row: scan(lambda total, x: (np.sin(total) + x, None), 0.0, row)[0]))
+    (loop,) = [
+        node
+        for node in chain.compile(np.ones((16, 5))).maker.fgraph.toposort()
+        if getattr(node.op, "state_count", 0)
+    ]
+    assert loop.outputs[0].type.shape == (16,)
+
+
+def test_values_that_tie_for_an_extreme_share_its_gradient():
+    def top(x, y):
+        return x.at[np.array([0, 0, 1])].max(y).sum()
+
+    dx, dy = grad(top, (0, 1))(np.array([2.0, 1.0, 0.0]), np.array([2.0, 2.0, 0.5]))
+    assert_allclose([dx, dy], [[1 / 3, 1, 1], [1 / 3, 1 / 3, 0]])
+
+
 def test_each_step_and_each_item_draws_anew():
     masks = jit(vmap(lambda row: nn.dropout(row, seed=1)))
     first, second = masks(np.ones((2, 99))), masks(np.ones((2, 99)))

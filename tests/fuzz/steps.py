@@ -123,6 +123,8 @@ def scatter(p, x):
     key = p.key(x)
     x, y = alike(x, p.partner())
     amount = T.cast(p.pick([(x + y)[key], x[::-1][key], T.fill(x, y)[key], T.constant(1)]), x.dtype)
+    if p.chance(0.2):
+        return p.pick([x.at[key].max, x.at[key].min])(amount)
     return p.pick([T.inc_subtensor, T.inc_subtensor, T.set_subtensor])(x[key], amount)
 
 

@@ -59,7 +59,7 @@ from graphc.ops.control.print import Print
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.composite import Composite
 from graphc.ops.elemwise.op import SCALAR_OPS, Elemwise, ScalarOp
-from graphc.ops.indexing import nonzero, selection, subtensor
+from graphc.ops.indexing import extremes, nonzero, selection, subtensor
 from graphc.ops.indexing.sparse_update import SparseUpdate
 from graphc.ops.layers import resize
 from graphc.ops.layers.moments import Moments
@@ -322,6 +322,13 @@ ROWS: dict[str, Row] = {
         lambda op, x, y, *key: fit_key(op.pattern, key),
         key=_KEY,
         overwrite=FLAG.of("set_instead_of_inc"),
+    ),
+    "ExtremeSubtensor": Row(
+        extremes.ExtremeSubtensor,
+        "tensor tensor index*",
+        lambda op, x, y, *key: fit_key(op.pattern, key),
+        key=_KEY,
+        combiner=choice("max", "min"),
     ),
     "SparseUpdate": Row(
         SparseUpdate,

@@ -24,7 +24,8 @@ from graphc.ops.shapes.create import arange, zeros_like
 from graphc.ops.shapes.shape import Shape_i, extent, extents, shape, size
 
 
-def _key(pattern: Pattern, operands: Sequence[np.ndarray]) -> tuple[Any, ...]:
+def array_key(pattern: Pattern, operands: Sequence[np.ndarray]) -> tuple[Any, ...]:
+    """The NumPy key for the values of a node's operands."""
     return numpy_key(pattern, [index.astype("int64") if index.ndim else int(index) for index in operands])
 
 
@@ -41,7 +42,7 @@ class Subtensor(MovementOp):
         return b.map(picked.shape, x.dtype, lambda *i: x[picked.source(*i)])
 
     def compute(self, x: np.ndarray, *operands: np.ndarray) -> np.ndarray:
-        return x[_key(self.pattern, operands)]
+        return x[array_key(self.pattern, operands)]
 
     def gradients(self, g: Tensor, output: Tensor, x: Tensor, *operands: Tensor) -> list[Tensor]:
         return [IncSubtensor(self.pattern)(zeros_like(x, g.dtype), g, *operands)]
@@ -87,7 +88,7 @@ class IncSubtensor(TensorOp):
         return b.assemble(x.shape, x.dtype, [patch], base=lambda *i: x[i])
 
     def compute(self, x: np.ndarray, y: np.ndarray, *operands: np.ndarray) -> np.ndarray:
-        result, key, y = x.copy(), _key(self.pattern, operands), y.astype(x.dtype)
+        result, key, y = x.copy(), array_key(self.pattern, operands), y.astype(x.dtype)
         if self.set_instead_of_inc:
             result[key] = y
         elif ARRAY in self.pattern:

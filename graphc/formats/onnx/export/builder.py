@@ -10,6 +10,7 @@ from graphc import ir
 from graphc.formats.onnx.export.frame import Frame
 from graphc.formats.onnx.export.nodes import Graph, Nodes, Value
 from graphc.graph.basic import Apply
+from graphc.graph.dtypes import float_dtypes
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr, Patch, Shape
@@ -121,8 +122,13 @@ class OnnxBuilder(Builder):
         if target not in self.values:
             self.values[target] = Frame.over(self, target.shape).whole(ir.constant(0, target.dtype))
         offsets = frame.whole(flat_offset([ir.index(i) for i in patch.at(*frame.counters)], target.shape))
-        operands = map(emit.flatten, (self.values[target], offsets, values))
-        changed = emit("ScatterElements", *operands, reduction=patch.combiner or "none")
+        old, offsets, values = map(emit.flatten, (self.values[target], offsets, values))
+        changed = emit("ScatterElements", old, offsets, values, reduction=patch.combiner or "none")
+        if patch.combiner in ("max", "min") and target.dtype in float_dtypes:
+            # ONNX leaves it open whether a NaN wins. In a sum it does.
+            zero = emit.constant(0, target.dtype)
+            old, values = (emit("Where", emit.is_nan(x), x, zero) for x in (old, values))
+            changed = emit("Add", changed, emit("ScatterElements", old, offsets, values, reduction="add"))
         self.values[target] = changed if target.ndim == 1 else self.reshaped(changed, target.shape)
 
     def reduce(self, combiner: str, shape: Shape, axes: Sequence[int], dtype: str, element: Element) -> Array:

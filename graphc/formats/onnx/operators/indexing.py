@@ -13,6 +13,7 @@ from graphc.ops.convert import normalize_axis
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.math import cast, switch
 from graphc.ops.indexing import nonzero
+from graphc.ops.indexing.extremes import extreme_at
 from graphc.ops.indexing.gather import inverse_permutation
 from graphc.ops.indexing.subtensor import inc_subtensor, set_subtensor, take
 from graphc.ops.reductions import counting, sorting
@@ -107,8 +108,8 @@ _SCATTERS = {
     "none": lambda x, key, updates: set_subtensor(x[key], updates),
     "add": lambda x, key, updates: inc_subtensor(x[key], updates),
     "mul": lambda *operands: folded_in(math.mul, *operands),
-    "max": lambda *operands: folded_in(math.maximum, *operands),
-    "min": lambda *operands: folded_in(math.minimum, *operands),
+    "max": lambda *operands: extreme_at("max", *operands),
+    "min": lambda *operands: extreme_at("min", *operands),
     "mean": _averaged_in,
 }
 
