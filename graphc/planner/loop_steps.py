@@ -48,9 +48,10 @@ class LoopScheduler:
         if segments is None:
             running = self._chunks(block, loop, ZERO, loop.done, [*chunk, *totals])
         elif is_forward:
-            again = self._chunks(block, loop, segments.start, segments.stop, chunk)
+            again = self._chunks(block, loop, segments.start, segments.stop, chunk, is_replay=True)
             self._replays[loop] = [*before, *again, *released]
-            whole = self._chunks(block, loop, segments.start, segments.stop, [*chunk, *totals])
+            stop = segments.stop if loop.stop is None else ir.minimum(segments.stop, loop.done)
+            whole = self._chunks(block, loop, segments.start, stop, [*chunk, *totals])
             running = self._forward_segments(block, segments, whole)
         else:
             whole = self._chunks(
@@ -62,17 +63,19 @@ class LoopScheduler:
         return [*steps, Choose(count > 0, [*before, *running, *released], empty)]
 
     def _forward_segments(self, block: Block, segments: Segments, body: list[Step]) -> list[Step]:
-        number, count = self._symbol(), block.resolve(segments.forward.count)
+        loop, number = segments.forward, self._symbol()
+        count = block.resolve(loop.count)
         noted: list[Step] = []
-        for state, checkpoints in zip(segments.forward.states, segments.checkpoints):
+        for state, checkpoints in zip(loop.states, segments.checkpoints):
             size = product(block.shape(state))
+            noted += [] if loop.stop is None else _grown(block, checkpoints, number)
             noted.append(Copy(checkpoints, number * size, state, ZERO, size))
         # The rows of the last segment are still there when the backward loop starts.
         body = [*_segment(segments, number, count), Choose(segments.stop < count, noted), *body]
-        return [Repeat(number, (count - 1) // segments.steps + 1, body)]
+        return self._until(number, body, segments.stop >= block.resolve(loop.done))
 
     def _backward_segments(self, block: Block, segments: Segments, body: list[Step]) -> list[Step]:
-        back, count = self._symbol(), block.resolve(segments.forward.count)
+        back, count = self._symbol(), block.resolve(segments.forward.done)
         last, again = (count - 1) // segments.steps, self._replays[segments.forward]
         for state, checkpoints in zip(segments.forward.states, segments.checkpoints):
             # Others may still read the forward loop's last state.
@@ -86,11 +89,16 @@ class LoopScheduler:
             Repeat(back, last + 1, [*_segment(segments, last - back, count), Choose(back > 0, again), *body])
         ]
 
-    def _chunks(self, block: Block, loop: Loop, start: Expr, stop: Expr, body: list[Step]) -> list[Step]:
+    def _chunks(
+        self, block: Block, loop: Loop, start: Expr, stop: Expr, body: list[Step], is_replay: bool = False
+    ) -> list[Step]:
         """Runs `body` for chunks that cover the counters from `start` to `stop`, which it may lower."""
-        growing = [stack for stack in loop.stacks if stack.shape[0] is loop.end]
+        # A replay finds room in all stacks but those that hold only its segment.
+        lengths = [loop.end - start] if is_replay else [loop.end - start, loop.end]
+        growing = [stack for stack in loop.stacks if any(stack.shape[0] is n for n in lengths)]
+        added = loop.end - loop.first
         body = [
-            *[step for stack in growing for step in _grown(block, loop, stack)],
+            *[step for stack in growing for step in _grown(block, stack, stack.shape[0] - added)],
             *_with_chunk_stacks(block, loop, body),
         ]
         limits = [] if loop.scalar_steps is None else [ir.index(MAX_SCALAR_STEPS)]
@@ -107,10 +115,14 @@ class LoopScheduler:
         end = stop
         for limit in limits:
             end = ir.minimum(end, loop.first + ir.maximum(limit, 1))
-        number, count = self._symbol(), self._symbol()
-        onward = Choose(loop.first < stop, [Assign(count, number + 2)])
-        chunks = Repeat(number, count, [Assign(loop.end, end), *body, Assign(loop.first, loop.end), onward])
-        return [Assign(loop.first, start), Assign(count, ONE), chunks]
+        chunk = [Assign(loop.end, end), *body, Assign(loop.first, loop.end)]
+        return [Assign(loop.first, start), *self._until(self._symbol(), chunk, loop.first >= stop)]
+
+    def _until(self, number: Expr, body: list[Step], is_over: Expr) -> list[Step]:
+        """Runs `body`, with `number` going up from 0, until `is_over` holds after it."""
+        count = self._symbol()
+        onward = Choose(~is_over, [Assign(count, number + 2)])
+        return [Assign(count, ONE), Repeat(number, count, [*body, onward])]
 
     def _totals(self, loop: Loop, totals: Totals, count: Expr) -> list[Step]:
         is_first, is_last = loop.first < 1, loop.end >= count
@@ -170,8 +182,8 @@ def _segment(segments: Segments, number: Expr, count: Expr) -> list[Step]:
     return [Assign(segments.start, number * segments.steps), Assign(segments.stop, stop)]
 
 
-def _grown(block: Block, loop: Loop, stack: Array) -> list[Step]:
-    """Gives `stack` room for the rows up to `loop.end`, and keeps those that it has."""
+def _grown(block: Block, stack: Array, kept: Expr) -> list[Step]:
+    """Gives `stack` room for as many rows as its shape now says, and keeps the first `kept`."""
     old, row = Array((), stack.dtype), product(block.shape(stack)[1:])
-    moved = Copy(stack, ZERO, old, ZERO, loop.first * row)
-    return [Alias(old, stack), Allocate(stack, loop.end * row), moved, Release(old)]
+    moved = Copy(stack, ZERO, old, ZERO, kept * row)
+    return [Alias(old, stack), Allocate(stack, stack.shape[0] * row), moved, Release(old)]

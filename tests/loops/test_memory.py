@@ -127,12 +127,18 @@ def test_until_can_tell_that_its_limit_was_reached(mode):
         scan(lambda h: h * 2, outputs_info=s)
 
 
-def test_checkpoints_give_the_same_bits_in_less_memory(rng):
-    states, _ = scan(lambda h: T.sin(h) + x, outputs_info=x, n_steps=n)
-    outputs, values = [states[-1], grad(states[-1].sum(), x)], (rng.normal(size=200), 2500)
+@pytest.mark.parametrize("stops", [False, True])
+def test_checkpoints_give_the_same_bits_in_less_memory(stops, rng):
+    def step(h, k):
+        return ([T.sin(h) + x, k + 1], until(k + 1 >= n)) if stops else [T.sin(h) + x, k + 1]
+
+    (states, counts), _ = scan(step, outputs_info=[x, np.int64(0)], n_steps=None if stops else n)
+    outputs = [states[-1], counts[-200:], counts.sum(), grad(states[-1].sum(), x)]
+    values = rng.normal(size=200), 2500
     (whole, much), (parts, little) = (run([x, n], outputs, *values, megabytes=m) for m in (1000, 0.1))
-    assert_array_equal(parts, whole)
-    assert much > 2500 * 200 * 8 > 15 * little
+    for found, expected in zip(parts, whole):
+        assert_array_equal(found, expected)
+    assert much > 2500 * 200 * 8 > (8 if stops else 15) * little
 
 
 def test_float32_products_over_many_chunks_lose_no_small_terms():

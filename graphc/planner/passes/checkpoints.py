@@ -2,7 +2,7 @@
 
 The forward loop notes its states at the start of each segment. The backward loop runs a segment forwards
 again before it goes back over it. That takes one more forward pass, and memory that grows as the square root
-of the steps.
+of the steps. A loop that may stop early cannot know that root, so each of its segments fills the budget.
 """
 
 import numpy as np
@@ -15,11 +15,14 @@ from graphc.planner.grouping import readers_of
 from graphc.planner.rows import move_window, row_bytes, stays_in_row, within_steps
 from graphc.planner.work import Block, Loop, Plan, Segments
 
+#: The shortest segment of a loop that may stop early.
+MIN_STEPS = 4
+
 
 def checkpoint(plan: Plan) -> None:
     """Pairs each loop with the one that reads its stacks backwards, and lets both run in segments."""
     for block in plan.blocks():
-        loops = [item for item in block.items if isinstance(item, Loop) and item.stop is None]
+        loops = [item for item in block.items if isinstance(item, Loop)]
         readers = readers_of(block) if loops else {}
         for forward in filter(_can_repeat, loops):
             saved: dict[Loop, list[Array]] = {}
@@ -40,7 +43,10 @@ def _only_reverses(block: Block, forward: Loop, backward: Loop, stack: Array) ->
     """Whether `backward` takes the steps of `forward` in reverse, and reads just its own row of `stack`."""
     if backward.backwards == forward.backwards or backward.stop is not None or backward.segments:
         return False
-    if not block.resolve(backward.count) is block.resolve(forward.count) is block.shape(stack)[0]:
+    taken, held = (forward.count,) * 2 if forward.stop is None else (forward.done, forward.end)
+    if block.resolve(backward.count) is not block.resolve(taken):
+        return False
+    if block.shape(stack)[0] is not block.resolve(held):
         return False
     if stack in [*block.results, *backward.initial, *backward.body.results]:
         return False
@@ -60,9 +66,17 @@ def _pair(plan: Plan, block: Block, forward: Loop, backward: Loop, stacks: list[
     if wanted is count:
         return
     steps, start, stop = plan.new_symbol(), plan.new_symbol(), plan.new_symbol()
-    checkpoints = [Array([(count - 1) // steps, *state.shape], state.dtype) for state in forward.states]
+    noted, rows = (count - 1) // steps, steps
+    if forward.stop is not None:
+        # Both grow as the loop goes. For a moment, the rows are there twice.
+        wanted, noted, rows = (
+            ir.maximum(budget // 2 // saved, MIN_STEPS),
+            start // steps + 1,
+            forward.end - start,
+        )
+    checkpoints = [Array([noted, *state.shape], state.dtype) for state in forward.states]
     forward.segments = backward.segments = Segments(forward, steps, wanted, start, stop, checkpoints)
-    move_window(block, [forward, backward], stacks, count - stop if forward.backwards else start, steps)
+    move_window(block, [forward, backward], stacks, count - stop if forward.backwards else start, rows)
 
 
 def _rough_root(square: Expr) -> Expr:
