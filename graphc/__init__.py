@@ -36,11 +36,11 @@ scan_module: ModuleType
 _aliases.install()
 
 if TYPE_CHECKING:
-    from graphc import func, numpy, optim, scipy  # noqa: F401
+    from graphc import func, numpy, optim, random, scipy, solvers  # noqa: F401
 else:
     def __getattr__(name: str) -> ModuleType:
         # These take long to import, and many programs need none of them.
-        if name not in ("func", "numpy", "optim", "scipy"):
+        if name not in ("func", "numpy", "optim", "random", "scipy", "solvers"):
             raise AttributeError(f"module 'graphc' has no attribute {name!r}")
         return import_module(f"graphc.{name}")
 

@@ -11,6 +11,7 @@ from graphc.array_functions.table import (
     Unsupported,
     as_operand,
     floating,
+    in_double,
     in_numpy,
     one_of,
     promoted,
@@ -131,7 +132,11 @@ def interp(
     period: Unsupported = None,
 ) -> Tensor:
     """The straight lines through the points `(xp, fp)`, read at `x`. `xp` must rise."""
-    x, xp, fp = (math.cast(values, "float64") for values in (x, xp, specify_shape(fp, [extent(xp, 0)])))
+    x, xp, fp = (
+        math.cast(x, "float64"),
+        math.cast(xp, "float64"),
+        in_double(specify_shape(fp, [extent(xp, 0)])),
+    )
     before = math.maximum(searchsorted(xp, x, "right") - 1, 0)
     after = math.minimum(before + 1, extent(xp, 0) - 1)
     width, offset = xp[after] - xp[before], x - xp[before]
@@ -175,4 +180,4 @@ def convolve(a: Operand, v: Operand, mode: str = "full") -> Tensor:
 def correlate(a: Operand, v: Operand, mode: str = "valid") -> Tensor:
     """The cross-correlation of two vectors."""
     a, v = _vectors(a, v)
-    return _convolution(a, v[::-1], mode, rounds_up=True)
+    return _convolution(a, v[::-1].conj(), mode, rounds_up=True)

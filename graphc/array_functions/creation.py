@@ -24,6 +24,7 @@ from graphc.array_functions.table import (
     one_of,
     promoted,
 )
+from graphc.graph.dtypes import complex_dtypes
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ops.control.checks import checked
 from graphc.ops.convert import constant
@@ -240,8 +241,11 @@ def linspace(
     )
     if not retstep:
         return values
-    steps = math.cast(num - 1 if endpoint else num, first.dtype)
-    return values, (last - first) / math.switch(steps > 0, steps, math.like(np.nan, first))
+    steps = num - 1 if endpoint else num
+    if isinstance(steps, int) and steps < 1:
+        return values, (last - first).real * np.nan
+    steps = math.cast(steps, first.real.dtype)
+    return values, (last - first) / math.switch(steps > 0, steps, math.like(np.nan, steps))
 
 
 @in_numpy
@@ -316,11 +320,11 @@ def common_type(*arrays: Operand) -> type:
 
 @in_numpy
 def isrealobj(x: Operand) -> bool:
-    """True: there are no complex dtypes."""
-    return True
+    """Whether the dtype is not complex."""
+    return x.dtype not in complex_dtypes
 
 
 @in_numpy
 def iscomplexobj(x: Operand) -> bool:
-    """False: there are no complex dtypes."""
-    return False
+    """Whether the dtype is complex."""
+    return x.dtype in complex_dtypes

@@ -9,6 +9,7 @@ from graphc.array_functions import (  # noqa: F401
     calculus,
     creation,
     elementwise,
+    fft,
     joining,
     linalg,
     picking,
@@ -25,8 +26,10 @@ from graphc.array_functions import (  # noqa: F401
 from graphc.array_functions.table import FUNCTIONS
 from graphc.config import config
 from graphc.graph.dialect import is_tracing
+from graphc.graph.dtypes import complex_dtype
 from graphc.graph.origin import extend_message
 from graphc.graph.tensor import Tensor
+from graphc.ops.convert import is_complex
 
 _ANY_WAY_OUT = (
     "Compose it from other functions, wrap it in an Op with graphc.as_op, or call it on the values that "
@@ -42,10 +45,6 @@ _WAYS_OUT = {
     "Loop with graphc.map, or use the function's own `axis`.": "apply_along_axis apply_over_axes",
     "Add into the segments with inc_subtensor.": "reduceat",
     "Use np.convolve.": "polymul",
-    "There are no complex dtypes. For a symmetric matrix, use np.linalg.eigh.": "eig eigvals",
-    "There are no complex dtypes. Use tensor.fft.rfft and irfft, which work on pairs of reals.": (
-        "fft fft2 fftn hfft ifft ifft2 ifftn ihfft irfft irfft2 irfftn rfft rfft2 rfftn"
-    ),
     "Save a value, such as that of get_value(), or a whole graph with graphc.save.": (
         "save savetxt savez savez_compressed"
     ),
@@ -98,15 +97,21 @@ def within_floatx(result: object, arguments: Sequence[object]) -> object:
     if isinstance(result, list | tuple):
         parts = [within_floatx(part, ()) for part in result]
         return getattr(type(result), "_make", type(result))(parts)
-    is_array = isinstance(result, np.ndarray | np.generic | Tensor)
-    return result.astype(config.floatX) if is_array and _asks_for_float64(result) else result  # type: ignore[attr-defined]
+    if not (isinstance(result, np.ndarray | np.generic | Tensor) and _asks_for_float64(result)):
+        return result
+    return result.astype(complex_dtype(config.floatX) if is_complex(result) else config.floatX)
 
 
 def _asks_for_float64(value: object) -> bool:
     if isinstance(value, list | tuple):
         return any(map(_asks_for_float64, value))
     if isinstance(value, np.ndarray | np.generic | Tensor):
-        return value.dtype == "float64" and getattr(value, "weak", None) is None
-    return value is np.float64 or (
-        isinstance(value, str | np.dtype) and value in ("float64", "double", "f8", "d")
+        return value.dtype in ("float64", "complex128") and getattr(value, "weak", None) is None
+    return (
+        value is np.float64
+        or value is np.complex128
+        or (
+            isinstance(value, str | np.dtype)
+            and value in ("float64", "double", "f8", "d", "complex128", "c16", "D")
+        )
     )

@@ -9,17 +9,18 @@ from graphc.array_functions.table import (
     also_named,
     as_operand,
     floating,
+    in_double,
     in_numpy,
     promoted,
 )
 from graphc.array_functions.ufuncs import isfinite
 from graphc.graph.dtypes import float_dtypes, integer_dtypes
 from graphc.graph.tensor import Tensor
-from graphc.ops.convert import constant
-from graphc.ops.elemwise import math, special
+from graphc.ops.complex import parts
+from graphc.ops.convert import constant, is_complex
+from graphc.ops.elemwise import bessel, math
 from graphc.ops.elemwise.math import eq, like, switch
 from graphc.ops.reductions import reduce
-from graphc.ops.shapes.create import ones_like, zeros_like
 from graphc.ops.shapes.shape import extents
 
 
@@ -83,6 +84,8 @@ def nan_to_num(
     neginf: ArrayLike | None = None,
 ) -> Tensor:
     """`x` with numbers in place of NaN and the infinities, by default 0 and the largest floats."""
+    if is_complex(x):
+        return parts.complex(*[nan_to_num(part, True, nan, posinf, neginf) for part in (x.real, x.imag)])
     if x.dtype not in float_dtypes:
         return x
     largest = np.finfo(x.dtype).max
@@ -107,9 +110,9 @@ def isneginf(x: Operand, out: Unsupported = None) -> Tensor:
 def sinc(x: Operand) -> Tensor:
     """`sin(pi * x) / (pi * x)`, which is 1 at 0."""
     dtype = floating(x).dtype
-    angle = math.cast(x, "float64") * np.float64(np.pi)
+    angle = in_double(x) * np.float64(np.pi)
     # Near 0 the series gives the derivatives, whose terms would cancel.
-    is_small = abs(angle) < like(1e-3, angle)
+    is_small = abs(angle) < np.float64(1e-3)
     series = 1 - math.sqr(angle) / 6 * (1 - math.sqr(angle) / 20)
     return math.cast(switch(is_small, series, math.sin(angle) / switch(is_small, 1, angle)), dtype)
 
@@ -117,43 +120,45 @@ def sinc(x: Operand) -> Tensor:
 @in_numpy
 def i0(x: Operand) -> Tensor:
     """The modified Bessel function of the first kind and order 0."""
-    return special.i0(floating(x))
+    return bessel.i0(floating(x))
 
 
 @in_numpy
 def real(val: Operand) -> Tensor:
-    """`val`: all numbers are real."""
-    return val
+    """The real part."""
+    return parts.real(val)
 
 
 @in_numpy
 def real_if_close(a: Operand, tol: float = 100) -> Tensor:
-    """`a`: all numbers are real."""
+    """`a`, which must be real already: the dtype of a result cannot depend on values."""
+    if is_complex(a):
+        raise TypeError("The dtype of a result cannot depend on values. Use np.real.")
     return a
 
 
 @in_numpy
 def imag(val: Operand) -> Tensor:
-    """Zeros: all numbers are real."""
-    return zeros_like(val)
+    """The imaginary part."""
+    return parts.imag(val)
 
 
 @in_numpy
 def isreal(x: Operand) -> Tensor:
-    """True everywhere."""
-    return ones_like(x, "bool")
+    """Where the imaginary part is 0."""
+    return eq(parts.imag(x), 0)
 
 
 @in_numpy
 def iscomplex(x: Operand) -> Tensor:
-    """False everywhere."""
-    return zeros_like(x, "bool")
+    """Where the imaginary part is not 0."""
+    return math.neq(parts.imag(x), 0)
 
 
 @in_numpy
 def angle(z: Operand, deg: bool = False) -> Tensor:
-    """A half turn for a negative number, else 0."""
-    radians = _ufunc(np.arctan2, 0, z)
+    """The angle from the positive real axis."""
+    radians = parts.angle(z) if is_complex(z) else _ufunc(np.arctan2, 0, z)
     return math.rad2deg(radians) if deg else radians
 
 
@@ -163,7 +168,7 @@ def isclose(
 ) -> Tensor:
     """Where `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
     x, y, relative, absolute, _ = promoted(a, b, rtol, atol, 1.0)
-    close = eq(x, y) | ((abs(x - y) <= absolute + relative * abs(y)) & isfinite(y))
+    close = eq(x, y) | ((abs(x - y) <= absolute.real + relative.real * abs(y)) & isfinite(y))
     return close | (math.isnan(x) & math.isnan(y)) if equal_nan else close
 
 

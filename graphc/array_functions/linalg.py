@@ -19,15 +19,18 @@ from graphc.array_functions.table import (
     as_operand,
     as_operands,
     floating,
+    in_double,
     one_of,
     provide,
 )
+from graphc.graph.dtypes import part_dtype
 from graphc.graph.tensor import Tensor
+from graphc.ops.complex import factorisations
+from graphc.ops.complex.parts import adjoint
 from graphc.ops.control.conditional import ifelse
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.math import like, switch
 from graphc.ops.linalg import composed, determinants, orthogonal, systems
-from graphc.ops.linalg.base import flipped
 from graphc.ops.linalg.products import matmul as matrix_product
 from graphc.ops.reductions import reduce
 from graphc.ops.shapes import diagonals
@@ -38,6 +41,13 @@ Order = float | str | None
 
 class EighResult(NamedTuple):
     """What `eigh` gives."""
+
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+
+class EigResult(NamedTuple):
+    """What `eig` gives."""
 
     eigenvalues: Tensor
     eigenvectors: Tensor
@@ -129,7 +139,7 @@ def cholesky(a: Operand, /, *, upper: bool = False) -> Tensor:
 
 @_in_linalg
 def eigh(a: Operand, UPLO: str = "L") -> EighResult:
-    """The eigenvalues and eigenvectors of a symmetric matrix, of which one triangle is read."""
+    """The eigenvalues and eigenvectors of a symmetric or Hermitian matrix, of which one triangle is read."""
     return EighResult(*orthogonal.eigh(floating(a), UPLO.upper()))
 
 
@@ -137,6 +147,18 @@ def eigh(a: Operand, UPLO: str = "L") -> EighResult:
 def eigvalsh(a: Operand, UPLO: str = "L") -> Tensor:
     """The eigenvalues of `eigh`."""
     return eigh(a, UPLO).eigenvalues
+
+
+@_in_linalg
+def eig(a: Operand) -> EigResult:
+    """The eigenvalues and eigenvectors of any square matrix. Unlike NumPy's, they are always complex."""
+    return EigResult(*factorisations.eig(floating(a)))
+
+
+@_in_linalg
+def eigvals(a: Operand) -> Tensor:
+    """The eigenvalues of `eig`."""
+    return eig(a).eigenvalues
 
 
 @_in_linalg
@@ -203,7 +225,7 @@ def tensorinv(a: Operand, ind: int = 2) -> Tensor:
 
 def _rounding_level(a: Tensor) -> Tensor:
     """The share of its largest singular value below which another one is rounding error."""
-    return math.cast(math.maximum(extent(a, -2), extent(a, -1)), a.dtype) * np.finfo(a.dtype).eps
+    return math.cast(math.maximum(extent(a, -2), extent(a, -1)), part_dtype(a.dtype)) * np.finfo(a.dtype).eps
 
 
 def _are_kept(singular_values: Tensor, share: Tensor) -> Tensor:
@@ -211,10 +233,10 @@ def _are_kept(singular_values: Tensor, share: Tensor) -> Tensor:
 
 
 def _pseudo_inverse(a: Tensor, share: Tensor) -> Tensor:
-    """That of a float64 `a`, whose singular values up to `share` of the largest count as 0."""
+    """That of `a` in double precision, whose singular values up to `share` of the largest count as 0."""
     u, s, vh = orthogonal.svd(a, full_matrices=False)
     is_kept = _are_kept(s, share)
-    cut = flipped(vh) @ (expand_dims(switch(is_kept, 1 / switch(is_kept, s, 1), 0), -1) * flipped(u))
+    cut = adjoint(vh) @ (expand_dims(switch(is_kept, 1 / switch(is_kept, s, 1), 0), -1) * adjoint(u))
     # The Op has its own threshold, but also derivatives where singular values repeat.
     values = svdvals(a)
     agrees = reduce.all(math.eq(_are_kept(values, share), _are_kept(values, _rounding_level(a))))
@@ -233,7 +255,7 @@ def pinv(
     a = floating(a)
     if rcond is None:
         rcond = _rounding_level(a) if rtol is None else as_operand(rtol)
-    return math.cast(_pseudo_inverse(math.cast(a, "float64"), rcond), a.dtype)
+    return math.cast(_pseudo_inverse(in_double(a), rcond), a.dtype)
 
 
 @_in_linalg
@@ -244,14 +266,17 @@ def lstsq(a: Operand, b: Operand, rcond: float | None = None) -> tuple[Tensor, T
     """
     one_of("ndim", a.ndim, 2)
     dtype = np.result_type(floating(a).dtype, floating(b).dtype)
-    a, b = math.cast(a, "float64"), math.cast(b, "float64")
-    share = _rounding_level(a) if rcond is None else like(np.finfo(float).eps / 2 if rcond < 0 else rcond, a)
+    a, b = in_double(a), in_double(b)
+    share = (
+        _rounding_level(a) if rcond is None else like(np.finfo(float).eps / 2 if rcond < 0 else rcond, a.real)
+    )
     x, s = _pseudo_inverse(a, share) @ b, svdvals(a)
     rank = reduce.sum(_are_kept(s, share))
-    squares = shapes.at_least(reduce.sum(math.sqr(a @ x - b), 0), 1)
+    squares = shapes.at_least(reduce.sum(math.sqr(abs(a @ x - b)), 0), 1)
     has_residuals = math.eq(rank, extent(a, 1)) & (extent(a, 0) > extent(a, 1))
     residuals = squares[: extent(squares, 0) * has_residuals]
-    return math.cast(x, dtype), math.cast(residuals, dtype), math.cast(rank, "int32"), math.cast(s, dtype)
+    size = part_dtype(dtype.name)
+    return math.cast(x, dtype), math.cast(residuals, size), math.cast(rank, "int32"), math.cast(s, size)
 
 
 # Measures
@@ -294,7 +319,7 @@ def matrix_rank(
         raise ValueError("Give only one of tol and rtol.")
     if A.ndim < 2:
         return math.cast(reduce.any(A), "int64")
-    values = orthogonal.svd(math.cast(A, "float64"), compute_uv=False)
+    values = orthogonal.svd(in_double(A), compute_uv=False)
     if tol is not None:
         return reduce.sum(values > expand_dims(tol, -1), -1)
     return reduce.sum(_are_kept(values, _rounding_level(floating(A)) if rtol is None else rtol), -1)

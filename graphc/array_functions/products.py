@@ -32,8 +32,8 @@ def dot(a: Operand, b: Operand, out: Unsupported = None) -> Tensor:
 
 @in_numpy
 def vdot(a: Operand, b: Operand, /) -> Tensor:
-    """The dot product of the flattened arrays."""
-    return products.dot(flatten(a), flatten(b))
+    """The dot product of the flattened arrays, with `a` conjugated."""
+    return products.dot(flatten(a.conj()), flatten(b))
 
 
 @in_numpy

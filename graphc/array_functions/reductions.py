@@ -15,9 +15,10 @@ from graphc.array_functions.table import (
     as_operand,
     converted,
     floating,
+    in_double,
     in_numpy,
 )
-from graphc.graph.dtypes import arithmetic_dtype, float_dtypes
+from graphc.graph.dtypes import arithmetic_dtype, continuous_dtypes, float_dtypes, part_dtype
 from graphc.graph.tensor import Tensor
 from graphc.ops.control.checks import checked
 from graphc.ops.convert import normalize_axes
@@ -181,7 +182,7 @@ def mean(
 
 def _as_samples(x: Tensor, dtype: DType) -> tuple[Tensor, str]:
     """`x` in the dtype in which its variance is computed, and the dtype of the result."""
-    if dtype is not None and np.dtype(dtype).name not in float_dtypes:
+    if dtype is not None and np.dtype(dtype).name not in continuous_dtypes:
         raise TypeError(f"The dtype must be a float, not {np.dtype(dtype)}.")
     x = floating(converted(x, dtype))
     return math.cast(x, arithmetic_dtype(x.dtype)), x.dtype
@@ -199,8 +200,8 @@ def _spread(x: Tensor, axis: Axes, dtype: DType, ddof: float, keepdims: bool, is
     if ddof:
         count = math.cast(product_of([extent(x, i) for i in normalize_axes(axis, x.ndim)]), "float64")
         factor = count / math.maximum(count - as_operand(ddof), 0)
-        spread = spread * math.cast(math.sqrt(factor) if is_root else factor, x.dtype)
-    return math.cast(spread, dtype)
+        spread = spread * math.cast(math.sqrt(factor) if is_root else factor, spread.dtype)
+    return math.cast(spread, part_dtype(dtype))
 
 
 @in_numpy
@@ -290,7 +291,7 @@ def cumulative_prod(
 
 
 def _without_nan(x: Tensor, value: float) -> Tensor:
-    return math.switch(math.isnan(x), math.like(value, x), x) if x.dtype in float_dtypes else x
+    return math.switch(math.isnan(x), math.like(value, x), x) if x.dtype in continuous_dtypes else x
 
 
 def _with_nan_as(value: float, name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -361,7 +362,7 @@ def nanargmin(
 
 
 def _count_of_numbers(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
-    return math.cast(reduce.sum(~math.isnan(x), axis, keepdims=keepdims), x.dtype)
+    return math.cast(reduce.sum(~math.isnan(x), axis, keepdims=keepdims), part_dtype(x.dtype))
 
 
 @in_numpy
@@ -376,7 +377,7 @@ def nanmean(
 ) -> Tensor:
     """The mean of the elements that are not NaN."""
     x, dtype = _as_samples(a, dtype)
-    x = math.cast(x, "float64")
+    x = in_double(x)
     return math.cast(nansum(x, axis, keepdims=keepdims) / _count_of_numbers(x, axis, keepdims), dtype)
 
 
@@ -395,11 +396,11 @@ def nanvar(
 ) -> Tensor:
     """The variance of the elements that are not NaN."""
     x, dtype = _as_samples(a, dtype)
-    x = math.cast(x, "float64")
+    x = in_double(x)
     centred = math.switch(math.isnan(x), 0, x - nanmean(x, axis, keepdims=True))
     degrees = _count_of_numbers(x, axis, keepdims) - as_operand(_lost_degrees(ddof, correction))
-    squares = reduce.sum(math.sqr(centred), axis, keepdims=keepdims)
-    return math.cast(squares / math.switch(degrees > 0, degrees, math.like(np.nan, x)), dtype)
+    squares = reduce.sum(math.sqr(abs(centred)), axis, keepdims=keepdims)
+    return math.cast(squares / math.switch(degrees > 0, degrees, np.float64(np.nan)), part_dtype(dtype))
 
 
 @in_numpy
@@ -418,5 +419,6 @@ def nanstd(
     """The square root of `nanvar`."""
     x, dtype = _as_samples(a, dtype)
     return math.cast(
-        math.sqrt(nanvar(x, axis, "float64", None, ddof, keepdims, correction=correction)), dtype
+        math.sqrt(nanvar(in_double(x), axis, None, None, ddof, keepdims, correction=correction)),
+        part_dtype(dtype),
     )

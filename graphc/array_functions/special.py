@@ -1,13 +1,14 @@
 """The formulas of the ufuncs of `scipy.special`."""
 
 import sys
+from collections.abc import Callable
 from math import inf, log, sqrt
 
 import numpy as np
 
 from graphc.array_functions.ufuncs import Formula, cbrt
 from graphc.graph.tensor import Tensor
-from graphc.ops.elemwise import math, special
+from graphc.ops.elemwise import bessel, incomplete, math, special
 from graphc.ops.elemwise.math import eq, like, switch
 from graphc.ops.elemwise.stable import log_erfc
 from graphc.ops.layers.activations import xlogx, xlogy0
@@ -32,18 +33,25 @@ def _keeping_nan(y: Tensor, value: Tensor) -> Tensor:
     return switch(math.isnan(y), y, value)
 
 
-_SAME_NAMES = "erf erfc erfcinv erfcx erfinv gamma gammainc gammaincc gammaln i0 i1 iv j0 j1 jv psi"
-FORMULAS: dict[str, Formula] = {name: getattr(special, name) for name in _SAME_NAMES.split()}
+_SAME_NAMES = {
+    special: "betaln erf erfc erfcinv erfcx erfinv gamma gammaln psi",
+    incomplete: "betainc betaincinv gammainc gammaincc gammainccinv gammaincinv hyp2f1 owens_t",
+    bessel: "i0 i0e i1 i1e iv ive j0 j1 jv kve",
+}
+FORMULAS: dict[str, Callable[..., Tensor]] = {
+    name: getattr(module, name) for module, names in _SAME_NAMES.items() for name in names.split()
+}
 FORMULAS |= {
     "cbrt": cbrt,
-    "chdtrc": lambda k, x: special.gammaincc(k / 2, x / 2),
-    "chdtr": lambda k, x: special.gammainc(k / 2, x / 2),
+    "chdtrc": lambda k, x: incomplete.gammaincc(k / 2, x / 2),
+    "chdtr": lambda k, x: incomplete.gammainc(k / 2, x / 2),
     "entr": lambda x: switch(x < 0, like(-inf, x), -xlogx(x)),
     "exp10": lambda x: like(10, x) ** x,
     "exp2": math.exp2,
     "expit": math.sigmoid,
     "expm1": math.expm1,
     "exprel": _exprel,
+    "kv": lambda v, x: bessel.kve(v, x) * math.exp(-x),
     "log1p": math.log1p,
     "log_expit": lambda x: -math.softplus(-x),
     "log_ndtr": _log_ndtr,

@@ -17,6 +17,7 @@ from graphc.array_functions.table import (
     as_operand,
     converted,
     floating,
+    in_double,
     in_numpy,
     is_python_number,
     one_of,
@@ -25,7 +26,7 @@ from graphc.array_functions.ufuncs import isfinite
 from graphc.graph.dtypes import float_dtypes
 from graphc.graph.tensor import Tensor
 from graphc.ops.control.checks import checked
-from graphc.ops.convert import normalize_axes
+from graphc.ops.convert import is_complex, normalize_axes
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.math import like, switch
 from graphc.ops.indexing.gather import take_along_axis
@@ -155,10 +156,12 @@ for _prefix in ("", "nan"):
 
 
 def _covariances(m: Tensor, y: Tensor | None, rowvar: bool, ddof: int, dtype: DType) -> Tensor:
-    parts = [math.cast(part, np.dtype(dtype)) for part in (m, y) if part is not None]
+    parts = [
+        in_double(part) if dtype is None else math.cast(part, dtype) for part in (m, y) if part is not None
+    ]
     rows = join(0, *[part.T if part.ndim == 2 and not rowvar else at_least(part, 2) for part in parts])
     centred = rows - reduce.mean(rows, 1, keepdims=True)
-    return centred @ centred.T / math.cast(math.maximum(extent(rows, 1) - ddof, 0), rows.dtype)
+    return centred @ centred.conj().T / math.cast(math.maximum(extent(rows, 1) - ddof, 0), rows.dtype)
 
 
 @in_numpy
@@ -181,8 +184,9 @@ def cov(
 def corrcoef(x: Operand, y: Operand | None = None, rowvar: bool = True, *, dtype: DType = None) -> Tensor:
     """The correlation matrix of the rows, or of the columns."""
     covariances = _covariances(x, y, rowvar, 1, dtype)
-    deviations = math.sqrt(diagonal(covariances))
-    return squeeze(math.clip(covariances / deviations[:, None] / deviations, -1, 1))
+    deviations = math.sqrt(diagonal(covariances).real)
+    found = covariances / deviations[:, None] / deviations
+    return squeeze(found if is_complex(found) else math.clip(found, -1, 1))
 
 
 @in_numpy

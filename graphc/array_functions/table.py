@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from graphc.graph.basic import Variable
 from graphc.graph.conversions import plain_array
 from graphc.graph.dialect import is_tracing
-from graphc.graph.dtypes import float_dtypes, holds
+from graphc.graph.dtypes import complex_dtypes, continuous_dtypes, float_dtypes, holds
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ops import weak
 from graphc.ops.control.checks import checked
@@ -114,7 +114,7 @@ def static_length(x: Tensor, axis: int) -> int:
 
 def is_python_number(value: object) -> bool:
     """Whether `value` takes the dtype of the array that it meets, as an int or a float does in NumPy."""
-    return type(value) in (int, float)
+    return type(value) in (int, float, complex)
 
 
 def weak_operands(values: Sequence[object]) -> list[Tensor | float]:
@@ -124,19 +124,19 @@ def weak_operands(values: Sequence[object]) -> list[Tensor | float]:
     return [value if is_python_number(value) else next(tensors) for value in values]  # type: ignore[misc]
 
 
-def as_promoted(x: Tensor | float) -> np.dtype | float:
+def as_promoted(x: Tensor | float) -> np.dtype | complex:
     """What stands for an operand in NumPy's promotion. In a traced function, a weak tensor is a number."""
     if not isinstance(x, Tensor):
         return x
     if x.weak is None or not is_tracing():
         return np.dtype(x.dtype)
-    return 0.0 if x.dtype in float_dtypes else 0
+    return 0j if x.dtype in complex_dtypes else 0.0 if x.dtype in float_dtypes else 0
 
 
 def as_weak(x: Tensor) -> Tensor:
     """Marks the new variable `x` as one that stands for a Python number."""
     if x.dtype != "bool" and not isinstance(x, TensorConstant):
-        x.weak = (1.0,) if x.dtype in float_dtypes else weak.UNBOUNDED
+        x.weak = (1.0,) if x.dtype in continuous_dtypes else weak.UNBOUNDED
     return x
 
 
@@ -159,6 +159,11 @@ def promoted(*values: object) -> list[Tensor]:
     return [in_dtype(x, dtype) for x in operands]
 
 
+def in_double(x: Tensor) -> Tensor:
+    """`x` as float64, or as complex128 if it is complex."""
+    return math.cast(x, np.result_type(x.dtype, "float64"))
+
+
 def converted(x: Tensor, dtype: DType) -> Tensor:
     """`x` in `dtype`, if one is given."""
     return x if dtype is None else math.cast(x, dtype)
@@ -166,4 +171,4 @@ def converted(x: Tensor, dtype: DType) -> Tensor:
 
 def floating(x: Tensor) -> Tensor:
     """`x`, as float64 if it holds integers or bools."""
-    return x if x.dtype in float_dtypes else math.cast(x, "float64")
+    return x if x.dtype in continuous_dtypes else math.cast(x, "float64")

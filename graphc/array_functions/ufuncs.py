@@ -6,8 +6,9 @@ from math import log
 import numpy as np
 from numpy._core.umath import clip  # type: ignore[attr-defined]
 
-from graphc.graph.dtypes import float_dtypes
+from graphc.graph.dtypes import continuous_dtypes, float_dtypes
 from graphc.graph.tensor import Tensor
+from graphc.ops.complex.parts import conj
 from graphc.ops.elemwise import math, stable
 from graphc.ops.elemwise.math import cast, eq, like, switch
 from graphc.ops.elemwise.scaling import ldexp
@@ -37,7 +38,7 @@ def _logical(op: Callable[..., Tensor]) -> Formula:
 
 
 def _reciprocal(x: Tensor) -> Tensor:
-    return math.inv(x) if x.dtype in float_dtypes else switch(eq(abs(x), 1), x, like(0, x))
+    return math.inv(x) if x.dtype in continuous_dtypes else switch(eq(abs(x), 1), x, like(0, x))
 
 
 def _signbit(x: Tensor) -> Tensor:
@@ -107,6 +108,7 @@ def _right_shift(x: Tensor, count: Tensor) -> Tensor:
 
 
 def _vecdot(x: Tensor, y: Tensor) -> Tensor:
+    x = conj(x)
     return matmul(expand_dims(x, -2), expand_dims(y, -1))[..., 0, 0] if max(x.ndim, y.ndim) > 1 else x @ y
 
 
@@ -120,7 +122,7 @@ _BY_NAME |= {
     "bitwise_xor": math.xor,
     "cbrt": cbrt,
     "ceil": _rounding(math.ceil),
-    "conjugate": _unchanged,
+    "conjugate": conj,
     "copysign": copysign,
     "degrees": math.rad2deg,
     "equal": math.eq,
@@ -166,7 +168,7 @@ _BY_NAME |= {
     "subtract": math.sub,
     "trunc": _rounding(math.trunc),
     "vecdot": _vecdot,
-    "vecmat": lambda v, m: matmul(expand_dims(v, -2), m)[..., 0, :],
+    "vecmat": lambda v, m: matmul(expand_dims(conj(v), -2), m)[..., 0, :],
 }
 #: An older NumPy lacks some of the names.
 FORMULAS: dict[np.ufunc, Formula] = {

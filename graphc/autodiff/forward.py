@@ -15,8 +15,8 @@ from graphc.autodiff.paths import (
     conform,
     disconnected,
     in_dtype_of,
+    is_continuous,
     is_discrete,
-    is_float,
     is_zero,
     or_zeros,
     steps_between,
@@ -199,7 +199,7 @@ def Rop(
     policy = Policy("disconnected_outputs", disconnected_outputs, return_disconnected)
     tangents = propagate(results, list(zip(variables, points)))
     for j, y in enumerate(results):
-        is_unmoved_float = is_disconnected(tangents[j]) and tangents[j] is not _CUT and is_float(y)
+        is_unmoved_float = is_disconnected(tangents[j]) and tangents[j] is not _CUT and is_continuous(y)
         if is_unmoved_float and not set(variables).isdisjoint(ancestors([y])):
             tangents[j] = zeros_for(y)
     return shaped_like(f, list(map(policy.settle, tangents, results)))

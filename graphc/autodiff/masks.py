@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from graphc.autodiff.paths import Step, is_float
+from graphc.autodiff.paths import Step, is_continuous
 from graphc.config import config
 from graphc.graph.basic import Variable, typed_as_tensors
 from graphc.graph.op import Op
@@ -111,7 +111,7 @@ def _selects(op: Op) -> bool:
 def pull_back(step: Step, gradients: list[Tensor], masks: list[Mask]) -> _Terms:
     """`L_op` of a step, and the mask of each result. `masks` are those of the gradients that are not zero."""
     op, inputs = step.op, step.inputs
-    if isinstance(op, Elemwise) and is_float(step.outputs[0]) and not isinstance(op, math.Cast):
+    if isinstance(op, Elemwise) and is_continuous(step.outputs[0]) and not isinstance(op, math.Cast):
         return _through_elemwise(op, step, gradients[0], masks[0])
     loose = Zeros.ALL if isinstance(op, MaskedProduct) else loosened(masks)
     if loose is None and not _selects(op):
@@ -133,7 +133,7 @@ def push_forward(
     """`R_op` of a step, and the mask of its results."""
     op = step.op
     moving = {position: tangent for position, tangent in enumerate(tangents) if tangent is not None}
-    if isinstance(op, Elemwise) and is_float(step.outputs[0]):
+    if isinstance(op, Elemwise) and is_continuous(step.outputs[0]):
         found: list[Mask] = []
 
         def finish(position: int, term: Tensor) -> Tensor:
@@ -262,7 +262,7 @@ def _without_nan(
     term: TensorOrVariable, gradients: Sequence[Tensor], axes: Sequence[int] = ()
 ) -> TensorOrVariable:
     """`term`, without NaN where all `gradients` are 0 along `axes`."""
-    if not is_float(term):
+    if not is_continuous(term):
         return term
     tensors = [g for g in gradients if isinstance(g, Tensor)]
     selected = [reduce.any(g, axes, keepdims=True) if axes else math.neq(g, 0) for g in tensors]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TypeAlias, TypeGuard, TypeVar
 
 from graphc.graph.basic import Apply, Variable, as_list, typed_as_tensors
-from graphc.graph.dtypes import discrete_dtypes, float_dtypes
+from graphc.graph.dtypes import continuous_dtypes, discrete_dtypes
 from graphc.graph.gradient_types import disconnected_type, is_disconnected, is_null
 from graphc.graph.op import Op
 from graphc.graph.origin import Origin, blame, inherit_origin
@@ -115,9 +115,9 @@ def or_zeros(derivative: Tensor | None, variable: Tensor) -> Tensor:
     return zeros_for(variable) if derivative is None else derivative
 
 
-def is_float(variable: Variable) -> TypeGuard[Tensor]:
+def is_continuous(variable: Variable) -> TypeGuard[Tensor]:
     """Whether `variable` is a tensor through which a derivative can flow."""
-    return isinstance(variable, Tensor) and variable.dtype in float_dtypes
+    return isinstance(variable, Tensor) and variable.dtype in continuous_dtypes
 
 
 def is_discrete(variable: Variable) -> bool:
@@ -132,7 +132,7 @@ def is_zero(derivative: Variable) -> bool:
 
 def in_dtype_of(variable: Tensor, derivative: Tensor) -> Tensor:
     """`derivative` as an Op gets it: one float64 in a cost must not widen all of a float32 graph."""
-    if is_float(variable) and isinstance(derivative, Tensor):
+    if is_continuous(variable) and isinstance(derivative, Tensor):
         return cast(derivative, variable.dtype)
     return derivative
 

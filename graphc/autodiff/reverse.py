@@ -26,7 +26,7 @@ from graphc.autodiff.paths import (
 from graphc.autodiff.policy import NullTypeGradError, Policy
 from graphc.graph.annotations import Variables, VariablesLike
 from graphc.graph.basic import Variable, as_list, shaped_like, typed_as_tensors
-from graphc.graph.dtypes import gradient_dtype
+from graphc.graph.dtypes import complex_dtypes, gradient_dtype
 from graphc.graph.gradient_types import NullType, is_disconnected, is_null
 from graphc.graph.op import MethodNotDefined
 from graphc.graph.origin import extend_message, inherit_origin
@@ -200,6 +200,9 @@ def grad(
 
     The result is symbolic: compile it with `function`, or differentiate it again.
 
+    For a complex `x + iy` it is the slope in `x` minus `i` times the slope in `y`, as in JAX. A step of
+    descent therefore subtracts its conjugate.
+
     Parameters
     ----------
     cost
@@ -243,6 +246,8 @@ def grad(
             raise NullTypeGradError(f"The cost has no value. {found.why_null}")
         if not isinstance(cost, Tensor) or cost.ndim != 0:
             raise TypeError(f"The cost must be a scalar, not {found}. Sum it, or use Lop.")
+        if cost.dtype in complex_dtypes:
+            raise TypeError("The cost must be real. Take its real part or its magnitude, or use Lop.")
         if cost not in known:
             seeds.append((cost, ones_like(cost, gradient_dtype(cost.dtype))))
     elif known_grads is None:

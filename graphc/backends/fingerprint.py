@@ -76,7 +76,7 @@ def _lines(inputs: Sequence[Any], outputs: Sequence[Any]) -> Iterator[str]:
 
 
 def _describe(value: Any) -> str:
-    if value is None or isinstance(value, bool | int | float | str | bytes | slice | np.generic):
+    if value is None or isinstance(value, bool | int | float | complex | str | bytes | slice | np.generic):
         return repr(value)
     if isinstance(value, tuple | list):
         return f"({', '.join(map(_describe, value))})"

@@ -38,7 +38,7 @@ def disagreement(expected: object, found: np.ndarray, tolerance: float, may_mend
         return None
     if expected.shape != found.shape:
         return f"the shape is {found.shape}, not {expected.shape}"
-    if expected.dtype.kind == "f":
+    if expected.dtype.kind in "fc":
         is_finite = np.isfinite(expected)
         bound = tolerance * float(np.abs(expected[is_finite]).max(initial=1))
         is_wrong = ~np.isclose(found, expected, 0, bound, equal_nan=True) & (is_finite | (not may_mend))

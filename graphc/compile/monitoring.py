@@ -109,7 +109,7 @@ class NanGuardMode(MonitorMode):
         for side, values in [("input", cells.inputs), ("output", cells.outputs)]:
             for position, (value,) in enumerate(values):
                 numbers = np.asarray(value.data if hasattr(value, "nnz") else value)
-                if numbers.dtype.kind != "f":
+                if numbers.dtype.kind not in "fc":
                     continue
                 size = np.abs(numbers, dtype="float64")
                 found = {

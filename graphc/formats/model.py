@@ -206,8 +206,8 @@ def export_c(
 ) -> None:
     """Writes a graph as C sources that need only a C compiler, and run without Python.
 
-    The header `NAME.h` documents the entry point, `NAME_run`. The shared variables start from their present
-    values.
+    The header `NAME.h` documents the entry points: `NAME_run`, and `NAME_eval`, which fills the caller's
+    buffers and allocates nothing. The shared variables start from their present values.
 
     Parameters
     ----------
@@ -222,7 +222,7 @@ def export_c(
     Raises
     ------
     NotImplementedError
-        If an Op needs Python or LAPACK.
+        If an Op needs Python, or one of SciPy's special functions.
 
     Examples
     --------

@@ -57,7 +57,7 @@ class Bindings:
 
 
 def _is_same(new: object, old: object) -> bool:
-    return type(new) is type(old) and isinstance(old, int | float | str) and repr(new) == repr(old)
+    return type(new) is type(old) and isinstance(old, int | float | complex | str) and repr(new) == repr(old)
 
 
 def _package_of(value: object) -> str:

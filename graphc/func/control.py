@@ -13,6 +13,7 @@ from graphc.func.tracing import (
     Traceable,
     fresh,
     in_floatx,
+    kind_of,
     matching,
     results_of,
     staged,
@@ -23,13 +24,13 @@ from graphc.func.tracing import (
 from graphc.func.trees import Tree, leaves_like, spread, tree_flatten, tree_map, tree_unflatten
 from graphc.graph.annotations import IntLike
 from graphc.graph.basic import next_serial, typed_as_tensors
-from graphc.graph.dtypes import discrete_dtypes, float_dtypes
+from graphc.graph.dtypes import discrete_dtypes
 from graphc.graph.origin import at_users_line
 from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import ancestors
 from graphc.loops.body import captured
 from graphc.loops.interchange import mapped
-from graphc.loops.loop import make_loop
+from graphc.loops.loop import make_loop, with_own_draws
 from graphc.loops.scan import NO_LIMIT, all_updates
 from graphc.ops.control.conditional import ifelse
 from graphc.ops.convert import constant, normalize_axis
@@ -74,13 +75,17 @@ def loop(
     own, results = {*states, *rows, *shared}, [*nexts, *outputs, *stop, *draws.values()]
     constants = captured(results, lambda x: x in own or (x.owner is not None and x.serial > start))
     carried = [*zip(states, firsts, nexts), *zip(shared, shared, typed_as_tensors(draws.values()))]
+    sequences = list(zip(rows, xs))
+    # A checkpoint is a loop of one step, and must draw what its function would.
+    if not options.get("recomputes"):
+        carried, sequences, outputs, stop = with_own_draws(
+            count, carried, sequences, constants, outputs, stop
+        )
     if not carried and not outputs:
         return init, ys
     if not carried and not options and isinstance(count, int):
-        return init, returned.unflatten(mapped(count, dict(zip(rows, xs)), outputs, constants))
-    made = make_loop(
-        count, carried, list(zip(rows, xs)), [(x, x) for x in constants], outputs, stop, **options
-    )
+        return init, returned.unflatten(mapped(count, dict(sequences), outputs, constants))
+    made = make_loop(count, carried, sequences, [(x, x) for x in constants], outputs, stop, **options)
     for variable, last in zip(draws, made.states[len(states) :]):
         variable.default_update = last
     for state, last in zip(states, made.states):
@@ -92,12 +97,11 @@ def loop(
 
 def _widened(first: Tensor, later: Tensor) -> Tensor:
     """A first value that is a Python number takes the dtype of the later ones."""
-    if first.weak is None or (first.dtype in float_dtypes and later.dtype not in float_dtypes):
+    if first.weak is None or kind_of(first) > kind_of(later):
         return first
     if later.weak is None:
         return math.cast(first, later.dtype)
-    becomes_float = later.dtype in float_dtypes and first.dtype not in float_dtypes
-    return as_weak(fresh(math.cast(first, later.dtype))) if becomes_float else first
+    return as_weak(fresh(math.cast(first, later.dtype))) if kind_of(later) > kind_of(first) else first
 
 
 def _common_length(xs: Sequence[Tensor], given: IntLike | None, what: str, option: str) -> IntLike:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 
 from graphc.autodiff.forward import propagate
-from graphc.autodiff.paths import is_float, is_zero, zeros_for
+from graphc.autodiff.paths import is_continuous, is_zero, zeros_for
 from graphc.func.control import loop
 from graphc.func.tracing import Traceable, matching, results_of, staged, stand_in, traced, traced_leaves
 from graphc.func.trees import Structure, Tree, spread, tree_flatten, tree_leaves, tree_map, tree_unflatten
@@ -116,7 +116,7 @@ class _Call:
             # What the function closes over gets the derivative that its own code gives.
             if kind == "grad_overrides":
                 return [*found, *["default"] * len(closed)]
-            moved = [(x, t) for x, t in zip(closed, others[0][count:]) if is_float(x) and not is_zero(t)]
+            moved = [(x, t) for x, t in zip(closed, others[0][count:]) if is_continuous(x) and not is_zero(t)]
             extra = (
                 rebuild(propagate(outputs, moved), dict(zip([*self.inner, *closed], inputs))) if moved else []
             )
@@ -222,7 +222,7 @@ def _with_zeros(models: Sequence[Tensor], structure: Structure, tree: Tree, what
     entries = spread(given, structure.unflatten(models), what)
     zeros = list(map(zeros_for, models))
     found = [
-        zero if entry is None or not is_float(x) else traced(entry)
+        zero if entry is None or not is_continuous(x) else traced(entry)
         for x, entry, zero in zip(models, entries, zeros)
     ]
     widened = [y.astype(zero.dtype) for y, zero in zip(found, zeros)]

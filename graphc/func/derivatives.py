@@ -18,10 +18,11 @@ from graphc.func.tracing import (
 )
 from graphc.func.trees import Structure, Tree, tree_map
 from graphc.graph.dialect import tracing
-from graphc.graph.dtypes import float_dtypes
+from graphc.graph.dtypes import continuous_dtypes
 from graphc.graph.origin import at_users_line
 from graphc.graph.tensor import Tensor
 from graphc.loops.jacobian import by_columns, by_rows
+from graphc.ops.convert import is_complex
 from graphc.ops.elemwise import math
 from graphc.ops.shapes.create import ones_like, zeros_like
 from graphc.ops.shapes.shape import with_static_shape
@@ -48,7 +49,7 @@ class _Trace(NamedTuple):
 def _trace(fun: Traceable, primals: Tree, has_aux: bool, needs_floats: bool = True) -> _Trace:
     """Calls `fun` on the one tree `primals`."""
     leaves, given = traced_leaves(primals)
-    if needs_floats and (others := [x.dtype for x in leaves if x.dtype not in float_dtypes]):
+    if needs_floats and (others := [x.dtype for x in leaves if x.dtype not in continuous_dtypes]):
         raise TypeError(
             f"A derivative needs floats, but an argument is of {others[0]}. Write 3.0 for 3, or convert the "
             f"array with astype(float).{at_users_line()}"
@@ -97,9 +98,21 @@ def _like(x: Tensor, derivative: Tensor) -> Tensor:
 
 @tracing(False)
 def _pulled(trace: _Trace, cotangents: Sequence[Tensor]) -> Tree:
-    pairs = [(y, g) for y, g in zip(trace.outputs, cotangents) if y.dtype in float_dtypes]
+    pairs = [(y, g) for y, g in zip(trace.outputs, cotangents) if y.dtype in continuous_dtypes]
     found = Lop([y for y, _ in pairs], trace.inputs, [g for _, g in pairs], disconnected_inputs="ignore")
     return trace.given.unflatten(map(_like, trace.inputs, found))
+
+
+def _check_kinds(trace: _Trace, holomorphic: bool, seeded: Sequence[Tensor], name: str) -> None:
+    """One pass for each element of a complex `seeded` gives all of the derivative only if that is complex."""
+    if holomorphic and not all(map(is_complex, trace.inputs + trace.outputs)):
+        raise TypeError(f"With holomorphic=True, the arguments and results must be complex.{at_users_line()}")
+    if not holomorphic and any(map(is_complex, seeded)):
+        side = "arguments" if seeded is trace.inputs else "results"
+        raise TypeError(
+            f"{name} needs real {side}. Split them into real and imaginary parts, use vjp or jvp, or pass "
+            f"holomorphic=True if the function has a complex derivative.{at_users_line()}"
+        )
 
 
 def _transformed(fun: Traceable, build: Traceable) -> Traceable:
@@ -108,7 +121,9 @@ def _transformed(fun: Traceable, build: Traceable) -> Traceable:
     return functools.wraps(fun, updated=())(staged(build))
 
 
-def value_and_grad(fun: Traceable, argnums: Positions = 0, has_aux: bool = False) -> Traceable:
+def value_and_grad(
+    fun: Traceable, argnums: Positions = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Traceable:
     """The function that gives the pair of `fun` and its `grad`.
 
     With `has_aux`, it gives `((value, aux), gradient)`.
@@ -124,19 +139,22 @@ def value_and_grad(fun: Traceable, argnums: Positions = 0, has_aux: bool = False
         if (
             not trace.returned.is_leaf()
             or (value := trace.outputs[0]).ndim
-            or value.dtype not in float_dtypes
+            or value.dtype not in continuous_dtypes
         ):
             found = trace.returned.unflatten(f"{y.dtype}{list(y.type.shape)}" for y in trace.outputs)
             raise TypeError(
                 f"grad needs a function that returns one float scalar, not {found}. Sum it, use jacrev, "
                 f"or pass has_aux=True.{at_users_line()}"
             )
+        _check_kinds(trace, holomorphic, trace.outputs, "grad")
         return trace.with_aux(has_aux, value), _pulled(trace, [ones_like(value)])
 
     return _transformed(fun, build)
 
 
-def grad(fun: Traceable, argnums: Positions = 0, has_aux: bool = False) -> Traceable:
+def grad(
+    fun: Traceable, argnums: Positions = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Traceable:
     """The function that gives the gradient of `fun`, which returns a scalar.
 
     Parameters
@@ -146,13 +164,16 @@ def grad(fun: Traceable, argnums: Positions = 0, has_aux: bool = False) -> Trace
         tuple of positions gives a tuple of gradients.
     has_aux
         Whether `fun` returns a pair of the scalar and anything else. The result is then `(gradient, aux)`.
+    holomorphic
+        A promise that `fun` has a complex derivative. Its argument and its result must then be complex.
+        Otherwise the result must be real, and a step of descent subtracts the gradient's conjugate.
 
     Examples
     --------
     >>> graphc.func.grad(lambda p, x: np.sum(p["w"] * x) ** 2)({"w": np.ones(2)}, np.array([1.0, 2.0]))
     {'w': array([ 6., 12.])}
     """
-    both = value_and_grad(fun, argnums, has_aux)
+    both = value_and_grad(fun, argnums, has_aux, holomorphic)
 
     def build(*arguments: Tree, **keywords: Tree) -> Tree:
         value, gradient = both(*arguments, **keywords)
@@ -202,7 +223,7 @@ def jvp(fun: Traceable, primals: Sequence[Tree], tangents: Sequence[Tree], has_a
     with tracing(False):
         found = Rop(trace.outputs, trace.inputs, directions, disconnected_outputs="ignore")
     changes = [
-        _like(y, dy) if y.dtype in float_dtypes else zeros_like(y) for y, dy in zip(trace.outputs, found)
+        _like(y, dy) if y.dtype in continuous_dtypes else zeros_like(y) for y, dy in zip(trace.outputs, found)
     ]
     return trace.with_aux(has_aux, *map(trace.returned.unflatten, (trace.outputs, changes)))
 
@@ -230,7 +251,9 @@ def _jacobian(
     return _transformed(fun, build)
 
 
-def jacrev(fun: Traceable, argnums: Positions = 0, has_aux: bool = False) -> Traceable:
+def jacrev(
+    fun: Traceable, argnums: Positions = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Traceable:
     """The function that gives the Jacobian of `fun`, by one reverse pass for each element of the result.
 
     Its axes are those of the result, then those of the argument. The options are those of `grad`.
@@ -243,6 +266,7 @@ def jacrev(fun: Traceable, argnums: Positions = 0, has_aux: bool = False) -> Tra
     """
 
     def blocks_of(trace: _Trace) -> list[list[Tensor]]:
+        _check_kinds(trace, holomorphic, trace.outputs, "jacrev")
         rows = [by_rows(y, trace.inputs, None, "ignore") for y in trace.outputs]
         return [[math.cast(block, x.dtype) for x, block in zip(trace.inputs, row)] for row in rows]
 
@@ -252,17 +276,22 @@ def jacrev(fun: Traceable, argnums: Positions = 0, has_aux: bool = False) -> Tra
 jacobian = jacrev
 
 
-def jacfwd(fun: Traceable, argnums: Positions = 0, has_aux: bool = False) -> Traceable:
+def jacfwd(
+    fun: Traceable, argnums: Positions = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Traceable:
     """`jacrev`, but by one forward pass for each element of the argument. That suits few parameters."""
 
     def blocks_of(trace: _Trace) -> list[list[Tensor]]:
+        _check_kinds(trace, holomorphic, trace.inputs, "jacfwd")
         columns = [by_columns(trace.outputs, x) for x in trace.inputs]
         return [[column[j] for column in columns] for j in range(len(trace.outputs))]
 
     return _jacobian(fun, argnums, has_aux, blocks_of)
 
 
-def hessian(fun: Traceable, argnums: Positions = 0, has_aux: bool = False) -> Traceable:
+def hessian(
+    fun: Traceable, argnums: Positions = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Traceable:
     """The function that gives the second derivatives of `fun`. They have the argument's axes twice.
 
     Examples
@@ -271,4 +300,4 @@ def hessian(fun: Traceable, argnums: Positions = 0, has_aux: bool = False) -> Tr
     array([[6., 2.],
            [2., 0.]])
     """
-    return jacfwd(jacrev(fun, argnums, has_aux), argnums, has_aux)
+    return jacfwd(jacrev(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)

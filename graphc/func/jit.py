@@ -156,7 +156,9 @@ class Jitted:
         if run is None or named.num_children:
             return lambda *arguments: None
         numbers = [
-            (i, type(leaf)) for i, leaf in enumerate(leaves) if isinstance(leaf, int | float | np.generic)
+            (i, type(leaf))
+            for i, leaf in enumerate(leaves)
+            if isinstance(leaf, int | float | complex | np.generic)
         ]
         if given.is_one_level() and not (self._static or numbers):
             return run

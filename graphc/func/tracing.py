@@ -14,7 +14,7 @@ from graphc.func.trees import Structure, Tree, leaves_like, tree_flatten, tree_l
 from graphc.graph.basic import Constant, Variable
 from graphc.graph.conversions import plain_array
 from graphc.graph.dialect import is_tracing, tracing
-from graphc.graph.dtypes import float_dtypes
+from graphc.graph.dtypes import complex_dtype, complex_dtypes, float_dtypes
 from graphc.graph.origin import at_users_line
 from graphc.graph.shared import SharedVariable
 from graphc.graph.tensor import Tensor, TensorConstant
@@ -35,7 +35,7 @@ _is_eager: ContextVar[bool] = ContextVar("is_eager", default=False)
 
 def is_array(leaf: object) -> bool:
     """Whether a leaf can be traced: a variable, a number, or anything that NumPy reads as an array."""
-    return isinstance(leaf, int | float) or hasattr(leaf, "__array__")
+    return isinstance(leaf, int | float | complex) or hasattr(leaf, "__array__")
 
 
 def input_like(leaf: object, name: str | None = None) -> Tensor:
@@ -81,7 +81,13 @@ def stand_in(x: Tensor, skipped_axes: int = 0) -> Tensor:
 
 def in_floatx(y: Tensor) -> Tensor:
     """A result, which is no longer weak: a float that only Python's numbers have made is a `floatX`."""
-    return y if y.weak is None else math.cast(y, config.floatX if y.dtype in float_dtypes else y.dtype)
+    dtypes = {"f": config.floatX, "c": complex_dtype(config.floatX)}
+    return y if y.weak is None else math.cast(y, dtypes.get(np.dtype(y.dtype).kind, y.dtype))
+
+
+def kind_of(x: Tensor) -> int:
+    """0 for integers and bools, 1 for floats and 2 for complex numbers. Each kind holds those before it."""
+    return 2 if x.dtype in complex_dtypes else int(x.dtype in float_dtypes)
 
 
 def matching(models: Sequence[Tensor], structure: Structure, tree: Tree, what: str) -> list[Tensor]:
@@ -89,7 +95,7 @@ def matching(models: Sequence[Tensor], structure: Structure, tree: Tree, what: s
     found = []
     for model, leaf in zip(models, leaves_like(structure, tree, what)):
         x = traced(leaf)
-        if x.weak is not None and (model.dtype in float_dtypes or x.dtype not in float_dtypes):
+        if x.weak is not None and kind_of(model) >= kind_of(x):
             x = math.cast(x, model.dtype)
         if x.dtype != model.dtype or not model.type.admits(x.type.shape):
             raise TypeError(

@@ -84,3 +84,13 @@ def plain_array(value: object) -> np.ndarray:
     if type(array) is not np.ndarray:
         require_plain(array)
     return np.asarray(array)
+
+
+def pairs_view(z: np.ndarray) -> np.ndarray:
+    """A complex array as reals, with a last axis for the two parts. A real array stays as it is."""
+    return z[..., None].view(z.real.dtype) if z.dtype.kind == "c" else z
+
+
+def complex_view(pairs: np.ndarray) -> np.ndarray:
+    """The inverse of `pairs_view`, for a complex array."""
+    return np.ascontiguousarray(pairs).view(np.result_type(pairs.dtype, np.complex64))[..., 0]

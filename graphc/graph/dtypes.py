@@ -13,11 +13,17 @@ uint_dtypes = ["uint8", "uint16", "uint32", "uint64"]
 integer_dtypes = int_dtypes + uint_dtypes
 discrete_dtypes = ["bool"] + integer_dtypes
 float_dtypes = ["float16", "float32", "float64"]
-all_dtypes = discrete_dtypes + float_dtypes
-#: Python numbers, such as those that a weak tensor was made from.
+real_dtypes = discrete_dtypes + float_dtypes
+complex_dtypes = ["complex64", "complex128"]
+#: The dtypes that have derivatives.
+continuous_dtypes = float_dtypes + complex_dtypes
+all_dtypes = real_dtypes + complex_dtypes
+#: Python numbers, such as those that a weak tensor was made from. A complex one counts as its two parts.
 Numbers = tuple[int | float, ...]
 #: The relative and the absolute difference that count as rounding, unless the caller says otherwise.
 CLOSENESS = {"float16": (1e-2, 1e-3), "float32": (1e-5, 1e-5), "float64": (1e-5, 1e-8)}
+CLOSENESS |= {"complex64": CLOSENESS["float32"], "complex128": CLOSENESS["float64"]}
+_PARTS = {"complex64": "float32", "complex128": "float64"}
 
 
 def dtype_name(dtype: DTypeLike | None) -> str:
@@ -48,6 +54,16 @@ def arithmetic_dtype(dtype: str) -> str:
     return "float32" if dtype == "float16" else dtype
 
 
+def part_dtype(dtype: str) -> str:
+    """The dtype of the real part."""
+    return _PARTS.get(dtype, dtype)
+
+
+def complex_dtype(dtype: str) -> str:
+    """The smallest complex dtype that holds `dtype`."""
+    return upcast("complex64", dtype)
+
+
 def widened(value: np.ndarray) -> np.ndarray:
     """`value` in the dtype of its arithmetic."""
     return value.astype("float32") if value.dtype == np.float16 else value
@@ -55,11 +71,13 @@ def widened(value: np.ndarray) -> np.ndarray:
 
 def gradient_dtype(dtype: str) -> str:
     """The dtype of a derivative with respect to a value of `dtype`."""
-    return dtype if dtype in float_dtypes else config.floatX
+    return dtype if dtype in continuous_dtypes else config.floatX
 
 
-def number_dtype(number: int | float) -> str:
+def number_dtype(number: complex) -> str:
     """The dtype of a Python number by itself."""
+    if isinstance(number, complex):
+        return complex_dtype(config.floatX)
     if isinstance(number, float):
         return config.floatX
     for dtype in ("int64", "uint64"):

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from graphc.config import config
 from graphc.graph.basic import Type, Variable
 from graphc.graph.conversions import plain_array
-from graphc.graph.dtypes import CLOSENESS, dtype_name, float_dtypes, holds, upcast
+from graphc.graph.dtypes import CLOSENESS, complex_dtypes, dtype_name, float_dtypes, holds, part_dtype, upcast
 from graphc.graph.origin import current_origin
 from graphc.graph.suspension import are_checks_suspended
 from graphc.graph.tensor import Tensor, TensorConstant, TensorVariable
@@ -120,15 +120,16 @@ class TensorType(Type):
         return array
 
     def _convert(self, value: object, array: np.ndarray, allow_downcast: bool | None) -> np.ndarray:
-        if array.dtype.kind not in "biuf":
+        if array.dtype.kind not in ("biufc" if self.dtype in complex_dtypes else "biuf"):
             raise TypeError(f"Expected real numbers of dtype {self.dtype}, got the dtype {array.dtype}.")
+        is_floatx = part_dtype(self.dtype) == config.floatX
         with np.errstate(all="ignore"):
             converted = array.astype(self.dtype)
             if allow_downcast:
                 return converted
             if isinstance(value, np.ndarray):
                 lossless = upcast(array.dtype, self.dtype) == self.dtype
-            elif allow_downcast is None and type(value) is float and self.dtype == config.floatX:
+            elif allow_downcast is None and type(value) in (float, complex) and is_floatx:
                 lossless = True
             else:
                 lossless = np.array_equal(converted, array, equal_nan=True)
@@ -163,6 +164,8 @@ class TensorType(Type):
     def _takes_weak(self, x: Tensor) -> bool:
         if x.weak is None or x.dtype == self.dtype:
             return False
+        if self.dtype in complex_dtypes or x.dtype in complex_dtypes:
+            return self.dtype in complex_dtypes
         if self.dtype in float_dtypes:
             return True
         return self.dtype != "bool" and x.dtype not in float_dtypes and holds(self.dtype, x.weak)
@@ -178,7 +181,7 @@ class TensorType(Type):
     ) -> bool:
         """Whether two values have one shape and are equal up to rounding."""
         dtype = np.asarray(a).dtype.name
-        if np.shape(a) != np.shape(b) or dtype not in float_dtypes:
+        if np.shape(a) != np.shape(b) or dtype not in CLOSENESS:
             return np.array_equal(a, b)
         rtol = CLOSENESS[dtype][0] if rtol is None else rtol
         atol = CLOSENESS[dtype][1] if atol is None else atol

@@ -12,6 +12,8 @@ from typing import Literal
 import numpy as np
 
 from graphc.graph.basic import Variable
+from graphc.graph.conversions import pairs_view
+from graphc.graph.dtypes import complex_dtypes, part_dtype
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.origin import as_conflict
 from graphc.graph.tensor import Tensor, TensorConstant
@@ -88,15 +90,17 @@ class Builder:
         return Array([self.symbol() if extent is None else extent for extent in static_shape], dtype)
 
     def declare(self, variable: Variable) -> Array:
-        """The array for a variable whose value comes from Python."""
+        """The array for a variable whose value comes from Python. A complex one is an array of pairs."""
         if isinstance(variable, TensorConstant):
             return self.literal(variable.data)
         if isinstance(variable, Tensor):
-            return self.placeholder(variable.type.shape, variable.dtype)
+            pair = (2,) if variable.dtype in complex_dtypes else ()
+            return self.placeholder((*variable.type.shape, *pair), part_dtype(variable.dtype))
         return Array((), OBJECT)
 
     def literal(self, data: np.ndarray) -> Array:
         """A constant array."""
+        data = pairs_view(data)
         array = Array(data.shape, data.dtype.name)
         if data.size == 1 or _is_followed(array):
             array.elements = [constant(value, array.dtype) for value in data.flat]

@@ -234,6 +234,31 @@ class Fourier(Routine):
     length: Expr
     is_inverse: bool
     is_real: bool = False
+    #: For complex rows: how many lie interleaved, as the columns of a matrix do.
+    columns: Expr = ONE
+
+
+#: The functions of `scipy.special` that programs call, each with the number of its operands.
+SCIPY_FUNCTIONS = {
+    "i0e": 1,
+    "i1e": 1,
+    "ive": 2,
+    "kve": 2,
+    "owens_t": 2,
+    "betainc": 3,
+    "betaincinv": 3,
+    "hyp2f1": 4,
+}
+
+
+@dataclass(frozen=True)
+class SciPy(Routine):
+    """The operands of the function at position `function` of `SCIPY_FUNCTIONS`, and its results."""
+
+    family = "scipy"
+    count: Expr
+    function: int
+    operand_count: int
 
 
 @dataclass(frozen=True)

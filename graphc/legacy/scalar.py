@@ -21,7 +21,7 @@ from graphc.ops.convert import constant
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.math import cast, clip
 
-# There are no complex numbers for these to refuse.
+# Any Op in Python that does not ask for complex operands refuses them.
 upgrade_to_float_no_complex, upcast_out_no_complex = upgrade_to_float, upcast_out
 same_out_nocomplex = same_out_float_only = same_out
 upgrade_to_float64, get_scalar_type = float_out, Scalar
@@ -36,7 +36,7 @@ __all__ = [
 _GROUPS = {
     "int": dtypes.int_dtypes, "uint": dtypes.uint_dtypes, "integer": dtypes.integer_dtypes,
     "discrete": dtypes.discrete_dtypes, "float": dtypes.float_dtypes, "continuous": dtypes.float_dtypes,
-    "complex": [], "all": dtypes.all_dtypes,
+    "complex": [], "all": dtypes.real_dtypes,
 }  # fmt: skip
 _CLASSES = {
     "Abs": math.abs_, "Add": math.add, "AND": math.and_, "ArcCos": math.arccos, "ArcCosh": math.arccosh,
@@ -54,7 +54,7 @@ _CLASSES = {
     "TrueDiv": math.true_div, "Trunc": math.trunc, "XOR": math.xor,
 }  # fmt: skip
 
-_NAMES = scalar_names(_CLASSES, __name__) | {dtype: Scalar(dtype) for dtype in dtypes.all_dtypes}
+_NAMES = scalar_names(_CLASSES, __name__) | {dtype: Scalar(dtype) for dtype in dtypes.real_dtypes}
 _NAMES |= {f"{kind}_types": TypeGroup(map(Scalar, group)) for kind, group in _GROUPS.items()}
 globals().update(_NAMES)
 __all__ += list(_NAMES)

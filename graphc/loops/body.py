@@ -84,7 +84,7 @@ class GraphOp(TensorOp):
 
     bodies: tuple[Body, ...]
     passes_zero_gradients = False
-    keeps_float16 = True
+    keeps_float16 = takes_complex = True
 
     @functools.cached_property
     def has_effects(self) -> bool:  # type: ignore[override]

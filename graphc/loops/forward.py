@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from graphc.autodiff.forward import propagate
-from graphc.autodiff.paths import is_float, or_zeros, zeros_for
+from graphc.autodiff.paths import is_continuous, or_zeros, zeros_for
 from graphc.graph.gradient_types import is_disconnected, is_null
 from graphc.graph.tensor import Tensor
 from graphc.graph.tensor_type import TensorType
@@ -18,8 +18,12 @@ def loop_tangents(
     body, reach, operands = op.body, op.reach(), inputs[1:]
     # `j` is a position among the body's inputs or outputs. A state has the same one among both.
     points = {j: point for j, point in enumerate(eval_points[1:]) if point is not None}
-    is_moved = [is_float(y) and not sources.isdisjoint(points) for y, sources in zip(body.outputs, reach)]
-    carried = [j for j in range(op.state_count) if is_float(body.inputs[j]) and (j in points or is_moved[j])]
+    is_moved = [
+        is_continuous(y) and not sources.isdisjoint(points) for y, sources in zip(body.outputs, reach)
+    ]
+    carried = [
+        j for j in range(op.state_count) if is_continuous(body.inputs[j]) and (j in points or is_moved[j])
+    ]
     stacked = [j for j in range(op.state_count, len(body.outputs) - op.has_stop) if is_moved[j]]
     _, sequences, constants = op.split_inputs(range(len(body.inputs)))
     sequences, constants = ([j for j in role if j in points] for role in (sequences, constants))

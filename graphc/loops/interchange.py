@@ -5,8 +5,7 @@ step is a map. The planner makes vector code and large products of that.
 """
 
 from collections.abc import Mapping, Sequence
-
-import numpy as np
+from math import prod
 
 from graphc.graph.basic import Apply, applies
 from graphc.graph.dtypes import float_dtypes
@@ -163,5 +162,5 @@ def _has_static_steps(op: Loop) -> bool:
 
 def _is_worth_masking(op: Loop) -> bool:
     states = op.body.inputs[: op.state_count]
-    elements = sum(int(np.prod(x.type.shape)) for x in states)
+    elements = sum(prod(filter(None, x.type.shape)) for x in states)
     return not op.sequence_count and elements <= MAX_MASKED_ELEMENTS

@@ -5,7 +5,7 @@ In `dot(h, W * s)`, the gradient of `W * s` is summed over the steps. Only that 
 
 from collections.abc import Sequence
 
-from graphc.autodiff.paths import is_float, steps_between
+from graphc.autodiff.paths import is_continuous, steps_between
 from graphc.graph.basic import Apply, Constant
 from graphc.graph.tensor import Tensor
 from graphc.loops.body import Body, GraphOp
@@ -36,7 +36,7 @@ def costly_invariants(body: Body, constants: Sequence[Tensor]) -> list[Tensor]:
         if is_invariant and node in certain and _is_linear_backwards(node) and not node.op.has_effects:
             invariant.update(node.outputs)
             if not (_is_cheap(node) and costly.isdisjoint(node.inputs)):
-                costly.update(filter(is_float, node.outputs))
+                costly.update(filter(is_continuous, node.outputs))
     if not costly:
         return []
     costly &= with_fixed_shapes(body.inputs, constants, body.nodes)

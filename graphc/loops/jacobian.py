@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import overload
 
 from graphc.autodiff.forward import Rop
-from graphc.autodiff.paths import Blocked, is_float, steps_between
+from graphc.autodiff.paths import Blocked, is_continuous, steps_between
 from graphc.autodiff.reverse import grad
 from graphc.graph.annotations import Variables
 from graphc.graph.basic import Apply, as_list, shaped_like, typed_as_tensors
@@ -17,6 +17,7 @@ from graphc.loops.scan import scan
 from graphc.ops.base import TensorOp
 from graphc.ops.control.conditional import ifelse
 from graphc.ops.control.gradient_control import GradClip
+from graphc.ops.convert import is_complex
 from graphc.ops.elemwise.math import add, cast, eq, like, switch
 from graphc.ops.shapes.create import arange, known_value
 from graphc.ops.shapes.shape import extents, flatten, patternbroadcast, unbroadcast
@@ -59,6 +60,7 @@ def jacobian(
     if not isinstance(expression, Tensor):
         raise ValueError(f"jacobian needs a tensor, not {getattr(expression, 'type', expression)}.")
     variables = typed_as_tensors(as_list(wrt))
+    _refuse_complex([expression, *variables])
     found = by_rows(expression, variables, consider_constant, disconnected_inputs)
     if expression.ndim and consider_constant is None and _has_both_modes(expression, variables):
         has_fewer_columns = add(*[x.size for x in variables]) < expression.size
@@ -72,6 +74,14 @@ def jacobian(
     return shaped_like(wrt, found)
 
 
+def _refuse_complex(variables: Sequence[Tensor]) -> None:
+    if any(map(is_complex, variables)):
+        raise TypeError(
+            "For complex numbers the two modes give different matrices. Differentiate the real and the "
+            "imaginary part, or use jacfwd or jacrev of graphc.func."
+        )
+
+
 def by_rows(
     expression: Tensor, variables: Sequence[Tensor], consider_constant: Blocked, disconnected_inputs: str
 ) -> list[Tensor]:
@@ -81,12 +91,12 @@ def by_rows(
         return grad(cost, variables, consider_constant, disconnected_inputs)
 
     if expression.ndim == 0:
-        return gradients(expression)
+        return gradients(expression.real)
     flat = flatten(expression)
 
     def row(position: Tensor) -> list[Tensor]:
         # Unlike an index, a choice needs no check and no scatter.
-        return gradients(switch(eq(arange(flat.size), position), flat, like(0, flat)).sum())
+        return gradients(switch(eq(arange(flat.size), position), flat, like(0, flat)).real.sum())
 
     stacks, _ = scan(row, arange(flat.size), name="jacobian", return_list=True)
     return [_unflattened(stack, expression) for stack in stacks]
@@ -121,7 +131,7 @@ def _has_both_modes(expression: Tensor, variables: Sequence[Tensor]) -> bool:
         return isinstance(node.op, TensorOp) and not isinstance(node.op, GraphOp | GradClip)
 
     steps = steps_between(variables, [expression])
-    return all(map(is_float, [expression, *variables])) and all(
+    return all(map(is_continuous, [expression, *variables])) and all(
         is_plain(step.outputs[0].owner) for step in steps
     )
 
@@ -156,6 +166,7 @@ def hessian(
            [2., 0.]])
     """
     variables = typed_as_tensors(as_list(wrt))
+    _refuse_complex(variables)
     gradients = grad(cost, variables, consider_constant, disconnected_inputs)
     return shaped_like(
         wrt, [by_rows(g, [x], consider_constant, "ignore")[0] for g, x in zip(gradients, variables)]

@@ -11,12 +11,15 @@ from graphc.graph.annotations import IntLike
 from graphc.graph.basic import Apply, Variable
 from graphc.graph.tensor import Tensor
 from graphc.graph.tensor_type import TensorType
+from graphc.graph.traversal import rebuild
 from graphc.ir import Array, Builder, Expr
 from graphc.ir.array import OBJECT
 from graphc.ir.builder import Iteration
 from graphc.loops.body import Body, GraphOp
 from graphc.ops.base import Inference
-from graphc.ops.convert import as_integer
+from graphc.ops.convert import as_integer, constant
+from graphc.ops.random.keys import keys_for_step
+from graphc.ops.shapes.create import arange
 
 NEGATIVE_COUNT = "A loop cannot take {} steps."
 STATE_CHANGED = "A loop's state must keep its shape, but a step changed {} to {}."
@@ -170,7 +173,10 @@ class Loop(GraphOp):
         b = Inference(checks=False)
         arrays = [b.literal(x) if isinstance(x, np.ndarray) else Array((), OBJECT) for x in operands]
         stacks = self.split_outputs(self.lower(b, b.literal(np.asarray(0)), *arrays)).rows
-        return [np.zeros([max(n.value or 0, 0) for n in stack.shape], stack.dtype) for stack in stacks]
+        return [
+            np.zeros([max(n.value or 0, 0) for n in stack.shape[: 1 + row.ndim]], row.dtype)
+            for stack, row in zip(stacks, self.split_outputs(self.body.outputs).rows)
+        ]
 
     def reach(self) -> list[set[int]]:
         """For each output of the body, the inputs of the body that affect it over any number of steps."""
@@ -212,6 +218,26 @@ class Loop(GraphOp):
 def row_variable(sequence: Tensor) -> Tensor:
     """A new variable of the type of one row of `sequence`."""
     return TensorType(sequence.dtype, shape=sequence.type.shape[1:])()
+
+
+def with_own_draws(
+    count: IntLike,
+    states: list[State],
+    sequences: list[Operand],
+    constants: Sequence[Tensor],
+    rows: list[Tensor],
+    stop: list[Tensor],
+) -> tuple[list[State], list[Operand], list[Tensor], list[Tensor]]:
+    """The parts of a user's loop, so changed that what a `random.Generator` draws differs in each step."""
+    step = TensorType("int64", ())()
+    if not (keys := keys_for_step(constants, step)):
+        return states, sequences, rows, stop
+    states = [(inner, first, rebuild([value], keys)[0]) for inner, first, value in states]
+    if stop:
+        states.append((step, constant(0, dtype="int64"), step + 1))
+    else:
+        sequences = [*sequences, (step, arange(count, dtype="int64"))]
+    return states, sequences, rebuild(rows, keys), rebuild(stop, keys)
 
 
 def make_loop(

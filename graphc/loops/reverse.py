@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from graphc.autodiff.paths import Seeds, disconnected, is_float, is_zero, or_zeros
+from graphc.autodiff.paths import Seeds, disconnected, is_continuous, is_zero, or_zeros
 from graphc.autodiff.reverse import backpropagate
 from graphc.graph.basic import Apply, Variable, applies
 from graphc.graph.gradient_types import NullType, is_disconnected, is_null
@@ -36,7 +36,7 @@ def loop_gradients(
 ) -> list[Tensor]:
     """`L_op` of a loop."""
     body, backward = op.body, _BackwardLoop(op, inputs, outputs)
-    seeds = {j: g for j, g in enumerate(output_grads) if _is_nonzero(g) and is_float(body.outputs[j])}
+    seeds = {j: g for j, g in enumerate(output_grads) if _is_nonzero(g) and is_continuous(body.outputs[j])}
     _move_last_rows(op, seeds, outputs, backward.done)
     step = _differentiate_step(op, seeds, costly_invariants(body, backward.inner.constants))
 
@@ -121,7 +121,7 @@ def _differentiate_step(op: Loop, seeds: dict[int, Tensor], invariants: Sequence
     """Differentiates the body, given the gradients of the loop's outputs. The step stops at `invariants`."""
     body, reach = op.body, op.reach()
     sources = {source for j in seeds for source in reach[j]} | {j for j in seeds if j < op.state_count}
-    carried = [j for j in range(op.state_count) if j in sources and is_float(body.inputs[j])]
+    carried = [j for j in range(op.state_count) if j in sources and is_continuous(body.inputs[j])]
     cotangents = {j: body.inputs[j].type() for j in carried}
     cotangents |= {j: row_variable(g) for j, g in seeds.items() if j >= op.state_count}
 
@@ -264,8 +264,9 @@ class _BackwardLoop:
 
         given = {x: self.outside[x] for x in self.inner.sequences if x in used}
         sequences = self.sequences | dict(zip(saved, stacks))
-        if self.is_partial:
+        if self.op.truncate >= 0:
             sequences = {x: rows[self.last_rows] for x, rows in sequences.items()}
+        if self.is_partial:
             given = {x: rows[self.window] for x, rows in given.items()}
         sequences |= given
         constants = [(x, self.outside[x]) for x in self.inner.constants if x in used]

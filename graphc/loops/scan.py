@@ -10,7 +10,7 @@ from graphc.autodiff.paths import as_variables
 from graphc.graph.annotations import IntLike
 from graphc.graph.basic import Constant, Variable, as_list, next_serial, typed_as_tensors
 from graphc.graph.dialect import is_theano_code
-from graphc.graph.dtypes import float_dtypes, upcast
+from graphc.graph.dtypes import continuous_dtypes, upcast
 from graphc.graph.fgraph import MissingInputError
 from graphc.graph.operand_order import note_order
 from graphc.graph.shared import SharedVariable, with_default_update
@@ -26,7 +26,7 @@ from graphc.loops.arguments import (
     parse_sequence,
 )
 from graphc.loops.body import captured, depending_on
-from graphc.loops.loop import State, make_loop, row_variable
+from graphc.loops.loop import State, make_loop, row_variable, with_own_draws
 from graphc.loops.scan_order import theanos_orders
 from graphc.ops import weak
 from graphc.ops.control.checks import checked
@@ -171,8 +171,11 @@ def scan(
     )
     if not states and not outputs:
         return [] if return_list else None, OrderedUpdates()
+    carried, sliced, stacked, flags = with_own_draws(
+        count, states, list(zip(slices, rows)), constants, outputs, stop
+    )
     loop = make_loop(
-        count, states, list(zip(slices, rows)), [(x, x) for x in constants], outputs, stop,
+        count, carried, sliced, [(x, x) for x in constants], stacked, flags,
         truncate=max(int(truncate_gradient), -1), name=name,
     )  # fmt: skip
     for stack, numbers in zip(loop.rows, weak_outputs):
@@ -205,7 +208,7 @@ def _past_input(first: Tensor) -> Tensor:
     """The step's variable for a past value that starts as `first`."""
     inner = first.type()
     # Nobody knows how far a weak integer will count.
-    inner.weak = first.weak if first.weak is None or first.dtype in float_dtypes else weak.UNBOUNDED
+    inner.weak = first.weak if first.weak is None or first.dtype in continuous_dtypes else weak.UNBOUNDED
     lend_test_value(inner, first)
     return inner
 
@@ -254,7 +257,7 @@ def _retype_weak_states(
     for past, values, output in zip(pasts, firsts, outputs):
         if not past or past[0].weak is None or not isinstance(output, Tensor):
             continue
-        if output.dtype in float_dtypes and output.dtype != past[0].dtype:
+        if output.dtype in continuous_dtypes and output.dtype != past[0].dtype:
             fresh = [inner.type.clone(dtype=output.dtype)() for inner in past]
             retyped.update(zip(past, fresh))
             past[:], values[:] = fresh, [math.cast(first, output.dtype) for first in values]

@@ -31,6 +31,7 @@ from graphc.methods.habits import (
 from graphc.methods.truth import Equality, is_search, is_written_comparison, number_of, truth_of
 from graphc.methods.updates import Indexer
 from graphc.ops.base import NotScalarConstantError
+from graphc.ops.complex import parts
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise import docstrings, math  # noqa: F401  (the methods share the Ops' docstrings)
 from graphc.ops.elemwise.op import Elemwise
@@ -49,7 +50,7 @@ if TYPE_CHECKING:
 
 def _is_operand(value: object) -> bool:
     is_array = isinstance(value, np.ndarray) and not isinstance(value, np.matrix)
-    return is_array or isinstance(value, Tensor | int | float | np.number | np.bool | list | tuple)
+    return is_array or isinstance(value, Tensor | int | float | complex | np.number | np.bool | list | tuple)
 
 
 def _as_numpy(function: object, *operands: object) -> Tensor:
@@ -112,7 +113,7 @@ def _equality(op: Elemwise) -> Callable[[Tensor, object], Tensor]:
         if isinstance(other, Tensor):
             return Equality(op, self, other, must_know=False)
         is_sequence = isinstance(other, tuple) or (isinstance(other, list) and len(other) > 0)
-        if is_sequence or isinstance(other, int | float | np.number | np.bool | np.ndarray):
+        if is_sequence or isinstance(other, int | float | complex | np.number | np.bool | np.ndarray):
             return Equality(op, self, other, is_written_comparison(sys._getframe(1)))
         return NotImplemented
 
@@ -286,16 +287,11 @@ class Tensor(Variable):
         """The transpose of each matrix in the last two axes."""
         return shapes.swapaxes(self, -1, -2)
 
-    @property
-    def imag(self) -> Tensor:
-        """Zeros, since all numbers are real."""
-        return create.zeros_like(self)
+    real, imag = property(parts.real), property(parts.imag)
+    conj = conjugate = parts.conj
 
-    def conj(self) -> Tensor:
-        """This tensor, since all numbers are real."""
+    def __pos__(self) -> Tensor:
         return self
-
-    conjugate, real, __pos__ = conj, property(conj), conj
 
     def transpose(self, *axes: int | Sequence[int] | None) -> Tensor:
         """This tensor with its axes in the given order, or reversed."""

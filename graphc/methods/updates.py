@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-import numpy as np
-
+from graphc.graph.dtypes import continuous_dtypes
 from graphc.graph.tensor import Tensor
 from graphc.loops.folds import folded_in
 from graphc.ops.convert import as_tensor_variable
@@ -63,7 +62,7 @@ class Part:
 
     def divide(self, values: TensorLike) -> Tensor:
         """Divides the part, which must be of floats."""
-        if np.dtype(self._x.dtype).kind != "f":
+        if self._x.dtype not in continuous_dtypes:
             raise TypeError(f"An array of {self._x.dtype} cannot hold quotients. Convert it with astype.")
         return self._combined(math.true_div, values)
 
@@ -82,7 +81,7 @@ class Part:
 
     def _converted(self, values: TensorLike) -> Tensor:
         given, dtype = as_tensor_variable(values), self._x.dtype
-        if np.dtype(given.dtype).kind == "f" and np.dtype(dtype).kind != "f":
+        if given.dtype in continuous_dtypes and dtype not in continuous_dtypes:
             raise TypeError(
                 f"An array of {dtype} cannot hold {given.dtype}. Convert one of them with astype."
             )

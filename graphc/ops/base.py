@@ -8,17 +8,25 @@ from numpy.typing import ArrayLike
 
 from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Apply, Variable, as_list
-from graphc.graph.dtypes import Numbers, float_dtypes, gradient_dtype, upcast, widened
+from graphc.graph.dtypes import (
+    Numbers,
+    complex_dtypes,
+    discrete_dtypes,
+    float_dtypes,
+    gradient_dtype,
+    upcast,
+    widened,
+)
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.gradient_types import disconnected_type
 from graphc.graph.op import MethodNotDefined, Op, Storage
-from graphc.graph.origin import blame, current_origin, extend_message
+from graphc.graph.origin import at_users_line, blame, current_origin, extend_message
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.graph.tensor_type import TensorType
 from graphc.ir import Array, Builder, Expr, polynomial
 from graphc.ir.builder import FOLLOWED_SIZE
 from graphc.ops import weak
-from graphc.ops.convert import as_tensor_variable
+from graphc.ops.convert import as_tensor_variable, is_complex
 
 
 class NotScalarConstantError(Exception):
@@ -42,6 +50,8 @@ class TensorOp(Op):
     #: Whether the Op runs on float16 operands as they are, as one that only moves elements can. Any other
     #: sees them only to find its types: it runs on float32, and its results are rounded once.
     keeps_float16 = False
+    #: Whether its nodes may have complex operands. For any other, a call builds the graph in `ops.complex`.
+    takes_complex = False
 
     def lower(self, b: Builder, *inputs: Any) -> Array | Sequence[Array]:
         """The result, or a list of them, as arrays made through `b`. It must not read `config`."""
@@ -63,6 +73,8 @@ class TensorOp(Op):
         except (ValueError, IndexError) as error:
             extend_message(error, blame(self, current_origin()))
             raise
+        if any(array.dtype in complex_dtypes for array in results):
+            raise no_complex_form(self)
         types = [TensorType(array.dtype, shape=[n.value for n in array.shape]) for array in results]
         return Apply(self, variables, [type() for type in types])
 
@@ -76,6 +88,11 @@ class TensorOp(Op):
         self, *inputs: object, return_list: bool = False, **options: object
     ) -> Tensor | list[Tensor]:
         """The result. An Op with several gives a list, which a type checker knows from `return_list`."""
+        if not self.takes_complex and any(map(is_complex, inputs)):
+            from graphc.ops.complex.forms import on_complex  # noqa: PLC0415  (it is written with Ops)
+
+            results = on_complex(self, inputs)
+            return results if return_list or len(results) != 1 else results[0]
         outputs = super().__call__(*inputs, return_list=return_list, **options)
         is_new = isinstance(outputs, Tensor) and outputs.owner.op == self
         if is_new and any(x.weak is not None for x in outputs.owner.inputs):
@@ -154,6 +171,14 @@ class PassThroughOp(TensorOp):
         return [g]
 
 
+def no_complex_form(op: Op) -> TypeError:
+    """The error for an Op that does not work on complex numbers."""
+    return TypeError(
+        f"{op} is not supported for complex numbers. Apply it to their real part, their imaginary part or "
+        f"their magnitude.{at_users_line()}"
+    )
+
+
 def zero_gradient(x: Tensor) -> Tensor:
     """Zeros shaped like `x`, in the dtype of its gradient. Differentiation keeps them symbolic."""
     return x.zeros_like(gradient_dtype(x.dtype))
@@ -166,6 +191,8 @@ def tangent_or_zero(x: Tensor, eval_point: Tensor | None) -> Tensor:
 
 def lower_node(b: Builder, op: TensorOp, inputs: Sequence[Tensor], arrays: Sequence[Array]) -> list[Array]:
     """The results of `op` on `arrays`, which stand for the variables `inputs`."""
+    if not op.takes_complex and any(map(is_complex, inputs)):
+        raise no_complex_form(op)
     b.broadcastable = [getattr(variable, "broadcastable", ()) for variable in inputs]
     return as_list(op.lower(b, *arrays))
 
@@ -231,7 +258,7 @@ def may_be_shape(variable: Variable) -> bool:
     if not isinstance(variable, Tensor):
         return False
     is_small = variable.ndim == 0 or (variable.ndim == 1 and variable.type.shape[0] in range(FOLLOWED_SIZE))
-    return is_small and variable.dtype not in float_dtypes
+    return is_small and variable.dtype in discrete_dtypes
 
 
 def static_elements(variable: TensorLike) -> list[int | None] | None:

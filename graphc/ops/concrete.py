@@ -7,6 +7,7 @@ from typing import Any, ParamSpec
 from graphc.graph.basic import Constant, Variable
 from graphc.graph.dialect import is_tracing
 from graphc.graph.evaluate import Evaluator
+from graphc.ops.convert import holds_variables
 
 _Parameters = ParamSpec("_Parameters")
 
@@ -38,7 +39,7 @@ def also_on_arrays(build: Callable[_Parameters, object]) -> Callable[_Parameters
     @functools.wraps(build)
     def call(*arguments: _Parameters.args, **options: _Parameters.kwargs) -> object:
         result = build(*arguments, **options)
-        is_symbolic = is_tracing() or any(isinstance(x, Variable) for x in [*arguments, *options.values()])
+        is_symbolic = is_tracing() or holds_variables([*arguments, *options.values()])
         return result if is_symbolic else evaluated(result)
 
     return call

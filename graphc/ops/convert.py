@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from graphc.graph.annotations import Axes, IntLike, ShapeLike, TensorLike
 from graphc.graph.basic import Apply, Constant, Variable
 from graphc.graph.conversions import plain_array
-from graphc.graph.dtypes import discrete_dtypes, dtype_name, number_dtype
+from graphc.graph.dtypes import complex_dtypes, discrete_dtypes, dtype_name, number_dtype
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.graph.tensor_type import TensorType
 
@@ -28,8 +28,10 @@ def constant(
     if isinstance(x, TensorConstant):
         x = x.data
     weak = None
-    if dtype is None and isinstance(x, int | float) and not isinstance(x, bool | np.generic):
-        weak, dtype = (x,), number_dtype(x)
+    if dtype is None and isinstance(x, int | float | complex) and not isinstance(x, bool | np.generic):
+        weak, dtype = (x.real, x.imag) if isinstance(x, complex) else (x,), number_dtype(x)
+    if dtype is not None and is_complex(x) and dtype_name(dtype) not in complex_dtypes:
+        raise AsTensorError(f"A constant of {dtype_name(dtype)} cannot hold complex numbers.")
     try:
         with np.errstate(over="ignore"):
             data = plain_array(x) if dtype is None else plain_array(x).astype(dtype_name(dtype))
@@ -80,6 +82,15 @@ def holds_variables(x: object) -> TypeGuard[Iterable[TensorLike]]:
     if isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.dtype == object and x.ndim):
         return any(isinstance(item, Variable) or holds_variables(item) for item in x)
     return False
+
+
+def is_complex(x: object) -> bool:
+    """Whether a tensor, or what would become one, has a complex dtype."""
+    if isinstance(x, Variable):
+        return isinstance(x, Tensor) and x.type.dtype in complex_dtypes
+    if isinstance(x, list | tuple):
+        return any(is_complex(item) for item in x if type(item) not in (int, float))
+    return isinstance(x, complex) or getattr(getattr(x, "dtype", None), "kind", None) == "c"
 
 
 def as_integer(x: object, what: str) -> Tensor:

@@ -49,7 +49,7 @@ def infer_shape(node: Apply, shapes: Sequence[Sequence[IntLike]]) -> list[tuple[
         return converted[value]
 
     return [
-        tuple(length(output, axis, value) for axis, value in enumerate(array.shape))
+        tuple(length(output, axis, value) for axis, value in enumerate(array.shape[: output.ndim]))
         for output, array in zip(node.outputs, results)
     ]
 

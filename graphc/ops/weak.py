@@ -13,7 +13,17 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from graphc.graph.dialect import is_theano_code
-from graphc.graph.dtypes import Numbers, float_dtypes, holds, int_dtypes, upcast
+from graphc.graph.dtypes import (
+    Numbers,
+    complex_dtype,
+    complex_dtypes,
+    continuous_dtypes,
+    float_dtypes,
+    holds,
+    int_dtypes,
+    part_dtype,
+    upcast,
+)
 from graphc.graph.tensor import Tensor
 
 #: Stands for integers of unknown size. Every float dtype holds it, and no integer dtype does.
@@ -27,19 +37,21 @@ def adapted(operands: Sequence[Tensor]) -> list[Tensor]:
     """The operands of one Op, with each weak one cast to the dtype of the others where that holds it."""
     if all(x.weak is None for x in operands):
         return list(operands)
-    asked = upcast("bool", *[x.dtype for x in operands if x.weak is None])
-    operands = [_adapted(x, asked) if x.dtype in float_dtypes else x for x in operands]
-    asked = upcast(asked, *[x.dtype for x in operands if x.dtype in float_dtypes])
+    # For a complex operand, only the precision of its parts counts.
+    asked = upcast("bool", *[part_dtype(x.dtype) for x in operands if x.weak is None])
+    operands = [_adapted(x, asked) if x.dtype in continuous_dtypes else x for x in operands]
+    asked = upcast(asked, *[part_dtype(x.dtype) for x in operands if x.dtype in continuous_dtypes])
     # Beside a weak float, a weak integer becomes a weak float.
     if gives_weak(operands) and asked in float_dtypes:
-        return [x if x.weak is None or x.dtype == asked else as_float(x, asked) for x in operands]
-    return [x if x.dtype in float_dtypes else _adapted(x, asked) for x in operands]
+        return [x if x.weak is None or part_dtype(x.dtype) == asked else as_float(x, asked) for x in operands]
+    return [x if x.dtype in continuous_dtypes else _adapted(x, asked) for x in operands]
 
 
 def _adapted(x: Tensor, asked: str) -> Tensor:
     if x.weak is None:
         return x
-    dtype = _dtype_beside(x.dtype, x.weak, asked)
+    dtype = _dtype_beside(part_dtype(x.dtype), x.weak, asked)
+    dtype = complex_dtype(dtype) if x.dtype in complex_dtypes else dtype
     # Every Op widens an integer to float64 by itself.
     is_implied = dtype == "float64" and x.dtype not in float_dtypes
     return x if dtype == x.dtype or is_implied else x.astype(dtype)
@@ -61,9 +73,9 @@ def _dtype_beside(own: str, numbers: Numbers, asked: str) -> str:
 
 def as_float(x: Tensor, dtype: str | None = None) -> Tensor:
     """The weak `x` as a weak float, by default of floatX."""
-    if dtype is None and x.dtype in float_dtypes:
+    if dtype is None and x.dtype in continuous_dtypes:
         return x
-    converted = x.astype(dtype)
+    converted = x.astype(complex_dtype(dtype) if dtype and x.dtype in complex_dtypes else dtype)
     converted.weak = x.weak
     return converted
 

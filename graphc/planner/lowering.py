@@ -7,7 +7,9 @@ from typing import Literal
 
 from graphc import ir
 from graphc.graph.basic import Apply, Constant, Variable
+from graphc.graph.conversions import pairs_view
 from graphc.graph.fgraph import FunctionGraph
+from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr, Patch
 from graphc.ir.builder import Iteration
 from graphc.ir.expr import walk
@@ -109,7 +111,8 @@ class Recorder(Builder):
         for variable in fgraph.clients:
             if isinstance(variable, Constant):
                 arrays[variable] = self.declare(variable)
-                self.constants[arrays[variable]] = variable.data
+                is_dense = isinstance(variable, Tensor)
+                self.constants[arrays[variable]] = pairs_view(variable.data) if is_dense else variable.data
         for node in fgraph.toposort():
             self._origin = NodeOrigin(str(node.op), node.origin)
             self._after = inherited.union(*[after.get(variable, ()) for variable in node.inputs])

@@ -3,6 +3,7 @@
 from graphc.rewrite import (
     algebra,
     allocs,
+    complex,
     convolution,
     folding,
     fusion,
@@ -19,6 +20,7 @@ __all__ = [
     "Query",
     "algebra",
     "allocs",
+    "complex",
     "convolution",
     "folding",
     "fusion",

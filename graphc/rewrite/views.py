@@ -4,6 +4,7 @@ from graphc.graph.basic import Apply, applies
 from graphc.graph.dtypes import float_dtypes, upcast
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.tensor import Tensor, TensorConstant
+from graphc.loops.equations import Solution
 from graphc.ops.control.gradient_control import ViewOp
 from graphc.ops.convert import constant
 from graphc.ops.elemwise.math import Cast, cast, identity
@@ -18,7 +19,7 @@ from graphc.rewrite.engine import conformed_shape, rule
 from graphc.rewrite.facts import cannot_fail, constant_value, has_length
 
 
-@rule(ViewOp, identity)
+@rule(ViewOp, Solution, identity)
 def useless_copy(fgraph: FunctionGraph, node: Apply) -> Tensor:
     """identity(x) -> x, and the same for the Ops that change only a gradient"""
     return node.inputs[0]

@@ -1,5 +1,5 @@
 """SciPy's functions, for arrays and for variables."""
 
-from graphc.scipy import linalg, special
+from graphc.scipy import linalg, special, stats
 
-__all__ = ["linalg", "special"]
+__all__ = ["linalg", "special", "stats"]

@@ -7,13 +7,14 @@ from graphc.autodiff.forward import Rop
 from graphc.autodiff.reverse import Lop, grad
 from graphc.graph.basic import Apply, Constant, Variable
 from graphc.graph.dtypes import (
-    all_dtypes, discrete_dtypes, float_dtypes, int_dtypes, integer_dtypes, uint_dtypes,
+    all_dtypes, complex_dtypes, discrete_dtypes, float_dtypes, int_dtypes, integer_dtypes, uint_dtypes,
 )
 from graphc.graph.op import Op
 from graphc.graph.tensor import TensorConstant, TensorVariable
 from graphc.graph.tensor_type import TensorType, TensorType as Tensor
 from graphc.loops.jacobian import hessian, jacobian
 from graphc.ops.base import NotScalarConstantError
+from graphc.ops.complex.parts import angle, complex, conj, imag, real
 from graphc.ops.convert import AsTensorError, as_tensor_variable, as_tensor_variable as as_tensor, constant
 from graphc.ops.elemwise.math import (
     abs_, add, and_, and_ as bitwise_and, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, cast,
@@ -25,9 +26,10 @@ from graphc.ops.elemwise.math import (
     xor as bitwise_xor,
 )
 from graphc.ops.elemwise.op import Elemwise
+from graphc.ops.elemwise.bessel import i0, i1, iv, j0, j1, jv
+from graphc.ops.elemwise.incomplete import chi2sf, gammainc, gammaincc, gammal, gammau
 from graphc.ops.elemwise.special import (
-    chi2sf, erf, erfc, erfcinv, erfcx, erfinv, gamma, gammainc, gammaincc, gammal, gammaln, gammau, i0, i1,
-    iv, j0, j1, jv, polygamma, psi, tri_gamma,
+    erf, erfc, erfcinv, erfcx, erfinv, gamma, gammaln, polygamma, psi, tri_gamma,
 )
 from graphc.ops.indexing.gather import (
     advanced_inc_subtensor1, advanced_set_subtensor1, advanced_subtensor1, choose, inverse_permutation,
@@ -94,24 +96,24 @@ __all__ = [
     "Reshape", "Rop", "Shape", "ShapeError", "SpecifyShape", "Split", "Subtensor", "Sum", "Tensor",
     "TensorConstant", "TensorType", "TensorVariable", "Variable", "abs_", "add", "addbroadcast",
     "advanced_inc_subtensor1", "advanced_set_subtensor1", "advanced_subtensor1", "all", "all_dtypes",
-    "allclose", "alloc", "and_", "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",
+    "allclose", "alloc", "and_", "angle", "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",
     "arctan2", "arctanh", "argmax", "argmin", "argsort", "argtopk", "as_tensor", "as_tensor_variable",
     "bartlett", "batched_dot", "batched_tensordot", "bcol", "bcols", "bincount", "bitwise_and", "bitwise_not",
     "bitwise_or", "bitwise_xor", "bmatrices", "bmatrix", "broadcast_to", "brow", "brows", "bscalar",
     "bscalars", "btensor3", "btensor3s", "btensor4", "btensor4s", "btensor5", "btensor5s", "btensor6",
     "btensor6s", "btensor7", "btensor7s", "bvector", "bvectors", "cast", "ceil", "ceil_intdiv", "chi2sf",
-    "choose", "clip", "col", "cols", "compress", "concatenate", "constant", "cos", "cosh", "cumprod",
-    "cumsum", "dcol", "dcols", "deg2rad", "diag", "diagonal", "diff", "discrete_dtypes", "divmod",
-    "dmatrices", "dmatrix", "dot", "drow", "drows", "dscalar", "dscalars", "dtensor3", "dtensor3s",
-    "dtensor4", "dtensor4s", "dtensor5", "dtensor5s", "dtensor6", "dtensor6s", "dtensor7", "dtensor7s",
-    "dvector", "dvectors", "einsum", "eq", "erf", "erfc", "erfcinv", "erfcx", "erfinv", "exp", "exp2",
-    "expand_dims", "expm1", "extra_ops", "eye", "fcol", "fcols", "fft", "fill", "fill_diagonal",
-    "fill_diagonal_offset", "flatnonzero", "flatten", "flip", "float_dtypes", "floor", "floor_div",
-    "fmatrices", "fmatrix", "frow", "frows", "fscalar", "fscalars", "ftensor3", "ftensor3s", "ftensor4",
-    "ftensor4s", "ftensor5", "ftensor5s", "ftensor6", "ftensor6s", "ftensor7", "ftensor7s", "full", "fvector",
-    "fvectors", "gamma", "gammainc", "gammaincc", "gammal", "gammaln", "gammau", "ge",
+    "choose", "clip", "col", "cols", "complex", "complex_dtypes", "compress", "concatenate", "conj",
+    "constant", "cos", "cosh", "cumprod", "cumsum", "dcol", "dcols", "deg2rad", "diag", "diagonal", "diff",
+    "discrete_dtypes", "divmod", "dmatrices", "dmatrix", "dot", "drow", "drows", "dscalar", "dscalars",
+    "dtensor3", "dtensor3s", "dtensor4", "dtensor4s", "dtensor5", "dtensor5s", "dtensor6", "dtensor6s",
+    "dtensor7", "dtensor7s", "dvector", "dvectors", "einsum", "eq", "erf", "erfc", "erfcinv", "erfcx",
+    "erfinv", "exp", "exp2", "expand_dims", "expm1", "extra_ops", "eye", "fcol", "fcols", "fft", "fill",
+    "fill_diagonal", "fill_diagonal_offset", "flatnonzero", "flatten", "flip", "float_dtypes", "floor",
+    "floor_div", "fmatrices", "fmatrix", "frow", "frows", "fscalar", "fscalars", "ftensor3", "ftensor3s",
+    "ftensor4", "ftensor4s", "ftensor5", "ftensor5s", "ftensor6", "ftensor6s", "ftensor7", "ftensor7s",
+    "full", "fvector", "fvectors", "gamma", "gammainc", "gammaincc", "gammal", "gammaln", "gammau", "ge",
     "get_scalar_constant_value", "get_vector_length", "grad", "gt", "hessian", "horizontal_stack", "i0", "i1",
-    "icol", "icols", "identity", "identity_like", "imatrices", "imatrix", "inc_subtensor", "int_div",
+    "icol", "icols", "identity", "identity_like", "imag", "imatrices", "imatrix", "inc_subtensor", "int_div",
     "int_dtypes", "integer_dtypes", "inv", "inverse_permutation", "invert", "iround", "irow", "irows",
     "iscalar", "iscalars", "isclose", "isinf", "isnan", "itensor3", "itensor3s", "itensor4", "itensor4s",
     "itensor5", "itensor5s", "itensor6", "itensor6s", "itensor7", "itensor7s", "iv", "ivector", "ivectors",
@@ -122,8 +124,8 @@ __all__ = [
     "maximum", "mean", "mgrid", "min", "minimum", "mod", "mul", "neg", "neq", "nlinalg", "nnet", "nonzero",
     "nonzero_values", "ogrid", "ones", "ones_like", "opt", "or_", "outer", "pad", "patternbroadcast",
     "permute_row_elements", "polygamma", "pow", "power", "prod", "psi", "ptp", "rad2deg", "ravel_multi_index",
-    "repeat", "reshape", "roll", "round", "round_half_away_from_zero", "round_half_to_even", "row", "rows",
-    "scalar", "scalars", "searchsorted", "second", "set_subtensor", "sgn", "shape", "shape_padaxis",
+    "real", "repeat", "reshape", "roll", "round", "round_half_away_from_zero", "round_half_to_even", "row",
+    "rows", "scalar", "scalars", "searchsorted", "second", "set_subtensor", "sgn", "shape", "shape_padaxis",
     "shape_padleft", "shape_padright", "shared_randomstreams", "sharedvar", "signal", "sin", "sinh",
     "slinalg", "smallest", "sort", "specify_shape", "split", "sqr", "sqrt", "square", "squeeze", "stack",
     "stacklists", "std", "sub", "sum", "swapaxes", "switch", "take", "take_along_axis", "tan", "tanh",

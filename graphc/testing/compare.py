@@ -61,7 +61,7 @@ def assert_allclose(
         wrong = ~(close | ((value != value) & (expected != expected)))
         if not wrong.any():
             return
-        errors = np.abs(value.astype("float64") - expected)
+        errors = np.abs(value * np.float64(1) - expected)
     worst = tuple(map(int, np.unravel_index(np.where(wrong, errors, -1).argmax(), wrong.shape)))
     raise WrongValue(
         f"{what} is wrong in {wrong.sum()} of {wrong.size} elements, with rtol={rtol:g} and atol={atol:g}. "

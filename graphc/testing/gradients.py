@@ -11,7 +11,8 @@ from graphc.autodiff.reverse import Lop
 from graphc.compile.function import Function, function
 from graphc.compile.mode import Mode
 from graphc.graph.basic import as_list
-from graphc.graph.dtypes import float_dtypes, gradient_dtype
+from graphc.graph.conversions import pairs_view
+from graphc.graph.dtypes import complex_dtypes, continuous_dtypes, gradient_dtype, part_dtype
 from graphc.graph.suspension import checks_suspended
 from graphc.graph.tensor import Tensor
 from graphc.graph.tensor_type import TensorType
@@ -93,7 +94,8 @@ def verify_grad(
     fun
         An Op, or a function from tensors to a tensor or a list of them.
     pt
-        The point at which to check: a list with one float array for each argument.
+        The point at which to check: a list with one float or complex array for each argument. An error
+        shows the parts of a complex one as a further axis.
     n_tests, rng, out_type
         The results are summed with random weights, to give a scalar. These are how many sets of weights are
         tried, their generator and their dtype.
@@ -133,13 +135,13 @@ def verify_grad(
         raise ValueError(f"order and n_tests must be at least 1, not {order} and {n_tests}.")
     point = [np.array(value, order="C") for value in pt]
     for position, value in enumerate(point):
-        if value.dtype.name not in float_dtypes:
+        if value.dtype.name not in continuous_dtypes:
             raise TypeError(
                 f"Only floats have a gradient, but argument {position} is of dtype {value.dtype}."
             )
     rng = np.random.RandomState(fetch_seed()) if rng is None else rng
-    eps = max(_STEPS[value.dtype.name] for value in point) if eps is None else eps
-    usual = max(_TOLERANCES[value.dtype.name] for value in point)
+    eps = max(_STEPS[part_dtype(value.dtype.name)] for value in point) if eps is None else eps
+    usual = max(_TOLERANCES[part_dtype(value.dtype.name)] for value in point)
     abs_tol, rel_tol = usual if abs_tol is None else abs_tol, usual if rel_tol is None else rel_tol
 
     if (fun := op if fun is None else fun) is None:
@@ -155,7 +157,7 @@ def verify_grad(
         backward = function(inputs + weights, gradients, mode, on_unused_input="ignore")
         results = forward(*point)
         draws = [
-            [np.asarray(rng.uniform(0.5, 1.5, y.shape), w.dtype) for y, w in zip(results, weights)]
+            [random_array(rng, 0.5, 1.5, y.shape, w.dtype) for y, w in zip(results, weights)]
             for _ in range(n_tests)
         ]
         differences = _Differences(forward, point, results, draws, eps)
@@ -170,6 +172,18 @@ def verify_grad(
 verify_grad.E_grad = GradientError  # type: ignore[attr-defined]
 
 
+def random_array(
+    rng: np.random.RandomState | np.random.Generator,
+    low: float,
+    high: float,
+    shape: Sequence[int],
+    dtype: str,
+) -> np.ndarray:
+    """Uniform numbers. A complex one has two such parts."""
+    real = rng.uniform(low, high, shape)
+    return np.asarray(real + 1j * rng.uniform(low, high, shape) if dtype in complex_dtypes else real, dtype)
+
+
 class _Differences:
     """Slopes of several weighted sums of a function's results, in one element of an argument at a time."""
 
@@ -179,15 +193,15 @@ class _Differences:
         self.forward, self.point, self.eps = forward, point, eps
         self.centre = _flattened(results)
         #: A row for each weighted sum.
-        self.weights = np.stack(list(map(_flattened, draws)))
+        self.weights = np.stack([_flattened(list(map(np.conj, draw))) for draw in draws])
 
     def slopes(self, arg: int, offset: int, step: float) -> np.ndarray:
         """The slope of each sum, when one element of argument `arg` moves by `step`."""
         moved = self.point[arg].copy()
-        moved.flat[offset] += step
+        pairs_view(moved).flat[offset] += step
         results = self.forward(*self.point[:arg], moved, *self.point[arg + 1 :])
         # Rounding changes the step, and may swallow it.
-        taken = np.float64(moved.flat[offset]) - self.point[arg].flat[offset]
+        taken = np.float64(pairs_view(moved).flat[offset]) - pairs_view(self.point[arg]).flat[offset]
         with np.errstate(all="ignore"):
             return self.weights @ (_flattened(results) - self.centre) / taken
 
@@ -199,6 +213,8 @@ class _Differences:
         if gradients[0].shape != shape:
             raise ValueError(f"Argument {arg} has the shape {shape}, but its gradient {gradients[0].shape}.")
 
+        shape = pairs_view(self.point[arg]).shape
+
         def failures(offset: int, symbolic: np.ndarray, numeric: np.ndarray) -> list[GradientError]:
             absolute = np.abs(symbolic - numeric)
             relative = absolute / np.maximum(np.abs(symbolic) + np.abs(numeric), 1e-8)
@@ -209,7 +225,7 @@ class _Differences:
             ]
 
         found = []
-        for offset, symbolic in enumerate(np.stack([_flattened([g]) for g in gradients], axis=1)):
+        for offset, symbolic in enumerate(np.stack([_flattened([np.conj(g)]) for g in gradients], axis=1)):
             ahead = self.slopes(arg, offset, self.eps)
             if not (np.isfinite(symbolic).all() and np.isfinite(ahead).all()):
                 raise ValueError(
@@ -224,4 +240,4 @@ class _Differences:
 
 
 def _flattened(arrays: Arrays) -> np.ndarray:
-    return np.concatenate([np.ravel(array) for array in arrays], dtype="float64")
+    return np.concatenate([np.ravel(pairs_view(np.asarray(array))) for array in arrays], dtype="float64")

@@ -15,14 +15,14 @@ from graphc.compile.function import function
 from graphc.compile.mode import Mode
 from graphc.config import change_flags
 from graphc.graph.basic import Apply, as_list
-from graphc.graph.dtypes import float_dtypes
+from graphc.graph.dtypes import continuous_dtypes, float_dtypes, part_dtype
 from graphc.graph.tensor import Tensor
 from graphc.graph.tensor_type import TensorType
 from graphc.graph.traversal import toposort
 from graphc.ops.control.conditional import certain_nodes
 from graphc.ops.elemwise.op import Elemwise
 from graphc.testing.compare import WrongValue, assert_allclose
-from graphc.testing.gradients import Arrays, GraphBuilder
+from graphc.testing.gradients import Arrays, GraphBuilder, random_array
 from graphc.testing.seeds import fetch_seed
 from graphc.testing.shapes import check_infer_shape
 
@@ -192,7 +192,7 @@ def _declare(value: np.ndarray, declared: TensorType | Sequence[int | None] | No
 
 
 def _floats(variables: Sequence[Tensor]) -> list[Tensor]:
-    return [variable for variable in variables if variable.dtype in float_dtypes]
+    return [variable for variable in variables if variable.dtype in continuous_dtypes]
 
 
 def _always_run(outputs: Sequence[Tensor]) -> list[Apply]:
@@ -221,7 +221,7 @@ class _Checker:
 
     def __init__(self, graph: CheckedGraph, smooth: bool, rtol: float | None, atol: float | None) -> None:
         self.graph, self.smooth = graph, smooth
-        dtypes = [v.dtype for v in _floats(graph.inputs + graph.outputs)]
+        dtypes = [part_dtype(v.dtype) for v in _floats(graph.inputs + graph.outputs)]
         self.precision = _PRECISIONS[min(dtypes, key=float_dtypes.index, default="float64")]
         self.rtol, self.atol = (self.precision.value if given is None else given for given in (rtol, atol))
         self.rng = np.random.default_rng(fetch_seed())
@@ -249,7 +249,7 @@ class _Checker:
         for level, results, differentiate in self._levels:
             shapes = [known[x].shape for x in level.variables] + [y.shape for y in results(known)]
             for direction, shape in zip(level.tangents + level.weights, shapes):
-                known[direction] = np.asarray(self.rng.uniform(-1, 1, shape), direction.dtype)
+                known[direction] = random_array(self.rng, -1, 1, shape, direction.dtype)
             derivatives += (found := differentiate(known))
             if is_finite:
                 self._check_level(level, known, found, results)
@@ -274,7 +274,7 @@ class _Checker:
         if self.smooth:
             step, tolerance = self.precision.step, self.precision.difference
             ahead, behind = (results(_moved(level, known, by)) for by in (step, -step))
-            slopes = [(a.astype("float64") - b) / (2 * step) for a, b in zip(ahead, behind)]
+            slopes = [(a * np.float64(1) - b) / (2 * step) for a, b in zip(ahead, behind)]
             compare_with_lop(slopes, tolerance, f"Against a finite difference, Lop {where}")
             for slope, value in zip(slopes, forward):
                 what = f"Against a finite difference, Rop {where}"
@@ -322,7 +322,7 @@ class _Checker:
             _compare_shapes(wanted.shape, value.shape, what)
             if value.dtype != y.dtype or not y.type.admits(value.shape):
                 raise WrongValue(f"{what} is a {value.dtype} of shape {value.shape}, and no {y.type}.")
-            rtol, atol = (self.rtol, self.atol) if y.dtype in float_dtypes else (0, 0)
+            rtol, atol = (self.rtol, self.atol) if y.dtype in continuous_dtypes else (0, 0)
             assert_allclose(wanted, value, rtol, atol, what=what)
 
     def _at(self, known: _Values) -> str:
@@ -337,7 +337,7 @@ def _moved(level: _Level, known: _Values, step: float) -> _Values:
 
 def _inner(left: Arrays, right: Arrays) -> tuple[float, float]:
     """The inner product, and the norm of its terms, with which its rounding error grows."""
-    terms = np.concatenate([np.ravel(a.astype("float64") * b) for a, b in zip(left, right)])
+    terms = np.concatenate([np.ravel(a * np.float64(1) * b).real for a, b in zip(left, right)])
     return terms.sum(), float(np.linalg.norm(terms))
 
 

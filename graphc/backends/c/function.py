@@ -15,10 +15,10 @@ from graphc.backends.c.bytecode.encoded import Encoded, KernelSource, Register, 
 from graphc.backends.c.programs import Programs
 from graphc.backends.c.toolchain.compiler import current_toolchain
 from graphc.backends.c.toolchain.library import Entry, kernel_name, load_kernels, load_routine, load_runtime
+from graphc.backends.callbacks import perform_on_pairs
 from graphc.backends.profile import out_of_memory
 from graphc.backends.request import Request
 from graphc.graph.basic import Apply
-from graphc.graph.evaluate import perform
 from graphc.graph.origin import blame
 from graphc.graph.tensor_type import TensorType
 from graphc.planner.versions import GENERAL, MAX_SHORT_LENGTH, UnusualData, Version, describe, version_for
@@ -158,7 +158,7 @@ def _convert(request: Request, position: int, value: Any) -> Any:
 
 def _call_back(nodes: list[Apply], number: int, operands: list[Any]) -> list[Any]:
     node = nodes[number]
-    results = perform(node, operands, caller_copies_arrays=True)
+    results = perform_on_pairs(node, operands, caller_copies_arrays=True)
     return [_native_form(output.type, value) for output, value in zip(node.outputs, results)]
 
 

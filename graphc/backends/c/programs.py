@@ -86,6 +86,7 @@ class Programs:
         with request.profile.stage("print"):
             return encoding.encode(
                 plan.program,
+                request.graph,
                 request.argument_count,
                 request.updated,
                 request.single,

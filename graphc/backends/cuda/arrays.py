@@ -111,8 +111,8 @@ def on_device(device: Device, array: Any) -> GpuArray:
         return array if array._device is device else on_device(device, array._to_host())
     if not isinstance(array, np.ndarray):
         return GpuArray(device, *device.adopt(array))._lend()
-    if array.dtype.kind not in "biuf" or not array.dtype.isnative:
-        raise TypeError(f"A GPU holds real numbers in its own byte order, not the dtype {array.dtype}.")
+    if array.dtype.kind not in "biufc" or not array.dtype.isnative:
+        raise TypeError(f"A GPU holds numbers in its own byte order, not the dtype {array.dtype}.")
     return GpuArray(device, device.uploaded(array), array.shape, array.dtype, array)
 
 

@@ -18,10 +18,13 @@ from graphc.backends.cuda.placement import is_asked_on_device, place_on_gpu
 from graphc.backends.cuda.planning import GPU_PASSES
 from graphc.backends.cuda.replay import Planned, Recent, Recording, Replay
 from graphc.backends.request import Request
+from graphc.graph.conversions import complex_view, pairs_view
+from graphc.graph.dtypes import complex_dtype
 from graphc.graph.origin import extend_message
 from graphc.graph.shared import Container, is_device_array
 from graphc.ir.array import OBJECT
 from graphc.ir.builder import FOLLOWED_SIZE
+from graphc.ops.convert import is_complex
 from graphc.planner.pipeline import make_program, run_passes
 from graphc.planner.program import DeviceLaunch, all_steps
 from graphc.planner.text import plan_texts
@@ -66,6 +69,7 @@ class GpuFunction:
         self._request, self._device = request, current_device()
         self._types = [variable.type for variable in request.graph.inputs]
         results = request.graph.outputs[: len(request.graph.outputs) - len(request.updated)]
+        self._complex_outputs = [k for k, y in enumerate(request.graph.outputs) if is_complex(y)]
         self._stays = [*map(is_asked_on_device, results), *[True] * len(request.updated)]
         with request.profile.stage("rewrite"):
             fgraph = request.rewritten()
@@ -124,6 +128,8 @@ class GpuFunction:
                     device.keep_while_busy(adopted)
             if has_failed:
                 outputs, is_replayed = self._interpret(self._exact, inputs)[0], False
+            for position in self._complex_outputs:
+                outputs[position] = _as_complex(outputs[position])
             count = len(outputs) - len(request.updated)
             for position, cell in enumerate(request.updated, count):
                 old, new = inputs[len(arguments) + cell], outputs[position]
@@ -197,7 +203,10 @@ class GpuFunction:
             is_own = position in self._donated and not x._is_lent
             is_fixed = position in self._watched and _few_on_host(x) is not None
             host = x._host if type(x) is GpuArray else x
-            interpreter.bind(array, Storage(x.nbytes, block, host, int(not is_own), is_fixed), x.shape)
+            storage = Storage(
+                x.nbytes, block, host if host is None else pairs_view(host), int(not is_own), is_fixed
+            )
+            interpreter.bind(array, storage, (*x.shape, 2) if x.dtype.kind == "c" else x.shape)
         return interpreter
 
     def _interpret(self, prepared: PreparedProgram, inputs: list[Any]) -> tuple[list[Any], bool]:
@@ -273,6 +282,12 @@ class GpuFunction:
         totals = self._request.profile.timers([(name(step), step.origins) for step in timed])
         numbers = {id(step): number for number, step in enumerate(timed)}
         return lambda step, nanoseconds: np.add.at(totals, numbers[id(step)], nanoseconds)
+
+
+def _as_complex(pairs: GpuArray | np.ndarray) -> GpuArray | np.ndarray:
+    if isinstance(pairs, np.ndarray):
+        return complex_view(pairs)
+    return GpuArray(pairs._device, pairs._block, pairs.shape[:-1], np.dtype(complex_dtype(pairs.dtype.name)))
 
 
 def _few_on_host(value: Any) -> np.ndarray | None:

@@ -11,11 +11,11 @@ import numpy as np
 
 from graphc.backends.c.toolchain.compiler import current_toolchain
 from graphc.backends.c.toolchain.library import load_routine
+from graphc.backends.callbacks import perform_on_pairs
 from graphc.backends.cuda.devices.base import Device, DeviceMemory, Queue
 from graphc.backends.cuda.extents import Evaluator, evaluator
 from graphc.backends.cuda.kernels.launching import Launcher, launcher_of
 from graphc.backends.cuda.routines import ROUTINES
-from graphc.graph.evaluate import perform
 from graphc.graph.origin import blame
 from graphc.ir import Array, Expr
 from graphc.ir.array import OBJECT
@@ -253,7 +253,7 @@ class Interpreter:
             self.on_host(array, self._arrays[array], self._values(tuple(shape)))
             for array, shape in zip(step.operands, step.shapes)
         ]
-        for array, value in zip(step.results, perform(step.node, operands)):
+        for array, value in zip(step.results, perform_on_pairs(step.node, operands)):
             if array.dtype == OBJECT:
                 self.bind(array, Storage(0, host=value))
             else:

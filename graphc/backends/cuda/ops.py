@@ -22,9 +22,13 @@ from graphc.ops.windows.pooling.ops import AveragePoolGrad, DownsampleFactorMaxG
 class GpuFromHost(ViewOp):
     """Copies a value to the device. A function's result that is wrapped in it stays there."""
 
+    takes_complex = True
+
 
 class HostFromGpu(ViewOp):
     """Copies a value to the host."""
+
+    takes_complex = True
 
 
 gpu_from_host = GpuFromHost()
@@ -41,6 +45,7 @@ class GpuOp(TensorOp):
     def __init__(self, host_op: TensorOp) -> None:
         self.host_op = host_op
         self.has_effects, self.keeps_float16 = host_op.has_effects, host_op.keeps_float16
+        self.takes_complex = host_op.takes_complex
 
     @staticmethod
     def of(host_op: TensorOp) -> "GpuOp":

@@ -22,9 +22,9 @@ from graphc.ops.shapes.join import MakeVector  # noqa: F401
 
 __all__ = [
     "AllocDiag", "AllocEmpty", "DisconnectedType", "ExtractDiag", "Generic", "NoneConst", "Rebroadcast",
-    "Type", "_allclose", "_shared", "alloc", "complex_dtypes", "config", "conj", "consider_constant",
-    "continuous_dtypes", "cov", "extract_constant", "grad_not_implemented", "grad_undefined", "imag",
-    "makeKeepDims", "pprint", "real", "scalar_from_tensor", "tensor_from_scalar",
+    "Type", "_allclose", "_shared", "alloc", "config", "consider_constant",
+    "continuous_dtypes", "cov", "extract_constant", "grad_not_implemented", "grad_undefined",
+    "makeKeepDims", "pprint", "scalar_from_tensor", "tensor_from_scalar",
 ]  # fmt: skip
 
 _Unary = Callable[[TensorLike], Tensor]
@@ -32,11 +32,9 @@ _Unary = Callable[[TensorLike], Tensor]
 _tensor_py_operators, ScalarSharedVariable, RandomStreamsBase = Tensor, TensorSharedVariable, RandomStreams
 _allclose, _shared = T.TensorType.values_eq_approx, shared
 NoneConst = Constant(Generic(), None, "NoneConst")
-complex_dtypes: list[str] = []
-continuous_dtypes = T.float_dtypes
-# graphc's scalars are tensors, its arrays are contiguous where that counts, and its numbers are real.
-scalar_from_tensor = tensor_from_scalar = cpu_contiguous = real = conj = T.as_tensor_variable
-imag = T.zeros_like
+continuous_dtypes = T.float_dtypes + T.complex_dtypes
+# graphc's scalars are tensors, and its arrays are contiguous where that counts.
+scalar_from_tensor = tensor_from_scalar = cpu_contiguous = T.as_tensor_variable
 
 
 def alloc(value: TensorLike, *shape: IntLike) -> Tensor:

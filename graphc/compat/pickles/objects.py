@@ -17,7 +17,7 @@ from graphc.compat.pickles.records import Record, record_class
 from graphc.compat.pickles.translation import MissingOp, State, translate
 from graphc.compile import Function, In
 from graphc.graph.basic import Apply, Constant, Generic, Tag, Type, Variable, as_list
-from graphc.graph.dtypes import all_dtypes
+from graphc.graph.dtypes import real_dtypes
 from graphc.graph.origin import Origin
 from graphc.graph.shared import Container, SharedVariable, TensorSharedVariable
 from graphc.graph.tensor import TensorConstant, TensorVariable
@@ -44,7 +44,7 @@ class _Type:
     def __setstate__(self, state: State) -> None:
         # The first GPU back end had no dtype but float32.
         dtype = str(state.get("dtype", "float32"))
-        if dtype not in all_dtypes:
+        if dtype not in real_dtypes:
             _become(self, Generic)
         elif "format" in state:
             _become(self, SparseType, state["format"], dtype)

@@ -7,7 +7,7 @@ out of bounds on others. A file can apply any Op to anything, so each node is fi
 from collections.abc import Callable, Sequence
 
 from graphc.graph.basic import Type, Variable
-from graphc.graph.dtypes import discrete_dtypes, float_dtypes
+from graphc.graph.dtypes import all_dtypes, complex_dtypes, discrete_dtypes, float_dtypes, real_dtypes
 from graphc.graph.tensor import Tensor
 from graphc.loops.branch import Branch
 from graphc.loops.loop import Loop
@@ -15,13 +15,15 @@ from graphc.ops.indexing.selection import ARRAY, INTEGER, Pattern
 from graphc.ops.random.draw import Draw
 
 
-def _tensor(dtypes: Sequence[str] | None = None, ndim: int | None = None) -> Callable[[Variable], bool]:
-    return lambda x: isinstance(x, Tensor) and (not dtypes or x.dtype in dtypes) and ndim in (None, x.ndim)
+def _tensor(dtypes: Sequence[str] = real_dtypes, ndim: int | None = None) -> Callable[[Variable], bool]:
+    return lambda x: isinstance(x, Tensor) and x.dtype in dtypes and ndim in (None, x.ndim)
 
 
 #: What each word of a signature asks of an operand.
 _WORDS: dict[str, Callable[[Variable], bool]] = {
     "any": lambda x: True,
+    "dense": _tensor(all_dtypes),
+    "complex": _tensor(complex_dtypes),
     "tensor": _tensor(),
     "scalar": _tensor(ndim=0),
     "vector": _tensor(ndim=1),
@@ -97,7 +99,7 @@ def fit_loop(op: Loop, count: Tensor, *operands: Tensor) -> bool:
     return (
         len(operands) == len(inputs)
         and _are_alike(op.split_inputs(inputs).states, next_states)
-        and matches("tensor*", op.split_inputs(inputs).sequences)
+        and matches("dense*", op.split_inputs(inputs).sequences)
         and matches("integer*", stop)
         and not (op.has_stop and op.backwards)
     )

@@ -46,27 +46,44 @@ from graphc.formats.native.operands import (
 )
 from graphc.formats.native.overrides import KINDS, Override, forward_override, reverse_override
 from graphc.graph.basic import Apply, Variable
+from graphc.graph.dtypes import real_dtypes
 from graphc.graph.op import Op
 from graphc.graph.tensor import Tensor
+from graphc.ir.routines import SCIPY_FUNCTIONS
+from graphc.loops import equations
 from graphc.loops.body import Body
 from graphc.loops.branch import Branch
 from graphc.loops.from_graph import OpFromGraph
 from graphc.loops.loop import Loop
 from graphc.nn import deformable
 from graphc.ops.base import TensorOp
+from graphc.ops.complex import elementary, factorisations  # noqa: F401  (a file may name its rows)
+from graphc.ops.complex import parts as complex_parts
+from graphc.ops.complex.running import ComplexRecurrence
 from graphc.ops.control import agreement, checks, conditional, gradient_control
 from graphc.ops.control.print import Print
 from graphc.ops.elemwise import math
+from graphc.ops.elemwise.by_scipy import SciPyFunction
 from graphc.ops.elemwise.composite import Composite
 from graphc.ops.elemwise.op import SCALAR_OPS, Elemwise, ScalarOp
 from graphc.ops.indexing import extremes, nonzero, selection, subtensor
 from graphc.ops.indexing.sparse_update import SparseUpdate
 from graphc.ops.layers import resize
 from graphc.ops.layers.moments import Moments
-from graphc.ops.linalg import determinants, exponential, fourier, norms, orthogonal, products, systems
+from graphc.ops.linalg import (
+    determinants,
+    elimination,
+    exponential,
+    fourier,
+    norms,
+    orthogonal,
+    products,
+    systems,
+)
 from graphc.ops.linalg.base import NoDerivative
 from graphc.ops.random.categories import Apportion
 from graphc.ops.random.draw import DISTRIBUTIONS, Draw
+from graphc.ops.random.keys import RandomKey
 from graphc.ops.reductions import cumulative, reduce, softmax, sorting
 from graphc.ops.shapes import broadcast, create, join, shape
 from graphc.ops.sparse import arithmetic, kernels, parts, structure
@@ -218,6 +235,7 @@ def _option(name: str, kind: Kind) -> Kind:
 
 _AXES = per_axis(AXIS)
 _REDUCED_AXES = optional(per_axis(integer(-MAX_AXES, MAX_AXES - 1))).of("axis")
+_TRIANGLE = named({"lower": "L", "upper": "U"}, "triangle").of("UPLO")
 _FORMAT = choice("csr", "csc")
 _FUNCTION = named(SCALAR_OPS, "elementwise function")
 _STEP = record(
@@ -281,11 +299,24 @@ ROWS: dict[str, Row] = {
         math.Cast,
         "tensor",
         build=lambda dtype: math.Cast(SCALAR_OPS[f"cast_{dtype}"]),
-        dtype=DTYPE.of(lambda op: op.scalar_op.name.removeprefix("cast_")),
+        dtype=choice(*real_dtypes).of(lambda op: op.scalar_op.name.removeprefix("cast_")),
     ),
+    "SciPy": Row(SciPyFunction, "tensor*", function=choice(*SCIPY_FUNCTIONS).of("name")),
+    # Complex numbers
+    "Part": Row(complex_parts.Part, "complex", position=integer(0, 1)),
+    "Complex": Row(complex_parts.Complex, "float float"),
+    "AsPairs": Row(complex_parts.AsPairs, "complex"),
+    "FromPairs": Row(complex_parts.FromPairs, "float"),
+    "ComplexRecurrence": Row(
+        ComplexRecurrence, "float64 float64", lambda op, *xs: have_one_rank(*xs) and xs[0].ndim > 1
+    ),
+    "ComplexDet": Row(factorisations.ComplexDet, "float"),
+    "ComplexEigh": Row(factorisations.ComplexEigh, "float", triangle=_TRIANGLE),
+    "ComplexSVD": Row(factorisations.ComplexSVD, "float", full_matrices=FLAG, vectors=FLAG.of("compute_uv")),
+    "Eig": Row(factorisations.Eig, "float", real=FLAG.of("is_real")),
     # Shapes
-    "Shape": Row(shape.Shape, "tensor"),
-    "Extent": Row(shape.Shape_i, "tensor", lambda op, x: op.i < x.ndim, axis=AXIS.of("i")),
+    "Shape": Row(shape.Shape, "dense"),
+    "Extent": Row(shape.Shape_i, "dense", lambda op, x: op.i < x.ndim, axis=AXIS.of("i")),
     "DimShuffle": Row(
         shape.DimShuffle,
         "tensor",
@@ -381,13 +412,15 @@ ROWS: dict[str, Row] = {
         NoDerivative, "tensor tensor", lambda op, x, at: have_one_rank(x, at) and at.dtype == "bool"
     ),
     "Expm": Row(exponential.Expm, "tensor"),
-    "Eigh": Row(
-        orthogonal.Eigh, "tensor", triangle=named({"lower": "L", "upper": "U"}, "triangle").of("UPLO")
-    ),
+    "Eigh": Row(orthogonal.Eigh, "tensor", triangle=_TRIANGLE),
     "SVD": Row(orthogonal.SVD, "tensor", full_matrices=FLAG, vectors=FLAG.of("compute_uv")),
     "QR": Row(orthogonal.QR, "tensor", mode=choice("reduced", "complete", "r")),
     "Cholesky": Row(systems.Cholesky, "tensor", lower=FLAG.of("is_lower"), on_error=choice("raise", "nan")),
     "Solve": Row(systems.Solve, "tensor tensor", structure=choice(*_STRUCTURES.split()).of("A_structure")),
+    "LU": Row(elimination.LU, "tensor"),
+    "SolveTridiagonal": Row(
+        elimination.SolveTridiagonal, "tensor tensor", lambda op, *xs: have_one_rank(*xs)
+    ),
     "MatrixInverse": Row(systems.MatrixInverse, "tensor"),
     "MatrixPinv": Row(systems.MatrixPinv, "tensor"),
     "RealFourier": Row(fourier.RealFourier, "tensor", lambda op, x: x.ndim > 0),
@@ -424,6 +457,7 @@ ROWS: dict[str, Row] = {
     ),
     # Random numbers
     "Draw": Row(Draw, "state tensor*", fit_draw, distribution=choice(*DISTRIBUTIONS), dtype=DTYPE),
+    "RandomKey": Row(RandomKey, "integer"),
     "Apportion": Row(
         Apportion, "float64 float64 float64", lambda op, u, p, n: u.ndim == p.ndim == n.ndim + 1
     ),
@@ -479,6 +513,20 @@ ROWS: dict[str, Row] = {
         reverse=_OVERRIDE.of(reverse_override),
         forward=_OVERRIDE.of(forward_override),
         name=optional(TEXT),
+    ),
+    "Solution": Row(
+        equations.Solution,
+        "float any*",
+        lambda op, x, *_: x.ndim == 1 and [y.type for y in op.body.outputs] == [x.type],
+        body=BODY,
+        settings=record(
+            equations.Settings,
+            method=choice(*equations.METHODS),
+            rtol=NUMBER,
+            atol=NUMBER,
+            max_steps=POSITIVE,
+            raises=FLAG,
+        ),
     ),
     # Checks and printing
     "Check": Row(

@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 
 from graphc.formats.model import ModelFileError
 from graphc.formats.onnx.errors import UnsupportedError
-from graphc.graph.dtypes import all_dtypes
+from graphc.graph.dtypes import real_dtypes
 from graphc.graph.tensor_type import TensorType
 
 #: Sparse and external tensors may take these bytes, and more for what the files really hold: so many times
@@ -18,7 +18,7 @@ from graphc.graph.tensor_type import TensorType
 SPARE_BYTES, MAX_SPARSITY, MAX_READS = 1 << 28, 1000, 4
 #: ONNX's number for each dtype.
 ELEMENT_TYPES: dict[str, int] = {
-    dtype: helper.np_dtype_to_tensor_dtype(np.dtype(dtype)) for dtype in all_dtypes
+    dtype: helper.np_dtype_to_tensor_dtype(np.dtype(dtype)) for dtype in real_dtypes
 }
 _DTYPES = {number: dtype for dtype, number in ELEMENT_TYPES.items()}
 

@@ -39,7 +39,9 @@ def write(directory: PathLike, model: Model, name: str) -> None:
     optimize(graph, FAST_RUN.optimizer)
     # The host stores the updates, so to the planner they are results.
     planned = make_program(graph)
-    encodings = {width: encode(planned, len(inputs), [], False, width) for width in program.VECTOR_WIDTHS}
+    encodings = {
+        width: encode(planned, graph, len(inputs), [], False, width) for width in program.VECTOR_WIDTHS
+    }
     encoded = encodings[program.VECTOR_WIDTHS[0]]
     _refuse_what_needs_more_than_c(encoded)
 
@@ -47,7 +49,7 @@ def write(directory: PathLike, model: Model, name: str) -> None:
     routines = {key: sources.add_routine(*key) for key in encoded.functions if isinstance(key, tuple)}
     values = [variable.get_value(borrow=True) for variable in shared] + encoded.constants
     files: dict[str, Iterable[str]] = {
-        f"{name}.h": [interface.header(name, model, is_stateful=bool(updated))],
+        f"{name}.h": [interface.header(name, model, bool(updated), sources.lapack)],
         f"{name}.c": [interface.entry(sources, model, updated)],
         f"{name}_weights.c": program.weights(sources, values),
     }
@@ -60,8 +62,8 @@ def _refuse_what_needs_more_than_c(encoded: Encoded) -> None:
     needs: dict[str, tuple[str, NodeOrigin]] = {}
     for function, origins in encoded.timed:
         key = None if function is None else encoded.functions[function]
-        if key is None or (isinstance(key, tuple) and key[0].startswith("lapack")):
-            needs |= {origin[0]: ("Python" if key is None else "LAPACK", origin) for origin in origins}
+        if key is None or (isinstance(key, tuple) and key[0] == "scipy"):
+            needs |= {origin[0]: ("Python" if key is None else "SciPy", origin) for origin in origins}
     if needs:
         listed = ", ".join(f"{op} needs {what}" for op, (what, _) in needs.items())
         _, first = next(iter(needs.values()))

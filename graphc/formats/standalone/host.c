@@ -117,7 +117,30 @@ static int deliver(const gc_model *model, const gc_frame *frame, void **made, gc
     return GC_HOST_OK;
 }
 
-static int run(const gc_model *model, gc_frame *frame, const gc_tensor *arguments, void **made, gc_tensor *results) {
+/* The same into the caller's memory. Nothing is written unless all results fit. */
+static int fill_in(const gc_model *model, const gc_frame *frame, void **unused, gc_tensor *results) {
+    const gc_header *h = (const gc_header *)model->words;
+    for (int is_checked = 0; is_checked <= 1; is_checked++) {
+        const int64_t *word = model->words + h->outputs;
+        for (int i = 0; i < h->result_count; i++) {
+            const gc_record *record = (const gc_record *)(word + 2);
+            word = (const int64_t *)gc_next_record(record);
+            long long count = 1;
+            for (int axis = 0; axis < record->rank; axis++) {
+                count *= frame->registers[record->extents[axis]];
+                if (results[i].shape) results[i].shape[axis] = frame->registers[record->extents[axis]];
+            }
+            if (count && (count > results[i].room || !results[i].data))
+                return gc_report(GC_HOST_BAD_ARGUMENT, "Output %d needs room for %lld elements.", i, count);
+            if (is_checked && count) memmove(results[i].data, frame->slots[record->slot].data, count * record->item_size);
+        }
+    }
+    return GC_HOST_OK;
+}
+
+typedef int (*delivery)(const gc_model *, const gc_frame *, void **made, gc_tensor *results);
+
+static int run(const gc_model *model, gc_frame *frame, const gc_tensor *arguments) {
     const gc_header *h = (const gc_header *)model->words;
     const int64_t *word = model->words + h->inputs;
     for (int i = 0; i < h->argument_count + h->cell_count; i++) {
@@ -127,32 +150,52 @@ static int run(const gc_model *model, gc_frame *frame, const gc_tensor *argument
         word = (const int64_t *)gc_next_record(record);
     }
     int status = gc_run(frame, model->words + h->steps);
-    if (status != GC_OK) return status == GC_NO_MEMORY ? GC_HOST_NO_MEMORY : report_failure(model, frame);
-    return deliver(model, frame, made, results);
+    return status == GC_OK ? GC_HOST_OK : status == GC_NO_MEMORY ? GC_HOST_NO_MEMORY : report_failure(model, frame);
 }
 
-int gc_call(const gc_model *model, const gc_tensor *arguments, gc_tensor *results) {
+static int call(const gc_model *model, const gc_tensor *arguments, gc_tensor *results, delivery hand_over) {
     const gc_header *h = (const gc_header *)model->words;
-    if (!are_threads_fixed) fix_threads(default_threads());
     message[0] = 0;
+    /* One block holds the slots, the copies of the results and the registers. */
+    size_t cleared = h->slot_count * sizeof(gc_slot) + h->result_count * sizeof(void *);
+    size_t register_bytes = h->register_count * sizeof(int64_t), before = (cleared + 7) / 8 * 8;
+    gc_slot *slots = gc_allocate(before + register_bytes);
+    if (!slots) return GC_HOST_NO_MEMORY;
+    void **made = (void **)(slots + h->slot_count);
     gc_frame frame = {
-        .registers = malloc(h->register_count * sizeof(int64_t)),
-        .slots = calloc(h->slot_count + 1, sizeof(gc_slot)),
+        .registers = memcpy((char *)slots + before, model->words + h->registers, register_bytes),
+        .slots = memset(slots, 0, cleared),
         .register_count = h->register_count,
         .slot_count = h->slot_count,
         .functions = model->functions,
     };
-    void **made = calloc(h->result_count + 1, sizeof(void *));
-    int code = GC_HOST_NO_MEMORY;
-    if (frame.registers && frame.slots && made) {
-        memcpy(frame.registers, model->words + h->registers, h->register_count * sizeof(int64_t));
-        frame.registers[0] = gc_threads();
-        if (model->update_count) pthread_mutex_lock(model->lock);
-        code = run(model, &frame, arguments, made, results);
-        if (model->update_count) pthread_mutex_unlock(model->lock);
-        for (int64_t i = 0; i < h->slot_count; i++) gc_release(frame.slots[i].block);
-        for (int64_t i = 0; i < h->result_count; i++) free(made[i]);
-    }
-    free(frame.registers), free(frame.slots), free(made);
+    frame.registers[0] = gc_has_workspace() ? 1 : gc_threads();
+    int code = run(model, &frame, arguments);
+    if (code == GC_HOST_OK) code = hand_over(model, &frame, made, results);
+    for (int64_t i = 0; i < h->slot_count; i++) gc_release(slots[i].block);
+    for (int64_t i = 0; i < h->result_count; i++)
+        if (made[i]) free(made[i]);
+    gc_release(slots);
+    return code;
+}
+
+int gc_call(const gc_model *model, const gc_tensor *arguments, gc_tensor *results) {
+    if (!are_threads_fixed) fix_threads(default_threads());
+    if (model->update_count) pthread_mutex_lock(model->lock);
+    int code = call(model, arguments, results, deliver);
+    if (model->update_count) pthread_mutex_unlock(model->lock);
     return code == GC_HOST_NO_MEMORY ? gc_report(code, "There is not enough memory. Check the shapes.") : code;
+}
+
+static _Thread_local size_t work_bytes;
+
+size_t gc_last_work_bytes(void) { return work_bytes; }
+
+int gc_call_within(const gc_model *model, const gc_tensor *arguments, gc_tensor *results, void *work, size_t bytes) {
+    int code = GC_HOST_NO_MEMORY;
+    if (gc_enter_workspace(work, bytes) == GC_OK) {
+        code = call(model, arguments, results, fill_in);
+        work_bytes = gc_leave_workspace();
+    }
+    return code == GC_HOST_NO_MEMORY ? gc_report(code, "The workspace of %zu bytes is too small.", bytes) : code;
 }

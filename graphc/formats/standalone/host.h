@@ -14,6 +14,8 @@ typedef struct {
     int64_t *shape;
     /* Whether `data` is from malloc. */
     int is_owned;
+    /* For a result that goes into the caller's memory: the elements for which `data` has room. */
+    int64_t room;
 } gc_tensor;
 
 /* The message for one code of one failure. A byte 1, a number and a semicolon stand for that register. */
@@ -37,6 +39,9 @@ typedef struct {
 
 /* On success gives each result its shape, and data from malloc. On failure changes nothing. */
 int gc_call(const gc_model *model, const gc_tensor *arguments, gc_tensor *results);
+/* For a model without updates: fills the results' own data, and takes all other memory from `work`. */
+int gc_call_within(const gc_model *model, const gc_tensor *arguments, gc_tensor *results, void *work, size_t bytes);
+size_t gc_last_work_bytes(void);
 /* Notes the calling thread's message, and returns `code`. */
 int gc_report(int code, const char *format, ...);
 const char *gc_last_message(void);

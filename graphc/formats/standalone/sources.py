@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from graphc.backends.c.toolchain.compiler import FOLDER
-from graphc.backends.c.toolchain.library import routine_units
+from graphc.backends.c.toolchain.library import Unit, routine_units
 
 _HERE = Path(__file__).parent
 _RUNTIME = FOLDER / "runtime"
@@ -41,12 +41,23 @@ def _needs_python(path: Path) -> bool:
     return path.name == "python.h" or any(map(_needs_python, included))
 
 
+def _belongs(unit: Unit, routine: str, dtype: str) -> bool:
+    """Whether a routine needs this one of the units of its library."""
+    stem = unit.source.stem
+    if not stem.startswith("lapack"):
+        return stem != "scipy"
+    is_wanted = routine.startswith("lapack") and dtype == f"float{unit.bits}" and stem != "lapack_loading"
+    return is_wanted and (stem != "lapack_complex" or "complex" in routine)
+
+
 class Sources:
     """Collects `files`: each unit beside the model's header, and what they include in a folder."""
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.files: dict[str, str] = {}
+        #: Whether linking a LAPACK is "unused", "optional" or "needed".
+        self.lapack = "unused"
         for path in [_HERE / "host.c", *sorted(_RUNTIME.glob("*.c"))]:
             if not _needs_python(path):
                 self._add_unit(path, 0)
@@ -75,7 +86,10 @@ class Sources:
 
     def add_routine(self, routine: str, dtype: str) -> str:
         """Adds the files of a routine, and gives its symbol."""
-        units = [unit for unit in routine_units(routine, dtype) if not unit.source.stem.startswith("lapack")]
+        units = [unit for unit in routine_units(routine, dtype) if _belongs(unit, routine, dtype)]
+        if routine.startswith("lapack"):
+            self.lapack = "needed" if "complex" in routine or self.lapack == "needed" else "optional"
+            self._add_unit(_HERE / "lapack_table.c", int(dtype[-2:]))
         for unit in units:
             self._add_unit(unit.source, unit.bits)
         text = "".join(unit.source.read_text() for unit in units)

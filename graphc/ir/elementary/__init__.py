@@ -12,7 +12,7 @@ from graphc.ir.elementary.inverse import acos, acosh, asin, asinh, atan, atan2, 
 from graphc.ir.elementary.logarithm import log, log1p, log2, log10
 from graphc.ir.elementary.philox import philox_word
 from graphc.ir.elementary.power import pow
-from graphc.ir.elementary.special import erfc, erfcx, gammaln, polygamma, psi
+from graphc.ir.elementary.special import erfc, erfcinv, erfcx, erfinv, gammaln, polygamma, psi
 from graphc.ir.expr import Expr
 
 #: For the name of a call: its value from its operands, or None to leave it to the library. Some look at
@@ -23,7 +23,7 @@ EXPANSIONS: dict[str, Callable[..., Expr | None]] = {
         *(exp, exp2, expm1, log, log2, log10, log1p, pow),
         *(sin, cos, tan, asin, acos, atan, atan2),
         *(sinh, cosh, tanh, asinh, acosh, atanh),
-        *(erf, erfc, erfcx, gammaln, psi, polygamma),
+        *(erf, erfc, erfcx, erfinv, erfcinv, gammaln, psi, polygamma),
     )
 }
 EXPANSIONS.update({f"philox{which}": functools.partial(philox_word, which) for which in range(4)})

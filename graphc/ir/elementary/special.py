@@ -5,11 +5,11 @@ import math
 from collections.abc import Callable
 
 from graphc.ir.elementary import coefficients
-from graphc.ir.elementary.exponential import exp
+from graphc.ir.elementary.exponential import erf, exp
 from graphc.ir.elementary.formats import FORMATS, bits, fma, polynomial
 from graphc.ir.elementary.logarithm import log
 from graphc.ir.expr import Expr
-from graphc.ir.scalar import cast, constant, minimum, rarely, select
+from graphc.ir.scalar import cast, constant, equal, minimum, primitive, rarely, select
 
 #: The Bernoulli numbers B2, B4 and so on, by their index.
 BERNOULLI = {
@@ -114,3 +114,41 @@ def erfcx(x: Expr) -> Expr:
     """`exp(x * x) * erfc(x)`."""
     tail = _erfcx_of_magnitude(x)
     return select(x < 0, _times_gaussian(_ONE * 2, x, 1) - tail, tail)
+
+
+def _inverse(middle: Expr, rest: Expr) -> Expr:
+    """The `x >= 0` with `erf(x) == middle` and `erfc(x) == rest`, of which the smaller is exact.
+
+    It takes Halley's method from the start of the series, or in the tail from Abramowitz and Stegun 26.2.22.
+    """
+    slope = math.sqrt(math.pi) / 2
+    near = (
+        middle * slope * polynomial(middle * middle * slope**2, [1, 1 / 3, 7 / 30, 127 / 630, 4369 / 22680])
+    )
+    for _ in range(2):
+        newton = (erf(near) - middle) * exp(near * near) * slope
+        near = near - newton / fma(near, newton, 1)
+    target = log(rest)
+    t = primitive("sqrt", (math.log(2) - target) * 2)
+    far = (t - fma(t, 0.27061, 2.30753) / polynomial(t, [1, 0.99229, 0.04481])) * math.sqrt(0.5)
+    for _ in range(2):
+        scaled = _erfcx_of_magnitude(far)
+        excess = fma(far, far, target) - log(scaled)
+        far = far - excess * scaled * slope / (1 - excess * (0.5 - far * scaled * slope))
+    return select(
+        middle <= 0.5, select(middle < 1e-9, middle * slope, near), select(equal(rest, 0), math.inf, far)
+    )
+
+
+@_in_float64
+def erfinv(y: Expr) -> Expr:
+    """The inverse of `erf`."""
+    size = _inverse(abs(y), 1 - abs(y))
+    return select(y < 0, -size, select(equal(y, 0), y, size))
+
+
+@_in_float64
+def erfcinv(y: Expr) -> Expr:
+    """The inverse of `erfc`."""
+    size = _inverse(abs(1 - y), minimum(y, 2 - y))
+    return select(y > 1, -size, size)

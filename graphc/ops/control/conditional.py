@@ -43,7 +43,7 @@ class IfElse(TensorOp):
 
     __props__ = ("n_outs",)
     data_inputs = slice(1, None)
-    keeps_float16 = True
+    keeps_float16 = takes_complex = True
 
     def __init__(
         self, n_outs: int, as_view: bool = False, gpu: bool = False, name: str | None = None

@@ -1,6 +1,6 @@
 """The docstrings of the public elementwise Ops. They stand apart, so that the tables stay easy to scan."""
 
-from graphc.ops.elemwise import math, special
+from graphc.ops.elemwise import bessel, incomplete, math, special
 
 math.identity.__doc__ = "`tensor_copy(x)` is a new variable that equals `x`."
 math.fill.__doc__ = """`fill(model, value)` is `value`, broadcast against the shape of `model`.
@@ -205,29 +205,29 @@ array([   0.  , 5905.22])
 special.psi.__doc__ = "The digamma function: the derivative of `gammaln`."
 special.tri_gamma.__doc__ = "The trigamma function: the derivative of `psi`."
 special.polygamma.__doc__ = "`polygamma(n, x)` is the derivative of `psi` of the whole order `n`, at `x`."
-special.gammal.__doc__ = """`gammal(k, x)` is the lower incomplete gamma function.
+incomplete.gammal.__doc__ = """`gammal(k, x)` is the lower incomplete gamma function.
 
-That is the integral of `t ** (k - 1) * exp(-t)` from 0 to `x`. It has a derivative in `x` only.
+That is the integral of `t ** (k - 1) * exp(-t)` from 0 to `x`.
 """
-special.gammau.__doc__ = """`gammau(k, x)` is the upper incomplete gamma function.
+incomplete.gammau.__doc__ = """`gammau(k, x)` is the upper incomplete gamma function.
 
-That is the integral of `t ** (k - 1) * exp(-t)` from `x` to infinity. It has a derivative in `x` only.
+That is the integral of `t ** (k - 1) * exp(-t)` from `x` to infinity.
 """
-special.gammainc.__doc__ = "`gammainc(k, x)` is `gammal(k, x) / gamma(k)`. It has a derivative in `x` only."
-special.gammaincc.__doc__ = "`gammaincc(k, x)` is `gammau(k, x) / gamma(k)`. It has a derivative in `x` only."
-special.chi2sf.__doc__ = """`chi2sf(x, k)` is the chance that a chi-squared variable exceeds `x`.
+incomplete.gammainc.__doc__ = "`gammainc(k, x)` is `gammal(k, x) / gamma(k)`."
+incomplete.gammaincc.__doc__ = "`gammaincc(k, x)` is `gammau(k, x) / gamma(k)`."
+incomplete.chi2sf.__doc__ = """`chi2sf(x, k)` is the chance that a chi-squared variable exceeds `x`.
 
-`k` is its degrees of freedom. It has a derivative in `x` only.
+`k` is its degrees of freedom.
 """
-special.iv.__doc__ = """`iv(v, x)` is the modified Bessel function of the first kind, of the order `v`.
+bessel.iv.__doc__ = """`iv(v, x)` is the modified Bessel function of the first kind, of the order `v`.
+
+Its derivative in `v` is NaN unless `v` is above -1.
+"""
+bessel.jv.__doc__ = """`jv(v, x)` is the Bessel function of the first kind, of the order `v`.
 
 It has a derivative in `x` only.
 """
-special.jv.__doc__ = """`jv(v, x)` is the Bessel function of the first kind, of the order `v`.
-
-It has a derivative in `x` only.
-"""
-special.i0.__doc__ = "The modified Bessel function of the first kind and order 0."
-special.i1.__doc__ = "The modified Bessel function of the first kind and order 1."
-special.j0.__doc__ = "The Bessel function of the first kind and order 0."
-special.j1.__doc__ = "The Bessel function of the first kind and order 1."
+bessel.i0.__doc__ = "The modified Bessel function of the first kind and order 0."
+bessel.i1.__doc__ = "The modified Bessel function of the first kind and order 1."
+bessel.j0.__doc__ = "The Bessel function of the first kind and order 0."
+bessel.j1.__doc__ = "The Bessel function of the first kind and order 1."

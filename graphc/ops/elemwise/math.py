@@ -25,11 +25,18 @@ from graphc import ir
 from graphc.config import config
 from graphc.graph.annotations import IntLike, TensorLike
 from graphc.graph.basic import Apply, Variable
-from graphc.graph.dtypes import all_dtypes, arithmetic_dtype, dtype_name, float_dtypes, int_dtypes
+from graphc.graph.dtypes import (
+    arithmetic_dtype,
+    complex_dtypes,
+    dtype_name,
+    float_dtypes,
+    int_dtypes,
+    real_dtypes,
+)
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ir import Array, Builder, Expr
 from graphc.ir.builder import Element
-from graphc.ops.convert import as_integer, as_tensor_variable, constant
+from graphc.ops.convert import as_integer, as_tensor_variable, constant, is_complex
 from graphc.ops.elemwise import typing_rules as rules
 from graphc.ops.elemwise.op import Elemwise, Partial, Reference, ScalarOp, Variadic, elemwise, unconnected
 
@@ -82,12 +89,19 @@ def _cast_to(dtype: str) -> Elemwise:
     return op
 
 
-CASTS = {dtype: _cast_to(dtype) for dtype in all_dtypes}
+CASTS = {dtype: _cast_to(dtype) for dtype in real_dtypes}
 
 
 def cast(x: TensorLike, dtype: DTypeLike | None) -> Tensor:
-    """`x` converted to `dtype`, or `x` itself if it has that dtype. Floats are cut towards zero."""
+    """`x` converted to `dtype`, or `x` itself if it has that dtype. Floats are cut towards zero.
+
+    A complex tensor cannot become a real one: take its real part or its magnitude.
+    """
     x, dtype = as_tensor_variable(x), dtype_name(dtype)
+    if (x.dtype in complex_dtypes or dtype in complex_dtypes) and (x.dtype != dtype or x.weak is not None):
+        from graphc.ops.complex.parts import converted  # noqa: PLC0415  (it is written with these Ops)
+
+        return converted(x, dtype)
     if x.weak is None:
         return x if x.dtype == dtype else CASTS[dtype](x)
     if isinstance(x, TensorConstant) and x.name is None:
@@ -291,8 +305,8 @@ def isclose(
     a: TensorLike, b: TensorLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Where `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
-    a, b = cast(a, "float64"), cast(b, "float64")
-    close = eq(a, b) | (le(abs(a - b), like(atol, a) + like(rtol, a) * abs(b)) & ~isinf(b))
+    a, b = (cast(x, "complex128" if is_complex(x) else "float64") for x in (a, b))
+    close = eq(a, b) | (le(abs(a - b), np.float64(atol) + np.float64(rtol) * abs(b)) & ~isinf(b))
     return close | (isnan(a) & isnan(b)) if equal_nan else close
 
 

@@ -1,4 +1,4 @@
-"""Special functions: more rows of the table in `math.py`, with SciPy as their reference.
+"""The error and gamma functions: more rows of the table in `math.py`, with SciPy as their reference.
 
 Their docstrings are in `docstrings.py`. DLMF is NIST's Digital Library of Mathematical Functions.
 """
@@ -16,9 +16,21 @@ from graphc.graph.gradient_types import grad_not_implemented, grad_undefined
 from graphc.graph.tensor import Tensor
 from graphc.ir import Expr
 from graphc.ir.builder import Element
+from graphc.ir.elementary.special import ASYMPTOTIC, BERNOULLI
 from graphc.ops.elemwise import typing_rules as rules
-from graphc.ops.elemwise.math import cast, eq, exp, inv, like, log, log1p, lt, minimum, neq, sqr, switch
-from graphc.ops.elemwise.op import SCALAR_OPS, Elemwise, Partial, Reference, Typing, elemwise
+from graphc.ops.elemwise.math import (
+    cast,
+    exp,
+    inv,
+    isinf,
+    like,
+    log,
+    log1p,
+    minimum,
+    sqr,
+    switch,
+)
+from graphc.ops.elemwise.op import Elemwise, Partial, Reference, Typing, elemwise
 
 #: The slope of erf at 0.
 ERF_SLOPE = 2 / math.sqrt(math.pi)
@@ -35,7 +47,7 @@ def scipy_function(name: str) -> Callable[..., np.ndarray]:
     return reference
 
 
-def _row(
+def row(
     name: str,
     *partials: Partial,
     reference: Reference | None = None,
@@ -50,14 +62,14 @@ def _row(
     return elemwise(name, typing, reference or scipy_function(name), element, *map(on_floats, partials))
 
 
-def _not_implemented(name: str, position: int) -> Callable[..., Any]:
+def not_implemented(name: str, position: int) -> Callable[..., Any]:
     """The partial in a parameter, such as an order. It is a null gradient, and no tensor."""
     return lambda g, z, *inputs: grad_not_implemented(name, position, inputs[position])
 
 
-def _at_order(name: str, family: str, order: int, partial: Partial, reference: Reference | None) -> Elemwise:
+def at_order(name: str, family: str, order: int, partial: Partial, reference: Reference | None) -> Elemwise:
     """A row that is the function `family` at a fixed order."""
-    return _row(name, partial, reference=reference, element=functools.partial(ir.call, family, order))
+    return row(name, partial, reference=reference, element=functools.partial(ir.call, family, order))
 
 
 # Error functions
@@ -78,12 +90,12 @@ def _erfcx_slope(x: Tensor) -> Tensor:
     return cast(switch(is_large, slope * step * series, 2 * near * erfcx(near) - slope), dtype)
 
 
-erf = _row("erf", lambda g, z, x: g * like(ERF_SLOPE, z) * _gaussian(x))
-erfc = _row("erfc", lambda g, z, x: g * like(-ERF_SLOPE, z) * _gaussian(x))
-erfcx: Elemwise = _row("erfcx", lambda g, z, x: g * _erfcx_slope(x))
-erfinv = _row("erfinv", lambda g, z, x: g * like(1 / ERF_SLOPE, z) * exp(sqr(z)))
+erf = row("erf", lambda g, z, x: g * like(ERF_SLOPE, z) * _gaussian(x))
+erfc = row("erfc", lambda g, z, x: g * like(-ERF_SLOPE, z) * _gaussian(x))
+erfcx: Elemwise = row("erfcx", lambda g, z, x: g * _erfcx_slope(x))
+erfinv = row("erfinv", lambda g, z, x: g * like(1 / ERF_SLOPE, z) * exp(sqr(z)))
 # Here exp(z * z) would magnify the rounding of z up to 1,400 times. z is above 30 only where x is 0.
-erfcinv = _row("erfcinv", lambda g, z, x: g * like(-1 / ERF_SLOPE, z) * erfcx(minimum(z, 30)) / x)
+erfcinv = row("erfcinv", lambda g, z, x: g * like(-1 / ERF_SLOPE, z) * erfcx(minimum(z, 30)) / x)
 
 # The gamma function and its logarithm's derivatives
 
@@ -111,12 +123,12 @@ def _gamma(x: Expr) -> Expr:
     return ir.cast(ir.call("tgamma", ir.cast(x, "float64")), x.dtype)
 
 
-gamma = _row("gamma", lambda g, z, x: g * z * psi(x), element=_gamma)
-gammaln = _row("gammaln", lambda g, z, x: g * psi(x))
-psi: Elemwise = _row("psi", lambda g, z, x: g * tri_gamma(x))
+gamma = row("gamma", lambda g, z, x: g * z * psi(x), element=_gamma)
+gammaln = row("gammaln", lambda g, z, x: g * psi(x))
+psi: Elemwise = row("psi", lambda g, z, x: g * tri_gamma(x))
 _tri_gamma = functools.partial(scipy_function("polygamma"), 1)
-tri_gamma: Elemwise = _at_order("tri_gamma", "polygamma", 1, lambda g, z, x: g * polygamma(2, x), _tri_gamma)
-polygamma: Elemwise = _row(
+tri_gamma: Elemwise = at_order("tri_gamma", "polygamma", 1, lambda g, z, x: g * polygamma(2, x), _tri_gamma)
+polygamma: Elemwise = row(
     "polygamma",
     _undefined_in_order,
     lambda g, z, n, x: g * polygamma(n + 1, x),
@@ -124,97 +136,20 @@ polygamma: Elemwise = _row(
     typing=lambda _, dtype: rules.floating(dtype, dtype),
 )
 
-# Incomplete gamma functions
+
+def stirling_rest(x: Tensor) -> Tensor:
+    """`gammaln(x)` less its leading terms `(x - 1/2) * log(x) - x + log(2 pi) / 2`, for `x` from 10 on."""
+    terms = [like(b / (k * (k - 1)), x) for k, b in reversed(BERNOULLI.items())]
+    return functools.reduce(lambda total, term: total / (x * x) + term, terms) / x
 
 
-def _gamma_density(k: Tensor, x: Tensor, regularised: bool = True) -> Tensor:
-    """The integrand `x ** (k - 1) * exp(-x)`, over `gamma(k)` if `regularised`."""
-    # The terms of the exponent cancel, so they are added in float64.
-    dtype, k, x = x.dtype, cast(k, "float64"), cast(x, "float64")
-    finite = minimum(x, np.finfo("float64").max)
-    exponent = (k - 1) * log(switch(eq(k, 1) & eq(x, 0), 1, finite)) - x
-    if not regularised:
-        return cast(exp(exponent), dtype)
-    # For a large k and an x near it, float64 is too short too. Stirling's series cancels them analytically.
-    is_central = (k > 100) & (abs(x - k) < k / 2)
-    excess = switch(is_central, x - k, 0) / k
-    series = (1 - (1 - 2 / (7 * k * k)) / (30 * k * k)) / (12 * k)
-    central = (k - 1) * log1p(excess) - k * excess - log(k * like(math.tau, k)) / 2 - series
-    return cast(exp(switch(is_central, central, exponent - gammaln(k))), dtype)
-
-
-def _incomplete_gamma_reference(k: np.ndarray, x: np.ndarray, is_lower: bool) -> np.ndarray:
-    """A share of `gamma(k)`. In a tail, where either factor may leave the range, it is a series instead."""
-    k, x = np.asarray(k, "float64"), np.asarray(x, "float64")
-    total = np.ones(())
-    for j in range(170 if is_lower else 100, 0, -1):
-        total = 1 + total * (x / (k + j) if is_lower else (k - j) / x)
-    tail = total * np.exp(k * np.log(x) - x - np.log(k if is_lower else x))
-    is_tail = (k > 0) & np.isfinite(k + x) & (x < 0.8 * k if is_lower else x > 2 * k + 100)
-    share = scipy_function("gammainc" if is_lower else "gammaincc")(k, x)
-    return np.where(is_tail, tail, share * scipy_function("gamma")(k))
-
-
-def _unregularised(name: str, sign: int) -> Elemwise:
-    """A row for the integral of the integrand below `x` if `sign` is 1, or above `x` if it is -1."""
-    return _row(
-        name,
-        _not_implemented(name, 0),
-        lambda g, z, k, x: g * sign * _gamma_density(k, x, regularised=False),
-        reference=functools.partial(_incomplete_gamma_reference, is_lower=sign > 0),
-    )
-
-
-def _chi2sf(x: Expr, k: Expr) -> Expr:
-    return ir.select(k > 0, ir.call("gammaincc", k / 2, ir.maximum(x, 0) / 2), math.nan)
-
-
-gammainc = _row("gammainc", _not_implemented("gammainc", 0), lambda g, z, k, x: g * _gamma_density(k, x))
-gammaincc = _row("gammaincc", _not_implemented("gammaincc", 0), lambda g, z, k, x: -g * _gamma_density(k, x))
-gammal, gammau = _unregularised("gammal", 1), _unregularised("gammau", -1)
-chi2sf = _row(
-    "chi2sf",
-    lambda g, z, x, k: switch(lt(x, 0), 0, -g * _gamma_density(k / 2, x / 2) / 2),
-    _not_implemented("chi2sf", 1),
-    reference=lambda x, k: np.where(k > 0, scipy_function("chdtrc")(k, np.maximum(x, 0)), np.nan),
-    element=_chi2sf,
-)
-
-# Bessel functions
-
-
-def _bessel_reference(name: str, v: ArrayLike, x: np.ndarray) -> np.ndarray:
-    """SciPy's, which gives up at a tiny `x`. There the first term of the series has all the digits."""
-    v, x = np.asarray(v, "float64"), np.asarray(x, "float64")
-    half = abs(x / 2) ** (v / 2)
-    first = half * scipy_function("rgamma")(v + 1) * half * np.sign(x) ** v
-    is_tiny = (x / 2 != 0) & (abs(x) < 1e-20) & (abs(v) < 100) & ((v >= 0) | (v != np.floor(v)))
-    return np.where(is_tiny, first, scipy_function(name)(v, x))
-
-
-def _bessel(name: str, sign: int) -> Elemwise:
-    """A row whose slope is half the sum, or by `sign` the difference, of the neighbouring orders."""
-
-    def partial(g: Tensor, z: Tensor, v: Tensor, x: Tensor) -> Tensor:
-        v, x = cast(v, "float64"), cast(x, "float64")
-        # v - 1 would round away a small order, which dominates at a small x. See DLMF 10.6 and 10.29.
-        is_small = lt(abs(v), 0.5) & neq(v, 0)
-        row = SCALAR_OPS[name]
-        above, below = row(v + 1, x) * sign, row(switch(is_small, 0, v - 1), x)
-        slope = switch(is_small, above + v * switch(eq(x, 0), math.inf, z / x), below / 2 + above / 2)
-        return g * cast(slope, z.dtype)
-
-    reference = functools.partial(_bessel_reference, name)
-    return _row(name, _not_implemented(name, 0), partial, reference=reference)
-
-
-def _i1_partial(g: Tensor, z: Tensor, x: Tensor) -> Tensor:
-    return g * (i0(x) / 2 + iv(2, x) / 2)
-
-
-iv, jv = _bessel("iv", 1), _bessel("jv", -1)
-# SciPy's own i0 and i1 overflow before their results do.
-i0: Elemwise = _at_order("i0", "iv", 0, lambda g, z, x: g * i1(x), lambda x: _bessel_reference("iv", 0, x))
-i1: Elemwise = _at_order("i1", "iv", 1, _i1_partial, lambda x: _bessel_reference("iv", 1, x))
-j0: Elemwise = _at_order("j0", "jv", 0, lambda g, z, x: -g * j1(x), None)
-j1: Elemwise = _at_order("j1", "jv", 1, lambda g, z, x: g * (j0(x) - jv(2, x)) / 2, None)
+def betaln(a: Tensor, b: Tensor) -> Tensor:
+    """`log(abs(gamma(a) * gamma(b) / gamma(a + b)))`, for floats of one dtype."""
+    dtype, a, b = a.dtype, cast(a, "float64"), cast(b, "float64")
+    small, large = switch(a < b, a, b), switch(a < b, b, a)
+    # Beside a large argument, the other two terms would cancel.
+    is_far = (large >= ASYMPTOTIC) & (small > 0)
+    rests = stirling_rest(large) - stirling_rest(a + b)
+    far = small * (1 - log(a + b)) - (large - like(0.5, a)) * log1p(small / large) + rests
+    found = gammaln(small) + switch(is_far, far, gammaln(large) - gammaln(a + b))
+    return cast(switch(is_far & isinf(large), -math.inf, found), dtype)

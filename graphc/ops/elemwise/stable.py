@@ -16,6 +16,7 @@ from graphc.graph.basic import Apply, Constant, Variable
 from graphc.graph.dtypes import arithmetic_dtype, float_dtypes, upcast
 from graphc.graph.tensor import Tensor
 from graphc.ir import Expr
+from graphc.ops.control.gradient_control import ViewOp
 from graphc.ops.elemwise import typing_rules as rules
 from graphc.ops.elemwise.math import (
     Cast,
@@ -25,6 +26,7 @@ from graphc.ops.elemwise.math import (
     eq,
     exp,
     expm1,
+    hypot,
     inv,
     isinf,
     like,
@@ -33,8 +35,10 @@ from graphc.ops.elemwise.math import (
     lt,
     mul,
     neg,
+    pow,
     sigmoid,
     softplus,
+    sqr,
     sub,
     switch,
 )
@@ -117,6 +121,12 @@ def _if_found(x: Tensor | None, function: Matcher) -> Tensor | None:
     return None if x is None else function(x)
 
 
+def _only_renames(y: Tensor) -> bool:
+    """Whether `y` is its operand under another name, as where a Python number becomes weak or strong."""
+    node = y.owner
+    return node is not None and type(node.op) in (ViewOp, Cast) and node.inputs[0].dtype == y.dtype
+
+
 class Reader:
     """Matches patterns in the float expression behind a result of `dtype`.
 
@@ -128,6 +138,8 @@ class Reader:
 
     def operands(self, y: Tensor, op: OpPattern) -> list[Tensor]:
         """The operands of `y` if `op` made it, and else `[]`."""
+        while isinstance(op, Elemwise) and y not in self.opaque and _only_renames(y):
+            y = y.owner.inputs[0]
         return operands_of(y, op) if y.dtype in float_dtypes and y not in self.opaque else []
 
     def widened(self, x: Tensor) -> Tensor:
@@ -447,6 +459,14 @@ def odds(read: Reader, a: Tensor, b: Tensor) -> Tensor | None:
     """a / (1 - sigmoid(x)) -> a / sigmoid(-x)"""
     x = _if_found(read.one_minus(b), read.logit)
     return None if x is None else a / sigmoid(negated(x))
+
+
+@form(sqr, pow)
+def squared_magnitude(read: Reader, y: Tensor, *exponent: Tensor) -> Tensor | None:
+    """hypot(x, y) ** 2 -> x ** 2 + y ** 2, which is smooth at 0: `abs(z) ** 2` of a complex number"""
+    if not (sides := read.operands(y, hypot)) or not all(read.is_constant(c, 2, y) for c in exponent):
+        return None
+    return add(*[sqr(read.widened(side)) for side in sides])
 
 
 @form(divide)

@@ -9,12 +9,13 @@ import numpy as np
 
 from graphc import ir
 from graphc.graph.annotations import TensorLike
-from graphc.graph.basic import Apply
+from graphc.graph.basic import Apply, applies
 from graphc.graph.dtypes import float_dtypes
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Patch
 from graphc.ops.base import MovementOp, TensorOp, zero_gradient
-from graphc.ops.convert import as_tensor_variable
+from graphc.ops.complex.parts import Complex, complex, imag, real
+from graphc.ops.convert import as_tensor_variable, is_complex
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.op import BROADCAST_ERROR, pad_rank, sum_broadcast
 from graphc.ops.indexing.keys import as_index, parse_key
@@ -72,6 +73,11 @@ class IncSubtensor(TensorOp):
         # The result has the dtype of the whole, also where that is weak.
         x = as_tensor_variable(x)
         return super().make_node(math.cast(x, x.dtype), pad_rank(y, ndim), *operands)
+
+    def __call__(self, *inputs: object, **options: Any) -> Any:
+        if is_complex(inputs[1]) and not is_complex(inputs[0]):
+            raise TypeError("A real array cannot hold complex numbers. Convert it with astype.")
+        return super().__call__(*inputs, **options)
 
     def selection(self, b: Builder, x: Array, y: Array, operands: Sequence[Array]) -> Selection:
         """The elements that change, to whose shape `y` must broadcast."""
@@ -143,6 +149,9 @@ def inc_subtensor(
     The compiler decides what is done in place, so `inplace` and `tolerate_inplace_aliasing` have no effect.
     """
     node = getattr(x, "owner", None)
+    if applies(node, Complex):
+        parts = zip(node.inputs, (real(y), imag(y)))
+        return complex(*[inc_subtensor(*pair, set_instead_of_inc=set_instead_of_inc) for pair in parts])
     if node is not None and isinstance(node.op, Shape_i):
         node = Subtensor((INTEGER,)).make_node(shape(node.inputs[0]), node.op.i)
     if node is None or not isinstance(node.op, Subtensor):

@@ -13,6 +13,7 @@ from graphc.graph.dtypes import arithmetic_dtype, upcast_to_float
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr, routines
 from graphc.ops.base import TensorOp
+from graphc.ops.complex.parts import adjoint
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.derivatives import tangent
 from graphc.ops.elemwise import math
@@ -162,6 +163,6 @@ def half_triangle(x: Tensor) -> Tensor:
 
 
 def triangle_gradient(g: Tensor, is_lower: bool) -> Tensor:
-    """The gradient for the one triangle that was read, given `g` for the whole symmetric matrix."""
-    folded = half_triangle(g + g.mT)
-    return folded if is_lower else folded.mT
+    """The gradient for the one triangle that was read, given `g` for the whole Hermitian matrix."""
+    folded = half_triangle(g + adjoint(g))
+    return folded if is_lower else adjoint(folded)

@@ -10,7 +10,7 @@ import numpy as np
 
 from graphc.graph.annotations import Axes, TensorLike
 from graphc.graph.tensor import Tensor
-from graphc.ops.convert import as_tensor_variable, normalize_axes, normalize_axis
+from graphc.ops.convert import as_tensor_variable, is_complex, normalize_axes, normalize_axis
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.op import pad_rank
 from graphc.ops.float16 import rounded_once
@@ -112,7 +112,7 @@ def vector_norm(x: TensorLike, L: float | Tensor, axis: Axes = None, keepdims: b
     >>> T.constant([3.0, -4.0]).norm(1).eval()
     array(7.)
     """
-    x = as_float(x)
+    x = abs(as_tensor_variable(x)) if is_complex(x) else as_float(x)
     if not isinstance(L, Tensor):
         L = float(L)
         if L in (np.inf, -np.inf):
@@ -162,7 +162,7 @@ def norm(
     >>> T.nlinalg.norm([[3.0, 4.0], [5.0, 12.0]], axis=1).eval()
     array([ 5., 13.])
     """
-    x = as_float(x)
+    x = as_tensor_variable(x) if is_complex(x) else as_float(x)
     ord = float(ord) if ord in ("inf", "-inf") else ord
     axes = normalize_axes(axis, x.ndim)
     if ord is None or (len(axes) == 1 and not isinstance(ord, str)):

@@ -13,7 +13,7 @@ from graphc.ops.base import TensorOp
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise import math
 from graphc.ops.float16 import rounded_once
-from graphc.ops.shapes.along import converted, moved
+from graphc.ops.shapes.along import converted
 from graphc.ops.shapes.create import arange
 from graphc.ops.shapes.shape import extent, extents, product_of, shape_padright
 
@@ -30,14 +30,14 @@ class Fourier(TensorOp):
         self.axis, self.inverse = axis, inverse
 
     def lower(self, b: Builder, x: Array) -> Array:
-        *batch, length, parts = moved(x.shape, self.axis, -2)
+        *shape, parts = x.shape
         b.same(parts, ir.index(2), "The last axis must hold a real and an imaginary part, not {}.", parts)
-        b.require(length > 0, ValueError, _NO_POINTS, x.shape)
-        rows = b.map([*batch, length, 2], upcast_to_float(x.dtype), lambda *i: x[moved(i, -2, self.axis)])
-        result = Array(rows.shape, rows.dtype)
-        b.call(routines.Fourier(ir.product(batch), length, self.inverse), [rows], [result])
-        shape = [*x.shape[:-1], ir.index(2)]
-        return b.map(shape, rows.dtype, lambda *i: result[moved(i, self.axis, -2)])
+        b.require(shape[self.axis] > 0, ValueError, _NO_POINTS, x.shape)
+        result = Array([*shape, 2], upcast_to_float(x.dtype))
+        before, after = ir.product(shape[: self.axis]), ir.product(shape[self.axis + 1 :])
+        routine = routines.Fourier(before, shape[self.axis], self.inverse, columns=after)
+        b.call(routine, [converted(b, x, result.dtype)], [result])
+        return result
 
     def compute(self, x: np.ndarray) -> np.ndarray:
         numbers = np.ascontiguousarray(x, "float64").view("complex128")

@@ -11,9 +11,10 @@ from graphc import ir
 from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Variable, as_list
 from graphc.graph.tensor import Tensor
-from graphc.ir import Array, Builder
+from graphc.ir import Array, Builder, Expr
 from graphc.ops.base import zero_gradient
-from graphc.ops.convert import as_tensor_variable
+from graphc.ops.complex.parts import adjoint, conj, real
+from graphc.ops.convert import as_tensor_variable, is_complex
 from graphc.ops.derivatives import may_be_nonzero, tangent
 from graphc.ops.elemwise import math
 from graphc.ops.linalg.base import (
@@ -32,7 +33,7 @@ from graphc.ops.linalg.usage import used_elements
 from graphc.ops.reductions import reduce
 from graphc.ops.shapes.diagonals import tril, triu
 from graphc.ops.shapes.join import join
-from graphc.ops.shapes.shape import expand_dims, extent, patternbroadcast
+from graphc.ops.shapes.shape import expand_dims, extent, extents, patternbroadcast
 
 #: How many vectors a factorisation gives, as the routines number it.
 _NO_VECTORS, _REDUCED, _COMPLETE = range(3)
@@ -75,11 +76,11 @@ def _surplus_gradient(basis: Tensor, g: Tensor, count: Tensor) -> Tensor:
 
     Only the space that those surplus columns span is unique. It is NaN if rotating them changes the cost.
     """
-    surplus, test = basis[..., count:], probe(g.mT, -2)
-    rotation = surplus.mT @ (g @ test) - g.mT @ (surplus @ test)
-    length, two = Norm((g.ndim - 2, g.ndim - 1)), math.like(2, g)
+    surplus, test = basis[..., count:], probe(real(g).mT, -2)
+    rotation = adjoint(surplus) @ (g @ test) - adjoint(g) @ (surplus @ test)
+    length, two = Norm((g.ndim - 2, g.ndim - 1)), math.like(2, real(g))
     is_valid = length(rotation, two) <= length(g, two) * length(test, two) * epsilon(g) ** 0.5
-    return math.nan_unless(is_valid, -(surplus @ (g.mT @ basis[..., :count])))
+    return math.nan_unless(is_valid, -(surplus @ (adjoint(g) @ basis[..., :count])))
 
 
 class Eigh(MatrixOp):
@@ -110,21 +111,25 @@ class Eigh(MatrixOp):
         if may_be_nonzero(g[0]):
             terms.append(v * NoDerivative()(_as_row(g[0]), spectrum.is_tied))
         if may_be_nonzero(g[1]):
-            terms.append(v @ spectrum.divided_by_gaps(v.mT @ _nan_if_ambiguous(g[1], spectrum.is_tied)))
+            terms.append(v @ spectrum.divided_by_gaps(adjoint(v) @ _nan_if_ambiguous(g[1], spectrum.is_tied)))
         if not terms:
             return [zero_gradient(x)]
-        return [triangle_gradient(math.add(*terms) @ v.mT, self.UPLO == "L")]
+        return [triangle_gradient(math.add(*terms) @ adjoint(v), self.UPLO == "L")]
 
     def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
-        (w, v), change = self(*inputs), tangent(inputs, eval_points)
-        spectrum, half = _Spectrum(w), half_triangle(change if self.UPLO == "L" else change.mT)
-        pushed = (half + half.mT) @ v
-        rotation = v @ spectrum.divided_by_gaps(v.mT @ pushed)
-        return [reduce.sum(v * pushed, -2), math.nan_unless(~spectrum.is_tied, rotation)]
+        w, v = self(*inputs)
+        return self.tangents(w, v, tangent(inputs, eval_points))
+
+    def tangents(self, w: Tensor, v: Tensor, change: Tensor) -> list[Tensor]:
+        """How the values `w` and the vectors `v` follow a change of the matrix."""
+        spectrum, half = _Spectrum(w), half_triangle(change if self.UPLO == "L" else adjoint(change))
+        pushed = (half + adjoint(half)) @ v
+        rotation = v @ spectrum.divided_by_gaps(adjoint(v) @ pushed)
+        return [reduce.sum(real(conj(v) * pushed), -2), math.nan_unless(~spectrum.is_tied, rotation)]
 
 
 def eigh(a: TensorLike, UPLO: str = "L") -> list[Tensor]:
-    """The eigenvalues and eigenvectors of a symmetric matrix, or of each in a stack.
+    """The eigenvalues and eigenvectors of a symmetric or Hermitian matrix, or of each in a stack.
 
     Parameters
     ----------
@@ -168,11 +173,11 @@ def eigvalsh(a: TensorLike, b: TensorLike | None = None, lower: bool = True) -> 
         return eigh(a, "L" if lower else "U")[0]
     a, b = as_tensor_variable(a), as_tensor_variable(b)
     if not lower:
-        a, b = a.mT, b.mT
+        a, b = adjoint(a), adjoint(b)
     factor, half = Cholesky()(b), half_triangle(math.identity(a))
     # With b = L @ L.T, these are the eigenvalues of inv(L) @ a @ inv(L).T.
-    one_sided = solve_lower_triangular(factor, half + half.mT)
-    return eigh(solve_lower_triangular(factor, one_sided.mT))[0]
+    one_sided = solve_lower_triangular(factor, half + adjoint(half))
+    return eigh(solve_lower_triangular(factor, adjoint(one_sided)))[0]
 
 
 class SVD(MatrixOp):
@@ -185,12 +190,16 @@ class SVD(MatrixOp):
         self.full_matrices, self.compute_uv = bool(full_matrices), bool(compute_uv)
 
     def lower(self, b: Builder, x: Array) -> Array | list[Array]:
-        m, n = x.shape[-2:]
+        return self.factors(b, x, "svd", x.shape[-1], width=1)
+
+    def factors(self, b: Builder, x: Array, routine: str, n: Expr, width: int) -> Array | list[Array]:
+        """Calls the routine on matrices of `n` columns, each of whose elements is `width` reals."""
+        m = x.shape[-2]
         k = ir.minimum(m, n)
         if not self.compute_uv:
-            return self.run(b, "svd", [x], [(k,)], _NO_VECTORS)[0]
-        vectors = [(m, m), (n, n)] if self.full_matrices else [(m, k), (k, n)]
-        s, u, vh = self.run(b, "svd", [x], [(k,), *vectors], _COMPLETE if self.full_matrices else _REDUCED)
+            return self.run(b, routine, [x], [(k,)], _NO_VECTORS)[0]
+        count, extent = ((m, n), _COMPLETE) if self.full_matrices else ((k, k), _REDUCED)
+        s, u, vh = self.run(b, routine, [x], [(k,), (m, count[0] * width), (count[1], n * width)], extent)
         return [u, s, vh]
 
     def compute_one(self, x: np.ndarray) -> np.ndarray | tuple[np.ndarray, ...]:
@@ -203,28 +212,32 @@ class SVD(MatrixOp):
             g = [zero_gradient(output[0]), *as_list(g), zero_gradient(output[2])]
         spectrum, k = _Spectrum(output[1]), extent(output[1], -1)
         is_complete = self.full_matrices and self.compute_uv
-        bases = output[0], output[2].mT
+        bases = output[0], adjoint(output[2])
         u, v = (basis[..., :k] if is_complete else basis for basis in bases)
         terms = []
         if may_be_nonzero(g[1]):
-            is_kink = spectrum.is_tied | (spectrum.is_zero & math.neq(extent(x, -2), extent(x, -1)))
-            terms.append(u * NoDerivative()(_as_row(g[1]), is_kink) @ v.mT)
+            is_kink = spectrum.is_tied | (spectrum.is_zero & (math.neq(*extents(x)[-2:]) | is_complex(x)))
+            terms.append(u * NoDerivative()(_as_row(g[1]), is_kink) @ adjoint(v))
         if may_be_nonzero(g[0]):
-            terms.append(_vector_gradient(bases[0], g[0], spectrum, is_complete) @ v.mT)
+            terms.append(_vector_gradient(bases[0], g[0], spectrum, is_complete) @ adjoint(v))
         if may_be_nonzero(g[2]):
-            terms.append(u @ _vector_gradient(bases[1], g[2].mT, spectrum, is_complete).mT)
+            terms.append(u @ adjoint(_vector_gradient(bases[1], adjoint(g[2]), spectrum, is_complete)))
         return [math.add(*terms) if terms else zero_gradient(x)]
 
     def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Variable | None]:
-        u, s, vh = self(*inputs) if self.compute_uv else svd(inputs[0], full_matrices=False)
-        k = extent(s, -1)
         # Transposing the gradient would give NaN for tied values, whose sum has a derivative.
-        of_values = reduce.sum(u[..., :k] * (tangent(inputs, eval_points) @ vh[..., :k, :].mT), -2)
-        of_values = patternbroadcast(of_values, s.broadcastable)
+        of_values = self.value_tangents(inputs[0], tangent(inputs, eval_points))
         if not self.compute_uv:
             return [of_values]
         of_u, _, of_vh = super().R_op(inputs, eval_points)
         return [of_u, of_values, of_vh]
+
+    def value_tangents(self, x: Tensor, change: Tensor) -> Tensor:
+        """How the singular values follow a change of `x`."""
+        u, s, vh = svd(x, self.full_matrices and self.compute_uv)
+        k = extent(s, -1)
+        found = reduce.sum(real(conj(u[..., :k]) * (change @ adjoint(vh[..., :k, :]))), -2)
+        return patternbroadcast(found, s.broadcastable)
 
 
 def _vector_gradient(basis: Tensor, g: Tensor, spectrum: _Spectrum, is_complete: bool) -> Tensor:
@@ -233,11 +246,15 @@ def _vector_gradient(basis: Tensor, g: Tensor, spectrum: _Spectrum, is_complete:
     u, own = (basis[..., :k], g[..., :k]) if is_complete else (basis, g)
     # Only if u is tall are there directions outside it. The vector of a value of 0 may then be any of them.
     is_tall = extent(u, -2) > k
-    is_arbitrary = spectrum.is_zero & is_tall
+    is_arbitrary = spectrum.is_zero & (is_tall | is_complex(u))
     own = _nan_if_ambiguous(own, spectrum.is_tied | is_arbitrary)
-    inner = u.mT @ own
+    inner = adjoint(u) @ own
     mean = math.switch(spectrum.are_equal, 1, spectrum.row / 2 + spectrum.column / 2)
-    rotation = spectrum.divided_by_gaps(inner - inner.mT) * (spectrum.row / mean / 2)
+    rotation = spectrum.divided_by_gaps(inner - adjoint(inner)) * (spectrum.row / mean / 2)
+    if is_complex(u):
+        # The two vectors of a value share a change of its phase.
+        turning = (inner - adjoint(inner)) / (4 * math.switch(spectrum.is_zero, 1, spectrum.row))
+        rotation = math.switch(on_diagonal(inner), turning, rotation)
     outside = math.switch(is_tall, own - u @ inner, 0)
     if is_complete:
         surplus = _nan_if_ambiguous(g[..., k:], reduce.any(is_arbitrary, -1, keepdims=True))

@@ -100,20 +100,20 @@ class Solve(MatrixOp):
             return scipy.linalg.solve_triangular(a, rhs, lower=self.is_lower, check_finite=False)
         return _solution(a, rhs)
 
-    def _masked(self, x: Tensor) -> Tensor:
+    def masked(self, x: Tensor) -> Tensor:
         """`x` with zeros in the triangle that the Op does not read."""
         return (tril if self.is_lower else triu)(x) if self.is_triangular else x
 
     def gradients(self, g: Tensor, output: Tensor, a: Tensor, rhs: Tensor) -> list[Tensor]:
         for_rhs = Solve(_TRIANGLES.get(self.A_structure, "general"))(a.mT, g)
         return [
-            -self._masked(outer(for_rhs, output) if rhs.ndim == 1 else for_rhs @ output.mT),
+            -self.masked(outer(for_rhs, output) if rhs.ndim == 1 else for_rhs @ output.mT),
             for_rhs,
         ]
 
     def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
         (a, rhs), da, change = inputs, eval_points[0], tangent(inputs, eval_points, 1)
-        return [self(a, change if da is None else change - self._masked(da) @ self(a, rhs))]
+        return [self(a, change if da is None else change - self.masked(da) @ self(a, rhs))]
 
 
 solve, solve_symmetric = Solve(), Solve("symmetric")

@@ -111,11 +111,14 @@ class RandomStreams:
         self, distribution: str, dtype: DTypeLike | None, size: Size, ndim: int | None, *parameters: Tensor
     ) -> Tensor:
         """A new random variable, with a state of its own."""
+        op, shape = Draw(distribution, dtype_name(dtype)), shape_of(size, ndim, parameters)
+        return self._result(op(self._next_state(), *parameters, *shape), dtype)
+
+    def _next_state(self) -> Tensor:
         state = shared(self._first_state(len(self.state_updates)), shape=(2,))
         state.default_update = state + np.array([0, 1], "uint64")
-        sample = Draw(distribution, dtype_name(dtype))(state, *parameters, *shape_of(size, ndim, parameters))
         self.state_updates.append((state, state.default_update))
-        return self._result(sample, dtype)
+        return state
 
     def _result(self, sample: Tensor, dtype: DTypeLike | None) -> Tensor:
         """`sample` as the user gets it: in `dtype`, and with the latest state as its attribute `rng`."""

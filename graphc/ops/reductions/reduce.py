@@ -10,12 +10,20 @@ from numpy.typing import DTypeLike
 
 from graphc import ir
 from graphc.graph.annotations import Axes, TensorLike
-from graphc.graph.dtypes import arithmetic_dtype, dtype_name, float_dtypes, uint_dtypes, upcast
+from graphc.graph.dtypes import (
+    arithmetic_dtype,
+    complex_dtypes,
+    continuous_dtypes,
+    dtype_name,
+    float_dtypes,
+    uint_dtypes,
+    upcast,
+)
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr
 from graphc.ir.array import flat_offset
 from graphc.ops.base import TensorOp, zero_gradient
-from graphc.ops.convert import as_tensor_variable, normalize_axes
+from graphc.ops.convert import as_tensor_variable, is_complex, normalize_axes
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.scaling import is_ordinary, running_product, split_float64, times_power_of_two
 from graphc.ops.float16 import rounded_once
@@ -268,6 +276,15 @@ def _reduce(
     return expand_dims(result, axes) if keepdims else result
 
 
+def _accumulated(
+    op: type[_Accumulation], x: TensorLike, axis: Axes, keepdims: bool, *dtypes: DTypeLike | None
+) -> Tensor:
+    wanted = None if dtypes[0] is None else dtype_name(dtypes[0])
+    if is_complex(x) or wanted in complex_dtypes:
+        return _reduce(op, x if wanted is None else math.cast(x, wanted), axis, keepdims)
+    return _reduce(op, x, axis, keepdims, *dtypes)
+
+
 def sum(
     input: TensorLike,
     axis: Axes = None,
@@ -276,7 +293,7 @@ def sum(
     acc_dtype: DTypeLike | None = None,
 ) -> Tensor:
     """The sum over `axis`: one axis, several, or None for all."""
-    return _reduce(Sum, input, axis, keepdims, dtype, acc_dtype)
+    return _accumulated(Sum, input, axis, keepdims, dtype, acc_dtype)
 
 
 def prod(
@@ -288,7 +305,7 @@ def prod(
     no_zeros_in_input: bool = False,
 ) -> Tensor:
     """The product over `axis`. `no_zeros_in_input` has no effect."""
-    return _reduce(Prod, input, axis, keepdims, dtype, acc_dtype)
+    return _accumulated(Prod, input, axis, keepdims, dtype, acc_dtype)
 
 
 def max(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
@@ -340,7 +357,7 @@ def allclose(
 
 def _float_dtype(x: Tensor) -> str:
     """The dtype of a statistic of `x`. As in NumPy, that of integers is float64."""
-    return x.dtype if x.dtype in float_dtypes else "float64"
+    return x.dtype if x.dtype in continuous_dtypes else "float64"
 
 
 def mean(
@@ -354,7 +371,7 @@ def mean(
     """The mean over `axis`, from a sum of `dtype`. That of integers is a float64. `op` has no effect."""
     x = as_tensor_variable(input)
     dtype = _float_dtype(x) if dtype is None else dtype_name(dtype)
-    if x.dtype in float_dtypes and dtype in float_dtypes and acc_dtype is None:
+    if dtype in complex_dtypes or (x.dtype in float_dtypes and dtype in float_dtypes and acc_dtype is None):
         return math.cast(_reduce(Mean, math.cast(x, upcast(x.dtype, dtype)), axis, keepdims), dtype)
     total = sum(math.cast(x, arithmetic_dtype(x.dtype)), axis, arithmetic_dtype(dtype), keepdims, acc_dtype)
     dtype = dtype if dtype in float_dtypes else "float64"
@@ -364,6 +381,9 @@ def mean(
 
 def _dispersion(input: TensorLike, axis: Axes, ddof: int, keepdims: bool, is_root: bool) -> Tensor:
     x = as_tensor_variable(input)
+    if x.dtype in complex_dtypes:
+        spreads = [_dispersion(part, axis, ddof, keepdims, is_root) for part in (x.real, x.imag)]
+        return math.hypot(*spreads) if is_root else math.add(*spreads)
     x, axes = math.cast(x, _float_dtype(x)), normalize_axes(axis, x.ndim)
     # `Moments` gives the mean and the variance. With an epsilon, it also gives `sqrt(variance + epsilon)`.
     result = Moments(axes)(x, math.like(0, x))[2] if is_root else Moments(axes)(x)[1]

@@ -8,14 +8,15 @@ from numpy.typing import DTypeLike
 from graphc import ir
 from graphc.graph.annotations import IntLike, ShapeLike, TensorLike
 from graphc.graph.basic import Apply, Variable
-from graphc.graph.dtypes import discrete_dtypes, dtype_name, float_dtypes, upcast
+from graphc.graph.dtypes import discrete_dtypes, dtype_name, float_dtypes, part_dtype, upcast
 from graphc.graph.evaluate import perform
 from graphc.graph.gradient_types import disconnected_type
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ir import Array, Builder, Expr
 from graphc.ops import weak
 from graphc.ops.base import MovementOp, NotScalarConstantError, TensorOp, may_be_shape, static_elements
-from graphc.ops.convert import as_extents, as_tensor_variable, constant
+from graphc.ops.complex.parts import Complex
+from graphc.ops.convert import as_extents, as_tensor_variable, constant, is_complex
 from graphc.ops.elemwise.math import cast, fill
 from graphc.ops.elemwise.op import BROADCAST_ERROR, Elemwise, pad_rank, sum_broadcast
 from graphc.ops.shapes.shape import DimShuffle, StaticShape, extent
@@ -80,7 +81,7 @@ def _filled(model: TensorLike, value: int, dtype: DTypeLike | None) -> Tensor:
     model = as_tensor_variable(model)
     filled = fill(model, constant(value, dtype=model.dtype if dtype is None else dtype))
     if dtype is None and model.weak is not None:
-        filled.weak = (value,)
+        filled.weak = (value, 0) if is_complex(filled) else (value,)
     return filled
 
 
@@ -101,6 +102,9 @@ def uniform_value(x: Variable) -> np.ndarray | None:
             x = node.inputs[0]
         elif node.op == fill:
             x = node.inputs[1]
+        elif isinstance(node.op, Complex):
+            parts = list(map(uniform_value, node.inputs))
+            return None if any(part is None for part in parts) else node.op.compute(*parts)  # type: ignore[arg-type]
         else:
             return None
     if not isinstance(x, TensorConstant) or x.data.size == 0:
@@ -213,4 +217,4 @@ def arange(
         dtype = "int64" if dtype in discrete_dtypes else dtype
     # A Python number keeps all its digits, whatever floatX is.
     exact = [cast(x, "float64" if x.dtype in float_dtypes else x.dtype) if x.weak else x for x in bounds]
-    return ARange(dtype_name(dtype))(*exact)
+    return cast(ARange(part_dtype(dtype_name(dtype)))(*exact), dtype)

@@ -12,6 +12,9 @@ from numpy.typing import DTypeLike
 from graphc.graph.annotations import IntLike, TensorLike
 from graphc.graph.dtypes import discrete_dtypes, dtype_name, float_dtypes, upcast
 from graphc.graph.tensor import Tensor
+from graphc.ops.complex.parts import complex as from_parts
+from graphc.ops.complex.parts import imag, real
+from graphc.ops.convert import as_tensor_variable, is_complex
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.op import pad_rank
 from graphc.ops.shapes.along import lying_along
@@ -29,6 +32,9 @@ def linspace(
 
     By default they have the dtype of the bounds that are float tensors, or else floatX.
     """
+    if is_complex([start, stop]):
+        parts = [linspace(part(start), part(stop), num, endpoint, "float64") for part in (real, imag)]
+        return math.cast(from_parts(*parts), dtype or (as_tensor_variable(start) + stop).dtype)
     if dtype is None:
         given = [x.dtype for x in (start, stop) if isinstance(x, Tensor) and x.dtype in float_dtypes]
         dtype = upcast(*given) if given else None

@@ -29,10 +29,12 @@ class Shape(TensorOp):
     """All extents, as an int64 vector."""
 
     data_inputs = slice(0)
-    keeps_float16 = True
+    keeps_float16 = takes_complex = True
 
     def lower(self, b: Builder, x: Array) -> Array:
-        return b.table([x.ndim], "int64", [ir.cast(extent, "int64") for extent in x.shape])
+        # A complex array has one more axis than its tensor.
+        lengths = x.shape[: len(b.broadcastable[0])]
+        return b.table([len(lengths)], "int64", [ir.cast(extent, "int64") for extent in lengths])
 
     def compute(self, x: np.ndarray) -> ArrayLike:
         return x.shape

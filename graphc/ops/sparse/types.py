@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from graphc.graph.annotations import TensorLike
 from graphc.graph.basic import Apply, Constant, Type, Variable
-from graphc.graph.dtypes import dtype_name
+from graphc.graph.dtypes import complex_dtypes, dtype_name
 from graphc.graph.shared import SharedVariable, shared_constructors
 from graphc.graph.shared import shared as any_shared
 from graphc.graph.tensor import Tensor
@@ -24,6 +24,8 @@ class SparseType(Type):
 
     def __init__(self, format: str, dtype: DTypeLike | None) -> None:
         self.format, self.dtype = storage.checked_format(format), dtype_name(dtype)
+        if self.dtype in complex_dtypes:
+            raise TypeError("A sparse matrix cannot be complex. Use one for each part.")
         if self.dtype == "float16":
             raise TypeError("SciPy's sparse matrices cannot hold float16. Use float32.")
 

@@ -1,5 +1,6 @@
 """Writes a `Program` as the words that the runtime interprets: see runtime/program.h."""
 
+import itertools
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -8,10 +9,13 @@ import numpy as np
 from graphc.backends.c.bytecode.assembler import Assembler, Opcode
 from graphc.backends.c.bytecode.encoded import Encoded, Failure, Register
 from graphc.backends.c.codegen.source import kernel_source
+from graphc.graph.dtypes import complex_dtype
+from graphc.graph.fgraph import FunctionGraph
 from graphc.ir import Array, Expr
 from graphc.ir.array import OBJECT
 from graphc.ir.polynomial import ZERO
 from graphc.ir.routines import Failures
+from graphc.ops.convert import is_complex
 from graphc.planner.program import (
     Alias,
     Allocate,
@@ -31,20 +35,29 @@ from graphc.planner.work import Assign, Call, Callback, Check, NodeOrigin, Read
 
 
 def encode(
-    program: Program, argument_count: int, updated: Sequence[int], single: bool, vector_bytes: int
+    program: Program,
+    graph: FunctionGraph,
+    argument_count: int,
+    updated: Sequence[int],
+    single: bool,
+    vector_bytes: int,
 ) -> Encoded:
-    """The encoded program. Its cells are the shared variables, then the constants."""
+    """The encoded program of `graph`. Its cells are the shared variables, then the constants."""
     encoder = _Encoder(program.threads, vector_bytes)
     encoder.result.constants = list(program.constants.values())
     inputs = [*program.inputs, *program.constants]
-    incoming = [word for array in inputs for word in [int(array in program.donated), *encoder.record(array)]]
+    incoming = [
+        word
+        for array, variable in itertools.zip_longest(inputs, graph.inputs)
+        for word in [int(array in program.donated), *encoder.record(array, None, is_complex(variable))]
+    ]
     encoder.steps(program.steps)
     cells = [-1] * (len(program.outputs) - len(updated)) + list(updated)
     changing = set(program.patched)
     outgoing = [
         word
-        for cell, (array, shape) in zip(cells, program.outputs)
-        for word in [cell, int(array in changing), *encoder.record(array, shape)]
+        for cell, (array, shape), variable in zip(cells, program.outputs, graph.outputs)
+        for word in [cell, int(array in changing), *encoder.record(array, shape, is_complex(variable))]
     ]
     steps = encoder.finish()
     encoder.steps(program.last_steps)
@@ -85,15 +98,16 @@ class _Encoder(Assembler):
     def byte_count(self, array: Array, elements: Expr) -> int:
         return self.register(elements * np.dtype(array.dtype).itemsize)
 
-    def record(self, array: Array, shape: Sequence[Expr] | None = None) -> list[Any]:
-        """An outgoing array of `shape`, or without that an incoming one."""
+    def record(self, array: Array, shape: Sequence[Expr] | None = None, are_pairs: bool = False) -> list[Any]:
+        """An outgoing array of `shape`, or without that an incoming one. Pairs are complex to the host."""
         if array.dtype == OBJECT:
             return [self.slot(array), 0, 0, 0]
         if shape is None:
             extents = [~n.value if n.op == "const" else self.register(n) for n in array.shape]
         else:
             extents = list(map(self.register, shape))
-        return [self.slot(array), array.dtype, np.dtype(array.dtype).itemsize, len(extents), *extents]
+        dtype, extents = (complex_dtype(array.dtype), extents[:-1]) if are_pairs else (array.dtype, extents)
+        return [self.slot(array), dtype, np.dtype(dtype).itemsize, len(extents), *extents]
 
     def failure(self, errors: Failures, details: tuple[Any, ...], source: NodeOrigin) -> int:
         def detail(item: Any) -> Any:

@@ -9,55 +9,20 @@ extern double lgamma_r(double, int *);
 extern double jn(int, double);
 
 #define GC_PI 3.14159265358979323846
-#define GC_ROOT_PI 1.77245385090551602730
 /* A term below this share of a sum no longer changes it. */
 #define GC_NEGLIGIBLE 1e-17
 
-/* Error functions */
-
-/* For x >= 0. */
-static double gc_erfcx(double x) {
-    if (!(x > 25)) {
-        /* The exponential would magnify the rounding of x * x, so the square is taken in two parts. */
-        double head = (float)x;
-        return exp(head * head) * exp((x - head) * (x + head)) * erfc(x);
+/* The z above which a standard normal value lies with the probability p, for p up to 1/2. It starts from
+ * Abramowitz and Stegun 26.2.22, and takes Halley's method on the logarithm. */
+static double gc_normal_quantile(double p) {
+    double t = sqrt(-2 * log(p)), z = t - (2.30753 + 0.27061 * t) / (1 + t * (0.99229 + 0.04481 * t));
+    for (int step = 0; step < 2 && p > 1e-300; step++) {
+        double tail = erfc(z / sqrt(2)) / 2, slope = exp(-z * z / 2) / sqrt(2 * GC_PI) / tail;
+        double newton = log(p / tail) / slope;
+        z -= newton / (1 - newton * (slope - z) / 2);
     }
-    double sum = 1;
-    for (int k = 15; k > 0; k -= 2) sum = 1 - sum * k / (2 * x * x);
-    return sum / GC_ROOT_PI / x;
+    return z;
 }
-
-/* The x with erf(x) = y, for |y| up to 1/2: the start of the series, then two steps of Halley's method. */
-static double gc_erfinv_centre(double y) {
-    double x = y * (GC_ROOT_PI / 2);
-    if (fabs(x) < 1e-9) return x;
-    x *= 1 + x * x * (1.0 / 3 + x * x * (7.0 / 30));
-    for (int step = 0; step < 2; step++) {
-        double newton = (erf(x) - y) * exp(x * x) * (GC_ROOT_PI / 2);
-        x -= newton / (1 + x * newton);
-    }
-    return x;
-}
-
-/* The x with erfc(x) = y, for y up to 1/2: Abramowitz and Stegun 26.2.22, then Halley's method on the
- * logarithm, which reaches the denormals. */
-static double gc_erfcinv_tail(double y) {
-    if (y == 0) return INFINITY;
-    double target = log(y), t = sqrt(2 * (log(2) - target));
-    double x = (t - (2.30753 + 0.27061 * t) / (1 + t * (0.99229 + 0.04481 * t))) / sqrt(2);
-    for (int step = 0; step < 2; step++) {
-        double scaled = gc_erfcx(x), slope = 2 / (GC_ROOT_PI * scaled);
-        double newton = (x * x + target - log(scaled)) / slope;
-        x -= newton / (1 - newton * (slope / 2 - x));
-    }
-    return x;
-}
-
-static double gc_erfinv(double y) {
-    return fabs(y) <= 0.5 ? gc_erfinv_centre(y) : copysign(gc_erfcinv_tail(1 - fabs(y)), y);
-}
-
-static double gc_erfcinv(double y) { return y < 0.5 ? gc_erfcinv_tail(y) : gc_erfinv(1 - y); }
 
 /* The gamma function's logarithm, and its derivatives */
 
@@ -189,6 +154,34 @@ static double gc_gamma_share(double a, double x, int upper) {
 static double gc_gammainc(double a, double x) { return gc_gamma_share(a, x, 0); }
 static double gc_gammaincc(double a, double x) { return gc_gamma_share(a, x, 1); }
 
+/* The x at which that share is p. Halley's method runs on the logarithms of x and of the smaller share, whose
+ * graph is concave. */
+static double gc_gamma_quantile(double a, double p, int upper) {
+    if (!(a > 0 && a < INFINITY && p >= 0 && p <= 1)) return NAN;
+    if (p > 0.5) p = 1 - p, upper = !upper;
+    if (p == 0) return upper ? INFINITY : 0;
+    /* The first term of the series gives a lower bound. Wilson and Hilferty's cube is close for a large a. */
+    double side = upper ? 1 : -1, least = exp(((upper ? log1p(-p) : log(p)) + gc_gammaln(a + 1)) / a);
+    if (least < GC_NEGLIGIBLE) return least;
+    double root = 1 - 1 / (9 * a) + side * gc_normal_quantile(p) / sqrt(9 * a);
+    double x = fmax(least, a * root * root * root), target = log(p);
+    for (int round = 0; round < 100; round++) {
+        double share = gc_gamma_share(a, x, upper), logarithm = log(share), ratio = share / gc_gamma_weight(a, x);
+        if (share < 1e-290) {
+            ratio = upper ? gc_gamma_fraction(a, x) : gc_gamma_series(a, x);
+            logarithm = log(ratio) + a * log(x) - x - gc_gammaln(a);
+        }
+        double newton = side * (logarithm - target) * ratio, bend = newton * (a - x + side / ratio) / 2;
+        double step = fmax(fmin(newton / (fabs(bend) < 0.5 ? 1 + bend : 1), 2), -2);
+        x += x * expm1(step);
+        if (!(fabs(step) * sqrt(1 + a + x) > 3e-6 && fabs(step) > 1e-15)) break;
+    }
+    return x;
+}
+
+static double gc_gammaincinv(double a, double p) { return gc_gamma_quantile(a, p, 0); }
+static double gc_gammainccinv(double a, double p) { return gc_gamma_quantile(a, p, 1); }
+
 /* The integral itself. A tail is not a share times gamma(a), since either may leave the range. */
 static double gc_gamma_integral(double a, double x, int upper) {
     if (!(a > 0 && isfinite(a + x)) || upper != (x >= a + 1)) return gc_gamma_share(a, x, upper) * tgamma(a);
@@ -299,7 +292,8 @@ static double gc_count_quantile(double u, double mean, double p) {
         cumulative = mass = exp(p > 0 ? mean / p * log1p(-p) : -mean);
     } else {
         /* The Cornish-Fisher expansion decides, unless it comes within its own error of a boundary. */
-        double z = -sqrt(2) * gc_erfcinv(2 * u), zz = z * z, deviation = sqrt(variance), skew = 1 - 2 * p;
+        double z = u < 0.5 ? -gc_normal_quantile(u) : gc_normal_quantile(1 - u);
+        double zz = z * z, deviation = sqrt(variance), skew = 1 - 2 * p;
         double bend = ((1 - 6 * p * (1 - p)) * (zz - 3) - 1) / 24 - skew * skew * (2 * zz - 5) / 36;
         double offset = mean - floor(mean) + z * deviation + skew * (zz - 1) / 6 + z * bend / deviation;
         k = fmax(floor(mean) + rint(offset), 0);

@@ -32,6 +32,13 @@ typedef struct header {
     struct header *next_idle;
 } header;
 
+/* Memory that a caller lends. It starts with this, and each block has a size class, however large it is. */
+typedef struct {
+    char *start, *next, *end;
+    header *idle[4 * 46];
+} workspace;
+
+static _Thread_local workspace *lent;
 static header *idle[CLASS_COUNT];
 static size_t idle_bytes;
 static atomic_size_t largest_call_bytes;
@@ -79,14 +86,45 @@ static header *take_block(int size_class, size_t capacity) {
     return block;
 }
 
+static char *aligned(char *address) { return address + -(uintptr_t)address % GC_SLACK; }
+
+int gc_enter_workspace(void *memory, size_t bytes) {
+    if (!memory || bytes < sizeof(workspace) + 2 * GC_SLACK) return GC_NO_MEMORY;
+    lent = (workspace *)aligned(memory);
+    *lent = (workspace){memory, aligned((char *)(lent + 1)), (char *)memory + bytes, {0}};
+    return GC_OK;
+}
+
+size_t gc_leave_workspace(void) {
+    size_t used = lent->next - lent->start + GC_SLACK;
+    return lent = NULL, used;
+}
+
+int gc_has_workspace(void) { return lent != NULL; }
+
+static header *take_lent_block(int size_class, size_t capacity) {
+    header *block = lent->idle[size_class];
+    if (block) return lent->idle[size_class] = block->next_idle, block;
+    size_t bytes = (HEADER_BYTES + capacity + 2 * GC_SLACK - 1) / GC_SLACK * GC_SLACK;
+    if (bytes > (size_t)(lent->end - lent->next)) return NULL;
+    return (header *)((lent->next += bytes) - bytes);
+}
+
 void *gc_allocate(size_t bytes) {
     if (bytes > LARGEST_BYTES) return NULL;
     size_t capacity = bytes;
-    int size_class = IS_SANITIZED ? 0 : bytes > LARGEST_CLASS_BYTES ? IN_ARENA : size_class_of(bytes, &capacity);
-    lock();
-    header *block = take_block(size_class, capacity);
-    if (!block) free_idle_blocks(), block = take_block(size_class, capacity);
-    unlock();
+    header *block;
+    int size_class;
+    if (lent) {
+        size_class = size_class_of(bytes, &capacity);
+        block = take_lent_block(size_class, capacity);
+    } else {
+        size_class = IS_SANITIZED ? 0 : bytes > LARGEST_CLASS_BYTES ? IN_ARENA : size_class_of(bytes, &capacity);
+        lock();
+        block = take_block(size_class, capacity);
+        if (!block) free_idle_blocks(), block = take_block(size_class, capacity);
+        unlock();
+    }
     if (!block) return NULL;
     atomic_store_explicit(&block->references, 1, memory_order_relaxed);
     block->size_class = size_class;
@@ -102,6 +140,10 @@ void gc_release(void *data) {
     if (!data) return;
     header *block = header_of(data);
     if (gc_is_shared(data) && atomic_fetch_sub(&block->references, 1) > 1) return;
+    if (lent) {
+        block->next_idle = lent->idle[block->size_class], lent->idle[block->size_class] = block;
+        return;
+    }
     if (IS_SANITIZED) return free(block);
     size_t limit = SPARE_BYTES + 2 * atomic_load_explicit(&largest_call_bytes, memory_order_relaxed);
     lock();

@@ -2,7 +2,6 @@
  *
  * parallel for: r counter, r count, the body up to OP_END
  */
-#include <stdlib.h>
 #include <string.h>
 
 #include "program.h"
@@ -18,7 +17,7 @@ static void run_iteration(void *context, int64_t iteration, int worker) {
     gc_frame *parent = all->parent;
     if (all->status != GC_OK) return;
     size_t slot_count = parent->slot_count, register_bytes = parent->register_count * sizeof(int64_t);
-    gc_slot *slots = calloc(1, slot_count * sizeof(gc_slot) + register_bytes);
+    gc_slot *slots = gc_allocate(slot_count * sizeof(gc_slot) + register_bytes);
     gc_frame frame = {
         .slots = slots,
         .functions = parent->functions,
@@ -37,7 +36,7 @@ static void run_iteration(void *context, int64_t iteration, int worker) {
             slots[i] = (gc_slot){parent->slots[i].data, parent->slots[i].low, parent->slots[i].high};
         status = gc_run(&frame, all->words + 2);
         for (size_t i = 0; i < slot_count; i++) gc_release(slots[i].block);
-        free(slots);
+        gc_release(slots);
     }
     /* A signal's exception is set already, so it goes before any other failure. */
     if (status == GC_RAISED) all->status = GC_RAISED;

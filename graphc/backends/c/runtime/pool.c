@@ -122,7 +122,7 @@ static void start_workers(void) {
 }
 
 void gc_parallel(int64_t count, gc_task task, void *context) {
-    if (count <= 1 || thread_count == 1 || atomic_exchange(&pool.taken, 1)) {
+    if (count <= 1 || thread_count == 1 || gc_has_workspace() || atomic_exchange(&pool.taken, 1)) {
         for (int64_t piece = 0; piece < count; piece++) task(context, piece, 0);
         return;
     }

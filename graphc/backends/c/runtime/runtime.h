@@ -32,6 +32,12 @@ int gc_is_shared(const void *block);
 /* Tells the allocator how much one call holds at its peak, so that it keeps that much for the next. */
 void gc_expect(size_t bytes);
 
+/* Until it leaves, the calling thread takes all blocks from `memory`, with no lock, and runs each job by itself.
+ * Entering fails if `bytes` are too few to begin with. Leaving gives the bytes that were used. */
+int gc_enter_workspace(void *memory, size_t bytes);
+size_t gc_leave_workspace(void);
+int gc_has_workspace(void);
+
 /* For memory.c alone (arena.c). The last gives all free pages back to the system. */
 void *gc_arena_take(size_t bytes);
 void gc_arena_give(void *memory);

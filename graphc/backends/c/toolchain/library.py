@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphc.backends.c.bytecode.encoded import KernelSource, translation_unit
-from graphc.backends.c.toolchain import cache, lapack
+from graphc.backends.c.toolchain import cache, lapack, scipy
 from graphc.backends.c.toolchain.compiler import (
     FOLDER,
     LINK_FLAGS,
@@ -36,6 +36,8 @@ _RUNTIME = FOLDER / "runtime"
 #: The products take most of the compiler's time, so each is a library of its own for each dtype. By the
 #: first word of a routine's name, these are the first words of the files that it needs.
 _PRODUCTS = {"matmul": {"matmul"}, "conv": {"conv", "matmul"}}
+#: The routines that call another library, and what gives them its addresses.
+_CONNECTED = {"lapack": lapack.prepare, "scipy": scipy.prepare}
 _DECLARATIONS = """
     void gc_set_threads(int);
     void gc_set_numpy(intptr_t);
@@ -132,8 +134,8 @@ def load_routine(toolchain: Toolchain, name: str, dtype: str) -> int:
     path = _runtime_folder(toolchain) / (f"{family}_{dtype}.so" if family in _PRODUCTS else "routines.so")
     if not cache.is_sound(path) and (units := routine_units(name, dtype)):
         _build_library(toolchain, path, units)
-    if family == "lapack":
-        lapack.prepare(path)
+    if family in _CONNECTED:
+        _CONNECTED[family](path)
     found = runtime.find(path, f"gc_{name}_{dtype}") or runtime.find(path, f"gc_{name}")
     if found is None:
         raise NotImplementedError(f"The C backend has no routine {name} for {dtype}.")

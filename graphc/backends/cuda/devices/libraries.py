@@ -64,10 +64,10 @@ def load_library(name: str) -> Any:
     return library
 
 
-def compile_cubin(text: str, architecture: str) -> bytes:
+def compile_cubin(text: str, architecture: str, *more_options: str) -> bytes:
     """The machine code of a CUDA file, for an architecture such as "sm_90"."""
     nvrtc, program = load_library("nvrtc"), c_void_p()
-    options = [*_OPTIONS, f"--gpu-architecture={architecture}"]
+    options = [*_OPTIONS, *more_options, f"--gpu-architecture={architecture}"]
     options += [f"--include-path={folder}" for folder in (*INCLUDES, INCLUDES[0] / "nvrtc")]
 
     def fetch(what: str) -> bytes:

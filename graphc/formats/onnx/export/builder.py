@@ -10,7 +10,8 @@ from graphc import ir
 from graphc.formats.onnx.export.frame import Frame
 from graphc.formats.onnx.export.nodes import Graph, Nodes, Value
 from graphc.graph.basic import Apply
-from graphc.graph.dtypes import float_dtypes
+from graphc.graph.conversions import pairs_view
+from graphc.graph.dtypes import float_dtypes, part_dtype
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Builder, Expr, Patch, Shape
@@ -110,7 +111,7 @@ class OnnxBuilder(Builder):
 
     def literal(self, data: np.ndarray) -> Array:
         array = super().literal(data)
-        self.values[array] = self.nodes.constant(data, array.dtype)
+        self.values[array] = self.nodes.constant(pairs_view(data), array.dtype)
         return array
 
     def store(self, target: Array, patch: Patch, kind: str) -> None:
@@ -171,7 +172,8 @@ class OnnxBuilder(Builder):
 
     def _lacking(self, y: Tensor) -> Array:
         if isinstance(y, Tensor):
-            return self.array(self.nodes.lacking(y.dtype, y.ndim), y.type.shape)
+            array = self.declare(y)
+            return self.array(self.nodes.lacking(array.dtype, array.ndim), [n.value for n in array.shape])
         return self.array(self.nodes.lacking("bool", 0), ())
 
     def _settled(self, y: Tensor, lowered: Array, value: Value) -> Array:
@@ -179,7 +181,7 @@ class OnnxBuilder(Builder):
         shape = [
             self.resolved(n) if static is None else static for n, static in zip(lowered.shape, y.type.shape)
         ]
-        result = self.array(self.nodes.cast(value, y.dtype), shape)
+        result = self.array(self.nodes.cast(value, part_dtype(y.dtype)), [*shape, *lowered.shape[y.ndim :]])
         if value is self.values[lowered] or not any(element.has_loads for element in lowered.elements or ()):
             result.elements = lowered.elements
         return result

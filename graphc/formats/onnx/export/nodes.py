@@ -11,7 +11,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from graphc.formats.onnx.tensors import ELEMENT_TYPES
-from graphc.graph.dtypes import all_dtypes, float_dtypes, int_dtypes
+from graphc.graph.dtypes import float_dtypes, int_dtypes, real_dtypes
 
 _REALS = ("float32", "float64")
 _WIDE = ("int32", "int64", *_REALS)
@@ -164,7 +164,7 @@ class Nodes:
         data = _DATA.get(operator, range(len(inputs)))
         own = inputs[data[0]].dtype
         ndim = max(x.ndim for x in inputs) if ndim is None else ndim
-        if own in _DTYPES.get(operator, all_dtypes):
+        if own in _DTYPES.get(operator, real_dtypes):
             return self.several(operator, inputs, [(dtype or own, ndim)], **attributes)[0]
         widened = [self.widened(x, operator) if i in data else x for i, x in enumerate(inputs)]
         result = self(operator, *widened, dtype=dtype, ndim=ndim, **attributes)

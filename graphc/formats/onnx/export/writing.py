@@ -15,6 +15,7 @@ from graphc.formats.onnx.export.builder import OnnxBuilder
 from graphc.formats.onnx.reading import PRODUCER
 from graphc.graph.tensor import Tensor
 from graphc.ir import Array, Expr
+from graphc.ops.convert import is_complex
 from graphc.rewrite import optimize
 
 #: The opset of an export, and the version of the file format that came with it.
@@ -30,6 +31,8 @@ def write_model(model: Model) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
     fgraph, shared, updated = close_graph(declared, model.outputs, model.updates, None, False, True, "ignore")
     if others := [x for x in model.inputs + shared + model.outputs if not isinstance(x, Tensor)]:
         raise UnsupportedError(f"ONNX takes only dense tensors, but {others[0]} is a {others[0].type}.")
+    if others := [x for x in model.inputs + shared + model.outputs if is_complex(x)]:
+        raise UnsupportedError(f"ONNX computes only with reals, but {others[0]} is complex. Pass its parts.")
     optimize(fgraph, FAST_RUN.excluding("fusion").optimizer)
 
     b = OnnxBuilder()

@@ -1,4 +1,4 @@
-"""Fourier transforms. As in graphc, a complex number is a last axis of two elements."""
+"""Fourier transforms. In ONNX, a complex number is a last axis of two elements."""
 
 from typing import Any
 

@@ -1,5 +1,6 @@
 /* Fourier transforms of any length in O(n log n): Stockham's passes, or Bluestein's convolution. */
 #include <math.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "rows.h"
@@ -15,6 +16,7 @@ typedef vector run;
 #define PARTNER(i, unused) ((i) ^ 1)
 #define TURNING_SIGN(i, unused) ((i) % 2 ? 1 : -1)
 #define PART(i, which) ((i) / 2 * 2 + (which))
+#define EVERY_OTHER(i, which) ((i) / 2 * 4 + 2 * (which) + (i) % 2)
 #define MIRRORED(i, unused) ((LANES - 1 - (i)) ^ 1)
 
 /* A length that is a multiple of this starts as so many interleaved transforms, which fill whole runs. */
@@ -62,6 +64,8 @@ static void fill_roots(number *roots, int64_t count, int64_t n) {
 }
 
 static int64_t radix_for(int64_t n) {
+    /* Only with 32 registers do eight points fit. */
+    if (n % 8 == 0 && n != 16 && LANES * sizeof(real) == 64) return 8;
     if (n % 4 == 0) return 4;
     for (int64_t radix = 2; radix <= LARGEST_RADIX; radix++) {
         if (n % radix == 0) return radix;
@@ -75,13 +79,26 @@ INLINE run times_run(run a, run b) { return a * SHUFFLE(b, b, PART, 0) + turned_
 INLINE run load_run(const number *from) { return load((const real *)from); }
 INLINE void store_run(number *to, run value) { store((real *)to, value); }
 
+INLINE void four_points(run a, run b, run c, run d, run *y) {
+    run even = a + c, odd = b + d, across = a - c, along = turned_run(b - d);
+    y[0] = even + odd, y[1] = across - along, y[2] = even - odd, y[3] = across + along;
+}
+
 /* The transforms of `radix` runs of points. `roots[apart]` is the first root of that order. */
 INLINE void butterfly(const run *x, int radix, const number *roots, int64_t apart, run *y) {
     if (radix == 2) {
         y[0] = x[0] + x[1], y[1] = x[0] - x[1];
     } else if (radix == 4) {
-        run even = x[0] + x[2], odd = x[1] + x[3], across = x[0] - x[2], along = turned_run(x[1] - x[3]);
-        y[0] = even + odd, y[1] = across - along, y[2] = even - odd, y[3] = across + along;
+        four_points(x[0], x[1], x[2], x[3], y);
+    } else if (radix == 8) {
+        const real half_root = 0.70710678118654752;
+        run even[4], odd[4];
+        four_points(x[0], x[2], x[4], x[6], even);
+        four_points(x[1], x[3], x[5], x[7], odd);
+        odd[1] = (odd[1] - turned_run(odd[1])) * half_root;
+        odd[2] = -turned_run(odd[2]);
+        odd[3] = (odd[3] + turned_run(odd[3])) * -half_root;
+        SHORT_LOOP for (int r = 0; r < 4; r++) y[r] = even[r] + odd[r], y[r + 4] = even[r] - odd[r];
     } else {
         /* Opposite points meet conjugate roots, so their sum takes the cosine, their difference the sine. */
         y[0] = x[0];
@@ -100,9 +117,10 @@ INLINE void butterfly(const run *x, int radix, const number *roots, int64_t apar
 }
 
 /* Splits each of `stride` interleaved transforms of `radix * m` points into `radix` of `m` points.
- * It takes `count` of them at a time, which is 1 or a whole run. The last run may overlap the one before. */
+ * `roots[apart]` is the first root of that order. It takes `count` of them at a time, which is 1 or a
+ * whole run. The last run may overlap the one before. */
 INLINE void split(const number *from, number *to, int radix, int64_t m, int64_t stride, const number *roots,
-                  int count) {
+                  int64_t apart, int count) {
     for (int64_t p = 0; p < m; p++, from += stride, to += radix * stride) {
         for (int64_t next = 0; next < stride; next += count) {
             int64_t q = smaller(next, stride - count);
@@ -111,9 +129,9 @@ INLINE void split(const number *from, number *to, int radix, int64_t m, int64_t 
                 const number *point = from + q + k * m * stride;
                 x[k] = count == 1 ? (run){(*point)[0], (*point)[1]} : load_run(point);
             }
-            butterfly(x, radix, roots, m * stride, y);
+            butterfly(x, radix, roots, m * apart, y);
             SHORT_LOOP for (int k = 0; k < radix; k++) {
-                number by = roots[k * p * stride];
+                number by = roots[k * p * apart];
                 run result = k ? y[k] * by[0] + turned_run(y[k]) * by[1] : y[0];
                 if (count == 1) to[q + k * stride] = (number){result[0], result[1]};
                 else store_run(to + q + k * stride, result);
@@ -122,51 +140,59 @@ INLINE void split(const number *from, number *to, int radix, int64_t m, int64_t 
     }
 }
 
-INLINE void pass(const number *from, number *to, int radix, int64_t m, int64_t stride, const number *roots) {
-    if (stride < RUN_LENGTH) split(from, to, radix, m, stride, roots, 1);
-    else split(from, to, radix, m, stride, roots, RUN_LENGTH);
+INLINE void pass(const number *from, number *to, int radix, int64_t m, int64_t stride, const number *roots,
+                 int64_t apart) {
+    if (stride < RUN_LENGTH) split(from, to, radix, m, stride, roots, apart, 1);
+    else split(from, to, radix, m, stride, roots, apart, RUN_LENGTH);
+}
+
+/* `stride` interleaved transforms of n points. The passes write to `spare` and to `x` in turns. Returns which
+ * of them, or `from`, holds the result. */
+static const number *passes(const plan *how, const number *from, number *x, number *spare, int64_t n, int64_t stride) {
+    for (number *to = spare; n > 1; from = to, to = to == x ? spare : x) {
+        int64_t radix = radix_for(n), apart = how->passes_length / n;
+        n /= radix;
+        /* A constant radix lets the compiler write the butterfly out. */
+        if (radix == 2) pass(from, to, 2, n, stride, how->roots, apart);
+        if (radix == 3) pass(from, to, 3, n, stride, how->roots, apart);
+        if (radix == 4) pass(from, to, 4, n, stride, how->roots, apart);
+        if (radix == 5) pass(from, to, 5, n, stride, how->roots, apart);
+        if (radix == 8) pass(from, to, 8, n, stride, how->roots, apart);
+        if (radix > 5 && radix != 8) pass(from, to, radix, n, stride, how->roots, apart);
+        stride *= radix;
+    }
+    return from;
 }
 
 /* Makes one transform of the STRANDS interleaved ones of `m` points, by decimation in time. */
 static void join_strands(const number *from, number *to, int64_t m, const number *joining) {
-    const real half_root = 0.70710678118654752;
     for (int64_t next = 0; next < m; next += RUN_LENGTH) {
         int64_t k = smaller(next, m - RUN_LENGTH);
-        run x[2][STRANDS / 2], even[STRANDS / 2], odd[STRANDS / 2];
-        SHORT_LOOP for (int strand = 0; strand < STRANDS; strand++) {
-            number points[RUN_LENGTH];
-            SHORT_LOOP for (int i = 0; i < RUN_LENGTH; i++) points[i] = from[(k + i) * STRANDS + strand];
-            x[strand % 2][strand / 2] = times_run(load_run(points), load_run(joining + strand * m + k));
+        run x[STRANDS], y[STRANDS];
+        SHORT_LOOP for (int i = 0; i < STRANDS; i++) x[i] = load_run(from + k * STRANDS + i * RUN_LENGTH);
+        /* Dealing the numbers into two piles, three times over, leaves each strand in a run of its own. */
+        SHORT_LOOP for (int round = 0; round < 3; round++) {
+            SHORT_LOOP for (int i = 0; i < STRANDS / 2; i++) {
+                y[i] = SHUFFLE(x[2 * i], x[2 * i + 1], EVERY_OTHER, 0);
+                y[i + STRANDS / 2] = SHUFFLE(x[2 * i], x[2 * i + 1], EVERY_OTHER, 1);
+            }
+            SHORT_LOOP for (int i = 0; i < STRANDS; i++) x[i] = y[i];
         }
-        butterfly(x[0], 4, NULL, 0, even);
-        butterfly(x[1], 4, NULL, 0, odd);
-        odd[1] = (odd[1] - turned_run(odd[1])) * half_root;
-        odd[2] = -turned_run(odd[2]);
-        odd[3] = (odd[3] + turned_run(odd[3])) * -half_root;
-        SHORT_LOOP for (int r = 0; r < STRANDS / 2; r++) {
-            store_run(to + k + r * m, even[r] + odd[r]);
-            store_run(to + k + (r + STRANDS / 2) * m, even[r] - odd[r]);
-        }
+        SHORT_LOOP for (int i = 1; i < STRANDS; i++) x[i] = times_run(x[i], load_run(joining + i * m + k));
+        butterfly(x, STRANDS, NULL, 0, y);
+        SHORT_LOOP for (int r = 0; r < STRANDS; r++) store_run(to + k + r * m, y[r]);
     }
 }
 
 /* The forward transform of `from` into `x`, which may be the same. */
 static void transform(const plan *how, const number *from, number *x, number *spare) {
     int64_t stride = how->joining ? STRANDS : 1, length = how->passes_length;
-    number *to = spare;
-    for (int64_t n = length / stride; n > 1;) {
-        int64_t radix = radix_for(n);
-        n /= radix;
-        /* A constant radix lets the compiler write the butterfly out. */
-        if (radix == 2) pass(from, to, 2, n, stride, how->roots);
-        if (radix == 3) pass(from, to, 3, n, stride, how->roots);
-        if (radix == 4) pass(from, to, 4, n, stride, how->roots);
-        if (radix == 5) pass(from, to, 5, n, stride, how->roots);
-        if (radix > 5) pass(from, to, radix, n, stride, how->roots);
-        stride *= radix;
-        from = to;
-        to = to == x ? spare : x;
-    }
+    /* The turns start so that the last one writes to x, unless that holds the input. */
+    int count = how->joining != NULL;
+    for (int64_t n = length / stride; n > 1; n /= radix_for(n)) count++;
+    int starts_at_x = count % 2 && from != x;
+    from = passes(how, from, starts_at_x ? spare : x, starts_at_x ? x : spare, length / stride, stride);
+    number *to = from == x ? spare : x;
     if (how->joining) join_strands(from, to, length / STRANDS, how->joining), from = to;
     if (from != x) memcpy(x, from, length * sizeof(number));
 }
@@ -203,11 +229,11 @@ static void fill_chirp(plan *how, number *spare) {
     for (int64_t k = 0; k < wide; k++) how->filter[k] = conjugate(how->filter[k]);
 }
 
-static void conjugate_all(const number *from, number *to, int64_t n) {
+INLINE void copy(const number *from, number *to, int64_t n, int conjugates) {
+    run signs = conjugates ? -(run){EACH_LANE(TURNING_SIGN, 0, 0)} : (run){0} + 1;
     int64_t k = 0;
-    for (; k + RUN_LENGTH <= n; k += RUN_LENGTH)
-        store_run(to + k, load_run(from + k) * -(run){EACH_LANE(TURNING_SIGN, 0, 0)});
-    for (; k < n; k++) to[k] = conjugate(from[k]);
+    for (; k + RUN_LENGTH <= n; k += RUN_LENGTH) store_run(to + k, load_run(from + k) * signs);
+    for (; k < n; k++) to[k] = conjugates ? conjugate(from[k]) : from[k];
 }
 
 /* A real row of 2n points is transformed as n complex ones. This leads from their transform to its own, for the
@@ -228,7 +254,7 @@ static void untangle(const plan *how, const number *from, number *to, real scale
     }
 }
 
-enum { ROWS, LENGTH, IS_INVERSE, IS_REAL };
+enum { ROWS, LENGTH, IS_INVERSE, IS_REAL, COLUMNS };
 
 /* The inverse is the forward transform between two conjugations. `work` has room for a row. */
 static void transform_row(const plan *how, const int64_t *parameters, const real *x, real *y, number *work) {
@@ -243,10 +269,10 @@ static void transform_row(const plan *how, const int64_t *parameters, const real
             work[0] = (number){from[0][0] + from[n][0], from[n][0] - from[0][0]};
             untangle(how, from, work, 1, 1);
         } else {
-            conjugate_all(from, work, n);
+            copy(from, work, n, 1);
         }
         forward(how, work, work, spare);
-        conjugate_all(work, to, n);
+        copy(work, to, n, 1);
     } else if (how->halving) {
         forward(how, from, work, spare);
         to[0] = (number){work[0][0] + work[0][1], 0}, to[n] = (number){work[0][0] - work[0][1], 0};
@@ -279,33 +305,89 @@ static int transform_rows(void *const *arrays, const int64_t *parameters, int64_
     return GC_OK;
 }
 
-/* arrays: x, its transform. */
-int GC_TYPED(gc_fourier)(void *const *arrays, const int64_t *parameters) {
-    int is_halved = parameters[IS_REAL] && parameters[LENGTH] % 2 == 0;
-    int64_t n = parameters[LENGTH] >> is_halved, rest = n, wide = n;
+enum { AHEAD = 8 };
+
+INLINE void copy_columns(const number *from, int64_t from_step, number *to, int64_t to_step, int64_t rows,
+                         int64_t width, int conjugates) {
+    for (int64_t row = 0; row < rows; row++) {
+        /* The processor does not foresee steps this long. */
+        for (int64_t k = 0; k < width; k += 64 / sizeof(number)) {
+            __builtin_prefetch(from + (row + AHEAD) * from_step + k);
+            __builtin_prefetch(to + (row + AHEAD) * to_step + k, 1);
+        }
+        copy(from + row * from_step, to + row * to_step, width, conjugates);
+    }
+}
+
+/* Columns go this many at a time. Side by side they fill whole runs in every pass. */
+enum { BUNDLE = 128 / sizeof(number) };
+
+static int transform_columns(void *const *arrays, const int64_t *parameters, int64_t first, int64_t last) {
+    const plan *how = arrays[2];
+    int64_t n = how->length, columns = parameters[COLUMNS], bundles = (columns + BUNDLE - 1) / BUNDLE;
+    number *bundle = gc_allocate(((BUNDLE + 1) * n + BUNDLE * n + 2 * how->passes_length) * sizeof(number));
+    if (!bundle) return GC_NO_MEMORY;
+    number *spare = bundle + BUNDLE * n;
+    for (int64_t at = first; at < last; at++) {
+        int64_t start = at / bundles * n * columns + at % bundles * BUNDLE;
+        int64_t width = smaller(BUNDLE, columns - at % bundles * BUNDLE);
+        copy_columns((number *)arrays[0] + start, columns, bundle, width, n, width, parameters[IS_INVERSE]);
+        const number *found = how->chirp ? bundle : passes(how, bundle, bundle, spare, n, width);
+        for (int64_t column = 0; how->chirp && column < width; column++) {
+            copy_columns(bundle + column, width, spare, 1, n, 1, 0);
+            convolve(how, spare, spare, spare + n);
+            copy_columns(spare, 1, bundle + column, width, n, 1, 0);
+        }
+        copy_columns(found, width, (number *)arrays[1] + start, columns, n, width, parameters[IS_INVERSE]);
+    }
+    gc_release(bundle);
+    return GC_OK;
+}
+
+/* A plan is one block, with its tables after it. */
+static plan *make_plan(int64_t n, int is_halved) {
+    int64_t rest = n, wide = n;
     while (rest > 1 && radix_for(rest)) rest /= radix_for(rest);
     if (rest > 1) {
         for (wide = 1; wide < 2 * n;) wide *= 2;
         /* One pass of radix 3 or 5 allows a closer fit. */
         wide = wide / 8 * 5 >= 2 * n ? wide / 8 * 5 : wide / 4 * 3 >= 2 * n ? wide / 4 * 3 : wide;
     }
-    number *tables = gc_allocate((rest > 1 ? 6 : 3) * wide * sizeof(number));
-    if (!tables) return GC_NO_MEMORY;
-    plan how = {.length = n, .passes_length = wide, .roots = tables};
-    fill_roots(how.roots, wide, wide);
+    plan *how = gc_allocate(GC_SLACK + (rest > 1 ? 6 : 3) * wide * sizeof(number));
+    if (!how) return NULL;
+    number *tables = (number *)((char *)how + GC_SLACK);
+    *how = (plan){.length = n, .passes_length = wide, .roots = tables};
+    fill_roots(how->roots, wide, wide);
     if (wide % STRANDS == 0 && wide >= STRANDS * STRANDS) {
-        how.joining = tables + wide;
+        how->joining = tables + wide;
         for (int64_t strand = 0, m = wide / STRANDS; strand < STRANDS; strand++)
-            for (int64_t k = 0; k < m; k++) how.joining[strand * m + k] = how.roots[strand * k];
+            for (int64_t k = 0; k < m; k++) how->joining[strand * m + k] = how->roots[strand * k];
     }
-    if (is_halved) fill_roots(how.halving = tables + 2 * wide, n, 2 * n);
+    if (is_halved) fill_roots(how->halving = tables + 2 * wide, n, 2 * n);
     if (rest > 1) {
-        how.chirp = tables + 3 * wide;
-        how.filter = tables + 4 * wide;
-        fill_chirp(&how, tables + 5 * wide);
+        how->chirp = tables + 3 * wide;
+        how->filter = tables + 4 * wide;
+        fill_chirp(how, tables + 5 * wide);
     }
-    void *with_plan[] = {arrays[0], arrays[1], &how};
-    int status = for_rows(transform_rows, with_plan, parameters, parameters[ROWS], 4 * wide);
-    gc_release(tables);
+    return how;
+}
+
+/* A plan takes as long to make as to use once, so a few are kept. A call takes one out, and puts it back. */
+enum { KEPT_PLANS = 7, LONGEST_KEPT = 1 << 17 };
+static plan *_Atomic kept[KEPT_PLANS];
+
+/* arrays: x, its transform. */
+int GC_TYPED(gc_fourier)(void *const *arrays, const int64_t *parameters) {
+    int is_halved = parameters[IS_REAL] && parameters[LENGTH] % 2 == 0;
+    int64_t n = parameters[LENGTH] >> is_halved, rows = parameters[ROWS];
+    plan *_Atomic *place = n <= LONGEST_KEPT && !gc_has_workspace() ? &kept[(n + 3 * is_halved) % KEPT_PLANS] : NULL;
+    plan *how = place ? atomic_exchange(place, NULL) : NULL;
+    if (!how || how->length != n || is_halved != (how->halving != NULL)) gc_release(how), how = make_plan(n, is_halved);
+    if (!how) return GC_NO_MEMORY;
+    void *with_plan[] = {arrays[0], arrays[1], how};
+    int64_t bundles = rows * ((parameters[COLUMNS] + BUNDLE - 1) / BUNDLE), cost = 4 * how->passes_length;
+    int status = parameters[COLUMNS] == 1 ? for_rows(transform_rows, with_plan, parameters, rows, cost)
+                                          : for_rows(transform_columns, with_plan, parameters, bundles, cost * BUNDLE);
+    gc_release(place ? atomic_exchange(place, how) : how);
     return status;
 }

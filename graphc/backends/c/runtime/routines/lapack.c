@@ -1,32 +1,7 @@
-/* Loads LAPACK, and runs a task on each matrix of a stack. */
+/* Runs a task on each matrix of a stack. */
 #include "lapack.h"
 
-#include <dlfcn.h>
-
 #include "rows.h"
-
-#if GC_BITS == 32
-#define PRECISION "s"
-#else
-#define PRECISION "d"
-#endif
-
-lapack_functions lapack;
-
-#define RESOLVE(interface, name, ...) \
-    if (!(*(void **)&lapack.name = dlsym(library, "scipy_" #interface "_" PRECISION #name))) return dlerror();
-
-/* Returns NULL, or why the OpenBLAS at `path` cannot be used. */
-const char *GC_TYPED(gc_open_lapack)(const char *path) {
-    /* Its symbols stay local, so that they do not replace those of the copy that SciPy uses. */
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (!library) return dlerror();
-    void (*set_threads)(int);
-    if (!(*(void **)&set_threads = dlsym(library, "scipy_openblas_set_num_threads"))) return dlerror();
-    set_threads(1);
-    EACH_LAPACK_FUNCTION(RESOLVE)
-    return NULL;
-}
 
 bool all_finite(const real *x, int64_t count) {
     /* Zero times a number is zero, and times anything else NaN. */

@@ -11,6 +11,14 @@
 enum { BY_ROWS = 101, BY_COLUMNS, PLAIN = 111, TRANSPOSED, UPPER = 121, LOWER };
 enum { ANY_DIAGONAL = 131, UNIT_DIAGONAL, LEFT = 141, RIGHT };
 
+#if GC_BITS == 32
+#define REAL_LETTER s
+#define COMPLEX_LETTER c
+#else
+#define REAL_LETTER d
+#define COMPLEX_LETTER z
+#endif
+
 /* Each function: its interface, its name without the letter of the precision, its result, its parameters. */
 #define EACH_LAPACK_FUNCTION(X)                                                                          \
     X(cblas, gemm, void, int, int, int, int, int, int, real, const real *, int, const real *, int, real, \
@@ -24,19 +32,35 @@ enum { ANY_DIAGONAL = 131, UNIT_DIAGONAL, LEFT = 141, RIGHT };
     X(LAPACKE, gebal_work, int, int, char, int, real *, int, int *, int *, real *)                       \
     X(LAPACKE, syevd, int, int, char, char, int, real *, int, real *)                                    \
     X(LAPACKE, gesdd, int, int, char, int, int, real *, int, real *, real *, int, real *, int)           \
+    X(LAPACKE, geev, int, int, char, char, int, real *, int, real *, real *, real *, int, real *, int)   \
     X(LAPACKE, geqrf, int, int, int, int, real *, int, real *)                                           \
     X(LAPACKE, orgqr, int, int, int, int, int, real *, int, const real *)
+
+/* A complex number is two reals. */
+#define EACH_COMPLEX_FUNCTION(X)                                                               \
+    X(LAPACKE, getrf_work, int, int, int, int, real *, int, int *)                             \
+    X(LAPACKE, heevd, int, int, char, char, int, real *, int, real *)                          \
+    X(LAPACKE, gesdd, int, int, char, int, int, real *, int, real *, real *, int, real *, int) \
+    X(LAPACKE, geev, int, int, char, char, int, real *, int, real *, real *, int, real *, int)
 
 #define DECLARE_FUNCTION(interface, name, result, ...) result (*name)(__VA_ARGS__);
 typedef struct {
     EACH_LAPACK_FUNCTION(DECLARE_FUNCTION)
 } lapack_functions;
+typedef struct {
+    EACH_COMPLEX_FUNCTION(DECLARE_FUNCTION)
+} complex_functions;
 
 #define lapack GC_TYPED(gc_lapack_functions)
 extern lapack_functions lapack;
+#define complex_lapack GC_TYPED(gc_complex_functions)
+extern complex_functions complex_lapack;
 
 /* A task that returns UNDEFINED has all its results filled with NaN, and does not fail the call. */
 enum { FAILED = 1, UNDEFINED };
+
+/* How many vectors a factorisation gives. */
+enum { NO_VECTORS, REDUCED, COMPLETE };
 
 enum { MAX_ARRAYS = 4 };
 
@@ -71,6 +95,18 @@ bool copy_triangle(real *to, const real *from, int64_t n, bool is_lower);
 static inline void fill_identity(real *x, int64_t n) {
     memset(x, 0, n * n * sizeof(real));
     for (int64_t i = 0; i < n; i++) x[i * n + i] = 1;
+}
+
+static inline void swap_lines(real *a, real *b, int64_t count, int64_t step) {
+    for (int64_t i = 0; i < count * step; i += step) {
+        real kept = a[i];
+        a[i] = b[i];
+        b[i] = kept;
+    }
+}
+
+static inline void subtract_multiple(real *restrict row, const real *restrict other, real multiple, int64_t count) {
+    for (int64_t j = 0; j < count; j++) row[j] -= multiple * other[j];
 }
 
 /* LAPACKE's negative results, given valid arguments, mean that it could not allocate. */

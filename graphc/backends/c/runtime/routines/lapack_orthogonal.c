@@ -18,8 +18,6 @@ int GC_TYPED(gc_lapack_eigh)(void *const *arrays, const int64_t *parameters) {
     return for_matrices(eigh, arrays, parameters, 0);
 }
 
-enum { NO_VECTORS, REDUCED, COMPLETE };
-
 static int decompose(const problem *p, int extent, real *s, real *u, real *vh) {
     int64_t m = p->m, n = p->n;
     if (!copy_finite(p->scratch, p->arrays[0], m * n)) return UNDEFINED;

@@ -221,18 +221,6 @@ int GC_TYPED(gc_lapack_adjugate)(void *const *arrays, const int64_t *parameters)
 
 #if GC_BITS == 64
 
-static void swap_lines(real *a, real *b, int64_t count, int64_t step) {
-    for (int64_t i = 0; i < count * step; i += step) {
-        real kept = a[i];
-        a[i] = b[i];
-        b[i] = kept;
-    }
-}
-
-static void subtract_multiple(real *restrict row, const real *restrict other, real multiple, int64_t count) {
-    for (int64_t j = 0; j < count; j++) row[j] -= multiple * other[j];
-}
-
 /* Elimination with complete pivoting. It does to `left` what it does to rows, and to `right` what to columns. */
 static int diagonalize(const problem *p) {
     int64_t n = p->n, swaps = 0;
@@ -273,3 +261,47 @@ int gc_lapack_diagonalize_float64(void *const *arrays, const int64_t *parameters
 }
 
 #endif
+
+static int lu(const problem *p) {
+    int64_t n = p->n;
+    int *pivots = (int *)p->scratch;
+    real *swaps = p->arrays[2], *order = p->arrays[3];
+    if (!copy_finite(p->arrays[1], p->arrays[0], n * n)) return UNDEFINED;
+    if (lapack.getrf_work(BY_ROWS, n, n, p->arrays[1], n, pivots) < 0) return GC_NO_MEMORY;
+    for (int64_t i = 0; i < n; i++) order[i] = i, swaps[i] = pivots[i] - 1;
+    for (int64_t i = 0; i < n; i++) swap_lines(order + i, order + pivots[i] - 1, 1, 1);
+    return GC_OK;
+}
+
+/* arrays: a, its factors, the row that each step swaps in, the order of the rows after all steps. */
+int GC_TYPED(gc_lapack_lu)(void *const *arrays, const int64_t *parameters) {
+    return for_matrices(lu, arrays, parameters, parameters[ROWS]);
+}
+
+/* While row i is the pivot's, its three elements are those from the diagonal on. */
+static int tridiagonal(const problem *p) {
+    int64_t m = p->m, n = p->n;
+    real *a = memcpy(p->scratch, p->arrays[0], 3 * m * sizeof(real));
+    real *x = memcpy(p->arrays[2], p->arrays[1], m * n * sizeof(real));
+    a[3 * m - 1] = 0, a[0] = a[1], a[1] = a[2], a[2] = 0;
+    if (!all_finite(a, 3 * m)) return UNDEFINED;
+    for (int64_t i = 0; i + 1 < m; i++) {
+        real *row = a + 3 * i, *next = row + 3;
+        if (fabs(next[0]) > fabs(row[0])) swap_lines(row, next, 3, 1), swap_lines(x + i * n, x + (i + 1) * n, n, 1);
+        if (row[0] == 0) return FAILED;
+        real multiple = next[0] / row[0];
+        next[0] = next[1] - multiple * row[1], next[1] = next[2] - multiple * row[2], next[2] = 0;
+        subtract_multiple(x + (i + 1) * n, x + i * n, multiple, n);
+    }
+    if (a[3 * m - 3] == 0) return FAILED;
+    for (int64_t i = m - 1; i >= 0; i--) {
+        for (int k = 1; k < 3 && i + k < m; k++) subtract_multiple(x + i * n, x + (i + k) * n, a[3 * i + k], n);
+        for (int64_t j = 0; j < n; j++) x[i * n + j] /= a[3 * i];
+    }
+    return GC_OK;
+}
+
+/* arrays: the three elements of each row, b, x. The rows and columns are those of b. */
+int GC_TYPED(gc_lapack_tridiagonal)(void *const *arrays, const int64_t *parameters) {
+    return for_matrices(tridiagonal, arrays, parameters, 3 * parameters[ROWS]);
+}
