@@ -50,13 +50,15 @@ def emulator():
 
 
 @pytest.fixture(autouse=True)
-def nvrtc_takes_every_emulated_kernel(emulator):
+def nvrtc_takes_every_emulated_kernel(emulator, request):
     yield
     text = "\n".join(source.text for source in emulator.sources)
     emulator.sources.clear()
+    # Optimising takes three quarters of the time, so only the backend's own tests do it.
+    options = [] if request.node.nodeid.startswith("tests/backends/") else ["--Ofast-compile=max"]
     # NVIDIA has no wheel for other systems.
     for architecture in ("sm_80", "sm_90") if text and sys.platform == "linux" else ():
-        assert compile_cubin(text, architecture).startswith(b"\x7fELF")
+        assert compile_cubin(text, architecture, *options).startswith(b"\x7fELF")
 
 
 @pytest.fixture

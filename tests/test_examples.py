@@ -13,6 +13,8 @@ import gaussian_process
 import lenet
 import newton_cg
 import numpy as np
+import ode_fit
+import phase_retrieval
 import pytest
 import saliency
 import scipy.optimize
@@ -198,6 +200,18 @@ def test_newton_cg_converges_in_a_few_steps(capsys):
     newton_cg.main(["--images", "500"])
     steps, norm, accuracy = printed(capsys, "Newton steps", "final gradient norm", "held-out accuracy")
     assert steps < 20 and norm < 1e-6 and accuracy > 80
+
+
+def test_the_ode_fit_finds_the_rates(tmp_path, capsys):
+    ode_fit.main(["--picture", str(tmp_path / "fit.png")])
+    assert printed(capsys, *ode_fit.TRUTH) == pytest.approx(list(ode_fit.TRUTH.values()), rel=0.06)
+    assert Image.open(tmp_path / "fit.png").size == (700, 350)
+
+
+def test_phase_retrieval_recovers_the_aberration(tmp_path, capsys):
+    phase_retrieval.main(["--picture", str(tmp_path / "phase.png")])
+    aberration, error = printed(capsys, "aberration", "error")
+    assert error < aberration / 1000 and Image.open(tmp_path / "phase.png").size == (1000, 280)
 
 
 def _lenet_problem(rng):

@@ -22,8 +22,7 @@ def test_case(name, backend):
     CASES[name].check(backend)
 
 
-@pytest.fixture(scope="module")
-def reached():
+def reached_ops():
     """The Ops of all cases and of their derivatives, and those that rewriting puts in."""
     ops = set()
     for case in CASES.values():
@@ -56,11 +55,9 @@ def built_in_op_classes():
     return own - {Variadic, type(true_div)}
 
 
-def test_cases_reach_every_op_class(reached):
+def test_cases_reach_every_op_class_and_every_elementwise_row():
+    reached = reached_ops()
     classes = {cls for op in reached for cls in type(op).__mro__}
     assert sorted(cls.__name__ for cls in built_in_op_classes() - classes) == []
-
-
-def test_cases_reach_every_elementwise_row(reached):
     rows = {op.scalar_op.name for op in reached if isinstance(op, Elemwise)}
     assert sorted(set(SCALAR_OPS) - rows) == []

@@ -1,6 +1,7 @@
 import numpy as np
 import scipy.linalg
 
+from graphc.scipy import linalg
 from graphc.tensor import nlinalg, slinalg
 from tests.cases import Case, floats
 
@@ -86,7 +87,24 @@ def singles(module, solve, cholesky, expm):
     return build
 
 
+def eliminations(module):
+    def build(a, b):
+        factors = module.lu_factor(a)
+        solved = [module.lu_solve(factors, b, trans) for trans in (0, 1)]
+        return [*factors, *solved, module.block_diag(a, b, b[0])]
+
+    return build
+
+
 CASES = [
+    Case("lu", eliminations(linalg), [regular(n=3)[::-1], floats(3, 2)], eliminations(scipy.linalg), order=1),
+    Case(
+        "tridiagonal",
+        lambda bands, b: linalg.solve_banded((1, 1), bands, b),
+        [floats(3, 5), floats(5, 2)],
+        lambda bands, b: scipy.linalg.solve_banded((1, 1), bands, b),
+        also=[[floats(3, 2), floats(2, 1)]],
+    ),
     Case(
         "solve_vector",
         solutions,

@@ -6,6 +6,7 @@ from graphc.scan_module import until
 import graphc
 import graphc.tensor as T
 from graphc.ifelse import ifelse
+from graphc.solvers import root
 from tests.cases import Case, floats, integers
 
 
@@ -172,6 +173,13 @@ CASES = [
         lambda x, w: graphc.gradient.jacobian(T.tanh(T.dot(w, x)), x),
         [floats(3), floats(2, 3)],
         lambda x, w: (1 - np.tanh(w @ x) ** 2)[:, None] * w,
+    ),
+    Case(
+        "root",
+        lambda a: root(lambda x: T.exp(x) - a, T.zeros_like(a)),
+        [floats(3, low=1, high=3)],
+        np.log,
+        order=1,
     ),
     Case(
         "op_from_graph",

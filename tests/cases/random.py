@@ -3,6 +3,7 @@ from scipy import stats
 
 from graphc.ops.random.categories import Apportion
 from graphc.ops.random.draw import Draw
+from graphc.ops.random.keys import RandomKey
 from graphc.tensor import TensorType
 from tests.cases import Case, floats, integers
 
@@ -102,6 +103,7 @@ CASES = [
         types=[STATE_TYPE, None, None, None, None],
         order=0,
     ),
+    Case("key", RandomKey(), [np.array(2**63 + 5, "uint64")], lambda key: key, order=0),
     Case(
         "apportion",
         Apportion(),

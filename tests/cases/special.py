@@ -17,6 +17,15 @@ def each(names, low, high, dtype, **options):
     )
 
 
+def scipys(names, values, order=1, **options):
+    """One case for some of SciPy's ufuncs, which take variables too."""
+
+    def call(*operands):
+        return [getattr(sp, name)(*operands) for name in names.split()]
+
+    return Case(names.replace(" ", "_"), call, values, call, order=order, **options)
+
+
 def incomplete_gammas(k, x):
     lower, upper = sp.gammainc(k, x), sp.gammaincc(k, x)
     return [lower, upper, lower * sp.gamma(k), upper * sp.gamma(k), sp.chdtrc(k, x)]
@@ -51,6 +60,12 @@ CASES = [
         lambda k, x: [T.gammainc(k, x), T.gammaincc(k, x), T.gammal(k, x), T.gammau(k, x), T.chi2sf(x, k)],
         [floats(9, low=0.3, high=5), floats(9, low=0.5, high=7, seed=1)],
         incomplete_gammas,
-        wrt=[1],
+        order=1,
     ),
+    scipys("gammaincinv gammainccinv", [floats(3, low=0.3, high=5), floats(3, low=0.1, high=0.9, seed=1)]),
+    scipys("betainc betaincinv", [*floats(2, 3, low=0.5, high=5), floats(3, low=0.1, high=0.9)]),
+    scipys("i0e i1e", [floats(5)], order=2),
+    scipys("ive owens_t", [floats(3, low=0, high=3), floats(3, low=0.5, high=9, seed=1)]),
+    scipys("kve", [floats(3), floats(3, low=0.5, high=9, seed=1)], wrt=[1], order=2),
+    scipys("hyp2f1", [*floats(3, 3, low=0.5, high=3), np.array([-2, 0.1, 0.6])]),
 ]

@@ -13,7 +13,9 @@ import digits
 import lenet
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.sparse
+import scipy_openblas32
 from common import adam, batches
 
 import graphc
@@ -21,16 +23,17 @@ import graphc.tensor as T
 from graphc import export_c
 from graphc.backends.c.toolchain.compiler import FOLDER
 from graphc.graph.traversal import rebuild
+from graphc.scipy import linalg, special
 from tests.cases import all_cases
 
 CC = [*shlex.split(graphc.config.cc), *shlex.split(os.environ.get("GRAPHC_TEST_EXPORT_FLAGS", ""))]
 OK, BAD_ARGUMENT, CHECK_FAILED, NO_MEMORY = range(4)
 
 
-def build(folder, target, *flags):
+def build(folder, target, *flags, libraries=()):
     """Compiles every C file of `folder` in one command, which must print nothing."""
     sources = sorted(path.name for path in folder.glob("*.c"))
-    command = [*CC, *flags, *sources, "-o", target, "-lm", "-pthread"]
+    command = [*CC, *flags, *sources, "-o", target, *libraries, "-lm", "-pthread"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     return folder / target
@@ -43,9 +46,11 @@ class Exported:
         self.library, self.name, self.inputs, self.outputs = ctypes.CDLL(library), name, inputs, outputs
 
     @classmethod
-    def make(cls, folder, inputs, outputs, updates=None, flags=("-O1",)):
+    def make(cls, folder, inputs, outputs, updates=None, flags=("-O1",), libraries=()):
         export_c(folder, inputs, outputs, "net", updates)
-        return cls(build(folder, "net.so", "-shared", "-fPIC", *flags), "net", inputs, outputs)
+        return cls(
+            build(folder, "net.so", "-shared", "-fPIC", *flags, libraries=libraries), "net", inputs, outputs
+        )
 
     def error(self):
         function = self.library[f"{self.name}_error"]
@@ -202,14 +207,100 @@ def test_an_export_replaces_the_earlier_one_and_nothing_else(tmp_path):
 
 def test_what_cannot_be_exported_is_named_and_nothing_is_written(tmp_path):
     x = T.dmatrix("x")
-    with pytest.raises(NotImplementedError, match=r"(?s)Print.* needs Python, Det needs LAPACK.*made at"):
-        export_c(tmp_path, [x], T.nlinalg.det(graphc.printing.Print()(x)))
+    with pytest.raises(NotImplementedError, match=r"(?s)Print.* needs Python, .*i0e.* needs SciPy.*made at"):
+        export_c(tmp_path, [x], special.i0e(graphc.printing.Print()(x)))
     with pytest.raises(NotImplementedError, match="only dense tensors"):
         export_c(tmp_path, [x], graphc.sparse.csr_from_dense(x))
     for name in ("", "../x", "a;b", "1a", "a\n", None):
         with pytest.raises(ValueError, match="The name is a letter"):
             export_c(tmp_path, [x], x, name)
     assert list(tmp_path.iterdir()) == []
+
+
+def factorised(linalg, a, b):
+    """Results that do not depend on the signs of any vectors. `linalg` is SciPy's or graphc's."""
+    square, (u, s, vh), (q, r) = a.T @ a, np.linalg.svd(a, False), np.linalg.qr(a)
+    (values, vectors), full = np.linalg.eigh(square), np.linalg.svd(a)[0]
+    results = [np.linalg.solve(square[::-1], b), np.linalg.cholesky(square), np.linalg.inv(square[::-1])]
+    results += [
+        *np.linalg.slogdet(square[::-1]),
+        values,
+        abs(vectors),
+        s,
+        u * s @ vh,
+        abs(r),
+        q @ r,
+        full @ full.T,
+    ]
+    results += [
+        linalg.solve_triangular(square, b),
+        linalg.lu_factor(square[::-1])[0],
+        linalg.expm(square / 99),
+    ]
+    return [*results, np.linalg.pinv(a.T)]
+
+
+def test_linear_algebra_needs_no_lapack(tmp_path, rng):
+    a, b = T.dmatrices(2)
+    model = Exported.make(tmp_path, [a, b], factorised(linalg, a, b), flags=())
+    for rows, columns in (1, 1), (3, 2), (20, 13):
+        values = rng.normal(size=(rows, columns)), rng.normal(size=(columns, 2))
+        for found, expected in zip(model(*values), factorised(scipy.linalg, *values), strict=True):
+            np.testing.assert_allclose(found, expected, 1e-9, 1e-11)
+    assert model(np.zeros((2, 2)), np.ones((2, 1))) == CHECK_FAILED
+
+
+def test_a_users_lapack_is_linked(tmp_path, rng):
+    z, folder = T.matrix(dtype="complex64"), scipy_openblas32.get_lib_dir()
+    model = Exported.make(
+        tmp_path, [z], [np.linalg.eigvals(z).sum(), np.linalg.inv(z)],
+        flags=["-Dnet_GC_LAPACK", "-Dnet_GC_LAPACK_PREFIX=scipy_"],
+        libraries=[f"-L{folder}", f"-Wl,-rpath,{folder}", "-lscipy_openblas"],
+    )  # fmt: skip
+    values = rng.normal(size=(30, 30, 2)) @ [1, 1j]
+    for found, expected in zip(model(values), [values.trace(), np.linalg.inv(values)]):
+        np.testing.assert_allclose(found, expected, 1e-3, 1e-4)
+    assert "It needs LAPACK" in (tmp_path / "net.h").read_text()
+
+
+#: The linker sends the model's calls of the allocator here.
+FLAT = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#include "net.h"
+
+#define FORBID(name) void __wrap_##name(void) { abort(); }
+FORBID(malloc) FORBID(calloc) FORBID(realloc) FORBID(aligned_alloc) FORBID(posix_memalign) FORBID(mmap)
+FORBID(pthread_create) FORBID(pthread_mutex_lock)
+
+static char work[1 << 22];
+static double x[90 * 90], y[90 * 90], total;
+
+int main(void) {
+    int64_t shape[2];
+    if (fread(x, sizeof x, 1, stdin) != 1) return 1;
+    printf("%d ", net_eval(x, 90, 90, y, 90 * 90, shape, &total, work, 999));
+    printf("%d ", net_eval(x, 90, 90, y, 90 * 89, shape, &total, work, sizeof work));
+    printf("%d ", net_eval(x, 90, 90, y, 90 * 90, NULL, &total, work, sizeof work));
+    printf("%d ", net_eval(x, 90, 90, y, 90 * 90, shape, &total, work + 1, net_work_bytes()));
+    printf("%d %.17g %.17g", (int)shape[1], y[91], total);
+    return 0;
+}
+"""
+
+
+def test_the_flat_entry_allocates_nothing(tmp_path, rng):
+    def results(x):
+        return [np.linalg.solve(x, x.T @ x), (abs(np.fft.fft2(x)) * np.sort(x)).sum()]
+
+    x, values = T.dmatrix(), rng.normal(size=(90, 90))
+    export_c(tmp_path, [x], results(x), "net")
+    (tmp_path / "main.c").write_text(FLAT)
+    wrapped = [f"-Wl,--wrap={name}" for name in re.findall(r"FORBID\((\w+)\)", FLAT)[1:]]
+    printed = subprocess.check_output(build(tmp_path, "flat", *wrapped), input=values.tobytes())
+    y, total = results(values)
+    expected = [NO_MEMORY, BAD_ARGUMENT, OK, OK, 90, y[1, 1], total]
+    np.testing.assert_allclose(np.array(printed.split(), float), expected, 1e-9)
 
 
 def test_fast_math_is_refused(tmp_path):
@@ -224,7 +315,7 @@ SOME_CASES = """arrays-masks arrays-irfft elemwise-casts elemwise-smooth indexin
     loops-rnn loops-until loops-branch_in_loop nnet-softmax-float32 ordering-sort ordering-cumsum
     ordering-running_dtypes ordering-searchsorted ordering-searchsorted_integers products-dot-float32
     random-apportion reductions-positions shapes-joins sparse-routines special-incomplete_gamma windows-max
-    windows-conv windows-conv_gradients"""
+    windows-conv windows-conv_gradients complex-single"""
 
 
 def with_stored_inputs(case):
@@ -265,9 +356,11 @@ def test_the_cases_of_the_op_checker(tmp_path):
         group = outputs[start : start + 100]
         found = Exported.make(tmp_path / f"group{start}", [], group, flags=())()
         for y, got, expected in zip(group, found, graphc.function([], group, "FAST_COMPILE")(), strict=True):
-            tolerance = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-7}.get(y.dtype, 0)
+            tolerance = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-7}.get(y.real.dtype, 0)
             np.testing.assert_allclose(
                 got, expected, tolerance, tolerance, strict=True, err_msg=str(y.origin)
             )
-    defined = routines_in(path for path in FOLDER.glob("runtime/routines/*.c") if "lapack" not in path.name)
+    defined = routines_in(
+        path for path in FOLDER.glob("runtime/routines/*.c") if not re.match("lapack|scipy", path.name)
+    )
     assert routines_in(tmp_path.glob("group*/net_runtime/steps16.h")) == defined > {"matmul"}

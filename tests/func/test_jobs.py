@@ -1,5 +1,8 @@
 """Whole jobs, as someone who knows NumPy or JAX would write them."""
 
+import ctypes
+import multiprocessing
+
 import numpy as np
 import scipy.integrate
 import scipy.optimize
@@ -7,29 +10,34 @@ import scipy.special
 import scipy.stats
 from numpy.testing import assert_allclose
 
+import graphc
 from graphc import func as gf
 from graphc import nn
+from graphc.solvers import fixed_point
+from tests.formats.test_standalone import build
 
 
 def slope_along(f, x, direction, step=1e-6):
     return (f(x + step * direction) - f(x - step * direction)) / (2 * step)
 
 
+F, H = 0.9 * np.eye(4) + 0.1 * np.eye(4, k=2), np.eye(2, 4)
+
+
+def nll(th, Y):
+    Q, R = np.diag(np.exp(th[:4])), np.diag(np.exp(th[4:]))
+
+    def step(state, y):
+        m, P = state
+        m, P = F @ m, F @ P @ F.T + Q
+        S, v = H @ P @ H.T + R, y - H @ m
+        K = np.linalg.solve(S, H @ P).T
+        return (m + K @ v, P - K @ S @ K.T), v @ np.linalg.solve(S, v) + np.linalg.slogdet(S)[1]
+
+    return gf.scan(step, (np.zeros(4), np.eye(4)), Y)[1].sum() / 2
+
+
 def test_a_kalman_filter_is_fitted_by_scipy(rng):
-    F, H = 0.9 * np.eye(4) + 0.1 * np.eye(4, k=2), np.eye(2, 4)
-
-    def nll(th, Y):
-        Q, R = np.diag(np.exp(th[:4])), np.diag(np.exp(th[4:]))
-
-        def step(state, y):
-            m, P = state
-            m, P = F @ m, F @ P @ F.T + Q
-            S, v = H @ P @ H.T + R, y - H @ m
-            K = np.linalg.solve(S, H @ P).T
-            return (m + K @ v, P - K @ S @ K.T), v @ np.linalg.solve(S, v) + np.linalg.slogdet(S)[1]
-
-        return gf.scan(step, (np.zeros(4), np.eye(4)), Y)[1].sum() / 2
-
     def exact(th):
         """From the joint covariance of all observations."""
         powers = [np.linalg.matrix_power(F, k) for k in range(len(Y) + 1)]
@@ -44,6 +52,23 @@ def test_a_kalman_filter_is_fitted_by_scipy(rng):
     fit = scipy.optimize.minimize(gf.jit(gf.value_and_grad(nll)), th0, args=(Y,), jac=True)
     assert_allclose(fit.fun, exact(fit.x))
     assert fit.fun < exact(th0) - 1 and abs(scipy.optimize.approx_fprime(fit.x, exact, 1e-6)).max() < 1e-3
+
+
+def test_the_kalman_filter_is_shipped(tmp_path, rng):
+    Y, th = rng.normal(size=(30, 2)).cumsum(0), rng.normal(size=6)
+    f = gf.jit(gf.value_and_grad(nll)).compile(th, Y)
+    expected = np.r_[tuple(f(th, Y))]
+    f.save(tmp_path / "nll.graphc")
+    assert_allclose(np.r_[tuple(graphc.load(tmp_path / "nll.graphc")(th, Y))], expected)
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert_allclose(np.r_[tuple(pool.starmap(f, [(th, Y)])[0])], expected)
+
+    graphc.export_c(f, tmp_path)
+    library = ctypes.CDLL(build(tmp_path, "model.so", "-shared", "-fPIC"))
+    found, work = np.zeros(7), np.zeros(10_000)
+    pointers = [x.ctypes for x in (th, Y, found[:1], found[1:], work)]
+    assert library.model_eval(*pointers, ctypes.c_size_t(work.nbytes)) == 0
+    assert_allclose(found, expected)
 
 
 def test_derivatives_in_bulk(rng):
@@ -133,3 +158,44 @@ def test_scipys_solvers_take_compiled_functions():
     line, t = gf.jit(lambda t, a, b: a * t + b), np.arange(5.0)
     for model in line, line.compile(t, 1.0, 1.0):
         assert_allclose(scipy.optimize.curve_fit(model, t, 2 * t + 3)[0], [2, 3], 1e-6)
+
+
+def test_four_chains_of_hamiltonian_monte_carlo():
+    scales = np.array([1.0, 2.0])
+
+    def logp(q):
+        return -((q / scales) ** 2).sum() / 2
+
+    def leapfrog(force, q, p):
+        def step(_, state):
+            q, p = state
+            q = q + 0.4 * (p := p + 0.2 * force(q))
+            return q, p + 0.2 * force(q)
+
+        return gf.fori_loop(0, 5, step, (q, p))
+
+    def chain(q, seed):
+        rng = graphc.random.default_rng(seed)
+
+        def draw(q, _):
+            p = rng.normal(size=q.shape)
+            q2, p2 = leapfrog(gf.grad(logp), q, p)
+            q = np.where(np.log(rng.uniform()) < logp(q2) - p2 @ p2 / 2 - logp(q) + p @ p / 2, q2, q)
+            return q, q
+
+        return gf.scan(draw, q, length=1000)[1]
+
+    draws = gf.jit(gf.vmap(chain))(np.zeros((4, 2)), np.arange(4))
+    assert_allclose(draws.std(1), np.tile(scales, (4, 1)), 0.15)
+    assert abs(draws.mean(1)).max() < 0.25 and len(np.unique(draws[:, -1, 0])) == 4
+
+
+def test_an_implicit_layer(rng):
+    def layer(W, x):
+        return fixed_point(lambda z: np.tanh(W @ z + x), np.zeros(50))
+
+    W, x = rng.normal(size=(50, 50)) / 15, rng.normal(size=50)
+    z, (dW, dx) = gf.jit(layer)(W, x), gf.jit(gf.grad(lambda W, x: layer(W, x).sum(), (0, 1)))(W, x)
+    expected = (1 - z * z) * np.linalg.solve(np.eye(50) - W.T * (1 - z * z), np.ones(50))
+    assert_allclose(z, np.tanh(W @ z + x))
+    assert_allclose([dx, *dW.T], [expected, *np.outer(z, expected)])

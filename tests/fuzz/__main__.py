@@ -12,6 +12,7 @@ import warnings
 import graphc
 from graphc.backends.c.toolchain.cores import core_count
 from tests.fuzz.checks import check, shrink
+from tests.fuzz.complex import ComplexProgram, check_complex
 from tests.fuzz.loops import LoopProgram, check_loop
 from tests.fuzz.programs import Program
 from tests.fuzz.rows import RowProgram, check_rows
@@ -24,6 +25,7 @@ KINDS = {
     "wide": (WideProgram, check_wide),
     "loops": (LoopProgram, check_loop),
     "rows": (RowProgram, check_rows),
+    "complex": (ComplexProgram, check_complex),
 }
 #: For each sanitizer: its library, and the compiler's flags.
 SANITIZERS = {

@@ -8,6 +8,7 @@ import graphc.tensor as T
 from graphc.graph.traversal import toposort
 from tests.fuzz.__main__ import run_batch
 from tests.fuzz.checks import check, shrink
+from tests.fuzz.complex import check_complex
 from tests.fuzz.loops import check_loop
 from tests.fuzz.programs import Program
 from tests.fuzz.rows import check_rows
@@ -32,6 +33,11 @@ def test_a_random_loop_in_chunks_and_segments_gives_what_its_steps_give(seed):
 @pytest.mark.parametrize("seed", range(16))
 def test_specialised_and_batched_programs_give_what_generic_ones_give(seed):
     assert check_rows(seed) > 0
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_a_random_program_on_complex_numbers_gives_what_numpy_does(seed):
+    assert check_complex(seed) > 0
 
 
 def test_a_failure_shrinks_to_the_steps_that_it_needs():

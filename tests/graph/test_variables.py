@@ -129,7 +129,7 @@ def test_values_of_small_expressions(mode):
         lambda: d + None,
         lambda: d.__setitem__(0, 1),
         lambda: shared(s),
-        lambda: T.TensorType("complex128", ()),
+        lambda: T.TensorType("datetime64", ()),
     ],
 )
 def test_type_errors(misuse):

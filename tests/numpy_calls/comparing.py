@@ -68,8 +68,8 @@ def values_of(result, arguments, mode=FAST_COMPILE):
 def assert_same(found, expected, label=""):
     """One shape, one dtype, and the same elements up to rounding."""
     found, expected = np.asarray(found), np.asarray(expected)
-    if expected.dtype.kind == "f":
-        tolerance = TOLERANCES[expected.dtype.name]
+    if expected.dtype.kind in "fc":
+        tolerance = TOLERANCES[expected.real.dtype.name]
         np.testing.assert_allclose(found, expected, tolerance, tolerance / 4, err_msg=label, strict=True)
     else:
         np.testing.assert_array_equal(found, expected, label, strict=True)

@@ -14,7 +14,7 @@ from tests.numpy_calls.comparing import ARRAYS, assert_same, evaluate, leaves, u
 
 ALL_CALLS = [*CALLS, *STATIC_CALLS]
 UFUNCS = [name for name in gnp.__all__ if isinstance(getattr(np, name, None), np.ufunc)]
-#: Version 2024.12 of the standard. The transforms of its extension `fft` need complex numbers.
+#: Version 2024.12 of the standard.
 ARRAY_API = """
 abs acos acosh add all any arange argmax argmin argsort asarray asin asinh astype atan atan2 atanh bitwise_and
 bitwise_invert bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor broadcast_arrays broadcast_to
@@ -75,8 +75,8 @@ UNDEFINED_FOR_NAN = re.compile(
 def test_values_dtypes_and_shapes(name, rng):
     for call in [call for call in ALL_CALLS if name_of(call) == name]:
         for change in None, with_nan, emptied:
-            # For no elements, NumPy's bincount gives integers even if it has weights.
-            is_quirk = change is emptied and call.startswith("np.bincount(i, ")
+            # For no elements, NumPy's bincount gives integers even if it has weights, and eigvals reals.
+            is_quirk = change is emptied and call.startswith(("np.bincount(i, ", "np.linalg.eigvals("))
             if is_quirk or (change is with_nan and UNDEFINED_FOR_NAN.search(call)):
                 continue
             arrays = {key: change(x, rng) if change else x for key, x in used_arrays(call).items()}
@@ -170,6 +170,7 @@ def test_every_function_is_compared():
 
 def test_the_array_api():
     assert [name for name in ARRAY_API if name not in gnp.__all__] == []
+    assert set(gnp.fft.__all__) == set(np.fft.__all__)
     assert [name for name in LINALG if name not in gnp.linalg.__all__] == []
 
     def centred(x):

@@ -123,7 +123,7 @@ def test_edges_of_the_gamma_distribution(mode):
     np.testing.assert_allclose(found, [[1, 1, np.exp(-1)], [0, -0.5, -np.exp(-1) / 2], [0, 1, 0]])
 
 
-@pytest.mark.parametrize("build", [T.gammainc, T.gammaincc, T.iv, T.jv, lambda k, x: T.chi2sf(x, k)])
+@pytest.mark.parametrize("build", [T.jv, sp.kve])
 def test_a_missing_gradient_says_so(build):
     k, x = T.dscalars(2)
     with pytest.raises(NullTypeGradError, match="not implemented"):

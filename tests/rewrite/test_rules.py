@@ -27,6 +27,7 @@ VALUES = {
     b: [-128, 127, 3],
 }
 PLAIN = Mode("py", None)
+SPECTRUM = np.fft.rfft(v)
 
 
 def scattered(key, values):
@@ -94,6 +95,8 @@ EXAMPLES = {
         (x[:, :0] / x[:, :0].sum(1)[:, None]).sum(1),
     ],
     "share_exponentials": [nnet.softmax(x) * nnet.logsoftmax(x)],
+    "parts_of_complex": [(x * 1j + y).imag, np.fft.irfft(np.fft.rfft(v))],
+    "complex_of_parts": [T.complex(SPECTRUM.real, SPECTRUM.imag)],
     "fuse_elemwise": [T.tanh(x) * y + (b > 0)],
 }
 
@@ -117,6 +120,7 @@ SUBJECTS = [
     "algebra",
     "allocs",
     "branches",
+    "complex",
     "folding",
     "fusion",
     "increments",
