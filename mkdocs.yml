@@ -22,7 +22,7 @@ nav:
   - index.md
   - Getting started: [installation.md, jit.md, tutorial.md, pitfalls.md, concepts.md]
   - Using graphc: [functions.md, derivatives.md, loops.md, debugging.md, settings.md]
-  - Operations: [arrays.md, windows.md, layers.md, linalg.md, sparse.md, random.md, accuracy.md]
+  - Operations: [arrays.md, windows.md, layers.md, linalg.md, complex.md, solvers.md, special.md, sparse.md, random.md, accuracy.md]
   - Hardware: [gpu.md, clusters.md, performance.md]
   - Files: [models.md, onnx.md]
   - Coming from elsewhere: [jax.md, theano.md, porting.md]

@@ -65,7 +65,7 @@ def _lenet(draw, batch=64, filters1=20, filters2=50):
 
 
 def _lenet_and_vectors(draw, batch=64, filters1=20, filters2=50):
-    layers, data, _ = _lenet(draw, batch, filters1, filters2)
+    layers, data, *_ = _lenet(draw, batch, filters1, filters2)
     return Inputs(layers, data, [draw.normal(*layer.shape, scale=0.03) for layer in layers])
 
 

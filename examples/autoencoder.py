@@ -9,7 +9,7 @@ from pathlib import Path
 
 import digits
 import numpy as np
-from common import adam, batches, positive, weights, zeros
+from common import adam, batches, png_path, positive, weights, zeros
 from PIL import Image, ImageDraw
 
 import graphc
@@ -57,10 +57,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, metavar="DIR", help="MNIST's IDX files, gzipped or not")
     parser.add_argument("--epochs", type=positive, default=4)
-    parser.add_argument("--picture", type=Path, default=Path("autoencoder.png"), metavar="FILE.png")
+    parser.add_argument("--picture", type=png_path, default="autoencoder.png", metavar="FILE.png")
     options = parser.parse_args(arguments)
-    if options.picture.suffix.lower() != ".png" or not options.picture.parent.is_dir():
-        parser.error(f"{options.picture} must be a .png file in a folder that exists")
     try:
         training, held_out = digits.load(options.data)
     except digits.DataError as error:

@@ -3,6 +3,7 @@
 import argparse
 import math
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
@@ -56,3 +57,11 @@ def batches(
             for rows in np.split(rng.permutation(count), range(size, count, size)):
                 yield rows
                 bar.update(len(rows))
+
+
+def png_path(text: str) -> Path:
+    """Reads the name of a picture to write from the command line."""
+    path = Path(text)
+    if path.suffix.lower() != ".png" or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"{path} must be a .png file in a folder that exists")
+    return path
