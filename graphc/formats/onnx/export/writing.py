@@ -31,8 +31,10 @@ def write_model(model: Model) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
     fgraph, shared, updated = close_graph(declared, model.outputs, model.updates, None, False, True, "ignore")
     if others := [x for x in model.inputs + shared + model.outputs if not isinstance(x, Tensor)]:
         raise UnsupportedError(f"ONNX takes only dense tensors, but {others[0]} is a {others[0].type}.")
-    if others := [x for x in model.inputs + shared + model.outputs if is_complex(x)]:
-        raise UnsupportedError(f"ONNX computes only with reals, but {others[0]} is complex. Pass its parts.")
+    if complexes := [x for x in model.inputs + shared + model.outputs if is_complex(x)]:
+        raise UnsupportedError(
+            f"ONNX computes only with reals, but {complexes[0]} is complex. Pass its parts."
+        )
     optimize(fgraph, FAST_RUN.excluding("fusion").optimizer)
 
     b = OnnxBuilder()
