@@ -192,6 +192,14 @@ NOT_SWEPT = (
 #: These mix in wider operands or Python floats, or ask for a dtype.
 MIXED = ("elemwise-powers", "elemwise-casts", "products-dot-mixed-dtypes", "shapes-joins")
 MIXED += ("nnet-activations", "nnet-activations-float32")
+#: SciPy's ufuncs have no float16 loops, and a solver works in float32 at least.
+MIXED += (
+    "special-gammaincinv_gammainccinv",
+    "special-betainc_betaincinv",
+    "special-ndtri_exp",
+    "special-kve",
+)
+MIXED += ("special-i0e_i1e", "special-ive_owens_t", "special-hyp2f1", "loops-root")
 NATIVE = ["nnet-crossentropies", "shapes-joins", "products-dot-of-views", "reductions-extremes-at-ties"]
 CASES = {
     name: case

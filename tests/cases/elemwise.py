@@ -4,6 +4,8 @@ import graphc.tensor as T
 from graphc.ops.elemwise.math import hypot, sigmoid, softplus, weighted
 from tests.cases import Case, floats, integers
 
+REAL_DTYPES = [dtype for dtype in T.all_dtypes if "complex" not in dtype]
+
 
 def round_away(x):
     fraction, whole = np.modf(x)
@@ -102,10 +104,10 @@ CASES = [
     ),
     Case(
         "casts",
-        lambda x, i: [T.cast(x, dtype) for dtype in T.all_dtypes] + [T.cast(i, "float64") * x],
+        lambda x, i: [T.cast(x, dtype) for dtype in REAL_DTYPES] + [T.cast(i, "float64") * x],
         [floats(7, low=0.1, high=9), integers(7, dtype="int8")],
-        lambda x, i: [x.astype(dtype) for dtype in T.all_dtypes] + [i * x],
-        dtype=[*T.all_dtypes, "float64"],
+        lambda x, i: [x.astype(dtype) for dtype in REAL_DTYPES] + [i * x],
+        dtype=[*REAL_DTYPES, "float64"],
     ),
     Case(
         "composed",

@@ -110,7 +110,7 @@ def test_a_signature_is_numpys(name):
         ("np.histogram(x, 'auto')", "bins='auto'"),
         ("np.einsum(m, [0, 0])", "one string"),
         ("np.linalg.qr(m, 'raw')", "mode='raw'"),
-        ("np.astype(x, complex)", "complex128"),
+        ("np.astype(x, 'U3')", "U3|str96"),
         ("np.dot(x, np.ma.ones(3))", "Masked"),
     ],
 )

@@ -49,13 +49,15 @@ def compare(function, *operands, mode="FAST_COMPILE"):
         with pytest.raises(TypeError if isinstance(error, TypeError) else type(error)):
             values_of(function(*symbolic), arguments, mode)
         return
+    if function in (scipy.special.betainc, scipy.special.betaincinv):  # Their float32 loops lose digits.
+        expected = function(*map(np.float64, operands)).astype(expected.dtype)
     expected = expected if isinstance(expected, tuple) else [expected]
     for ours, numpys in zip(values_of(function(*symbolic), arguments, mode), expected, strict=True):
         assert_same(ours, numpys, label)
 
 
 def samples_for(ufunc):
-    if ufunc.__name__ in special._SAME_NAMES.split() or ufunc.__name__.startswith("chdtr"):
+    if ufunc.__name__ in " ".join([*special._SAME_NAMES.values(), "chdtr chdtrc kv"]).split():
         return MODERATE | {"int64": np.array([1, 2, 5])}
     if ufunc is np.reciprocal:  # NumPy's integer for 1 / 0 depends on the processor.
         return {dtype: values[values != 0] for dtype, values in SAMPLES.items()}

@@ -9,6 +9,7 @@ import graphc
 import graphc.tensor as T
 from graphc.testing import assert_allclose
 from tests.cases import elemwise as tables
+from tests.cases.elemwise import REAL_DTYPES
 
 EDGES = [0.0, 1.0, 0.5, 1.5, 2.5, 3.0, 0.1, 0.49999997, 1e-3, 7.25, 30.0, 100.0, 710.0, 1e10, np.inf, np.nan]
 #: Results that must match to the last bit.
@@ -83,7 +84,7 @@ def test_functions_of_floats(dtype, mode):
     check_rows(table, [edge_values(dtype)], mode)
 
 
-@pytest.mark.parametrize("dtype", T.all_dtypes)
+@pytest.mark.parametrize("dtype", REAL_DTYPES)
 def test_unary_arithmetic(dtype, mode):
     table = tables.OF_ANY_DTYPE | ({} if dtype == "bool" else tables.SIGNED)
     check_rows(table | ({} if dtype in T.float_dtypes else {T.invert: np.invert}), [edge_values(dtype)], mode)
@@ -92,7 +93,7 @@ def test_unary_arithmetic(dtype, mode):
 MIXED = [("int64", "uint64"), ("uint64", "int8"), ("uint8", "int8"), ("bool", "int32"), ("int32", "float32")]
 
 
-@pytest.mark.parametrize(("left", "right"), [(dtype, dtype) for dtype in T.all_dtypes] + MIXED)
+@pytest.mark.parametrize(("left", "right"), [(dtype, dtype) for dtype in REAL_DTYPES] + MIXED)
 def test_binary_arithmetic(left, right, mode):
     dtype = np.result_type(left, right)
     table = tables.ARITHMETIC | tables.COMPARISONS | {T.true_div: np.divide}
@@ -115,14 +116,14 @@ def test_an_integer_has_no_negative_power(mode):
         graphc.function([i, j], i**j, mode)([2, 2], [1, -1])
 
 
-@pytest.mark.parametrize("dtype", T.all_dtypes)
+@pytest.mark.parametrize("dtype", REAL_DTYPES)
 def test_casts_and_choices(dtype, mode):
     x = T.vector(dtype=dtype)
-    f = graphc.function([x], [x.astype(to) for to in T.all_dtypes] + [T.switch(x, x, x[::-1])], mode)
+    f = graphc.function([x], [x.astype(to) for to in REAL_DTYPES] + [T.switch(x, x, x[::-1])], mode)
     values = np.resize(edge_values(dtype), 131)
     *converted, chosen = f(values)
     assert_allclose(np.where(values, values, values[::-1]), chosen, 0, 0)
-    for to, found in zip(T.all_dtypes, converted):
+    for to, found in zip(REAL_DTYPES, converted):
         # As in C, a float outside an integer's range gives no particular value.
         is_cut = dtype in T.float_dtypes and to in T.integer_dtypes
         with np.errstate(over="ignore"):

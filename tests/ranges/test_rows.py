@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 import mpmath as mp
 import numpy as np
 import pytest
+import scipy.special as sp
 
 import graphc
 import graphc.tensor as T
@@ -104,6 +105,20 @@ def upper_gamma(k, x):
         return mp.exp(-x) * mp.hyperu(1 - k, 1 - k, x)
     with mp.extraprec(max(0, -mp.mag(k))):
         return mp.gamma(k) - lower_gamma(k, x)
+
+
+def inverse_gamma(is_upper):
+    part, start = (upper_gamma, sp.gammainccinv) if is_upper else (lower_gamma, sp.gammaincinv)
+
+    def value(k, p):
+        x = mp.mpf(start(float(k), float(p)))
+        for _ in range(3):  # Newton's method.
+            x -= (-1) ** is_upper * (part(k, x) / mp.gamma(k) - p) / density(k, x)
+        return x
+
+    slopes = [None, lambda k, p: (-1) ** is_upper / density(k, value(k, p))]
+    # The slope is a function of the rounded result, and magnifies its error by `abs(x - k)`.
+    return Row(value, slopes, [signed(1, 1000), signed(1e-20, 1)], ulps=200, **SPECIAL)
 
 
 def bessel(function, order=None, **options):
@@ -222,6 +237,8 @@ ROWS = {
         GAMMAS[::-1],
         **SPECIAL,
     ),
+    "gammaincinv": inverse_gamma(False),
+    "gammainccinv": inverse_gamma(True),
     "iv": bessel(mp.besseli, **SPECIAL),
     "jv": bessel(mp.besselj, **SPECIAL),
     "i0": bessel(mp.besseli, 0, **SPECIAL),

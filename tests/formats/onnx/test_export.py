@@ -23,7 +23,9 @@ REFUSED = """arrays-effects layers-dropout layers-fractional_ratio linalg-pinv l
     sparse-routines sparse-dot sparse-structured_dot special-erf_erfc_erfcx_erfinv_erfcinv_float64
     special-polygamma special-erf_erfc_erfcx_erfinv_gammaln_psi_i0_j1_float32
     special-bessel_at_zero_and_around special-bessel_of_any_order special-incomplete_gamma
-    shapes-python-scalar"""
+    shapes-python-scalar linalg-lu linalg-tridiagonal linalg-solve_or_nan loops-root special-ndtri_exp
+    special-gammaincinv_gammainccinv special-betainc_betaincinv special-i0e_i1e special-ive_owens_t
+    special-kve special-hyp2f1"""
 #: ONNX does not define its pooling for an image smaller than the window, as this one's further samples are.
 TOO_SMALL = "windows-max_border"
 
@@ -57,7 +59,7 @@ def assert_exports(inputs, outputs, samples, round_trip=True):
 @pytest.mark.parametrize("name", CASES)
 def test_a_case_of_the_op_checker(name):
     graph = dataclasses.replace(CASES[name], order=0).graph()
-    if name in REFUSED.split():
+    if name in REFUSED.split() or name.startswith("complex-"):
         with pytest.raises(UnsupportedError):
             to_onnx(graph.inputs, graph.outputs)
     else:
