@@ -24,7 +24,7 @@ nav:
   - Using graphc: [functions.md, derivatives.md, loops.md, debugging.md, settings.md]
   - Operations: [arrays.md, windows.md, layers.md, linalg.md, complex.md, solvers.md, special.md, sparse.md, random.md, accuracy.md]
   - Hardware: [gpu.md, clusters.md, performance.md]
-  - Files: [models.md, onnx.md]
-  - Coming from elsewhere: [jax.md, theano.md, porting.md]
+  - Files and other code: [models.md, onnx.md, native.md]
+  - Coming from elsewhere: [pymc.md, jax.md, theano.md, porting.md]
   - Inside: [extending.md, rewrites.md, guarantees.md, architecture.md]
   - reference.md

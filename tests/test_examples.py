@@ -15,6 +15,7 @@ import newton_cg
 import numpy as np
 import ode_fit
 import phase_retrieval
+import pymc_regression
 import pytest
 import saliency
 import scipy.optimize
@@ -254,3 +255,9 @@ def test_the_saliency_map_is_bright_where_the_model_looks(tmp_path, capsys):
     drawn = np.asarray(Image.open(tmp_path / "map.png"))[:, 224:]
     assert printed(capsys, "class") == [1]
     assert drawn[:45].min() > 250 and drawn[55:].max() == 0
+
+
+def test_the_pymc_model_finds_its_parameters_and_is_plotted(capsys, tmp_path):
+    pymc_regression.main(["--picture", str(tmp_path / "forest.png")])
+    assert printed(capsys, "slope =", "noise =") == pytest.approx([-0.7, 0.5], abs=0.06)
+    assert np.std(Image.open(tmp_path / "forest.png").convert("L")) > 10

@@ -35,7 +35,7 @@ def _keeping_nan(y: Tensor, value: Tensor) -> Tensor:
 
 _SAME_NAMES = {
     special: "betaln erf erfc erfcinv erfcx erfinv gamma gammaln psi",
-    incomplete: "betainc betaincinv gammainc gammaincc gammainccinv gammaincinv hyp2f1 owens_t",
+    incomplete: "betainc betaincinv gammainc gammaincc gammainccinv gammaincinv hyp2f1 ndtri_exp owens_t",
     bessel: "i0 i0e i1 i1e iv ive j0 j1 jv kve",
 }
 FORMULAS: dict[str, Callable[..., Tensor]] = {

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from graphc.backends.c.function import NativeFunction
+from graphc.backends.c.native_call import NativeCall
 from graphc.backends.profile import Profile
 from graphc.backends.python import NumPyFunction
 from graphc.backends.request import Request
@@ -174,6 +175,26 @@ class Function:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the function's graph to a model file, as `graphc.save` does."""
         late.save(path, self)
+
+    def native(self, *arguments: object) -> NativeCall:
+        """The function as a C address, for arguments with the shapes of these. It runs without Python.
+
+        The shared variables keep their present values. [The manual](native.md) has the contract.
+
+        Examples
+        --------
+        >>> import scipy.integrate
+        >>> x = T.dscalar()
+        >>> integrand = graphc.function([x], T.exp(-x), "FAST_RUN").native(0.0)
+        >>> round(scipy.integrate.quad(integrand.for_quad(), 0, np.inf)[0], 9)
+        1.0
+        """
+        if not isinstance(self._linked, NativeFunction):
+            raise ValueError("Only the C backend gives an address. Compile with mode='FAST_RUN', on the CPU.")
+        if self._locks or self._stateful:
+            raise ValueError("A function with updates has no address. Pass its state as arguments.")
+        given = [self.maker.convert(*pair) for pair in enumerate(self._bind(arguments, {}))]
+        return NativeCall(self._linked, given, [x.get_value() for x in self._shared])
 
     def _bind(self, arguments: Sequence[object], keywords: Mapping[str, object]) -> tuple[object, ...]:
         inputs = self.maker.arguments

@@ -240,6 +240,7 @@ class Fourier(Routine):
 
 #: The functions of `scipy.special` that programs call, each with the number of its operands.
 SCIPY_FUNCTIONS = {
+    "ndtri_exp": 1,
     "i0e": 1,
     "i1e": 1,
     "ive": 2,

@@ -28,8 +28,7 @@ from graphc.ops.control.checks import checked
 from graphc.ops.convert import constant
 from graphc.ops.elemwise import math
 from graphc.ops.elemwise.math import like, switch
-from graphc.ops.linalg.determinants import slogdet
-from graphc.ops.linalg.systems import solve
+from graphc.ops.linalg.systems import Solve, SolveOrNaN
 from graphc.ops.shapes.diagonals import eye
 from graphc.ops.shapes.join import join
 from graphc.ops.shapes.shape import with_static_shape
@@ -151,13 +150,8 @@ def jacobian_at(function: Residual, point: Tensor) -> Tensor:
     return with_static_shape(rebuild(by_columns([function(x)], x), {x: point})[0], point.type.shape * 2)
 
 
-def regular_or_nan(matrix: Tensor) -> Tensor:
-    """`matrix`, or NaN if it is singular, so that solving with it does not raise."""
-    return switch(math.eq(slogdet(matrix)[0], 0), like(np.nan, matrix), matrix)
-
-
 def _divided(matrix: Tensor, rhs: Tensor, raises: bool) -> Tensor:
-    return solve(matrix if raises else regular_or_nan(matrix), rhs)
+    return (Solve if raises else SolveOrNaN)()(matrix, rhs)
 
 
 def _largest(x: Tensor) -> Tensor:

@@ -172,7 +172,7 @@ def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True
     return factors, math.cast(math.switch(math.isnan(swaps), 0, swaps), "int32")
 
 
-def _row_order(swaps: Tensor) -> Tensor:
+def row_order(swaps: Tensor) -> Tensor:
     """The order of the rows after these swaps."""
     places = positions(swaps, -1)
 
@@ -202,7 +202,7 @@ def lu_solve(
     array([2., 3.])
     """
     one_of("trans", trans, 0, 1, 2)
-    factors, order, rhs = _matrix(lu_and_piv[0]), _row_order(as_operand(lu_and_piv[1])), _matrix(b)
+    factors, order, rhs = _matrix(lu_and_piv[0]), row_order(as_operand(lu_and_piv[1])), _matrix(b)
     factors, sides = broadcast_stacks(factors, rhs[:, None] if rhs.ndim == 1 else rhs)
     order = pad_rank(order[..., None], sides.ndim)
     if trans:

@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeAlias
 from graphc.autodiff.forward import Rop
 from graphc.graph.tensor import Tensor
 from graphc.graph.traversal import rebuild
-from graphc.loops.equations import jacobian_at, regular_or_nan
+from graphc.loops.equations import jacobian_at
 from graphc.ops.elemwise.math import like
-from graphc.ops.linalg.systems import matrix_inverse
+from graphc.ops.linalg.systems import SolveOrNaN
 from graphc.ops.shapes.diagonals import eye
 from graphc.ops.shapes.shape import extent
 
@@ -105,9 +105,8 @@ def rodas(f: Field, y: Tensor, slope: Tensor, t: Tensor, h: Tensor) -> Step:
     """The Rosenbrock method of order 4 for stiff systems. Its course has the order 3."""
     jacobian, time = jacobian_at(lambda x: f(x, t), y), t.type()
     (drift,) = rebuild([Rop(f(y, time), time, h, disconnected_outputs="ignore")], {time: t})
-    inverse = matrix_inverse(
-        regular_or_nan(eye(extent(y, 0), dtype=y.dtype) / (like(_GAMMA, h) * h) - jacobian)
-    )
+    identity = eye(extent(y, 0), dtype=y.dtype)
+    inverse = SolveOrNaN()(identity / (like(_GAMMA, h) * h) - jacobian, identity)
     stages = [inverse @ (slope + like(_GAMMA, h) * drift)]
     for share, drifting, moving, coupling in _RODAS_STAGES:
         change = _sum(moving, stages)

@@ -1,6 +1,7 @@
 import numpy as np
 import scipy.linalg
 
+from graphc.ops.linalg.systems import SolveOrNaN
 from graphc.scipy import linalg
 from graphc.tensor import nlinalg, slinalg
 from tests.cases import Case, floats
@@ -124,6 +125,7 @@ CASES = [
             [regular(40, n=12), floats(12, 3)],
         ],
     ),
+    Case("solve_or_nan", SolveOrNaN(), [regular(n=3), floats(3, 2)], np.linalg.solve),
     Case("solve_stack_for_vector", slinalg.solve, [regular(3, n=3), floats(3)], np.linalg.solve, order=1),
     Case("inverse", nlinalg.matrix_inverse, [floats(3, 3)], np.linalg.inv, also=squares()),
     Case("pinv", nlinalg.pinv, [floats(3, 2)], np.linalg.pinv, also=[*rectangles(), [np.eye(3)]]),

@@ -64,6 +64,7 @@ CASES = [
     ),
     scipys("gammaincinv gammainccinv", [floats(3, low=0.3, high=5), floats(3, low=0.1, high=0.9, seed=1)]),
     scipys("betainc betaincinv", [*floats(2, 3, low=0.5, high=5), floats(3, low=0.1, high=0.9)]),
+    scipys("ndtri_exp", [np.array([-900, -3, -0.1])], order=2),
     scipys("i0e i1e", [floats(5)], order=2),
     scipys("ive owens_t", [floats(3, low=0, high=3), floats(3, low=0.5, high=9, seed=1)]),
     scipys("kve", [floats(3), floats(3, low=0.5, high=9, seed=1)], wrt=[1], order=2),

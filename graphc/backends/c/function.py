@@ -6,7 +6,7 @@ import functools
 import itertools
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -100,15 +100,26 @@ class NativeFunction:
                 self._loaded[version], self._latest = self._load(version), version
             return self._loaded[version]
 
-    def _load(self, version: Version) -> Callable[..., Any]:
-        request, toolchain, encoded = self._request, self._toolchain, self._programs.encoded(version)
+    def version_of(self, inputs: Sequence[np.ndarray]) -> Version:
+        """The version that a call runs, given its arguments and then the values of its shared variables."""
+        return version_for(
+            self._programs.short_axes, {(p, axis): inputs[p].shape[axis] for p, axis in self._places}
+        )
+
+    def linked(self, version: Version) -> tuple[Encoded, list[int], object]:
+        """A version's program, the addresses of its functions, and what keeps those loaded."""
+        toolchain, encoded = self._toolchain, self._programs.encoded(version)
         kernels = [function for function in encoded.functions if isinstance(function, KernelSource)]
-        with request.profile.stage("C compiler"):
+        with self._request.profile.stage("C compiler"):
             loaded = dict(zip(kernels, load_kernels(toolchain, kernels)))
             addresses = [
                 loaded[f].address if isinstance(f, KernelSource) else load_routine(toolchain, *f)
                 for f in encoded.functions
             ]
+        return encoded, addresses, loaded
+
+    def _load(self, version: Version) -> Callable[..., Any]:
+        request, (encoded, addresses, loaded) = self._request, self.linked(version)
         addresses[:0] = _counters(request, encoded) if request.is_timed else (0, 0)
         if request.is_timed:
             request.profile.versions.append(describe(version, request.graph.inputs))

@@ -416,6 +416,9 @@ ROWS: dict[str, Row] = {
     "SVD": Row(orthogonal.SVD, "tensor", full_matrices=FLAG, vectors=FLAG.of("compute_uv")),
     "QR": Row(orthogonal.QR, "tensor", mode=choice("reduced", "complete", "r")),
     "Cholesky": Row(systems.Cholesky, "tensor", lower=FLAG.of("is_lower"), on_error=choice("raise", "nan")),
+    "SolveOrNaN": Row(
+        systems.SolveOrNaN, "tensor tensor", structure=choice(*_STRUCTURES.split()).of("A_structure")
+    ),
     "Solve": Row(systems.Solve, "tensor tensor", structure=choice(*_STRUCTURES.split()).of("A_structure")),
     "LU": Row(elimination.LU, "tensor"),
     "SolveTridiagonal": Row(

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from graphc.backends.c.bytecode.encoded import Encoded, KernelSource, Register, translation_unit
+from graphc.backends.c.bytecode.encoded import Encoded, KernelSource, translation_unit
+from graphc.backends.c.bytecode.messages import messages_of
 from graphc.backends.c.toolchain.compiler import FOLDER
 from graphc.formats.standalone.sources import Sources
 
@@ -70,28 +71,5 @@ def steps(sources: Sources, encoded: Encoded, routines: Mapping[Any, str]) -> st
         "static const gc_message messages[] = {\n",
     ]
     text = sources.adapted("\n".join(parts), FOLDER / "include", is_unit=False)
-    return text + "".join(_messages(encoded)) + "    {0},\n};\n"
-
-
-class _Placeholder(int):
-    """Formats as the mark of a register: see host.h."""
-
-    def __repr__(self) -> str:
-        return f"\1{int(self)};"
-
-
-def _messages(encoded: Encoded) -> Iterator[str]:
-    def unmarked(text: str) -> str:
-        return text.replace("\0", " ").replace("\1", " ")
-
-    def shown(detail: Any) -> Any:
-        if isinstance(detail, tuple):
-            return tuple(map(shown, detail))
-        if isinstance(detail, Register):
-            return _Placeholder(detail)
-        return unmarked(detail) if isinstance(detail, str) else detail
-
-    for number, failure in enumerate(encoded.failures):
-        for code, (_, message) in failure.errors.items():
-            text = f"{unmarked(message).format(*shown(failure.details))} In {unmarked(failure.source[0])}."
-            yield f"    {{{number}, {code}, {c_string(text.encode(errors='replace'))}}},\n"
+    rows = [f"    {{{row.failure}, {row.code}, {c_string(row.text)}}},\n" for row in messages_of(encoded)]
+    return text + "".join(rows) + "    {0},\n};\n"

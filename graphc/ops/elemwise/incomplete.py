@@ -209,8 +209,9 @@ betaincinv = by_scipy(
     lambda g, z, a, b, p: g / _beta_density(a, b, z),
 )
 
-# Owen's T, and the hypergeometric function
+# The normal quantile of a logarithm, Owen's T, and the hypergeometric function
 
+ndtri_exp = by_scipy("ndtri_exp", lambda g, z, y: g * exp(y + sqr(z) / 2) * like(math.tau**0.5, y))
 owens_t = by_scipy(
     "owens_t",
     lambda g, z, h, a: g * exp(sqr(h) / -2) * erf(a * h * like(0.5**0.5, h)) / like(-2 * math.tau**0.5, h),

@@ -58,6 +58,7 @@ class Solve(MatrixOp):
 
     __props__ = ("A_structure",)
     failure = _SINGULAR
+    gives_nan = False
 
     def __init__(
         self,
@@ -88,7 +89,9 @@ class Solve(MatrixOp):
         shape += rhs.shape[len(shape) :]
         columns = rhs if rhs.ndim == a.ndim else b.reshape(rhs, [*rhs.shape, ir.index(1)])
         routine = "solve_triangular" if self.is_triangular else "solve"
-        return self.run(b, routine, [a, columns], [tuple(shape[a.ndim - 2 :])], int(self.is_lower))[0]
+        return self.run(
+            b, routine, [a, columns], [tuple(shape[a.ndim - 2 :])], self.is_lower | 2 * self.gives_nan
+        )[0]
 
     def read_part(self, x: np.ndarray) -> np.ndarray:
         return (np.tril if self.is_lower else np.triu)(x) if self.is_triangular else x
@@ -105,7 +108,7 @@ class Solve(MatrixOp):
         return (tril if self.is_lower else triu)(x) if self.is_triangular else x
 
     def gradients(self, g: Tensor, output: Tensor, a: Tensor, rhs: Tensor) -> list[Tensor]:
-        for_rhs = Solve(_TRIANGLES.get(self.A_structure, "general"))(a.mT, g)
+        for_rhs = type(self)(_TRIANGLES.get(self.A_structure, "general"))(a.mT, g)
         return [
             -self.masked(outer(for_rhs, output) if rhs.ndim == 1 else for_rhs @ output.mT),
             for_rhs,
@@ -114,6 +117,18 @@ class Solve(MatrixOp):
     def R_op(self, inputs: Sequence[Tensor], eval_points: Sequence[Tensor | None]) -> list[Tensor]:
         (a, rhs), da, change = inputs, eval_points[0], tangent(inputs, eval_points, 1)
         return [self(a, change if da is None else change - self.masked(da) @ self(a, rhs))]
+
+
+class SolveOrNaN(Solve):
+    """`Solve`, which gives NaN for a singular matrix."""
+
+    gives_nan = True
+
+    def compute_one(self, a: np.ndarray, rhs: np.ndarray) -> np.ndarray:
+        try:
+            return super().compute_one(a, rhs)
+        except np.linalg.LinAlgError:
+            return np.full_like(rhs, np.nan)
 
 
 solve, solve_symmetric = Solve(), Solve("symmetric")

@@ -33,6 +33,7 @@ void *PyCapsule_GetPointer(PyObject *, const char *name);
 int PyCapsule_IsValid(PyObject *, const char *name);
 PyObject *PyErr_NoMemory(void);
 void PyErr_SetString(PyObject *, const char *);
+void PyErr_WriteUnraisable(PyObject *);
 int PyErr_CheckSignals(void);
 void *PyEval_SaveThread(void), PyEval_RestoreThread(void *);
 int PyGILState_Ensure(void);

@@ -71,7 +71,7 @@ class Runtime:
     def __init__(self, toolchain: Toolchain) -> None:
         if sysconfig.get_config_var("Py_GIL_DISABLED"):
             raise CompileError("The C backend needs a Python that has the GIL. Use mode='FAST_COMPILE' here.")
-        path = _runtime_folder(toolchain) / "runtime.so"
+        self._path = path = _runtime_folder(toolchain) / "runtime.so"
         if not cache.is_sound(path):
             units = list(map(Unit, _RUNTIME.glob("*.c")))
             _build_library(toolchain, path, units, ahead=routine_units("matmul", "float32"))
@@ -89,6 +89,10 @@ class Runtime:
         found = Loaded(self._library.gc_find(handle, name.encode()))
         weakref.finalize(found, self._library.gc_close, handle).atexit = False
         return found if found.address else None
+
+    def address_of(self, name: str) -> int:
+        """The address of one of the runtime's own functions."""
+        return self._library.gc_find(self._library.gc_open(os.fsencode(self._path)), name.encode())
 
     def bind(self, *items: object, entry: Entry = Entry.RUN) -> Callable[..., Any]:
         """The native callable that runs a program, or chooses one. runtime/entry.c lists the `items`."""

@@ -5,14 +5,19 @@
 
 #include "lapack.h"
 
-enum { CHOLESKY_LOWER = 1, CHOLESKY_NAN_ON_FAILURE = 2 };
+/* The bits of the option. */
+enum { IS_LOWER = 1, NAN_ON_FAILURE = 2 };
+
+static int outcome(const problem *p, int status) {
+    return status == FAILED && p->option & NAN_ON_FAILURE ? UNDEFINED : status;
+}
 
 static int cholesky(const problem *p) {
-    bool is_lower = p->option & CHOLESKY_LOWER;
+    bool is_lower = p->option & IS_LOWER;
     if (!copy_triangle(p->arrays[1], p->arrays[0], p->n, is_lower)) return UNDEFINED;
     /* Read by columns, a triangle is the other one, and nothing needs transposing. */
     int info = lapack.potrf_work(BY_COLUMNS, is_lower ? 'U' : 'L', p->n, p->arrays[1], p->n);
-    return info && p->option & CHOLESKY_NAN_ON_FAILURE ? UNDEFINED : status_of(info);
+    return outcome(p, status_of(info));
 }
 
 /* arrays: a, its factor. */
@@ -78,7 +83,7 @@ static int solve(const problem *p) {
     }
     int info = lapack.gesv_work(BY_ROWS, m, n, p->scratch, m, pivots_of(p), x, n);
     for (int64_t i = 0; is_scaled && i < m * n; i++) x[i] = ldexp(x[i], columns[i / n] - lifts[i % n]);
-    return status_of(info);
+    return outcome(p, status_of(info));
 }
 
 /* arrays: a, b, x. The rows and columns are those of b. */
@@ -93,19 +98,19 @@ static void substitute(void *context, int64_t piece, int worker) {
     (void)worker;
     const problem *p = context;
     int64_t first = piece * PIECE_COLUMNS, count = p->n - first < PIECE_COLUMNS ? p->n - first : PIECE_COLUMNS;
-    lapack.trsm(BY_ROWS, LEFT, p->option ? LOWER : UPPER, PLAIN, ANY_DIAGONAL, p->m, count, 1, p->arrays[0], p->m,
-                p->arrays[2] + first, p->n);
+    lapack.trsm(BY_ROWS, LEFT, p->option & IS_LOWER ? LOWER : UPPER, PLAIN, ANY_DIAGONAL, p->m, count, 1,
+                p->arrays[0], p->m, p->arrays[2] + first, p->n);
 }
 
 static int solve_triangular(const problem *p) {
-    int64_t m = p->m, n = p->n, triangle = p->option ? LOWER : UPPER;
+    int64_t m = p->m, n = p->n, triangle = p->option & IS_LOWER ? LOWER : UPPER;
     real *a = p->arrays[0], *x = p->arrays[2];
     bool is_singular = false;
     for (int64_t i = 0; i < m; i++) {
-        if (!(p->option ? all_finite(a + i * m, i + 1) : all_finite(a + i * m + i, m - i))) return UNDEFINED;
+        if (!(triangle == LOWER ? all_finite(a + i * m, i + 1) : all_finite(a + i * m + i, m - i))) return UNDEFINED;
         is_singular |= a[i * m + i] == 0;
     }
-    if (is_singular) return FAILED;
+    if (is_singular) return outcome(p, FAILED);
     memcpy(x, p->arrays[1], m * n * sizeof(real));
     if (n == 1) {
         lapack.trsv(BY_ROWS, triangle, PLAIN, ANY_DIAGONAL, m, a, m, x, 1);
@@ -115,7 +120,7 @@ static int solve_triangular(const problem *p) {
     return GC_OK;
 }
 
-/* The same, for a triangle of a. option: is lower. */
+/* The same, for a triangle of a. */
 int GC_TYPED(gc_lapack_solve_triangular)(void *const *arrays, const int64_t *parameters) {
     return for_matrices(solve_triangular, arrays, parameters, 0);
 }
