@@ -54,10 +54,11 @@ def nvrtc_takes_every_emulated_kernel(emulator, request):
     yield
     text = "\n".join(source.text for source in emulator.sources)
     emulator.sources.clear()
-    # Optimising takes three quarters of the time, so only the backend's own tests do it.
-    options = [] if request.node.nodeid.startswith("tests/backends/") else ["--Ofast-compile=max"]
+    # Optimising takes three quarters of the time, so only the backend's own tests do it, for two GPUs.
+    is_thorough = request.node.nodeid.startswith("tests/backends/")
+    options, architectures = ([], ["sm_80", "sm_90"]) if is_thorough else (["--Ofast-compile=max"], ["sm_90"])
     # NVIDIA has no wheel for other systems.
-    for architecture in ("sm_80", "sm_90") if text and sys.platform == "linux" else ():
+    for architecture in architectures if text and sys.platform == "linux" else ():
         assert compile_cubin(text, architecture, *options).startswith(b"\x7fELF")
 
 
