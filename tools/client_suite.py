@@ -19,6 +19,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parent.parent
+PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 # The dependencies are spelt out, so that NumPy stays graphc's own.
 PYTEST_NEEDS = ("iniconfig", "packaging", "pluggy", "pygments")
 
@@ -69,18 +70,22 @@ CLIENTS = {
 }
 
 
+def unpacked(name: str, version: str, folder: Path) -> Path:
+    """A source package from PyPI, unpacked in `folder`."""
+    download = ["download", "--no-deps", "--no-binary", name, "--dest", folder, f"{name}=={version}"]
+    subprocess.run([*PIP, *download], check=True)
+    with tarfile.open(folder / f"{name}-{version}.tar.gz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / f"{name}-{version}"
+
+
 def fetch(client: Client, folder: Path) -> list[Path]:
     """The client's unpacked source, and the folder of what it needs."""
     source, packages = folder / f"{client.name}-{client.version}", folder / f"{client.name}-needs"
     if not source.is_dir():
-        pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
         needs = [client.pytest, *PYTEST_NEEDS, *client.needs]
-        install = ["install", "--no-deps", "--upgrade", "--target", packages, *needs]
-        download = ["download", "--no-deps", "--no-binary", client.name, "--dest", folder]
-        subprocess.run([*pip, *install], check=True)
-        subprocess.run([*pip, *download, f"{client.name}=={client.version}"], check=True)
-        with tarfile.open(f"{source}.tar.gz") as archive:
-            archive.extractall(folder, filter="data")
+        subprocess.run([*PIP, "install", "--no-deps", "--upgrade", "--target", packages, *needs], check=True)
+        unpacked(client.name, client.version, folder)
         for pattern, replacement in client.edits:
             for path in (source / client.tests[0]).glob("*.py"):
                 path.write_text(re.sub(pattern, replacement, path.read_text("utf-8")), "utf-8")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas
 import pymc
+import pytensor
 from numpy.typing import ArrayLike
 from nutpie.compile_pymc import CompiledPyMCModel
 from nutpie.compiled_pyfunc import PyFuncModel, from_pyfunc
@@ -44,12 +45,14 @@ def compile_model(
         )
     if jitter_rvs is None and default_initialization_strategy == "support_point":
         jitter_rvs = model.free_RVs
-    draw_point = make_initial_point_fn(
-        model=model,
-        overrides=initial_points,
-        jitter_rvs=set(jitter_rvs or ()),
-        default_strategy=default_initialization_strategy,
-    )
+    # PyTensor would compile C for a function that runs once for each chain.
+    with pytensor.config.change_flags(cxx=""):
+        draw_point = make_initial_point_fn(
+            model=model,
+            overrides=initial_points,
+            jitter_rvs=set(jitter_rvs or ()),
+            default_strategy=default_initialization_strategy,
+        )
     binder = _Binder(model, draw_point, var_names)
     return binder.bound([x.get_value() for x in binder.functions.data])
 

@@ -6,7 +6,6 @@ import graphc.numpy as gnp
 import graphc.tensor as T
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.nn import conv
-from graphc.ops.base import static_elements
 from graphc.ops.control.conditional import ifelse
 from graphc.ops.convert import constant
 from graphc.ops.shapes.join import MakeVector
@@ -19,15 +18,10 @@ def _dtype(site: Site) -> str:
     return site.node.outputs[0].type.dtype
 
 
-def _with_axis(site: Site, operands: tuple[Tensor, ...], position: int) -> tuple[int, list[Tensor]]:
+def _with_axis(site: Site, operands: tuple[Tensor, ...], position: int) -> tuple[int | Tensor, list[Tensor]]:
     """The axis and the other operands. In PyTensor 2, the axis is the operand at `position`."""
     others = list(operands)
-    if hasattr(site.op, "axis"):
-        return site.op.axis, others
-    (axis,) = static_elements(others.pop(position)) or [None]
-    if axis is None:
-        raise NotImplementedError("its axis is not a constant")
-    return axis, others
+    return site.op.axis if hasattr(site.op, "axis") else others.pop(position), others
 
 
 @translates("DimShuffle")

@@ -1,7 +1,7 @@
 """The linker and the mode, and their places in PyTensor's registries."""
 
 import importlib
-from collections.abc import Callable, Mapping, Sequence
+import operator
 from typing import Any
 
 import pytensor
@@ -9,17 +9,22 @@ from pytensor.compile.mode import Mode, register_linker, register_mode
 from pytensor.graph import FunctionGraph
 from pytensor.graph import Variable as TheirVariable
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
-from pytensor.link.basic import JITLinker
+from pytensor.link.basic import Container, PerformLinker
 from pytensor.link.jax.linker import JAXLinker
+from pytensor.link.utils import map_storage
 from pytensor.scalar import ScalarType
 
-from graphc.compile.function import function
+from graphc.compile.function import Function, function
 from graphc.compile.interface import In
 from graphc.pytensor.translation import Translator
-from graphc.pytensor.variables import as_theirs, type_for
+from graphc.pytensor.variables import type_for
+
+#: PyTensor keeps each value in a list of one element.
+Cell = list[Any]
+_content = operator.itemgetter(0)
 
 
-class GraphcLinker(JITLinker):
+class GraphcLinker(PerformLinker):
     """Translates a whole graph, and has graphc compile it. `f.vm.jit_fn` is the graphc function."""
 
     #: Some need C or change arrays in place. The others do the planner's work, and hide what it looks for.
@@ -31,27 +36,38 @@ class GraphcLinker(JITLinker):
         "scan_split_non_sequence_decomposition_and_solve",
     )  # fmt: skip
 
-    def fgraph_convert(
-        self, fgraph: FunctionGraph, **storage: object
-    ) -> Callable[..., Sequence[object] | None]:
-        """The function from the values of the graph's inputs to those of its outputs."""
-        translator, inputs = Translator(), [type_for(x.type)(x.name) for x in fgraph.inputs]
-        outputs = translator.graph(fgraph.outputs, dict(zip(fgraph.inputs, inputs)))
-        translator.warn()
-        # PyTensor has checked the arguments, unless it was told to trust them.
-        compiled = function([In(x, allow_downcast=True) for x in inputs], outputs, on_unused_input="ignore")
-        types = [y.type for y in fgraph.outputs]
-        if not any(isinstance(type, ScalarType) for type in types):
-            return compiled if outputs else lambda *values: None  # PyTensor wants None for no outputs.
-        return lambda *values: list(map(as_theirs, compiled(*values), types))
+    def make_all(
+        self,
+        input_storage: list[Cell] | None = None,
+        output_storage: list[Cell] | None = None,
+        storage_map: dict[TheirVariable, Cell] | None = None,
+    ) -> tuple[object, ...]:
+        """The function from the input cells to the output cells, both as containers, and no steps."""
+        fgraph = self.fgraph
+        given, results, cells = map_storage(
+            fgraph, fgraph.toposort(), input_storage, output_storage, storage_map
+        )
+        compiled = _compiled(fgraph)
+        scalars = [cell for y, cell in zip(fgraph.outputs, results) if isinstance(y.type, ScalarType)]
 
-    def jit_compile(self, fn: Callable[..., Any]) -> Callable[..., Any]:
-        """`fn`, which is compiled already."""
-        return fn
+        def run() -> None:
+            for cell, value in zip(results, compiled(*map(_content, given))):
+                cell[0] = value
+            for cell in scalars:
+                cell[0] = cell[0][()]
 
-    def create_thunk_inputs(self, storage_map: Mapping[TheirVariable, list[object]]) -> list[list[object]]:
-        """The cells that hold the inputs."""
-        return [storage_map[x] for x in self.fgraph.inputs]
+        vars(run).update(jit_fn=compiled, allow_gc=self.allow_gc, storage_map=cells)
+        inputs = [Container(x, cell) for x, cell in zip(fgraph.inputs, given)]
+        outputs = [Container(y, cell, readonly=True) for y, cell in zip(fgraph.outputs, results)]
+        return run, inputs, outputs, [], []
+
+
+def _compiled(fgraph: FunctionGraph) -> Function:
+    translator, inputs = Translator(), [type_for(x.type)(x.name) for x in fgraph.inputs]
+    outputs = translator.graph(fgraph.outputs, dict(zip(fgraph.inputs, inputs)))
+    translator.warn()
+    # PyTensor has checked the arguments, unless it was told to trust them.
+    return function([In(x, allow_downcast=True) for x in inputs], outputs, on_unused_input="ignore")
 
 
 #: The mode that the name "GRAPHC" stands for.

@@ -1,6 +1,7 @@
 """From a PyTensor graph to a graphc graph: the table of Ops, the walk, and the Ops that stay in Python."""
 
 import copy
+import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -42,6 +43,7 @@ _Translation = TypeVar("_Translation", bound=Translation)
 #: By the name of an Op's class, which is the same in each release although its module is not. The names of
 #: scalar and of sparse Ops start with "scalar." and "sparse.".
 TABLE: dict[str, Translation] = {}
+_LIBRARY_FILE = re.compile(r"-packages[/\\](pytensor|pymc)[/\\]|functools\.py$")
 #: These are meant to run in Python.
 _EXPECTED_IN_PYTHON = (RandomVariable, AbstractRNGConstructor, MakeSlice)
 
@@ -144,8 +146,9 @@ class Translator:
 
 def _origin(node: TheirApply) -> Origin | None:
     """The user's line, if PyTensor has noted it."""
-    traces = getattr(node.outputs[0].tag, "trace", None)
-    return Origin(*traces[0][-1][:2]) if traces and isinstance(traces[0], list) and traces[0] else None
+    stacks = [stack for stack in getattr(node.outputs[0].tag, "trace", ()) if isinstance(stack, list)]
+    frames = (frame for stack in stacks for frame in reversed(stack))
+    return next((Origin(*frame[:2]) for frame in frames if not _LIBRARY_FILE.search(frame[0])), None)
 
 
 class Performed(Op):

@@ -23,7 +23,10 @@ def type_for(theirs: TheirType) -> Type:
     if getattr(theirs, "format", None) in ("csr", "csc"):
         return SparseType(theirs.format, theirs.dtype)
     is_dense = isinstance(theirs, TheirTensorType) and not hasattr(theirs, "format")
-    return TensorType(theirs.dtype, shape=theirs.shape) if is_dense or hasattr(theirs, "dims") else Generic()
+    if not (is_dense or hasattr(theirs, "dims")):
+        return Generic()
+    # A negative length is an error that PyTensor leaves to the call.
+    return TensorType(theirs.dtype, shape=[None if n is None or n < 0 else n for n in theirs.shape])
 
 
 def constant_for(theirs: TheirConstant) -> Variable:

@@ -83,5 +83,5 @@ def test_a_function_can_be_pickled_and_copied():
 
 def test_another_release_is_refused_with_the_supported_ones(monkeypatch):
     monkeypatch.setattr(importlib.metadata, "version", lambda package: "2.20.0")
-    with pytest.raises(ImportError, match=r"pytensor 3\.4 and 2\.38, but 2\.20\.0"):
+    with pytest.raises(ImportError, match=r"pytensor 3\.4, .*2\.38, but 2\.20\.0"):
         releases.check()

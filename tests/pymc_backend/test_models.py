@@ -149,12 +149,13 @@ class Copy(Op):
 
 def test_a_model_with_a_python_op_samples_and_ctrl_c_keeps_the_draws():
     copy = Copy()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background ignores it.
     with pm.Model(), pytest.warns(PythonOpWarning, match="Copy"):
         pm.Normal("y", copy(pm.Normal("mean")), observed=Y)
         assert_posterior(graphc.pymc.sample(**QUICKLY))
         copy.calls_until_interrupt = 8000
-        trace = graphc.pymc.sample(**QUICKLY | {"draws": 10**6, "cores": 2})
-    assert 100 < trace.posterior.sizes["draw"] < 10**6
+        trace = graphc.pymc.sample(**QUICKLY | {"draws": 10**5, "cores": 2})
+    assert 100 < trace.posterior.sizes["draw"] < 10**5
     assert np.isfinite(trace.posterior["mean"]).all()
 
 

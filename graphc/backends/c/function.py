@@ -1,6 +1,7 @@
 """Makes a function that runs as one native call."""
 
 import array
+import concurrent.futures
 import contextlib
 import functools
 import itertools
@@ -110,12 +111,14 @@ class NativeFunction:
         """A version's program, the addresses of its functions, and what keeps those loaded."""
         toolchain, encoded = self._toolchain, self._programs.encoded(version)
         kernels = [function for function in encoded.functions if isinstance(function, KernelSource)]
-        with self._request.profile.stage("C compiler"):
+        routines = [function for function in encoded.functions if not isinstance(function, KernelSource)]
+        # A routine that is not yet built compiles beside the kernels.
+        with self._request.profile.stage("C compiler"), concurrent.futures.ThreadPoolExecutor(1) as beside:
+            found = {routine: beside.submit(load_routine, toolchain, *routine) for routine in routines}
             loaded = dict(zip(kernels, load_kernels(toolchain, kernels)))
-            addresses = [
-                loaded[f].address if isinstance(f, KernelSource) else load_routine(toolchain, *f)
-                for f in encoded.functions
-            ]
+        addresses = [
+            loaded[f].address if isinstance(f, KernelSource) else found[f].result() for f in encoded.functions
+        ]
         return encoded, addresses, loaded
 
     def _load(self, version: Version) -> Callable[..., Any]:

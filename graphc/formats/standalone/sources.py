@@ -41,13 +41,10 @@ def _needs_python(path: Path) -> bool:
     return path.name == "python.h" or any(map(_needs_python, included))
 
 
-def _belongs(unit: Unit, routine: str, dtype: str) -> bool:
-    """Whether a routine needs this one of the units of its library."""
+def _belongs(unit: Unit, routine: str) -> bool:
+    """Whether an exported routine needs this one of the units of its library."""
     stem = unit.source.stem
-    if not stem.startswith("lapack"):
-        return stem != "scipy"
-    is_wanted = routine.startswith("lapack") and dtype == f"float{unit.bits}" and stem != "lapack_loading"
-    return is_wanted and (stem != "lapack_complex" or "complex" in routine)
+    return stem != "lapack_loading" and (stem != "lapack_complex" or "complex" in routine)
 
 
 class Sources:
@@ -86,7 +83,7 @@ class Sources:
 
     def add_routine(self, routine: str, dtype: str) -> str:
         """Adds the files of a routine, and gives its symbol."""
-        units = [unit for unit in routine_units(routine, dtype) if _belongs(unit, routine, dtype)]
+        units = [unit for unit in routine_units(routine, dtype) if _belongs(unit, routine)]
         if routine.startswith("lapack"):
             self.lapack = "needed" if "complex" in routine or self.lapack == "needed" else "optional"
             self._add_unit(_HERE / "lapack_table.c", int(dtype[-2:]))

@@ -97,11 +97,13 @@ def inline_into(block: Block, stage: Stage, producers: Mapping[Array, Stage], is
         stage.at = tuple(at)
 
 
+def _is_slow(part: Expr) -> bool:
+    return bool(part.axes) and part.op in ("call", "div", "sqrt")
+
+
 def _is_cheap(stage: Stage) -> bool:
     parts = operations(stage.value)
-    if any(
-        part.op in ("call", "fold", "rarely") or (part.axes and part.op in ("div", "sqrt")) for part in parts
-    ):
+    if any(part.op in ("call", "fold", "rarely") or _is_slow(part) for part in parts):
         return False
     moving = [part for part in parts if part.axes]
     return sum(part.op == "load" for part in moving) <= 1 and len(moving) <= 3 and len(parts) <= 8
@@ -179,9 +181,11 @@ def _strided_view(block: Block, stage: Stage) -> tuple[Array, Expr, list[Expr]] 
 
 def _inline_single_use(block: Block) -> None:
     readers: Counter[Array] = Counter(block.results)
-    repeated = set(block.results)
+    repeated, scattered = set(block.results), set[Array]()
     for item in block.items:
         if isinstance(item, Stage):
+            if item.axes and any(at.has_loads and item.axes[-1] in at.axes for at in item.at):
+                scattered.update(item.reads())
             for load in item.loads():
                 readers[load.array] += 1
                 if not _reads_once(item, load):
@@ -194,6 +198,9 @@ def _inline_single_use(block: Block) -> None:
         if isinstance(item, Stage):
             inline_into(block, item, producers)
             is_single = item.target in sole and readers[item.target] == 1 and item.target not in repeated
+            # A scatter takes one element at a time, so slow arithmetic is better done before it, in vectors.
+            if item.target in scattered and any(map(_is_slow, operations(item.value))):
+                continue
             if is_single and not item.is_stored and len(operations(item.value)) <= MAX_INLINED_OPERATIONS:
                 producers[item.target] = item
     remove_unused(block)

@@ -1,13 +1,11 @@
 """Connects the runtime to the LAPACK of the `scipy-openblas32` wheel, on first use."""
 
+import ctypes
 import functools
 import importlib.util
 import os
 from pathlib import Path
 
-_DECLARATIONS = (
-    "const char *gc_open_lapack_float32(const char *); const char *gc_open_lapack_float64(const char *);"
-)
 _REMEDY = "Run `pip install --force-reinstall scipy-openblas32`."
 
 
@@ -22,15 +20,10 @@ def find_openblas() -> Path:
 
 
 @functools.cache
-def prepare(library: str | Path) -> object:
-    """Makes the `lapack_` routines of the built `library` ready to be called."""
-    import cffi  # noqa: PLC0415
-
-    ffi = cffi.FFI()
-    ffi.cdef(_DECLARATIONS)
-    runtime, openblas = ffi.dlopen(os.fspath(library)), find_openblas()
-    for open_lapack in (runtime.gc_open_lapack_float32, runtime.gc_open_lapack_float64):
-        if reason := open_lapack(os.fsencode(openblas)):
-            raise ImportError(f"Cannot load LAPACK: {os.fsdecode(ffi.string(reason))}. {_REMEDY}")
-    # The cache holds this handle, and with it the runtime that now knows the functions.
-    return runtime
+def prepare(library: Path, bits: int) -> ctypes.CDLL:
+    """Makes the routines of the built `library`, for floats of so many bits, ready to be called."""
+    loaded = ctypes.CDLL(str(library))
+    open_lapack = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_char_p)((f"gc_open_lapack_float{bits}", loaded))
+    if reason := open_lapack(os.fsencode(find_openblas())):
+        raise ImportError(f"Cannot load LAPACK: {os.fsdecode(reason)}. {_REMEDY}")
+    return loaded

@@ -3,6 +3,7 @@
 import enum
 import functools
 import os
+import re
 import runpy
 import shutil
 import sys
@@ -33,11 +34,9 @@ KERNEL_FLAGS = ["-ffp-contract=off", "-fwrapv", "-fno-tree-vectorize", f"-I{FOLD
 #: Without the second flag, gcc leaves the upper halves of registers dirty, which slows the code that follows.
 _QUICK_FLAGS = ["-O1", "-fexpensive-optimizations"]
 _RUNTIME = FOLDER / "runtime"
-#: The products take most of the compiler's time, so each is a library of its own for each dtype. By the
-#: first word of a routine's name, these are the first words of the files that it needs.
-_PRODUCTS = {"matmul": {"matmul"}, "conv": {"conv", "matmul"}}
-#: The routines that call another library, and what gives them its addresses.
-_CONNECTED = {"lapack": lapack.prepare, "scipy": scipy.prepare}
+#: A family of routines is the files whose names start with one word. Each is a library of its own for each
+#: dtype, so that a user waits only for what is needed. These also need the files of another family.
+_FAMILIES_NEEDED = {"matmul": set(), "conv": {"matmul"}}
 _DECLARATIONS = """
     void gc_set_threads(int);
     void gc_set_numpy(intptr_t);
@@ -73,8 +72,7 @@ class Runtime:
             raise CompileError("The C backend needs a Python that has the GIL. Use mode='FAST_COMPILE' here.")
         self._path = path = _runtime_folder(toolchain) / "runtime.so"
         if not cache.is_sound(path):
-            units = list(map(Unit, _RUNTIME.glob("*.c")))
-            _build_library(toolchain, path, units, ahead=routine_units("matmul", "float32"))
+            _build_library(toolchain, path, list(map(Unit, _RUNTIME.glob("*.c"))))
         ffi = _declarations(toolchain)
         # Routines call into the library, so it is global. Functions and results outlive this object when
         # Python exits, so it is never unloaded.
@@ -134,12 +132,15 @@ def load_runtime(toolchain: Toolchain) -> Runtime:
 @surviving_the_cache
 def load_routine(toolchain: Toolchain, name: str, dtype: str) -> int:
     """The address of a routine. The library that holds it is built when a program first needs it."""
-    runtime, family = load_runtime(toolchain), _first_word(name)
-    path = _runtime_folder(toolchain) / (f"{family}_{dtype}.so" if family in _PRODUCTS else "routines.so")
-    if not cache.is_sound(path) and (units := routine_units(name, dtype)):
+    runtime, units = load_runtime(toolchain), routine_units(name, dtype)
+    family, bits = _first_word(units[0].source.stem), units[0].bits
+    path = _runtime_folder(toolchain) / f"{family}_float{bits}.so"
+    if not cache.is_sound(path):
         _build_library(toolchain, path, units)
-    if family in _CONNECTED:
-        _CONNECTED[family](path)
+    if family == "lapack":
+        lapack.prepare(path, bits)
+    elif family == "scipy":
+        scipy.prepare(path)
     found = runtime.find(path, f"gc_{name}_{dtype}") or runtime.find(path, f"gc_{name}")
     if found is None:
         raise NotImplementedError(f"The C backend has no routine {name} for {dtype}.")
@@ -155,12 +156,19 @@ class Unit(NamedTuple):
 
 
 def routine_units(name: str, dtype: str) -> list[Unit]:
-    """All that makes up the library of a routine."""
-    family = _first_word(name)
-    units = [Unit(source, bits) for source in _RUNTIME.glob("routines/*.c") for bits in (32, 64)]
-    if family not in _PRODUCTS:
-        return [unit for unit in units if _first_word(unit.source.stem) not in _PRODUCTS]
-    return [u for u in units if _first_word(u.source.stem) in _PRODUCTS[family] and dtype == f"float{u.bits}"]
+    """All that makes up the library of a routine. The first one defines it."""
+    sources = sorted(_RUNTIME.glob("routines/*.c"))
+    definition = re.compile(rf"^int (GC_TYPED\()?gc_{name}(_{dtype})?\b", re.MULTILINE)
+    for source in sources:
+        if found := definition.search(source.read_text()):
+            break
+    else:
+        raise NotImplementedError(f"The C backend has no routine {name} for {dtype}.")
+    # What is the same for each dtype is compiled with float64.
+    family, bits = _first_word(source.stem), 32 if found[1] and dtype == "float32" else 64
+    families = {family, *_FAMILIES_NEEDED.get(family, {"rows"})}
+    others = [other for other in sources if _first_word(other.stem) in families and other != source]
+    return [Unit(each, 64 if each.stem == "rows" else bits) for each in (source, *others)]
 
 
 def _first_word(name: str) -> str:
@@ -176,11 +184,9 @@ def _runtime_folder(toolchain: Toolchain) -> Path:
     return toolchain.folder / f"runtime_{_runtime_digest()}"
 
 
-def _build_library(
-    toolchain: Toolchain, path: Path, units: Sequence[Unit], ahead: Sequence[Unit] = ()
-) -> None:
-    """Links `units`. Those that no earlier library has needed are compiled, and with them those `ahead`."""
-    objects = {unit: path.with_name(f"{unit.source.stem}_{unit.bits}.o") for unit in [*ahead, *units]}
+def _build_library(toolchain: Toolchain, path: Path, units: Sequence[Unit]) -> None:
+    """Links `units`. Those that no earlier library has needed are compiled first."""
+    objects = {unit: path.with_name(f"{unit.source.stem}_{unit.bits}.o") for unit in units}
     missing = [unit for unit, made in objects.items() if not cache.is_sound(made)]
     # The tiles take by far the longest, so they start first.
     missing.sort(key=lambda unit: unit.source.stem != "matmul_tiles")
