@@ -12,6 +12,7 @@ from graphc.backends.c.bytecode.messages import messages_of
 from graphc.backends.c.function import NativeFunction
 from graphc.backends.c.toolchain.compiler import current_toolchain
 from graphc.backends.c.toolchain.library import load_runtime
+from graphc.backends.c.toolchain.tables import address_of
 from graphc.graph.basic import as_list
 from graphc.planner.versions import GENERAL, Version
 
@@ -30,13 +31,14 @@ class _Model(ctypes.Structure):
         ("functions", POINTER(c_void_p)),
         ("messages", POINTER(_Message)),
         ("cells", POINTER(_Tensor)),
-        ("for_updates", c_int64 * 3),
+        ("for_updates", c_int64 * 2),
     )
 
 
 class _Binding(ctypes.Structure):
     _fields_ = (
         ("usual", POINTER(_Model)),
+        ("built", POINTER(_Model)),
         ("general", POINTER(_Model)),
         ("build_general", ctypes.py_object),
         ("arguments", POINTER(_Tensor)),
@@ -53,7 +55,7 @@ def _array(element: type, items: Sequence[object]) -> ctypes.Array:
 
 def runtime_address(name: str) -> int:
     """The address of a function of the runtime."""
-    return load_runtime(current_toolchain()).address_of(name)
+    return address_of(load_runtime(current_toolchain()).library, name)
 
 
 class NativeCall:
@@ -82,7 +84,7 @@ class NativeCall:
         self.results = _dense(as_list(function.run(*self._arguments)))
         results = _array(_Tensor, [_Tensor(room=result.size) for result in self.results])
         tensors, counts = self._tensors(self._arguments), (len(arguments), len(self.results))
-        self._binding = _Binding(usual, None, self._build_general, tensors, results, *counts)
+        self._binding = _Binding(usual, None, None, self._build_general, tensors, results, *counts)
         self.address, self.data = runtime_address("gc_native"), ctypes.addressof(self._binding)
         self.ctypes = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)(self.address)
 
@@ -122,8 +124,8 @@ class NativeCall:
 
     def _build_general(self) -> None:
         with self._lock:
-            if not self._binding.general:
-                self._binding.general = self._model(GENERAL)
+            if not self._binding.built:
+                self._binding.built = self._model(GENERAL)
 
 
 def _dense(values: Sequence[object]) -> list[np.ndarray]:

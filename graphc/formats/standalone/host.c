@@ -1,8 +1,8 @@
 #include "host.h"
 
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+
+#include "platform.h"
 
 #define MAX_THREADS 1024
 
@@ -11,15 +11,15 @@ int gc_host_poll(gc_frame *frame) { return GC_OK; }
 /* A graph that needs Python is not exported. */
 int gc_host_callback(gc_frame *frame, const int64_t *words) { return GC_FAILED; }
 
-static pthread_mutex_t threads_lock = PTHREAD_MUTEX_INITIALIZER;
+static gc_mutex threads_lock = GC_NEW_MUTEX, state_lock = GC_NEW_MUTEX;
 static atomic_int are_threads_fixed;
 
 /* Returns whether `count` is the number of threads from now on. */
 static int fix_threads(int count) {
-    pthread_mutex_lock(&threads_lock);
+    gc_lock(&threads_lock);
     if (!are_threads_fixed) gc_set_threads(count);
     are_threads_fixed = 1;
-    pthread_mutex_unlock(&threads_lock);
+    gc_unlock(&threads_lock);
     return gc_threads() == count;
 }
 
@@ -34,7 +34,7 @@ int gc_choose_threads(int count) {
 static int default_threads(void) {
     const char *asked = getenv("OMP_NUM_THREADS");
     long count = asked ? strtol(asked, NULL, 10) : 0;
-    if (count < 1) count = sysconf(_SC_NPROCESSORS_ONLN);
+    if (count < 1) count = gc_processor_count();
     return count < 1 ? 1 : count > MAX_THREADS ? MAX_THREADS : (int)count;
 }
 
@@ -68,8 +68,8 @@ static int deliver(const gc_model *model, const gc_frame *frame, void **made, gc
 
 int gc_call(const gc_model *model, const gc_tensor *arguments, gc_tensor *results) {
     if (!are_threads_fixed) fix_threads(default_threads());
-    if (model->update_count) pthread_mutex_lock(model->lock);
+    if (model->update_count) gc_lock(&state_lock);
     int code = gc_call_with(model, arguments, results, deliver);
-    if (model->update_count) pthread_mutex_unlock(model->lock);
+    if (model->update_count) gc_unlock(&state_lock);
     return code == GC_HOST_NO_MEMORY ? gc_report(code, "There is not enough memory. Check the shapes.") : code;
 }

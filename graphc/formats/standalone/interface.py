@@ -89,8 +89,7 @@ _STATEFUL = "A call that succeeds updates the model's state, so calls from sever
 _ENTRY = """\
 extern {gc}_tensor {gc}_cells[];
 static const int64_t updated[] = {updated};
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static const {gc}_model model = {{words, functions, messages, {gc}_cells, {update_count}, updated, &lock}};
+static const {gc}_model model = {{words, functions, messages, {gc}_cells, {update_count}, updated}};
 
 {signature} {{
 {clearing}    if ({missing}) return {gc}_report({NAME}_BAD_ARGUMENT, "An input or an output is NULL.");

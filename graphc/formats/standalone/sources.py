@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from graphc.backends.c.toolchain.compiler import FOLDER
-from graphc.backends.c.toolchain.library import Unit, routine_units
+from graphc.backends.c.toolchain.building import Unit, routine_units
 
 _HERE = Path(__file__).parent
 _RUNTIME = FOLDER / "runtime"
@@ -44,7 +44,7 @@ def _needs_python(path: Path) -> bool:
 def _belongs(unit: Unit, routine: str) -> bool:
     """Whether an exported routine needs this one of the units of its library."""
     stem = unit.source.stem
-    return stem != "lapack_loading" and (stem != "lapack_complex" or "complex" in routine)
+    return not stem.endswith("imports") and (stem != "lapack_complex" or "complex" in routine)
 
 
 class Sources:

@@ -4,9 +4,13 @@
 
 #include <math.h>
 
-/* Strict C hides this one. Plain lgamma writes a global, so threads cannot share it. */
+/* Strict C hides these two, and Windows lacks them. Elsewhere plain lgamma writes a global that threads share. */
+#ifdef _WIN32
+#define lgamma_r(x, sign) ((void)(sign), lgamma(x))
+#else
 extern double lgamma_r(double, int *);
 extern double jn(int, double);
+#endif
 
 #define GC_PI 3.14159265358979323846
 /* A term below this share of a sum no longer changes it. */
@@ -264,7 +268,9 @@ static double gc_bessel(double v, double x, double kind) {
     if (v == floor(v)) {
         int flips = (x < 0) != (v < 0 && kind < 0) && fmod(v, 2) != 0;
         if (v < 0 || x < 0) return (flips ? -1 : 1) * gc_bessel(fabs(v), fabs(x), kind);
+#ifndef _WIN32
         if (kind < 0) return jn((int)v, x);
+#endif
     }
     if (x < 0) return NAN;
     if (x == 0) return v < 0 ? copysign(INFINITY, tgamma(v + 1)) : v == 0;

@@ -1,8 +1,8 @@
 /* Macros that define a vector type with its helpers. A kernel's file names the types that it needs.
  *
- * Where the vector extension has no operator, x86 gets one instruction by inline assembly, which serves all
- * widths and both compilers, and spares the slow immintrin.h. Other machines go lane by lane. Either way a
- * lane has the bits of the scalar operation.
+ * Where the vector extension has no operator, x86 and Arm get an instruction by inline assembly, which serves
+ * all widths and both compilers, and spares the slow headers of intrinsics. Other machines go lane by lane.
+ * Either way a lane has the bits of the scalar operation.
  */
 #include "kernel.h"
 
@@ -136,6 +136,14 @@ typedef int gc_bytes64 __attribute__((vector_size(64)));
 #define GC_RETURN_ANY(mask)                                                                                   \
     if (sizeof mask == 32) return !__builtin_ia32_ptestz256(*(gc_bytes32 *)&mask, *(gc_bytes32 *)&mask);
 typedef long long gc_bytes32 __attribute__((vector_size(32)));
+#elif defined(__aarch64__)
+#define GC_RETURN_ANY(mask)                                                                                   \
+    if (sizeof mask == 16) {                                                                                  \
+        gc_bytes16 folded;                                                                                    \
+        __asm__("umaxp %0.4s, %1.4s, %1.4s" : "=w"(folded) : "w"(*(gc_bytes16 *)&mask));                      \
+        return folded[0] != 0;                                                                                \
+    }
+typedef uint64_t gc_bytes16 __attribute__((vector_size(16)));
 #else
 #define GC_RETURN_ANY(mask)
 #endif
@@ -176,10 +184,15 @@ typedef long long gc_bytes32 __attribute__((vector_size(32)));
     GC_EXTREMES(V, bits)
 #define GC_PORTABLE_MULHI(V) GC_INLINE V V##_mulhi(V a, V b) GC_BY_LANE(V, (uint64_t)a[l] * b[l] >> 32)
 
+#ifdef __aarch64__
+#define GC_RESULT "=w"
+#else
+#define GC_RESULT "=v"
+#endif
 #define GC_INSTRUCTION(V, text, ...)                                                                          \
     {                                                                                                         \
         V r;                                                                                                  \
-        __asm__(text : "=v"(r) : __VA_ARGS__);                                                                \
+        __asm__(text : GC_RESULT(r) : __VA_ARGS__);                                                           \
         return r;                                                                                             \
     }
 
@@ -224,30 +237,68 @@ typedef long long gc_bytes32 __attribute__((vector_size(32)));
 #define GC_REGISTER_OR_MEMORY "vm"
 #endif
 
+/* `s` is the suffix that tells the lanes, such as ".4s". Arm's own maximum keeps a NaN on either side. */
+#define GC_NEON_UNARY(V, name, text, s) GC_INLINE V V##_##name(V a) GC_INSTRUCTION(V, text " %0" s ", %1" s, "w"(a))
+#define GC_NEON_BINARY(V, name, text, s)                                                                      \
+    GC_INLINE V V##_##name(V a, V b) GC_INSTRUCTION(V, text " %0" s ", %1" s ", %2" s, "w"(a), "w"(b))
+#define GC_NEON_FLOAT(V, bits, s)                                                                             \
+    typedef float V##_half __attribute__((vector_size(8), aligned(1), may_alias));                            \
+    GC_INLINE V V##_fma(V a, V b, V c) {                                                                      \
+        __asm__("fmla %0" s ", %1" s ", %2" s : "+w"(c) : "w"(a), "w"(b));                                    \
+        return c;                                                                                             \
+    }                                                                                                         \
+    GC_NEON_UNARY(V, sqrt, "fsqrt", s)                                                                        \
+    GC_NEON_UNARY(V, rint, "frintn", s)                                                                       \
+    GC_NEON_UNARY(V, floor, "frintm", s)                                                                      \
+    GC_NEON_UNARY(V, ceil, "frintp", s)                                                                       \
+    GC_NEON_UNARY(V, trunc, "frintz", s)                                                                      \
+    GC_INLINE V V##_widen(const float *from)                                                                  \
+        GC_INSTRUCTION(V, "fcvtl %0.2d, %1.2s", "w"(*(const V##_half *)from))                                 \
+    GC_INLINE V V##_max_or_second(V a, V b) { return GC_BLEND(V, bits, (bits)(a > b), a, b); }                \
+    GC_INLINE V V##_min_or_second(V a, V b) { return GC_BLEND(V, bits, (bits)(a < b), a, b); }                \
+    GC_NEON_BINARY(V, max, "fmax", s)                                                                         \
+    GC_NEON_BINARY(V, min, "fmin", s)
+
+#define GC_NEON_MULHI(V)                                                                                      \
+    GC_INLINE V V##_first_products(V a, V b) GC_INSTRUCTION(V, "umull %0.2d, %1.2s, %2.2s", "w"(a), "w"(b))   \
+    GC_INLINE V V##_last_products(V a, V b) GC_INSTRUCTION(V, "umull2 %0.2d, %1.4s, %2.4s", "w"(a), "w"(b))   \
+    GC_NEON_BINARY(V, odd_lanes, "uzp2", ".4s")                                                               \
+    GC_INLINE V V##_mulhi(V a, V b) { return V##_odd_lanes(V##_first_products(a, b), V##_last_products(a, b)); }
+
 /* By element and by the vector's bytes. */
-#define GC_FLOAT32_8(V, bits) GC_PORTABLE_FLOAT(V, bits, float32, f)
-#define GC_FLOAT64_8(V, bits) GC_PORTABLE_FLOAT(V, bits, float64, )
+#define GC_PORTABLE_FLOAT32(V, bits) GC_PORTABLE_FLOAT(V, bits, float32, f)
+#define GC_PORTABLE_FLOAT64(V, bits) GC_PORTABLE_FLOAT(V, bits, float64, )
+#define GC_FLOAT64_8 GC_PORTABLE_FLOAT64
 #define GC_MULHI_8 GC_PORTABLE_MULHI
 
-#if defined(__AVX2__) && defined(__FMA__)
-#define GC_FLOAT32_16(V, bits) GC_X86_FLOAT(V, bits, "ps")
-#define GC_FLOAT64_32(V, bits) GC_X86_FLOAT(V, bits, "pd")
-#define GC_MULHI_16 GC_X86_MULHI
+#if defined(__aarch64__)
+#define GC_FLOAT32_8(V, bits) GC_NEON_FLOAT(V, bits, ".2s")
+#define GC_FLOAT32_16(V, bits) GC_NEON_FLOAT(V, bits, ".4s")
+#define GC_FLOAT64_16(V, bits) GC_NEON_FLOAT(V, bits, ".2d")
+#define GC_MULHI_16 GC_NEON_MULHI
 #else
-#define GC_FLOAT32_16 GC_FLOAT32_8
-#define GC_FLOAT64_32 GC_FLOAT64_8
-#define GC_MULHI_16 GC_MULHI_8
+#define GC_FLOAT32_8 GC_PORTABLE_FLOAT32
+#define GC_FLOAT32_16 GC_FLOAT32_32
+#define GC_FLOAT64_16 GC_PORTABLE_FLOAT64
+#define GC_MULHI_16 GC_MULHI_32
 #endif
-#define GC_FLOAT64_16 GC_FLOAT64_8
-#define GC_FLOAT32_32 GC_FLOAT32_16
-#define GC_MULHI_32 GC_MULHI_16
+
+#if defined(__AVX2__) && defined(__FMA__)
+#define GC_FLOAT32_32(V, bits) GC_X86_FLOAT(V, bits, "ps")
+#define GC_FLOAT64_32(V, bits) GC_X86_FLOAT(V, bits, "pd")
+#define GC_MULHI_32 GC_X86_MULHI
+#else
+#define GC_FLOAT32_32 GC_PORTABLE_FLOAT32
+#define GC_FLOAT64_32 GC_PORTABLE_FLOAT64
+#define GC_MULHI_32 GC_PORTABLE_MULHI
+#endif
 
 #ifdef __AVX512VL__
 #define GC_FLOAT32_64 GC_FLOAT32_32
 #define GC_FLOAT64_64 GC_FLOAT64_32
 #define GC_MULHI_64 GC_MULHI_32
 #else
-#define GC_FLOAT32_64 GC_FLOAT32_8
-#define GC_FLOAT64_64 GC_FLOAT64_8
-#define GC_MULHI_64 GC_MULHI_8
+#define GC_FLOAT32_64 GC_PORTABLE_FLOAT32
+#define GC_FLOAT64_64 GC_PORTABLE_FLOAT64
+#define GC_MULHI_64 GC_PORTABLE_MULHI
 #endif

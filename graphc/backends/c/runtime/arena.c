@@ -1,15 +1,9 @@
 /* Large blocks, cut from a few mappings and joined again when they are free.
  *
  * The smallest gap that fits is taken, so blocks of all sizes share the same pages. memory.c holds the lock. */
-#define _DEFAULT_SOURCE
-#define _DARWIN_C_SOURCE
-#include <stdbool.h>
-#include <sys/mman.h>
-
+#include "platform.h"
 #include "runtime.h"
 
-/* Only the pages that are touched take memory. */
-#define SEGMENT_BYTES ((size_t)1 << 30)
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)
 /* A smaller rest stays with the block. */
 #define MIN_GAP_BYTES 4096
@@ -35,16 +29,12 @@ static chunk *insert_after(chunk *earlier, void *address, size_t bytes, bool sta
 static void take_out(chunk *gone) { gone->before->after = gone->after, gone->after->before = gone->before; }
 
 static chunk *add_segment(size_t least) {
-    size_t sizes[] = {least > SEGMENT_BYTES ? least : SEGMENT_BYTES, least};
+    size_t sizes[] = {least > GC_SEGMENT_BYTES ? least : GC_SEGMENT_BYTES, least};
     /* Under a limit on the address space, the smaller may still fit. */
     for (int i = 0; i < 2; i++) {
         size_t bytes = round_up(sizes[i], HUGE_PAGE_BYTES);
-        void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
-        if (start == MAP_FAILED) continue;
-#ifdef MADV_HUGEPAGE
-        madvise(start, bytes, MADV_HUGEPAGE);
-#endif
-        return insert_after(ends.before, start, bytes, true);
+        void *start = gc_map_pages(bytes);
+        if (start) return insert_after(ends.before, start, bytes, true);
     }
     return NULL;
 }
@@ -81,7 +71,7 @@ void gc_arena_trim(void) {
         next = at->after;
         uintptr_t first = round_up((uintptr_t)(at + 1), HUGE_PAGE_BYTES);
         uintptr_t end = ((uintptr_t)at + at->bytes) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
-        if (at->is_free && at->starts_segment && next->starts_segment) take_out(at), munmap(at, at->bytes);
-        else if (at->is_free && first < end) madvise((void *)first, end - first, MADV_DONTNEED);
+        if (at->is_free && at->starts_segment && next->starts_segment) take_out(at), gc_unmap_pages(at, at->bytes);
+        else if (at->is_free && first < end) gc_discard_pages((void *)first, end - first);
     }
 }

@@ -21,9 +21,9 @@ static const char BLOCK[] = "graphc block";
 static void **numpy;
 
 void gc_set_numpy(PyObject *capsule) {
-    int state = PyGILState_Ensure();
-    numpy = PyCapsule_GetPointer(capsule, NULL);
-    PyGILState_Release(state);
+    int state = py.PyGILState_Ensure();
+    numpy = py.PyCapsule_GetPointer(capsule, NULL);
+    py.PyGILState_Release(state);
 }
 
 int gc_fits(const PyObject *value, const gc_record *record) {
@@ -48,7 +48,7 @@ int64_t gc_extent_of(const PyObject *value, int64_t axis) {
 int gc_is_exclusive(const PyObject *value) {
     const ndarray *array = (const ndarray *)value;
     if (value->references != 1 || !(array->flags & NPY_WRITEABLE)) return 0;
-    return array->base ? PyCapsule_IsValid(array->base, BLOCK) : (array->flags & NPY_OWNS_DATA) != 0;
+    return array->base ? py.PyCapsule_IsValid(array->base, BLOCK) : (array->flags & NPY_OWNS_DATA) != 0;
 }
 
 int64_t gc_borrow(gc_frame *frame, PyObject *value, const gc_record *record) {
@@ -68,27 +68,27 @@ int64_t gc_borrow(gc_frame *frame, PyObject *value, const gc_record *record) {
     return bytes;
 }
 
-static void release_block(PyObject *capsule) { gc_release(PyCapsule_GetPointer(capsule, BLOCK)); }
+static void release_block(PyObject *capsule) { gc_release(py.PyCapsule_GetPointer(capsule, BLOCK)); }
 
 static PyObject *new_array(const gc_record *record, const intptr_t *extents, void *data) {
-    Py_IncRef((PyObject *)record->dtype);
+    py.Py_IncRef((PyObject *)record->dtype);
     return ((npy_new_from_descr)numpy[NPY_NEW_FROM_DESCR])(numpy[NPY_ARRAY_TYPE], (PyObject *)record->dtype,
         (int)record->rank, extents, NULL, data, data ? NPY_WRITEABLE : 0, NULL);
 }
 
 /* An array on `block`, which goes back to the allocator when the user drops it. Takes the reference. */
 static PyObject *lend(const gc_record *record, const intptr_t *extents, void *block) {
-    PyObject *owner = PyCapsule_New(block, BLOCK, release_block);
+    PyObject *owner = py.PyCapsule_New(block, BLOCK, release_block);
     if (!owner) return gc_release(block), NULL;
     PyObject *array = new_array(record, extents, block);
-    if (!array) return Py_DecRef(owner), NULL;
-    if (((npy_set_base_object)numpy[NPY_SET_BASE_OBJECT])(array, owner) < 0) return Py_DecRef(array), NULL;
+    if (!array) return py.Py_DecRef(owner), NULL;
+    if (((npy_set_base_object)numpy[NPY_SET_BASE_OBJECT])(array, owner) < 0) return py.Py_DecRef(array), NULL;
     return array;
 }
 
 PyObject *gc_export(gc_frame *frame, const gc_record *record, int may_give_block) {
     const gc_slot *slot = &frame->slots[record->slot];
-    if (!record->dtype) return Py_IncRef(slot->object), slot->object;
+    if (!record->dtype) return py.Py_IncRef(slot->object), slot->object;
     intptr_t extents[NPY_MAX_AXES];
     uint64_t bytes = record->item_size;
     for (int axis = 0; axis < record->rank; axis++) bytes *= extents[axis] = frame->registers[record->extents[axis]];
@@ -102,5 +102,5 @@ PyObject *gc_export(gc_frame *frame, const gc_record *record, int may_give_block
         return lend(record, extents, slot->block);
     }
     void *copy = gc_allocate(bytes);
-    return copy ? lend(record, extents, memcpy(copy, slot->data, bytes)) : PyErr_NoMemory();
+    return copy ? lend(record, extents, memcpy(copy, slot->data, bytes)) : py.PyErr_NoMemory();
 }

@@ -1,11 +1,8 @@
 /* Counted blocks. Fresh pages cost as much as a memory-bound kernel, so small blocks are recycled by size
  * class, and large ones through arena.c. */
-#define _DEFAULT_SOURCE
-#include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 
+#include "platform.h"
 #include "runtime.h"
 
 #define SMALLEST_BYTES 256
@@ -26,7 +23,7 @@
 #define HEADER_BYTES (2 * GC_SLACK)
 
 typedef struct header {
-    atomic_long references;
+    atomic_llong references;
     int size_class;
     size_t capacity;
     struct header *next_idle;
@@ -45,12 +42,12 @@ static atomic_size_t largest_call_bytes;
 static atomic_flag locked = ATOMIC_FLAG_INIT;
 
 static void lock(void) {
-    while (atomic_flag_test_and_set_explicit(&locked, memory_order_acquire)) sched_yield();
+    while (atomic_flag_test_and_set_explicit(&locked, memory_order_acquire)) gc_yield();
 }
 
 static void unlock(void) { atomic_flag_clear_explicit(&locked, memory_order_release); }
 
-__attribute__((constructor)) static void watch_forks(void) { pthread_atfork(lock, unlock, unlock); }
+__attribute__((constructor)) static void watch_forks(void) { gc_on_fork(lock, unlock, unlock); }
 
 static header *header_of(const void *block) { return (header *)((char *)block - HEADER_BYTES); }
 
@@ -68,7 +65,7 @@ static void free_idle_blocks(void) {
         while (idle[size_class]) {
             header *block = idle[size_class];
             idle[size_class] = block->next_idle;
-            free(block);
+            gc_aligned_free(block);
         }
     }
     gc_arena_trim();
@@ -79,7 +76,7 @@ static header *take_block(int size_class, size_t capacity) {
     size_t bytes = HEADER_BYTES + capacity + GC_SLACK;
     void *block = size_class == IN_ARENA ? gc_arena_take(bytes) : idle[size_class];
     if (size_class != IN_ARENA) {
-        if (!block) return posix_memalign(&block, GC_SLACK, bytes) == 0 ? block : NULL;
+        if (!block) return gc_aligned_malloc(bytes, GC_SLACK);
         idle[size_class] = idle[size_class]->next_idle;
     }
     idle_bytes -= idle_bytes < capacity ? idle_bytes : capacity;
@@ -144,7 +141,7 @@ void gc_release(void *data) {
         block->next_idle = lent->idle[block->size_class], lent->idle[block->size_class] = block;
         return;
     }
-    if (IS_SANITIZED) return free(block);
+    if (IS_SANITIZED) return gc_aligned_free(block);
     size_t limit = SPARE_BYTES + 2 * atomic_load_explicit(&largest_call_bytes, memory_order_relaxed);
     lock();
     idle_bytes += block->capacity;

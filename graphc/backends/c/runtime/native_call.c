@@ -1,9 +1,9 @@
 /* The C addresses of a function. native_call.py fills the structures, and docs/native.md has the contract. */
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "plain_call.h"
+#include "platform.h"
 #include "python.h"
 
 /* Pages that are never touched cost nothing. */
@@ -11,7 +11,8 @@
 
 typedef struct {
     const gc_model *usual;
-    /* For data that inline code does not handle. `build_general` compiles it when it is first needed. */
+    /* For data that inline code does not handle. When it is first needed, `build_general` sets `built`. */
+    const gc_model *built;
     _Atomic(const gc_model *) general;
     PyObject *build_general;
     /* Each with its shape. An argument's data is the value that it has if the caller gives none. */
@@ -23,25 +24,27 @@ static _Thread_local struct {
     void *memory;
     size_t bytes;
 } workspace;
-static pthread_key_t freed_with_thread;
+static gc_thread_key freed_with_thread;
 
-__attribute__((constructor)) static void make_key(void) { pthread_key_create(&freed_with_thread, free); }
+__attribute__((constructor)) static void make_key(void) { gc_make_key(&freed_with_thread); }
 
 static int enlarge_workspace(void) {
     size_t bytes = workspace.bytes ? 2 * workspace.bytes : FIRST_WORKSPACE_BYTES;
     free(workspace.memory);
     workspace.bytes = (workspace.memory = malloc(bytes)) ? bytes : 0;
-    pthread_setspecific(freed_with_thread, workspace.memory);
+    gc_free_with_thread(freed_with_thread, workspace.memory);
     return workspace.memory != NULL;
 }
 
 static const gc_model *general_model(const binding *b) {
     if (!b->general) {
-        int state = PyGILState_Ensure();
-        PyObject *done = PyObject_Vectorcall(b->build_general, NULL, 0, NULL);
-        if (!done) PyErr_WriteUnraisable(b->build_general);
-        Py_DecRef(done);
-        PyGILState_Release(state);
+        int state = py.PyGILState_Ensure();
+        PyObject *done = py.PyObject_Vectorcall(b->build_general, NULL, 0, NULL);
+        if (!done) py.PyErr_WriteUnraisable(b->build_general);
+        py.Py_DecRef(done);
+        /* Python's plain store would not order the model before the pointer for threads without the GIL. */
+        ((binding *)b)->general = b->built;
+        py.PyGILState_Release(state);
     }
     return b->general;
 }

@@ -2,8 +2,6 @@
 #ifndef GC_PLAIN_CALL_H
 #define GC_PLAIN_CALL_H
 
-#include <pthread.h>
-
 #include "program.h"
 
 /* The codes that an exported header names, and one that asks for the program without inline factorisations. */
@@ -35,7 +33,6 @@ typedef struct {
     /* The program's last results are the next values of these cells. */
     int64_t update_count;
     const int64_t *updated;
-    pthread_mutex_t *lock;
 } gc_model;
 
 /* Gives the caller the results of a frame. What it leaves in `made` is freed. */

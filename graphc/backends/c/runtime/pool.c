@@ -1,10 +1,11 @@
-/* A small thread pool that survives fork and sleeps when it has no work. */
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
+/* A small thread pool that survives fork and sleeps when it has no work.
+ *
+ * Its atomics are sequentially consistent, which weakly ordered processors such as Arm need. In two places, each
+ * side writes one variable and then reads the other's: `epoch` with `inside`, and `epoch` with `sleepers`.
+ * Opening an epoch publishes the job's plain fields, and leaving `inside` publishes a worker's results. */
 #include <stdatomic.h>
-#include <time.h>
 
+#include "platform.h"
 #include "runtime.h"
 
 /* Waking a sleeper costs more than many kernels, so a worker first polls for this long. */
@@ -17,18 +18,18 @@ static struct {
     void *context;
     /* Each thread has a range of the pieces. */
     struct {
-        _Alignas(64) atomic_llong next;
+        _Alignas(GC_LINE_BYTES) atomic_llong next;
         int64_t end;
     } ranges[MAX_RANGES];
     int range_count;
     /* Odd while a job is open to workers. */
-    _Alignas(64) atomic_ullong epoch;
-    _Alignas(64) atomic_int inside;
+    _Alignas(GC_LINE_BYTES) atomic_ullong epoch;
+    _Alignas(GC_LINE_BYTES) atomic_int inside;
     atomic_int sleepers, taken;
     int started;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
-} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+    gc_mutex lock;
+    gc_condition wake;
+} pool = {.lock = GC_NEW_MUTEX, .wake = GC_NEW_CONDITION};
 
 static int thread_count = 1;
 
@@ -37,24 +38,12 @@ int gc_threads(void) { return thread_count; }
 /* Only before the first job: scratch memory is sized by this count. */
 void gc_set_threads(int count) { thread_count = count < 1 ? 1 : count; }
 
-int64_t gc_nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000LL + now.tv_nsec;
-}
+int64_t gc_nanoseconds(void) { return gc_clock_nanoseconds(); }
 
 /* One iteration of a polling loop. Returns true on the iterations where it gave the core away. */
 static int relax(unsigned iteration) {
-    if (iteration % 256 == 255) {
-        sched_yield();
-        return 1;
-    }
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("yield");
-#endif
-    return 0;
+    if (iteration % 256 == 255) return gc_yield(), 1;
+    return gc_pause(), 0;
 }
 
 /* A thread starts on its own range, whose data it may still have in its cache from the last job. Then it helps
@@ -71,16 +60,16 @@ static uint64_t await_change(uint64_t seen) {
     int64_t deadline = gc_nanoseconds() + POLL_NANOSECONDS;
     for (unsigned iteration = 0; atomic_load(&pool.epoch) == seen; iteration++) {
         if (!relax(iteration) || gc_nanoseconds() < deadline) continue;
-        pthread_mutex_lock(&pool.lock);
+        gc_lock(&pool.lock);
         atomic_fetch_add(&pool.sleepers, 1);
-        while (atomic_load(&pool.epoch) == seen) pthread_cond_wait(&pool.wake, &pool.lock);
+        while (atomic_load(&pool.epoch) == seen) gc_wait(&pool.wake, &pool.lock);
         atomic_fetch_sub(&pool.sleepers, 1);
-        pthread_mutex_unlock(&pool.lock);
+        gc_unlock(&pool.lock);
     }
     return atomic_load(&pool.epoch);
 }
 
-static void *work(void *worker) {
+static gc_thread_result work(void *worker) {
     for (uint64_t seen = 0;;) {
         seen = await_change(seen);
         if (seen % 2 == 0) continue;
@@ -89,7 +78,7 @@ static void *work(void *worker) {
         if (atomic_load(&pool.epoch) == seen) take_pieces((int)(intptr_t)worker);
         atomic_fetch_sub(&pool.inside, 1);
     }
-    return NULL;
+    return 0;
 }
 
 /* A child of fork has none of the threads: it starts its own at its first job. */
@@ -97,27 +86,15 @@ static void forget_workers(void) {
     pool.started = 0;
     pool.epoch = 0;
     pool.inside = pool.sleepers = pool.taken = 0;
-    pthread_mutex_init(&pool.lock, NULL);
-    pthread_cond_init(&pool.wake, NULL);
+    pool.lock = (gc_mutex)GC_NEW_MUTEX;
+    pool.wake = (gc_condition)GC_NEW_CONDITION;
 }
 
-__attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_workers); }
+__attribute__((constructor)) static void watch_forks(void) { gc_on_fork(NULL, NULL, forget_workers); }
 
 static void start_workers(void) {
-    /* Workers inherit a full mask, which leaves Ctrl-C to Python's threads. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    for (intptr_t worker = 1; worker < thread_count; worker++) {
-        pthread_t thread;
-        if (pthread_create(&thread, &attributes, work, (void *)worker) != 0) break;
-    }
-    pthread_attr_destroy(&attributes);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    for (intptr_t worker = 1; worker < thread_count; worker++)
+        if (!gc_start_thread(work, (void *)worker, WORKER_STACK_BYTES)) break;
     pool.started = 1;
 }
 
@@ -136,9 +113,9 @@ void gc_parallel(int64_t count, gc_task task, void *context) {
     }
     atomic_fetch_add(&pool.epoch, 1);
     if (atomic_load(&pool.sleepers) > 0) {
-        pthread_mutex_lock(&pool.lock);
-        pthread_cond_broadcast(&pool.wake);
-        pthread_mutex_unlock(&pool.lock);
+        gc_lock(&pool.lock);
+        gc_wake_all(&pool.wake);
+        gc_unlock(&pool.lock);
     }
     take_pieces(0);
     atomic_fetch_add(&pool.epoch, 1);

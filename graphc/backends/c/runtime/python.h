@@ -17,27 +17,44 @@ typedef struct {
 } PyMethodDef;
 #define METH_FASTCALL 0x80
 
-extern PyObject *PyExc_TypeError, _Py_NoneStruct;
-void Py_IncRef(PyObject *), Py_DecRef(PyObject *);
-PyObject *PyCFunction_NewEx(PyMethodDef *, PyObject *self, PyObject *module);
-PyObject *PyObject_CallFunction(PyObject *, const char *format, ...);
-PyObject *PyList_New(intptr_t), *PyList_GetItem(PyObject *, intptr_t), *PyTuple_GetItem(PyObject *, intptr_t);
-int PyList_SetItem(PyObject *, intptr_t, PyObject *), PyList_Append(PyObject *, PyObject *);
-PyObject *PyDict_GetItem(PyObject *, PyObject *);
-PyObject *PyObject_Vectorcall(PyObject *, PyObject *const *arguments, uintptr_t count, PyObject *names);
-intptr_t PyBytes_Size(PyObject *);
-char *PyBytes_AsString(PyObject *);
-PyObject *PyBytes_FromStringAndSize(const char *, intptr_t);
-PyObject *PyCapsule_New(void *, const char *name, void (*destructor)(PyObject *));
-void *PyCapsule_GetPointer(PyObject *, const char *name);
-int PyCapsule_IsValid(PyObject *, const char *name);
-PyObject *PyErr_NoMemory(void);
-void PyErr_SetString(PyObject *, const char *);
-void PyErr_WriteUnraisable(PyObject *);
-int PyErr_CheckSignals(void);
-void *PyEval_SaveThread(void), PyEval_RestoreThread(void *);
-int PyGILState_Ensure(void);
-void PyGILState_Release(int);
+/* Each function: its result, its name and its parameters. */
+#define EACH_PYTHON_FUNCTION(X)                                                                  \
+    X(void, Py_IncRef, PyObject *)                                                               \
+    X(void, Py_DecRef, PyObject *)                                                               \
+    X(PyObject *, PyCFunction_NewEx, PyMethodDef *, PyObject *self, PyObject *module)            \
+    X(PyObject *, PyObject_CallFunction, PyObject *, const char *format, ...)                    \
+    X(PyObject *, PyObject_Vectorcall, PyObject *, PyObject *const *, uintptr_t, PyObject *)     \
+    X(PyObject *, PyList_New, intptr_t)                                                          \
+    X(PyObject *, PyList_GetItem, PyObject *, intptr_t)                                          \
+    X(int, PyList_SetItem, PyObject *, intptr_t, PyObject *)                                     \
+    X(int, PyList_Append, PyObject *, PyObject *)                                                \
+    X(PyObject *, PyTuple_GetItem, PyObject *, intptr_t)                                         \
+    X(PyObject *, PyDict_GetItem, PyObject *, PyObject *)                                        \
+    X(intptr_t, PyBytes_Size, PyObject *)                                                        \
+    X(char *, PyBytes_AsString, PyObject *)                                                      \
+    X(PyObject *, PyBytes_FromStringAndSize, const char *, intptr_t)                             \
+    X(PyObject *, PyCapsule_New, void *, const char *name, void (*destructor)(PyObject *))       \
+    X(void *, PyCapsule_GetPointer, PyObject *, const char *name)                                \
+    X(int, PyCapsule_IsValid, PyObject *, const char *name)                                      \
+    X(PyObject *, PyErr_NoMemory, void)                                                          \
+    X(void, PyErr_SetString, PyObject *, const char *)                                           \
+    X(void, PyErr_WriteUnraisable, PyObject *)                                                   \
+    X(int, PyErr_CheckSignals, void)                                                             \
+    X(void *, PyEval_SaveThread, void)                                                           \
+    X(void, PyEval_RestoreThread, void *)                                                        \
+    X(int, PyGILState_Ensure, void)                                                              \
+    X(void, PyGILState_Release, int)
+
+#define DECLARE_FUNCTION(result, name, ...) result (*name)(__VA_ARGS__);
+#define NAME_FUNCTION(result, name, ...) #name " "
+#define PYTHON_NAMES EACH_PYTHON_FUNCTION(NAME_FUNCTION) "PyExc_TypeError _Py_NoneStruct"
+typedef struct {
+    EACH_PYTHON_FUNCTION(DECLARE_FUNCTION)
+    PyObject **type_error, *none;
+} python_table;
+
+#define py gc_python
+extern python_table py;
 
 typedef struct {
     PyObject head;

@@ -43,6 +43,11 @@ void *gc_arena_take(size_t bytes);
 void gc_arena_give(void *memory);
 void gc_arena_trim(void);
 
+/* A library leaves no symbol undefined, as Windows demands. It reaches what lies outside through a table: a
+ * structure of addresses, with their names in a string. toolchain/tables.py fills it. */
+#define GC_TABLE(type, name, names) GC_EXPANDED_TABLE(type, name, names)
+#define GC_EXPANDED_TABLE(type, name, names) type name; const char name##_names[] = names
+
 /* Routines (routines/) */
 
 /* A routine gets its arrays, operands first, and its integer parameters. It returns GC_OK,

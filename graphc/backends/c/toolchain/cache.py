@@ -9,12 +9,13 @@ import contextlib
 import os
 import re
 import shutil
-import sys
 import tempfile
 import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+
+from graphc.backends.c.toolchain.target import HOST
 
 #: Only folders with such names are graphc's. The user may keep anything else beside them.
 _OWN_FOLDER = re.compile(r"(sm_\w+_)?[0-9a-f]{28}")
@@ -31,8 +32,7 @@ def _seal_of(content: bytes) -> bytes:
 
 
 def _is_signed(path: Path) -> bool:
-    """macOS checks its libraries by their signatures, which allow nothing behind them."""
-    return sys.platform == "darwin" and path.suffix in (".so", ".o")
+    return HOST.signs_libraries and path.suffix in (HOST.library_suffix, ".o")
 
 
 def seal(draft: Path) -> Path:
@@ -63,11 +63,21 @@ def build_folder(folder: Path) -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="building-", dir=folder, ignore_cleanup_errors=True)
 
 
+def enter(sealed: Path, path: Path) -> None:
+    """Moves a file into the cache."""
+    try:
+        sealed.replace(path)
+    except PermissionError:
+        # Windows does not replace a file that is in use. Then another process has built the same.
+        if not is_sound(path):
+            raise
+
+
 def publish(path: Path, content: bytes) -> None:
     """Writes a file in one step."""
     with build_folder(path.parent) as folder:
         (draft := Path(folder, path.name)).write_bytes(content)
-        seal(draft).replace(path)
+        enter(seal(draft), path)
 
 
 def make_private(folder: Path) -> None:
@@ -75,7 +85,7 @@ def make_private(folder: Path) -> None:
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.mkdir(mode=0o700, exist_ok=True)
     status = folder.stat()
-    if status.st_uid not in (os.geteuid(), 0) or status.st_mode & 0o022:
+    if HOST.has_modes and (status.st_uid not in (os.geteuid(), 0) or status.st_mode & 0o022):
         raise PermissionError(f"another user can write to {folder}")
 
 
@@ -135,6 +145,6 @@ def prune(root: str | Path, limit: int) -> None:
 
 
 def clear(root: str | Path) -> None:
-    """Removes all of graphc's files."""
+    """Removes all of graphc's files, but for those that Windows keeps because a process has loaded them."""
     for folder in own_folders(root):
-        shutil.rmtree(folder)
+        shutil.rmtree(folder, ignore_errors=True)

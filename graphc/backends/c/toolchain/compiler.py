@@ -5,14 +5,13 @@ import contextlib
 import functools
 import hashlib
 import importlib.util
-import itertools
+import json
 import os
-import platform
 import re
 import shlex
 import shutil
 import subprocess
-import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -21,14 +20,13 @@ from typing import Any, TypeVar
 
 from graphc.backends.c.toolchain import cache
 from graphc.backends.c.toolchain.cores import core_count
+from graphc.backends.c.toolchain.target import HOST, Target
 from graphc.config import config
 
 FOLDER = Path(__file__).parents[1]
-_IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 _FLAGS = ["-std=gnu11", "-O2", "-fPIC", "-pipe", "-w", "-fno-strict-aliasing", "-fno-math-errno"]
-_FLAGS += ["-march=native", "-mprefer-vector-width=512"] if _IS_X86 else []
-LINK_FLAGS = ["-shared", *(["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else [])]
-
+#: Zig's defaults trap at undefined behaviour, and add debugging information.
+_ZIG_FLAGS = ["cc", "-fno-sanitize=undefined", "-g0"]
 
 #: Pruning looks at every file, so it waits this long between runs.
 PRUNING_SECONDS = 600
@@ -51,29 +49,24 @@ def digest(*parts: str | bytes) -> str:
     return hashlib.blake2b(b"\0".join(data), digest_size=14).hexdigest()
 
 
-def _processor() -> str:
-    try:
-        with open("/proc/cpuinfo") as lines:
-            first = list(itertools.takewhile(str.strip, lines))
-    except OSError:
-        return platform.processor()
-    wanted = ("model name", "flags", "Features", "CPU part")
-    return "".join(line for line in first if line.startswith(wanted))
-
-
-def find_compiler(cc: str) -> list[str]:
+def find_compiler(cc: str, target: Target = HOST) -> list[str]:
     """The command for `cc`. For the default, any compiler will do."""
-    program, *options = shlex.split(cc) or [""]
-    for name in [program, "gcc", "clang"] if cc == "cc" else [program]:
-        if found := shutil.which(name):
-            return [found, *options]
-    if cc in ("cc", "zig") and (zig := importlib.util.find_spec("ziglang")) and zig.origin:
-        # Zig's defaults trap at undefined behaviour, and add debugging information.
-        return [str(Path(zig.origin).with_name("zig")), "cc", "-fno-sanitize=undefined", "-g0"]
+    program, *options = [cc] if os.path.isfile(cc) else target.split(cc) or [""]
+    for name in target.compilers if cc == "cc" else [] if program == "zig" else [program]:
+        if (found := shutil.which(name)) and not target.is_stub(found):
+            return [found, *target.architecture_flags, *options]
+    if program in ("cc", "zig") and (zig := _find_zig()):
+        return [zig, *_ZIG_FLAGS, *[option for option in options if option != "cc"]]
     raise NoCompilerError(
-        f"There is no C compiler {program!r}. Install gcc or clang, and name it in config.cc if it is "
-        "not on the PATH. Or run `pip install ziglang`, which is the extra 'compiler'."
+        f"There is no C compiler {program!r}. Run `pip install ziglang`, which is the extra 'compiler'. "
+        + target.remedy
     )
+
+
+def _find_zig() -> str | None:
+    package = importlib.util.find_spec("ziglang")
+    folders = (package and package.submodule_search_locations) or []
+    return shutil.which("zig", path=os.pathsep.join([*folders, *os.get_exec_path()]))
 
 
 def surviving_the_cache(build: Callable[..., Built]) -> Callable[..., Built]:
@@ -99,14 +92,15 @@ def surviving_the_cache(build: Callable[..., Built]) -> Callable[..., Built]:
 class Toolchain:
     """One compiler with its flags, on this processor. All that it builds lies in `folder`."""
 
-    def __init__(self, cc: str, cflags: str, cache_dir: str) -> None:
-        compiler = find_compiler(cc)
-        self.command = [*compiler, *_FLAGS, *shlex.split(cflags)]
+    def __init__(self, cc: str, cflags: str, cache_dir: str, target: Target = HOST) -> None:
+        compiler = find_compiler(cc, target)
+        self.target = target
+        self.command = [*compiler, *_FLAGS, *target.processor_flags, *target.split(cflags)]
         binary = os.stat(compiler[0])
         sources = [
-            path.read_bytes() for path in [*sorted(FOLDER.glob("include/*")), FOLDER / "toolchain/library.py"]
+            path.read_bytes() for path in [*sorted(FOLDER.glob("include/*")), FOLDER / "toolchain/building.py"]
         ]
-        identity = digest(*self.command, str((binary.st_size, binary.st_mtime)), _processor(), *sources)
+        identity = digest(*self.command, str((binary.st_size, binary.st_mtime)), target.processor(), *sources)
         self.folder = Path(cache_dir).absolute() / identity
         self.is_temporary = False
 
@@ -121,28 +115,45 @@ class Toolchain:
 
     @functools.cached_property
     @surviving_the_cache
+    def _macros(self) -> dict[str, str]:
+        """Those of the compiler's own macros that tell what it is, and what it builds for."""
+        note = self.folder / "macros"
+        if (noted := cache.read(note)) is None:
+            with self.build_folder() as folder:
+                (empty := Path(folder, "empty.c")).touch()
+                found = re.findall(r"define (__AVX\w+|__clang__|GC_\w+) (.*)", self.run("-dM", "-E", empty))
+            cache.publish(note, noted := json.dumps(dict(found)).encode())
+        return json.loads(noted)
+
+    @property
+    def is_clang(self) -> bool:
+        """Whether the compiler is clang, as zig's and Apple's are."""
+        return "__clang__" in self._macros
+
+    @property
     def vector_bytes(self) -> int:
         """The size of the processor's vectors. The flag `-DGC_VECTOR_BYTES=` overrides it."""
-        note = self.folder / "vector_bytes"
-        if (noted := cache.read(note)) is None:
-            macros = dict(
-                line.split(" ", 2)[1:] for line in self.run("-dM", "-E", "-x", "c", os.devnull).splitlines()
-            )
-            widest = (
-                64
-                if {"__AVX512VL__", "__AVX512DQ__"} <= macros.keys()
-                else 32
-                if "__AVX2__" in macros
-                else 16
-            )
-            cache.publish(note, noted := macros.get("GC_VECTOR_BYTES", str(widest)).encode())
-        return int(noted)
+        macros = self._macros
+        widest = 64 if {"__AVX512VL__", "__AVX512DQ__"} <= macros.keys() else 32 if "__AVX2__" in macros else 16
+        return int(macros.get("GC_VECTOR_BYTES", widest))
+
+    def library(self, name: str, folder: str | Path | None = None) -> Path:
+        """The path of a shared library: in the cache, unless `folder` is given."""
+        return Path(folder or self.folder, name + self.target.library_suffix)
 
     def run(self, *arguments: str | Path) -> str:
         """Runs the compiler, and returns what it printed."""
-        done = subprocess.run(
-            [*self.command, *arguments], capture_output=True, text=True, stdin=subprocess.DEVNULL
-        )
+        # Zig would keep a copy of all that it builds, without a limit.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            done = subprocess.run(
+                [*self.command, *arguments],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                env=os.environ | {"ZIG_LOCAL_CACHE_DIR": scratch},
+                creationflags=HOST.quiet_process_flags,
+            )
         if done.returncode:
             raise CompileError(
                 f"The C compiler failed: {shlex.join(map(str, done.args))}\n{done.stderr[-4000:]}"

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from graphc.backends.c.toolchain.target import HOST
 from graphc.config import config
 
 CONTROL_GROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
@@ -13,8 +14,7 @@ CONTROL_GROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 def core_count() -> int:
     """The cores that affinity allows, and that a container's quota pays for."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(min([allowed, *map(math.ceil, _quotas())]), 1)
+    return max(min([HOST.cores(), *map(math.ceil, _quotas())]), 1)
 
 
 def thread_count() -> int:

@@ -1,10 +1,11 @@
 """Connects the runtime to the LAPACK of the `scipy-openblas32` wheel, on first use."""
 
 import ctypes
-import functools
 import importlib.util
-import os
 from pathlib import Path
+
+from graphc.backends.c.toolchain import tables
+from graphc.backends.c.toolchain.target import HOST
 
 _REMEDY = "Run `pip install --force-reinstall scipy-openblas32`."
 
@@ -13,17 +14,18 @@ def find_openblas() -> Path:
     """The wheel's shared library. The package is never imported: it would take over SciPy's own BLAS."""
     spec = importlib.util.find_spec("scipy_openblas32")
     for folder in (spec and spec.submodule_search_locations) or ():
-        for path in sorted(Path(folder, "lib").glob("libscipy_openblas*")):
-            if path.suffix in (".so", ".dylib"):
-                return path
+        for path in sorted(Path(folder, "lib").glob(f"*scipy_openblas*{HOST.library_suffix}")):
+            return path
     raise ImportError(f"Linear algebra needs the package scipy-openblas32, which is missing. {_REMEDY}")
 
 
-@functools.cache
-def prepare(library: Path, bits: int) -> ctypes.CDLL:
-    """Makes the routines of the built `library`, for floats of so many bits, ready to be called."""
-    loaded = ctypes.CDLL(str(library))
-    open_lapack = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_char_p)((f"gc_open_lapack_float{bits}", loaded))
-    if reason := open_lapack(os.fsencode(find_openblas())):
-        raise ImportError(f"Cannot load LAPACK: {os.fsdecode(reason)}. {_REMEDY}")
-    return loaded
+def prepare(library: ctypes.CDLL, bits: int) -> None:
+    """Makes the routines of `library`, for floats of so many bits, ready to be called."""
+    try:
+        # Its symbols stay local, so that they do not replace those of the copy that SciPy uses.
+        openblas = ctypes.CDLL(str(find_openblas()), ctypes.RTLD_LOCAL)
+        for table in ("gc_lapack_functions", "gc_complex_functions"):
+            tables.connect(library, f"{table}_float{bits}", openblas)
+    except (OSError, ValueError) as error:
+        raise ImportError(f"Cannot load LAPACK: {error}. {_REMEDY}") from None
+    openblas.scipy_openblas_set_num_threads(1)

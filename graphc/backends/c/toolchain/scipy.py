@@ -1,10 +1,9 @@
 """Connects the runtime to SciPy's compiled special functions, on first use."""
 
 import ctypes
-import functools
 import re
-from pathlib import Path
 
+from graphc.backends.c.toolchain import tables
 from graphc.ir.routines import SCIPY_FUNCTIONS
 
 _name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
@@ -24,10 +23,6 @@ def _address(name: str, operand_count: int) -> int:
     raise ImportError(f"This SciPy does not export {name} as a C function of doubles. Try another release.")
 
 
-@functools.cache
-def prepare(library: str | Path) -> ctypes.CDLL:
-    """Makes the routine `scipy` of the built `library` ready to be called."""
-    loaded = ctypes.CDLL(str(library))
-    table = (ctypes.c_void_p * len(SCIPY_FUNCTIONS)).in_dll(loaded, "gc_scipy_functions")
-    table[:] = [_address(*entry) for entry in SCIPY_FUNCTIONS.items()]
-    return loaded
+def prepare(library: ctypes.CDLL) -> None:
+    """Makes the routine `scipy` of `library` ready to be called."""
+    tables.store(library, "gc_scipy_functions", [_address(*entry) for entry in SCIPY_FUNCTIONS.items()])
