@@ -14,8 +14,8 @@ import numpy as np
 
 from graphc.backends.c.bytecode.encoded import Encoded, KernelSource, Register, translation_unit
 from graphc.backends.c.programs import Programs
-from graphc.backends.c.toolchain.compiler import current_toolchain
 from graphc.backends.c.toolchain.building import kernel_name
+from graphc.backends.c.toolchain.compiler import current_toolchain
 from graphc.backends.c.toolchain.library import Entry, load_kernels, load_routine, load_runtime
 from graphc.backends.callbacks import perform_on_pairs
 from graphc.backends.profile import out_of_memory

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from graphc.backends.c.bytecode.encoded import Encoded
 from graphc.backends.c.toolchain import cache
-from graphc.backends.c.toolchain.compiler import Toolchain, digest
 from graphc.backends.c.toolchain.building import kernel_name
+from graphc.backends.c.toolchain.compiler import Toolchain, digest
 from graphc.backends.fingerprint import MAX_CONSTANT_BYTES, fingerprint
 from graphc.backends.request import Request
 from graphc.config import config

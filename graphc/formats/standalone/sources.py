@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from graphc.backends.c.toolchain.compiler import FOLDER
 from graphc.backends.c.toolchain.building import Unit, routine_units
+from graphc.backends.c.toolchain.compiler import FOLDER
 
 _HERE = Path(__file__).parent
 _RUNTIME = FOLDER / "runtime"

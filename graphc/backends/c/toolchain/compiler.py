@@ -98,7 +98,8 @@ class Toolchain:
         self.command = [*compiler, *_FLAGS, *target.processor_flags, *target.split(cflags)]
         binary = os.stat(compiler[0])
         sources = [
-            path.read_bytes() for path in [*sorted(FOLDER.glob("include/*")), FOLDER / "toolchain/building.py"]
+            path.read_bytes()
+            for path in [*sorted(FOLDER.glob("include/*")), FOLDER / "toolchain/building.py"]
         ]
         identity = digest(*self.command, str((binary.st_size, binary.st_mtime)), target.processor(), *sources)
         self.folder = Path(cache_dir).absolute() / identity
@@ -134,7 +135,9 @@ class Toolchain:
     def vector_bytes(self) -> int:
         """The size of the processor's vectors. The flag `-DGC_VECTOR_BYTES=` overrides it."""
         macros = self._macros
-        widest = 64 if {"__AVX512VL__", "__AVX512DQ__"} <= macros.keys() else 32 if "__AVX2__" in macros else 16
+        widest = (
+            64 if {"__AVX512VL__", "__AVX512DQ__"} <= macros.keys() else 32 if "__AVX2__" in macros else 16
+        )
         return int(macros.get("GC_VECTOR_BYTES", widest))
 
     def library(self, name: str, folder: str | Path | None = None) -> Path:

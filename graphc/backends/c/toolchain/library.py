@@ -4,28 +4,29 @@ import ctypes
 import enum
 import functools
 import os
-import re
 import runpy
-import shutil
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from graphc.backends.c.bytecode.encoded import KernelSource, translation_unit
+from graphc.backends.c.bytecode.encoded import KernelSource
 from graphc.backends.c.toolchain import cache, lapack, scipy, tables
-from graphc.backends.c.toolchain.building import build_kernels, build_routines, build_runtime, kernel_name, routine_units
+from graphc.backends.c.toolchain.building import (
+    build_kernels,
+    build_routines,
+    build_runtime,
+    kernel_name,
+    routine_units,
+)
 from graphc.backends.c.toolchain.compiler import (
-    FOLDER,
     Toolchain,
-    digest,
     surviving_the_cache,
 )
-from graphc.backends.c.toolchain.cores import core_count, thread_count
+from graphc.backends.c.toolchain.cores import thread_count
 
 _DECLARATIONS = """
     void gc_set_threads(int);
@@ -140,5 +141,3 @@ def load_kernels(toolchain: Toolchain, sources: Sequence[KernelSource]) -> list[
     if len(kernels) < len(sources):
         raise PermissionError(f"a compiled kernel does not load. Does {toolchain.folder} allow running code?")
     return kernels
-
-

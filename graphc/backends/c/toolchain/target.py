@@ -35,7 +35,9 @@ class Target:
     def remedy(self) -> str:
         """How a user gets a compiler, beside zig."""
         known = {"darwin": "Or run `xcode-select --install`.", "win32": ""}
-        return known.get(self.system, "Or install gcc or clang, and name it in config.cc if it is not on the PATH.")
+        return known.get(
+            self.system, "Or install gcc or clang, and name it in config.cc if it is not on the PATH."
+        )
 
     @property
     def processor_flags(self) -> list[str]:
@@ -92,7 +94,9 @@ class Target:
         if self.system == "linux":
             with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
                 wanted = ("model name", "flags", "Features", "CPU implementer", "CPU part")
-                return "".join(line for line in itertools.takewhile(str.strip, lines) if line.startswith(wanted))
+                return "".join(
+                    line for line in itertools.takewhile(str.strip, lines) if line.startswith(wanted)
+                )
         name = _sysctl("machdep.cpu.brand_string").decode() or os.environ.get("PROCESSOR_IDENTIFIER", "")
         # A virtual machine may hide instructions from a chip of the same name.
         features = np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
@@ -110,7 +114,9 @@ def _sysctl(name: str) -> bytes:
     if HOST.system != "darwin":
         return b""
     value, size = ctypes.create_string_buffer(256), ctypes.c_size_t(256)
-    failed = ctypes.CDLL(None).sysctlbyname(name.encode(), value, ctypes.byref(size), None, ctypes.c_size_t(0))
+    failed = ctypes.CDLL(None).sysctlbyname(
+        name.encode(), value, ctypes.byref(size), None, ctypes.c_size_t(0)
+    )
     return b"" if failed else value.raw[: size.value].rstrip(b"\0")
 
 
