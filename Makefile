@@ -7,6 +7,7 @@ QUICK_TESTS := tests/graph tests/ir tests/autodiff tests/rewrite tests/compile t
 	tests/test_docstrings.py tests/test_public_api.py
 
 .PHONY: demo check test lint docs test-package test-lasagne benchmark test-gpu benchmark-gpu
+.PHONY: test-arm test-windows check-macos check-platforms test-pytensor
 
 demo: $(VENV)/.has-demo
 	$(BIN)/python examples/lenet.py $(ARGS)
@@ -35,6 +36,17 @@ test-package: | $(BIN)/pip
 
 test-lasagne: $(VENV)/.has-test
 	$(BIN)/python tools/client_suite.py lasagne $(ARGS)
+
+# Under qemu and under Wine. Each installs what it needs with apt-get and micromamba.
+test-arm test-windows: | $(BIN)/pip
+	$(BIN)/python tools/emulated_platform.py $(@:test-%=%) $(ARGS)
+
+# These two only compile and link. The second builds a sample.
+check-macos: $(VENV)/.has-test $(VENV)/.has-compiler
+	$(BIN)/python tools/cross_build.py aarch64-macos x86_64-macos $(ARGS)
+
+check-platforms: $(VENV)/.has-test $(VENV)/.has-compiler
+	$(BIN)/python tools/cross_build.py --quick aarch64-macos x86_64-windows $(ARGS)
 
 benchmark: $(VENV)/.has-benchmarks
 	$(BIN)/python benchmarks/run.py $(ARGS)

@@ -1,9 +1,8 @@
-import sys
-
 import numpy as np
 import pytest
 
 import graphc
+from graphc.backends.c.toolchain.target import HOST
 from graphc.backends.cuda.devices import current_device
 from graphc.backends.cuda.devices.libraries import compile_cubin
 from graphc.compile import FAST_COMPILE, FAST_RUN
@@ -45,11 +44,13 @@ def gpu(request):
 @pytest.fixture
 def emulator():
     """The emulated device, which this does not select."""
+    if not HOST.can_emulate_a_gpu:
+        pytest.skip("The emulated GPU needs Linux.")
     with graphc.change_flags({"cuda.emulate": True}):
         return current_device()
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture(autouse=HOST.can_emulate_a_gpu)
 def nvrtc_takes_every_emulated_kernel(emulator, request):
     yield
     text = "\n".join(source.text for source in emulator.sources)
@@ -57,8 +58,7 @@ def nvrtc_takes_every_emulated_kernel(emulator, request):
     # Optimising takes three quarters of the time, so only the backend's own tests do it, for two GPUs.
     is_thorough = request.node.nodeid.startswith("tests/backends/")
     options, architectures = ([], ["sm_80", "sm_90"]) if is_thorough else (["--Ofast-compile=max"], ["sm_90"])
-    # NVIDIA has no wheel for other systems.
-    for architecture in architectures if text and sys.platform == "linux" else ():
+    for architecture in architectures if text else ():
         assert compile_cubin(text, architecture, *options).startswith(b"\x7fELF")
 
 

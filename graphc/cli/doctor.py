@@ -14,8 +14,9 @@ import numpy as np
 import graphc
 import graphc.tensor as T
 from graphc.backends.c.toolchain import cache, lapack
-from graphc.backends.c.toolchain.compiler import current_toolchain
+from graphc.backends.c.toolchain.compiler import current_toolchain, require_native_code
 from graphc.backends.c.toolchain.cores import core_count, thread_count
+from graphc.backends.c.toolchain.target import HOST
 from graphc.cli.cache import describe
 from graphc.config import config
 from graphc.graph.tensor import Tensor
@@ -34,15 +35,16 @@ def _try_function(build: Callable[[Tensor], graphc.Variable], expected: float, m
 
 
 def _compiler() -> str:
+    require_native_code(config.cc)
     toolchain = current_toolchain()
-    _try_function(lambda x: (x * x).sum(), 8, _HOST)
     return f"{toolchain.command[0]}: {toolchain.run('--version').splitlines()[0]}"
 
 
 def _vectors() -> str:
     bits = 8 * current_toolchain().vector_bytes
-    advice = ". A virtual machine may hide AVX2: ask it to pass the processor through" if bits < 256 else ""
-    return f"{bits} bits{advice}"
+    if bits < 256 and HOST.machine == "x86_64":
+        return f"{bits} bits. An emulator or a virtual machine may hide AVX2: run on the processor itself"
+    return f"{bits} bits"
 
 
 def _blas() -> str:
@@ -82,23 +84,39 @@ def _mpi() -> str:
     done = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, timeout=60)
     launcher = shutil.which("mpiexec", path=os.path.dirname(sys.executable)) or shutil.which("mpiexec")
     if done.returncode or launcher is None:
+        package = "impi_rt" if HOST.system == "win32" else "mpich"
         raise RuntimeError(
-            "mpi4py finds no MPI with an mpiexec. Load your cluster's, or run `pip install mpich`."
+            f"mpi4py finds no MPI with an mpiexec. Load your cluster's, or `pip install {package}`."
         )
     return f"{' '.join(done.stdout.split())}, with {launcher}"
 
 
+def _function() -> str:
+    require_native_code(config.cc)
+    _try_function(lambda x: graphc.grad((x**3).sum(), x).sum(), 24, _HOST)
+    return "a small gradient compiles to C, and gives the right value"
+
+
 def main(arguments: argparse.Namespace) -> int:
     """Prints a line for each part. The status is 1 if one that every user needs is broken."""
-    needed = {"compiler": _compiler, "vectors": _vectors, "BLAS": _blas, "threads": _threads, "cache": _cache}
-    optional = {"GPU": _gpu, "MPI": _mpi}
-    print(f"graphc {graphc.__version__}, Python {sys.version.split()[0]}, NumPy {np.__version__}")
+    checks = {
+        "compiler": _compiler,
+        "vectors": _vectors,
+        "BLAS": _blas,
+        "threads": _threads,
+        "cache": _cache,
+        "GPU": _gpu,
+        "MPI": _mpi,
+        "function": _function,
+    }
+    optional = {"MPI", "GPU"} if config.device == "cpu" else {"MPI"}
+    print(f"graphc {graphc.__version__}, Python {sys.version.split()[0]}, NumPy {np.__version__}, {HOST}")
     status = 0
-    for name, check in (needed | optional).items():
+    for name, check in checks.items():
         try:
             verdict, text = "ok", check()
         except Exception as error:
-            is_needed = name in needed or (name == "GPU" and config.device != "cpu")
+            is_needed = name not in optional
             verdict, text = "BROKEN" if is_needed else "absent", str(error)
             status |= is_needed
         print(f"{name:9} {verdict:7} {text}", flush=True)

@@ -8,7 +8,7 @@ import warnings
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 from graphc.backends.c.function import NativeFunction
-from graphc.backends.c.toolchain.compiler import NoCompilerError, find_compiler
+from graphc.backends.c.toolchain.compiler import NoCompilerError, require_native_code
 from graphc.backends.python import NumPyFunction
 from graphc.backends.request import Request
 from graphc.config import config
@@ -92,7 +92,7 @@ class Mode:
             from graphc.backends.cuda.function import GpuFunction  # noqa: PLC0415  (slow to import)
 
             return GpuFunction(request)
-        if self.linker == "c" and _has_compiler(config.cc):
+        if self.linker == "c" and _runs_native_code(config.cc):
             return NativeFunction(request)
         return NumPyFunction(request)
 
@@ -115,9 +115,9 @@ class Mode:
 
 
 @functools.cache
-def _has_compiler(cc: str) -> bool:
+def _runs_native_code(cc: str) -> bool:
     try:
-        find_compiler(cc)
+        require_native_code(cc)
     except NoCompilerError as error:
         warnings.warn(f"{error} Until then, functions run on NumPy, which is far slower.", stacklevel=2)
         return False

@@ -23,6 +23,9 @@ from graphc.ops.base import zero_gradient
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise.math import cast, eq
 
+#: MPI before version 4 counts elements in 32 bits.
+MAX_COUNT = 2**31 - 1
+
 _Tensors = Sequence[Tensor]
 #: The length of an axis: a number, a scalar, or None in a type that leaves it free.
 _Length = TypeVar("_Length")
@@ -69,10 +72,23 @@ class Collective(Op):
         result = _recycled(node, self.result_shape(x.shape), x.dtype)
         if MPI:
             agree(f"{self} of {inputs[0].dtype} {x.shape}")
-            self.exchange(x, result)
+            self._exchange_in_parts(x, result)
         else:
             result[...] = x.reshape(result.shape)
         output_storage[0][0] = result.astype(inputs[0].dtype, copy=False)
+
+    def _exchange_in_parts(self, x: np.ndarray, result: np.ndarray) -> None:
+        # A side that is longer than this has a row for each rank.
+        length, step = min(x.size, result.size), MAX_COUNT // size()
+        if length <= step:
+            return self.exchange(x, result)
+        sent, received = x.reshape(-1, length), result.reshape(-1, length)
+        for start in range(0, length, step):
+            columns = np.s_[:, start : start + step]
+            self.exchange(
+                np.ascontiguousarray(sent[columns]), part := np.ascontiguousarray(received[columns])
+            )
+            received[columns] = part
 
     def infer_shape(self, *arguments: Any) -> list[tuple[Tensor | int, ...]]:
         (shape,) = arguments[-1]

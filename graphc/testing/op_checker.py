@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from graphc.autodiff.forward import Rop
 from graphc.autodiff.reverse import Lop
+from graphc.backends.c.toolchain.target import HOST
 from graphc.compile.function import function
 from graphc.compile.mode import Mode
 from graphc.config import change_flags
@@ -47,12 +48,13 @@ BACKENDS: dict[str, tuple[Mode, ...]] = {
 
 
 def available_backends() -> list[str]:
-    """The names of `BACKENDS`, without "cuda" where there is no GPU."""
+    """The names of `BACKENDS`, without "cuda" where there is no GPU. Only Linux has "emulator"."""
     from graphc.backends.cuda import is_available  # noqa: PLC0415  (slow to import)
 
     with change_flags({"cuda.emulate": False}):
         has_gpu = is_available()
-    return [name for name in BACKENDS if has_gpu or name != "cuda"]
+    is_there = {"cuda": has_gpu, "emulator": HOST.can_emulate_a_gpu}
+    return [name for name in BACKENDS if is_there.get(name, True)]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """`graphc doctor`."""
 
+import importlib.util
+
 import pytest
 
 import graphc
@@ -13,8 +15,9 @@ def verdicts(capsys):
 def test_a_sound_machine_has_a_line_for_each_part(capsys):
     assert cli.main(["doctor"]) == 0
     lines = verdicts(capsys)
-    assert list(lines) == ["compiler", "vectors", "BLAS", "threads", "cache", "GPU", "MPI"]
-    assert all(line.split()[1] == "ok" for name, line in lines.items() if name != "GPU")
+    assert list(lines) == ["compiler", "vectors", "BLAS", "threads", "cache", "GPU", "MPI", "function"]
+    assert all(line.split()[1] == "ok" for name, line in lines.items() if name not in ("GPU", "MPI"))
+    assert (lines["MPI"].split()[1] == "ok") == bool(importlib.util.find_spec("mpi4py"))
 
 
 @pytest.mark.filterwarnings("ignore:There is no C compiler")
@@ -22,5 +25,5 @@ def test_what_is_broken_comes_with_the_way_to_mend_it(capsys):
     with graphc.change_flags(cc="missing-compiler", device="cuda99"):
         assert cli.main(["doctor"]) == 1
     lines = verdicts(capsys)
-    assert "BROKEN" in lines["compiler"] and "Install gcc" in lines["compiler"]
+    assert "BROKEN" in lines["compiler"] and "pip install ziglang" in lines["compiler"]
     assert "BROKEN" in lines["GPU"] and "config.device" in lines["GPU"]

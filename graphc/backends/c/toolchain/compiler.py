@@ -11,6 +11,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sysconfig
 import tempfile
 import time
 import warnings
@@ -40,7 +41,7 @@ class CompileError(RuntimeError):
 
 
 class NoCompilerError(CompileError):
-    """There is no C compiler."""
+    """There is no C compiler, or none whose code this Python can run."""
 
 
 def digest(*parts: str | bytes) -> str:
@@ -61,6 +62,13 @@ def find_compiler(cc: str, target: Target = HOST) -> list[str]:
         f"There is no C compiler {program!r}. Run `pip install ziglang`, which is the extra 'compiler'. "
         + target.remedy
     )
+
+
+def require_native_code(cc: str) -> None:
+    """Raises NoCompilerError, with the way out, unless this process can build and run native code."""
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        raise NoCompilerError("graphc's native code needs the GIL. Use a Python that is not free-threaded.")
+    find_compiler(cc)
 
 
 def _find_zig() -> str | None:

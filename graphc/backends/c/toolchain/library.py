@@ -24,6 +24,7 @@ from graphc.backends.c.toolchain.building import (
 )
 from graphc.backends.c.toolchain.compiler import (
     Toolchain,
+    require_native_code,
     surviving_the_cache,
 )
 from graphc.backends.c.toolchain.cores import thread_count
@@ -59,6 +60,7 @@ class Runtime:
     """The fixed library: interpreter, thread pool and allocator. A process loads one."""
 
     def __init__(self, toolchain: Toolchain) -> None:
+        require_native_code(toolchain.command[0])
         path = build_runtime(toolchain)
         #: Functions and results outlive this object when Python exits, and ctypes never unloads a library.
         self.library = ctypes.CDLL(str(path))

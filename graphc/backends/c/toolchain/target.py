@@ -17,7 +17,7 @@ _MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 @dataclass(frozen=True)
 class Target:
-    """A platform to build for. `system` is as in `sys.platform`, and `machine` "x86_64", "aarch64" or another."""
+    """A platform to build for. `system` is as in `sys.platform`. `machine` is "x86_64" or "aarch64"."""
 
     system: str
     machine: str
@@ -28,7 +28,7 @@ class Target:
 
     @property
     def compilers(self) -> list[str]:
-        """What to look for on the PATH. Gcc for Windows misaligns vectors on the stack, so zig serves there."""
+        """What to look for on the PATH. Gcc for Windows misaligns vectors, so zig serves there."""
         return [] if self.system == "win32" else ["cc", "gcc", "clang"]
 
     @property
@@ -74,6 +74,11 @@ class Target:
         return self.system != "win32"
 
     @property
+    def can_emulate_a_gpu(self) -> bool:
+        """The emulator switches stacks and catches faults as Linux does."""
+        return self.system == "linux"
+
+    @property
     def quiet_process_flags(self) -> int:
         """For `subprocess`: keeps a program without a console from flashing one for each compiler."""
         return getattr(subprocess, "CREATE_NO_WINDOW", 0)
@@ -103,14 +108,14 @@ class Target:
         return " ".join([name, *[feature for feature, is_there in features.items() if is_there]])
 
     def cores(self) -> int:
-        """The cores that this process may use. Apple's efficiency cores would hold up each job, so none counts."""
+        """The cores that this process may use. Apple's efficiency cores would only hold up each job."""
         if fast := int.from_bytes(_sysctl("hw.perflevel0.logicalcpu"), "little"):
             return fast
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _sysctl(name: str) -> bytes:
-    """A fact from the kernel of macOS, without its final zeros. Empty if it is unknown, and on other systems."""
+    """A fact from the kernel of macOS, without its final zeros. Empty if it is unknown, or elsewhere."""
     if HOST.system != "darwin":
         return b""
     value, size = ctypes.create_string_buffer(256), ctypes.c_size_t(256)

@@ -81,18 +81,33 @@ def compile_cubin(text: str, architecture: str, *more_options: str) -> bytes:
         encoded = (c_char_p * len(options))(*[option.encode() for option in options])
         if status := nvrtc.nvrtcCompileProgram(program, len(options), encoded):
             log = fetch("ProgramLog").rstrip(b"\0").decode(errors="replace")
+            if "--gpu-architecture" in log:
+                raise GpuError(unknown_architecture(architecture, _nvrtc_version()[0]))
             raise CompileError(f"NVRTC failed for {architecture}, with the status {status}:\n{log[-4000:]}")
         return fetch("CUBIN")
     finally:
         nvrtc.nvrtcDestroyProgram(byref(program))
 
 
+def _nvrtc_version() -> tuple[int, int]:
+    load_library("nvrtc").nvrtcVersion(byref(major := c_int()), byref(minor := c_int()))
+    return major.value, minor.value
+
+
+def unknown_architecture(architecture: str, major: int) -> str:
+    """What to do about a GPU that NVRTC does not know. CUDA 13 adds new ones, and drops the oldest."""
+    old, new = ("cuda13", "cuda") if major >= 13 else ("cuda", "cuda13")
+    return (
+        f"The NVRTC of CUDA {major} does not know this GPU, {architecture}. "
+        f'Install the extra "{new}" in place of "{old}", in a new environment.'
+    )
+
+
 @functools.cache
 def compiler_identity() -> str:
     """A name for all that decides a kernel's machine code, besides its text and the architecture."""
-    load_library("nvrtc").nvrtcVersion(byref(major := c_int()), byref(minor := c_int()))
     headers = [path.read_bytes() for folder in INCLUDES for path in sorted(folder.rglob("*.h"))]
-    return digest(f"{major.value}.{minor.value}", *_OPTIONS, *headers)
+    return digest(str(_nvrtc_version()), *_OPTIONS, *headers)
 
 
 def cached_cubins(sources: Sequence[CudaSource], architecture: str, cache_dir: str) -> list[bytes]:

@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 
 from graphc.backends.c.toolchain import cache
-from graphc.backends.c.toolchain.compiler import LINK_FLAGS, current_toolchain, digest
+from graphc.backends.c.toolchain.compiler import current_toolchain, digest
+from graphc.backends.c.toolchain.target import HOST
 from graphc.backends.cuda.devices.base import (
     INCLUDES,
     CudaSource,
@@ -69,6 +70,8 @@ class Emulator(Device):
     dlpack_device = _DLPACK_CPU, 0
 
     def __init__(self) -> None:
+        if not HOST.can_emulate_a_gpu:
+            raise GpuError(f"The emulated GPU needs Linux, not {HOST}. Unset config.cuda.emulate.")
         super().__init__()
         self.capacity = 8 << 30
         self.sources: list[CudaSource] = []
@@ -208,7 +211,7 @@ class Emulator(Device):
             with toolchain.build_folder() as folder:
                 file, library = Path(folder, "kernels.c"), Path(folder, "kernels.so")
                 file.write_text("\n".join(['#include "emulator.h"', *map(_with_entry, missing)]))
-                toolchain.run(*_KERNEL_FLAGS, *LINK_FLAGS, file, "-o", library, "-lm")
+                toolchain.run(*_KERNEL_FLAGS, "-shared", file, "-o", library, "-lm")
                 cache.seal(library)
                 for source in missing:
                     os.link(library, entry := Path(folder, source.name))
@@ -248,7 +251,7 @@ def _runtime(identity: str) -> Any:
     path = toolchain.folder / f"emulator_{identity}.so"
     if not cache.is_sound(path):
         with toolchain.build_folder() as folder:
-            toolchain.run(*LINK_FLAGS, _FOLDER / "emulator.c", "-o", Path(folder, path.name))
+            toolchain.run("-shared", _FOLDER / "emulator.c", "-o", Path(folder, path.name))
             cache.seal(Path(folder, path.name)).replace(path)
     # Kernels call into it. It keeps the GIL, since it runs one kernel at a time.
     runtime = ctypes.PyDLL(str(path), ctypes.RTLD_GLOBAL)
