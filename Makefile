@@ -38,7 +38,7 @@ test-lasagne: $(VENV)/.has-test
 	$(BIN)/python tools/client_suite.py lasagne $(ARGS)
 
 # Under qemu and under Wine. Each installs what it needs with apt-get and micromamba.
-test-arm test-windows: | $(BIN)/pip
+test-arm test-windows: $(VENV)/.has-compiler
 	$(BIN)/python tools/emulated_platform.py $(@:test-%=%) $(ARGS)
 
 # These two only compile and link. The second builds a sample.

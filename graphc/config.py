@@ -79,7 +79,7 @@ def _device(value: str) -> str:
 
 
 def _default_cache_dir() -> str:
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.join(os.path.expanduser("~"), ".cache")
     return os.environ.get("GRAPHC_CACHE_DIR") or os.path.join(base, "graphc")
 
 

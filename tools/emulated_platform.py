@@ -4,6 +4,7 @@ It needs Debian or Ubuntu on x86-64, and micromamba, which gets the other platfo
 """
 
 import argparse
+import importlib.util
 import os
 import re
 import shlex
@@ -119,8 +120,9 @@ class Arm(Platform):
         ]
         write_script(script, f'exec {shlex.join(map(str, qemu))} "$@"')
         (self.folder / "bin").mkdir(exist_ok=True)
-        replace = 'for word; do shift; [ "$word" = -mcpu=native ] && word=-mcpu=neoverse-n1; set -- "$@" "$word"; done'
-        write_script(self.folder / "bin/cc", f'{replace}\nexec aarch64-linux-gnu-gcc "$@"')
+        compiler = 'exec aarch64-linux-gnu-gcc "$@" -mcpu=neoverse-n1'
+        drop_native = 'for word; do shift; [ "$word" = -mcpu=native ] || set -- "$@" "$word"; done'
+        write_script(self.folder / "bin/cc", f"{drop_native}\n{compiler}")
 
     def command(self) -> tuple[list[str | Path], dict[str, str]]:
         return [self.prefix / "bin/emulated"], {
@@ -131,7 +133,7 @@ class Arm(Platform):
 
 
 class Windows(Platform):
-    """Windows on x86-64, under Wine. The compiler is the zig that pip installs there."""
+    """Windows on x86-64, under Wine. Only zig itself runs outside it: see zig_through_wine.c."""
 
     programs = (("wine", "wine64"), ("wine", "wine"))
     conda_platform = "win-64"
@@ -141,12 +143,19 @@ class Windows(Platform):
 
     def adapt(self) -> None:
         # Wine 8 lacks a function that this calls, and Python can do without it.
-        (self.prefix / "DLLs/_wmi.pyd").unlink()
+        (self.prefix / "DLLs/_wmi.pyd").unlink(missing_ok=True)
+        zig = shutil.which("zig", path=importlib.util.find_spec("ziglang").submodule_search_locations[0])
+        options = ["cc", "-target", "x86_64-windows-gnu", "-municode", ROOT / "tools/zig_through_wine.c"]
+        options += [f'-DZIG="{zig}"', f'-DDRIVES="{self.folder / "wine/dosdevices"}"']
+        subprocess.run(
+            [zig, *options, "-o", self.prefix / self.site_packages / "ziglang/zig.exe"], check=True
+        )
 
     def command(self) -> tuple[list[str | Path], dict[str, str]]:
         return ["wine", self.prefix / "python.exe"], {
             "WINEPREFIX": str(self.folder / "wine"),
             "WINEDEBUG": "-all",
+            "LC_ALL": "C.UTF-8",
             # Microsoft's own C library, which comes with Python, in place of Wine's.
             "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe=;ucrtbase=n,b",
             "PYTHONPATH": f"Z:{ROOT}",

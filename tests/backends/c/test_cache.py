@@ -15,6 +15,7 @@ from graphc import cli
 from graphc.backends.c.toolchain import cache
 from graphc.backends.c.toolchain import compiler as toolchain
 from graphc.backends.c.toolchain.library import load_runtime
+from graphc.backends.c.toolchain.target import HOST, Target
 from graphc.compile import FAST_RUN
 
 PROGRAM = (
@@ -76,23 +77,28 @@ def test_a_cache_that_cannot_be_written_gives_one_warning(folder, code, monkeypa
 
 
 def test_a_compiler_that_finds_the_disk_full_works_elsewhere(folder, tmp_path):
-    script = tmp_path / "cc"
-    script.write_text(
-        f'#!/bin/sh\ncase "$*" in *{folder}*) echo No space left on device >&2; exit 1;; esac\nexec cc "$@"\n'
+    (script := tmp_path / "cc.py").write_text(
+        "import subprocess, sys\n"
+        f"if any({str(folder)!r} in word for word in sys.argv): sys.exit('No space left on device')\n"
+        f"sys.exit(subprocess.call({toolchain.find_compiler(graphc.config.cc)} + sys.argv[1:]))"
     )
-    script.chmod(0o700)
-    with graphc.change_flags(cc=str(script)), pytest.warns(UserWarning, match="No space left"):
+    with (
+        graphc.change_flags(cc=f'"{sys.executable}" "{script}"'),
+        pytest.warns(UserWarning, match="No space left"),
+    ):
         assert scales(3)
 
 
-def test_a_cache_that_cannot_be_made_gives_a_warning(folder):
+def test_a_cache_that_cannot_be_made_gives_a_warning(folder, tmp_path):
+    (tmp_path / "file").touch()
     with (
-        graphc.change_flags(cache_dir=os.path.join(os.devnull, "cache")),
+        graphc.change_flags(cache_dir=tmp_path / "file/cache"),
         pytest.warns(UserWarning, match="CACHE_DIR"),
     ):
         assert scales(3)
 
 
+@pytest.mark.skipif(not HOST.has_modes, reason="Windows has no modes.")
 def test_the_cache_is_private_and_one_that_others_can_write_is_not_used(folder):
     assert scales(3)
     (own,) = folder.iterdir()
@@ -105,7 +111,7 @@ def test_the_cache_is_private_and_one_that_others_can_write_is_not_used(folder):
 
 def test_another_processor_has_its_own_folder(folder, monkeypatch):
     here = toolchain.Toolchain("cc", "", str(folder)).folder
-    monkeypatch.setattr(toolchain, "_processor", lambda: "flags: sse2")
+    monkeypatch.setattr(Target, "processor", lambda _: "flags: sse2")
     assert toolchain.Toolchain("cc", "", str(folder)).folder != here
 
 
@@ -126,6 +132,7 @@ def test_old_files_go_when_the_cache_is_over_its_limit_and_the_users_own_stay(fo
 
 def test_the_command_shows_and_clears_the_cache(folder, capsys):
     assert scales(3)
+    gc.collect()  # Windows keeps a library that is loaded.
     (folder / "mine").write_text("kept")
     for action in "info", "clear":
         assert cli.main(["cache", action]) == 0

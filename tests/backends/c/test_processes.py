@@ -1,5 +1,6 @@
 """What shows only across processes: the cache, the compiler, the thread count, fork and exit."""
 
+import gc
 import os
 import shlex
 import shutil
@@ -11,10 +12,13 @@ import pytest
 
 import graphc
 import graphc.tensor as T
-from graphc.backends.c.toolchain.compiler import CompileError, Toolchain, current_toolchain
+from graphc.backends.c.toolchain.compiler import CompileError, Toolchain, current_toolchain, find_compiler
 from graphc.backends.c.toolchain.library import load_runtime
+from graphc.backends.c.toolchain.target import HOST
 from graphc.compile import FAST_RUN
 from graphc.config import change_flags, config
+
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows has no fork.")
 
 PROGRAM = """
 import hashlib, os, subprocess
@@ -65,6 +69,7 @@ def test_a_second_process_starts_no_compiler(expected):
     assert run(code, PYTHONHASHSEED="12345") == expected
 
 
+@needs_fork
 def test_a_child_of_fork_has_threads_of_its_own(expected):
     code = """
 f = build()
@@ -108,10 +113,12 @@ def doubles():
 
 
 def test_the_cache_may_have_any_path_and_be_cleared_at_any_time(runtime, tmp_path):
-    folder = tmp_path / 'a cache\'s "own" $HOME; ünï'
+    quote = "" if HOST.system == "win32" else '"'
+    folder = tmp_path / f"a cache's {quote}own{quote} $HOME %PATH%; ünï 日本"
     with change_flags(cache_dir=folder):
         assert doubles()
-        assert list(folder.glob("*/kernel_*.so"))
+        assert list(folder.glob(f"*/kernel_*{HOST.library_suffix}"))
+        gc.collect()  # Windows keeps a library that is loaded.
         shutil.rmtree(folder)
         x = T.dscalar()
         assert graphc.function([x], x * 3, FAST_RUN)(2) == 6
@@ -126,15 +133,19 @@ def test_a_routine_is_built_when_it_is_first_needed_and_says_so(runtime, tmp_pat
         for factor in (1, 2):
             product = graphc.function([x], T.dot(x, x) * factor, FAST_RUN)
             assert (product(np.ones((3, 3), "float32")) == 3 * factor).all()
-    assert [path.name for path in tmp_path.glob("*/*/*.so")] == ["matmul_float32.so"]
-    assert capsys.readouterr().err == "graphc: building matmul_float32.so, once for this machine...\n"
+    (library,) = tmp_path.glob(f"*/*/*{HOST.library_suffix}")
+    assert library.stem == "matmul_float32"
+    assert capsys.readouterr().err == f"graphc: building {library.name}, once for this machine...\n"
 
 
 def test_the_compiler_may_have_spaces_in_its_path(runtime, tmp_path):
-    script = tmp_path / "my compiler"
-    script.write_text(f'#!/bin/sh\nexec {config.cc} "$@"\n')
-    script.chmod(0o700)
-    with change_flags(cc=shlex.quote(str(script)), cache_dir=tmp_path):
+    command = find_compiler(config.cc)
+    if HOST.system == "win32":
+        (script := tmp_path / "my compiler.bat").write_text(f"@{subprocess.list2cmdline(command)} %*")
+    else:
+        (script := tmp_path / "my compiler").write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+        script.chmod(0o700)
+    with change_flags(cc=f'"{script}"', cache_dir=tmp_path):
         assert doubles()
 
 
@@ -156,7 +167,7 @@ def test_without_a_compiler_there_is_one_warning_and_numpy_runs():
     assert len(seen) == 1
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=needs_fork), "spawn"])
 def test_multiprocessing_works_after_the_pool_has_started(method, expected, tmp_path):
     code = f"""
 import multiprocessing
