@@ -4,7 +4,6 @@ import io
 import json
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import zipfile
@@ -177,7 +176,7 @@ def test_a_kill_while_saving_leaves_the_earlier_file(path):
         import os, sys, numpy, graphc
         numpy.lib.format.write_array = lambda *_, **__: os.kill(os.getpid(), 9)
         graphc.save(sys.argv[1], [], graphc.shared(2.0))"""
-    assert subprocess.run([sys.executable, "-c", code, path]).returncode == -signal.SIGKILL
+    assert subprocess.run([sys.executable, "-c", code, path]).returncode == (9 if os.name == "nt" else -9)
     assert load(path).parameters[0].get_value() == 1
 
 

@@ -21,12 +21,13 @@ from common import adam, batches
 import graphc
 import graphc.tensor as T
 from graphc import export_c
-from graphc.backends.c.toolchain.compiler import FOLDER
+from graphc.backends.c.toolchain.compiler import FOLDER, find_compiler
 from graphc.graph.traversal import rebuild
 from graphc.scipy import linalg, special
 from tests.cases import all_cases
 
-CC = [*shlex.split(graphc.config.cc), *shlex.split(os.environ.get("GRAPHC_TEST_EXPORT_FLAGS", ""))]
+CC = [*find_compiler(graphc.config.cc), *shlex.split(os.environ.get("GRAPHC_TEST_EXPORT_FLAGS", ""))]
+LIBC = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
 OK, BAD_ARGUMENT, CHECK_FAILED, NO_MEMORY = range(4)
 
 
@@ -43,7 +44,7 @@ class Exported:
     """A model in a shared library, called as its header says."""
 
     def __init__(self, library, name, inputs, outputs):
-        self.library, self.name, self.inputs, self.outputs = ctypes.CDLL(library), name, inputs, outputs
+        self.library, self.name, self.inputs, self.outputs = ctypes.CDLL(str(library)), name, inputs, outputs
 
     @classmethod
     def make(cls, folder, inputs, outputs, updates=None, flags=("-O1",), libraries=()):
@@ -73,7 +74,7 @@ class Exported:
         for y, (address, *shape) in zip(self.outputs, map(np.ndarray.tolist, structs)):
             data = ctypes.string_at(address, int(np.prod(shape)) * np.dtype(y.dtype).itemsize)
             results.append(np.frombuffer(data, y.dtype).reshape(shape))
-            ctypes.CDLL(None).free(ctypes.c_void_p(address))
+            LIBC.free(ctypes.c_void_p(address))
         return results
 
 

@@ -118,7 +118,7 @@ def test_a_check_in_a_tiny_body_raises_at_its_step_and_not_after_the_end(bad):
 
 
 INTERRUPTED = """
-import os, signal, threading
+import signal, threading
 import graphc, graphc.tensor as T
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -126,7 +126,7 @@ n, count = T.lscalar(), graphc.shared(0)
 for start, value in [(T.dscalar(), 0), (T.dvector(), [0, 0]), (T.dvector(), [0] * 9999)]:
     stack, _ = graphc.scan(lambda h: h + 1, None, start, n_steps=n)
     f = graphc.function([start, n], stack[-1].max(), "FAST_RUN", {count: count + 1})
-    threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+    threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
     try:
         f(value, 10**15)
     except KeyboardInterrupt:

@@ -12,7 +12,7 @@ import graphc, graphc.tensor as T
 x = T.dmatrix()
 assert graphc.function([x], T.nlinalg.det(x), "FAST_RUN")([[1, 2], [3, 4]]).round(9) == -2
 assert not {"scipy", "scipy_openblas32"} & set(sys.modules)
-assert not hasattr(ctypes.CDLL(None), "scipy_dgemm_")
+assert sys.platform == "win32" or not hasattr(ctypes.CDLL(None), "scipy_dgemm_")
 """
 
 
