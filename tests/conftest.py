@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -65,3 +67,13 @@ def nvrtc_takes_every_emulated_kernel(emulator, request):
 @pytest.fixture
 def rng():
     return np.random.default_rng(fetch_seed())
+
+
+@pytest.fixture
+def symlinks(tmp_path_factory):
+    """Skips a test where links cannot be made: Windows needs a privilege, and Wine only pretends."""
+    link = tmp_path_factory.mktemp("probe") / "link"
+    with contextlib.suppress(OSError):
+        link.symlink_to(__file__)
+    if not link.is_symlink():
+        pytest.skip("This system makes no symbolic links.")

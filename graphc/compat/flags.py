@@ -152,6 +152,11 @@ def _set(name: str, value: Any) -> None:
         raise ValueError(f"{value!r} is not a value of the flag {name}: {hint}.") from None
 
 
+def _dotted(name: str) -> str:
+    """Theano-PyMC writes `gcc__cxxflags` for `gcc.cxxflags`."""
+    return re.sub(r"(?<=\w)__(?=[a-zA-Z])", ".", name)
+
+
 class OldConfig:
     """graphc's settings under Theano's names, and Theano's flags that have no effect here.
 
@@ -164,10 +169,10 @@ class OldConfig:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return _get(self._prefix + name)
+        return change_flags if name == "change_flags" else _get(self._prefix + _dotted(name))
 
     def __setattr__(self, name: str, value: object) -> None:
-        _set(self._prefix + name, value)
+        _set(self._prefix + _dotted(name), value)
 
     def __delattr__(self, name: str) -> None:
         if self._prefix + name in SETTINGS:
@@ -205,7 +210,12 @@ def _given() -> dict[str, tuple[str, str]]:
     def note(flags: Mapping[str, str], source: str) -> None:
         # Names in a file are not case-sensitive.
         spelling = {name.lower(): name for name in flag_names()}
-        found.update({spelling.get(name.lower(), name): (value, source) for name, value in flags.items()})
+        found.update(
+            {
+                spelling.get(_dotted(name).lower(), _dotted(name)): (value, source)
+                for name, value in flags.items()
+            }
+        )
 
     files = os.environ.get("THEANORC", os.pathsep.join(["~/.theanorc", "~/.theanorc.txt"]))
     for entry in files.split(os.pathsep):

@@ -3,8 +3,10 @@
 import difflib
 import importlib
 import importlib.abc
+import importlib.metadata
+import sys
 import types
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 
 from graphc._aliases import names_in
 from graphc.compat import flags, modes
@@ -12,6 +14,11 @@ from graphc.compat.modules import MODULES
 from graphc.compat.ordered import ORDERED
 from graphc.compat.pickles import lookup
 from graphc.graph.late import late
+
+_NO_AESARA = (
+    "graphc has no alias for aesara, which lives on as PyTensor. Write `import pytensor` instead, and "
+    "`import graphc.pytensor` to run it on graphc with mode='GRAPHC'."
+)
 
 
 def _names_of(path: str) -> dict[str, object]:
@@ -51,8 +58,22 @@ def _missing_name(path: str, name: str) -> str:
     return message
 
 
+def _needs_theano_pymc(module: str) -> bool:
+    found = importlib.metadata.distributions(name=module.partition(".")[0] or "__main__")
+    return any(need.lower().startswith("theano-pymc") for each in found for need in each.requires or ())
+
+
 class AliasModule(types.ModuleType):
     """A module of `theano`. Its submodules are there without being imported first."""
+
+    @property
+    def __version__(self) -> str:
+        """That of Theano-PyMC for a package that asks for that release, and otherwise Theano's."""
+        version = (
+            self.__getattr__("__version__") if "__version__" not in vars(self) else vars(self)["__version__"]
+        )
+        # The frame in between is that of `__getattribute__`.
+        return "1.1.2" if _needs_theano_pymc(sys._getframe(2).f_globals.get("__name__", "")) else version
 
     def __getattribute__(self, name: str) -> object:
         return lookup.for_unpickler(self, name) or super().__getattribute__(name)
@@ -75,6 +96,8 @@ class AliasModule(types.ModuleType):
 
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if fullname == "aesara" and PathFinder.find_spec(fullname) is None:
+            raise ModuleNotFoundError(_NO_AESARA, name=fullname)
         if fullname.partition(".")[0] != "theano":
             return None
         if fullname not in MODULES and not lookup.is_wanted(fullname):
@@ -92,7 +115,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             flags.read_environment()
             late.theano_function = modes.function
         names = _names_of(path)
-        children = [child for child in _children(path) if child != "type"]
+        children = [child for child in _children(path) if child not in ("type", "random")]
         public = [name for name in [*names, *children] if not name.startswith("_")]
         vars(module).update(names, __all__=[*dict.fromkeys(public), "theano"], __file__=__file__)
 

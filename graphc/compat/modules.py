@@ -1,4 +1,4 @@
-"""The one table from Theano's module paths, of 0.7 to 1.0, to the modules that hold their names."""
+"""The one table from Theano's module paths, of 0.7 to 1.0 and of Theano-PyMC 1.1, to the modules that hold their names."""
 
 import re
 
@@ -36,6 +36,7 @@ _MORE = {
     "gof.link": "gof:Container",
     "gof.null_type": "gradient:NullType old.gof:null_type",
     "gof.op": "old.gof:COp,OpenMPOp,PureOp,get_debug_values,debug_assert,debug_error_message",
+    "gof.params_type": "old.gof:Params,ParamsType",
     "gof.python25": "old.python",
     "gof.toolbox": "old.gof:Feature,History,ReplaceValidate",
     "gof.type": "gof:Generic,Type old.gof:PureType,generic",
@@ -49,10 +50,11 @@ _MORE = {
     "sandbox.linalg.kron": "tensor.slinalg:kron",
     "sandbox.linalg.ops": "tensor.nlinalg tensor.slinalg",
     "sandbox.neighbours": "tensor.nnet.neighbours",
+    "sandbox.rng_mrg": "compat.ordered:MRG_RandomStream=MRG_RandomStreams",
     "sandbox.softsign": "tensor.nnet:softsign",
-    "scan_module": "graph.traversal:clone",
-    "scan_module.scan": "scan_module:scan",
-    "scan_module.scan_op": "old.compile:Scan",
+    "scan_module": "graph.traversal:clone old.loops:scan",
+    "scan_module.scan": "old.loops:scan",
+    "scan_module.scan_op": "old.loops:Scan",
     "scan_module.scan_views": "scan_module:foldl,foldr,map,reduce",
     "sparse.basic": "old.sparse",
     "sparse.sharedvar": "sparse:SparseTensorSharedVariable",
@@ -69,24 +71,47 @@ _MORE = {
     "tensor.nnet.nnet": "old.nnet",
     "tensor.nnet.sigm": "old.nnet:scalar_sigmoid,scalar_softplus",
     "tensor.opt": "gof.opt compile.ops:Shape_i old.tensor:MakeVector,make_vector",
-    "tensor.raw_random": "old.tensor:RandomStreamsBase",
+    "tensor.raw_random": "legacy.seeded.numpy_draws old.tensor:RandomStreamsBase",
+    "tensor.shared_randomstreams": "legacy.seeded.numpy_state:RandomStateSharedVariable",
     "tensor.sharedvar": "old.tensor:ScalarSharedVariable",
     "tensor.signal": "",
     "tensor.signal.conv": "old.convolution:conv2d",
     "tensor.subtensor": "tensor:advanced_subtensor1,advanced_inc_subtensor1,advanced_set_subtensor1",
     "tensor.type_other": "old.tensor:NoneConst",
     "tensor.var": "old.tensor:_tensor_py_operators",
+    "tensor.inplace": "old.inplace",
     "tests": "",
     "tests.unittest_tools": "testing",
 }
 for _backend in ("gpuarray", "sandbox.gpuarray", "sandbox.cuda"):
     _MORE |= {_backend: "old.gpu", f"{_backend}.dnn": "old.gpu:dnn_available,dnn_present"}
 
+#: The paths of Theano-PyMC: for each, the older path whose names it has, and further sources.
+_LATER = {
+    "compile.function.pfunc": "compile.pfunc",
+    "compile.function.types": "compile.function_module",
+    "graph": "gof",
+    "graph.basic": """gof.graph graph.equality:equal_computations graph.walks:vars_between=variables,
+        orphans_between=orphans old.graph:walk,ancestors,graph_inputs,applys_between""",
+    "graph.op": "gof.op old.graph:COp,ExternalCOp,get_test_values",
+    "graph.type": "gof.type gof:CType=Type",
+    "graph.utils": "gof.utils gof.op:TestValueError old.gof:Scratchpad=scratchpad",
+    **{f"graph.{name}": f"gof.{name}" for name in ("fg", "null_type", "opt", "params_type", "toolbox")},
+    "scan": "scan_module",
+    "scan.basic": "scan_module.scan",
+    **{f"scan.{name}": f"scan_module.scan_{name}" for name in ("op", "utils", "views")},
+    "tensor.random": "misc legacy.seeded.numpy_streams:RandomStream",
+    "tensor.random.utils": "misc legacy.seeded.numpy_streams:RandomStream",
+}
+
 
 def _sources(path: str) -> str:
+    if path in _LATER:
+        older, _, more = _LATER[path].partition(" ")
+        return f"{_sources(older)} {more.replace('old.', 'compat.old.')}"
     more = re.sub(r"\bold\.", "compat.old.", _MORE.get(path, ""))
     return f"{path} {more}" if path in _SAME.split() else more
 
 
 #: For each full path, such as "theano.tensor", its sources in full.
-MODULES = {f"theano.{path}".rstrip("."): _sources(path) for path in [*_SAME.split(), *_MORE]}
+MODULES = {f"theano.{path}".rstrip("."): _sources(path) for path in [*_SAME.split(), *_MORE, *_LATER]}

@@ -6,14 +6,14 @@ replace graphc's own functions, in whichever module has the name.
 
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
 
 from graphc import tensor as T
 from graphc.graph.annotations import TensorLike
 from graphc.graph.operand_order import found_in_order
 from graphc.graph.tensor import Tensor
-from graphc.legacy import abstract_conv, conv, mrg
-from graphc.ops.random import streams
+from graphc.legacy import abstract_conv, conv
+from graphc.legacy.seeded import mrg_streams
+from graphc.legacy.seeded.numpy_streams import RandomStreams
 from graphc.tensor import extra_ops, nnet, slinalg
 from graphc.tensor.nnet import bn
 
@@ -74,32 +74,14 @@ class AbstractConv3d_gradInputs(abstract_conv.AbstractConv3d_gradInputs):
     __call__ = AbstractConv2d_gradInputs.__call__
 
 
-class RandomStreams(streams.RandomStreams):
-    """graphc's `RandomStreams`. Walks meet the size of a draw before its parameters."""
+class MRG_RandomStreams(mrg_streams.MRG_RandomStreams):
+    """Random variables from MRG31k3p. Walks meet the size of a draw, then its scale, and then its shift."""
 
-    uniform = found_in_order("size", "low", "high")(streams.RandomStreams.uniform)
-    normal = found_in_order("size", "avg", "std")(streams.RandomStreams.normal)
-    binomial = found_in_order("size", "n", "p", "prob")(streams.RandomStreams.binomial)
-    poisson = found_in_order("size", "lam")(streams.RandomStreams.poisson)
-    random_integers = found_in_order("size", "low", "high")(streams.RandomStreams.random_integers)
-    multinomial = found_in_order("size", "n", "pvals")(streams.RandomStreams.multinomial)
-    choice = found_in_order("size", "a", "p")(streams.RandomStreams.choice)
-
-    def _draw(self, *arguments: Any) -> Tensor:
-        sample = super()._draw(*arguments)
-        # Theano keeps such a state in an object, and `scan` lists objects apart from tensors.
-        state, _ = self.state_updates[-1]
-        state.tag.was_object = True
-        return sample
-
-
-class MRG_RandomStreams(mrg.MRG_RandomStreams):
-    """graphc's `MRG_RandomStreams`. Walks meet the size of a draw, then its scale, and then its shift."""
-
-    uniform = found_in_order("size", "high", "low")(mrg.MRG_RandomStreams.uniform)
-    normal = found_in_order("size", "std", "avg")(mrg.MRG_RandomStreams.normal)
-    truncated_normal = found_in_order("size", "std", "avg")(mrg.MRG_RandomStreams.truncated_normal)
+    uniform = found_in_order("size", "high", "low")(mrg_streams.MRG_RandomStreams.uniform)
+    normal = found_in_order("size", "std", "avg")(mrg_streams.MRG_RandomStreams.normal)
+    truncated_normal = found_in_order("size", "std", "avg")(mrg_streams.MRG_RandomStreams.truncated_normal)
 
 
 _CLASSES = AbstractConv2d_gradInputs, AbstractConv3d_gradInputs, RandomStreams, MRG_RandomStreams
 ORDERED |= {item.__name__: item for item in (batch_normalization, *_CLASSES)}
+ORDERED["MRG_RandomStream"] = MRG_RandomStreams

@@ -75,6 +75,9 @@ class Container:
         with self.lock:
             self.storage[0] = filtered
 
+    #: Theano's other name.
+    data = value
+
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "lock"}
 

@@ -47,7 +47,7 @@ def get_test_value(v: object) -> Any:
     if isinstance(v, Constant):
         return v.data
     if isinstance(v, SharedVariable):
-        return v.get_value(borrow=True)
+        return v.container.value
     if not hasattr(v.tag, "test_value") and (lacking := _compute(v)) is not None:
         raise TestValueError(_complaint(lacking))
     try:

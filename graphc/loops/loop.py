@@ -83,6 +83,10 @@ class Loop(GraphOp):
         """The one body."""
         return self.bodies[0]
 
+    # Theano's programs find the body's variables by these names.
+    inputs = property(lambda self: list(self.body.inputs))
+    outputs = property(lambda self: list(self.body.outputs))
+
     def split_inputs(self, items: Sequence[_Item]) -> Inputs[_Item]:
         """One item for each input of the body, by role."""
         start, end = self.state_count, self.state_count + self.sequence_count

@@ -39,6 +39,21 @@ def whole_increment(fgraph: FunctionGraph, node: _Increment) -> Tensor | None:
     return fill(x, y) if node.op.set_instead_of_inc else x + y
 
 
+@rule(IncSubtensor, stages=["merge"], tags=["theano"])
+def store_as_increment(fgraph: FunctionGraph, node: _Increment) -> Tensor | None:
+    """set_subtensor(x[i], x[i] + y) -> inc_subtensor(x[i], y), which differs where the vector i repeats.
+
+    Only Theano's programs get this by default.
+    """
+    x, value, *key = node.inputs
+    is_by_vector = [kind for kind in node.op.pattern if kind != WHOLE] == [ARRAY] and key[0].ndim == 1
+    terms = operands_of(value, add) if node.op.set_instead_of_inc and is_by_vector else []
+    for old, y in zip(terms, terms[::-1]):
+        if operands_of(old, Subtensor) == [x, *key] and old.owner.op == Subtensor(node.op.pattern):
+            return inc_subtensor(old, y)
+    return None
+
+
 def _scaled_operand(x: Tensor) -> Tensor | None:
     """`y`, if `x` is `y` negated, or multiplied or divided by a scalar."""
     operands = operands_of(x, neg) or operands_of(x, divide) or operands_of(x, mul)

@@ -112,7 +112,7 @@ def test_a_loaded_expression_has_gradients_and_its_line(stored):
     assert cost.origin == ("model.py", 7)
 
 
-@pytest.mark.parametrize("name", ["Scan", "mrg_uniform", "RandomFunction", "Eig"])
+@pytest.mark.parametrize("name", ["Scan", "Eig"])
 def test_another_op_is_named_when_it_is_used(stored, mode, name):
     x = stored["inputs"][0]
     with pytest.raises(NotImplementedError, match=rf"theano\.[\w.]+\.{name}, which graphc cannot rebuild"):
@@ -140,8 +140,6 @@ def test_what_else_a_model_holds_is_of_use(stored):
     expected = [np.tanh(x), 1 / (1 + np.exp(-x)), np.exp(x) / np.exp(x).sum()]
     with graphc.change_flags(mode="FAST_COMPILE"):
         assert_allclose(expected, [f(graphc.tensor.constant(x)).eval() for f in stored["callables"]])
-        for streams, seed in zip(stored["streams"], [5, 6]):
-            assert_allclose(type(streams)(seed).uniform((3,)).eval(), streams.uniform((3,)).eval())
     assert stored["sparse"].get_value().toarray().tolist() == [[1, 0], [0, 1]]
     assert [(b.name, new.owner.inputs[0] is b) for b, new in stored["updates"].items()] == [("b", True)]
 

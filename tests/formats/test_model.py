@@ -40,11 +40,12 @@ def test_a_failed_write_leaves_the_earlier_file_and_nothing_else(tmp_path):
     assert path.read_bytes() == b"earlier" and os.listdir(tmp_path) == ["model"]
 
 
-def test_a_write_follows_a_link_and_keeps_permissions(tmp_path):
+def test_a_write_follows_a_link_and_keeps_permissions(tmp_path, symlinks):
     path, link = tmp_path / "model", tmp_path / "latest"
     path.write_bytes(b"earlier")
     path.chmod(0o600)
+    mode = path.stat().st_mode
     link.symlink_to(path)
     with replacing(link) as file:
         file.write(b"later")
-    assert link.is_symlink() and path.read_bytes() == b"later" and path.stat().st_mode & 0o777 == 0o600
+    assert link.is_symlink() and path.read_bytes() == b"later" and path.stat().st_mode == mode

@@ -311,6 +311,7 @@ def test_names_in_a_file_never_reach_the_c(path):
     assert f([1.0])[0] == 2 and "abort" not in f.c_source()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Its caps on memory and time are Linux's.")
 def test_2000_mutated_files_give_clean_errors_or_models_under_caps():
     command = [sys.executable, "-m", "tests.formats.mutation", "2000"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)

@@ -7,6 +7,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 from dataclasses import replace
 
 import digits
@@ -290,6 +291,7 @@ int main(void) {
 """
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="It needs the option --wrap of GNU's linker.")
 def test_the_flat_entry_allocates_nothing(tmp_path, rng):
     def results(x):
         return [np.linalg.solve(x, x.T @ x), (abs(np.fft.fft2(x)) * np.sort(x)).sum()]

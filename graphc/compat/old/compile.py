@@ -8,12 +8,11 @@ from graphc.compile import In, MonitorMode, Out
 from graphc.graph.basic import Variable
 from graphc.graph.shared import SharedVariable, shared_constructors
 from graphc.graph.tensor import Tensor
-from graphc.loops.loop import Loop as Scan
 from graphc.ops.control.gradient_control import ViewOp, view_op
 from graphc.ops.shapes.shape import extent, patternbroadcast
 
 __all__ = [
-    "DeepCopyOp", "MonitorMode", "Param", "ProfileStats", "Rebroadcast", "Scan", "SymbolicInput",
+    "DeepCopyOp", "MonitorMode", "Param", "ProfileStats", "Rebroadcast", "SymbolicInput",
     "SymbolicOutput", "deep_copy_op", "pfunc", "shared_constructor",
 ]  # fmt: skip
 

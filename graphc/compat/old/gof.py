@@ -1,6 +1,7 @@
 """The rest of `theano.gof`."""
 
 import hashlib
+import types
 import warnings
 from collections.abc import Hashable, Iterable
 
@@ -12,7 +13,7 @@ from graphc.graph.op import Op
 from graphc.graph.test_values import TestValueError, get_test_value
 
 __all__ = [
-    "COp", "Feature", "History", "OpenMPOp", "PureOp", "PureType", "ReplaceValidate", "generic", "object2",
+    "COp", "Feature", "History", "OpenMPOp", "Params", "ParamsType", "PureOp", "PureType", "ReplaceValidate", "generic", "object2",
 ]  # fmt: skip
 
 PureOp, PureType, scratchpad, object2 = Op, Type, Tag, object
@@ -31,6 +32,20 @@ class COp(Op):
 
     def __init__(self, func_files: str | list[str], func_name: str | None = None) -> None:
         self.c_code = func_files, func_name
+
+
+class ParamsType(Generic):
+    """The attributes that an Op passed to its C code. `perform` reads them from the Op."""
+
+    def __init__(self, **fields: object) -> None:
+        self.fields = tuple(sorted(fields))
+
+
+class Params(types.SimpleNamespace):
+    """Values for a `ParamsType`, as attributes."""
+
+    def __init__(self, params_type: ParamsType, **values: object) -> None:
+        super().__init__(**values)
 
 
 class Feature:

@@ -31,7 +31,6 @@ from graphc import (
     pp,
     pprint,
     reduce,
-    scan,
     scan_checkpoints,
     shared,
 )
@@ -40,6 +39,7 @@ from graphc.compat.modes import function
 from graphc.compat.old.compile import Param, ProfileStats, SymbolicInput, SymbolicOutput
 from graphc.compat.old.gof import OpenMPOp, generic
 from graphc.compat.old.gradient import subgraph_grad
+from graphc.compat.old.loops import scan
 from graphc.compile import FunctionMaker
 from graphc.graph.shared import Container
 from graphc.tensor import get_scalar_constant_value

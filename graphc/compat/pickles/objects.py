@@ -121,12 +121,14 @@ def _finish(nodes: list[Apply]) -> None:
 
 
 def _streams(cls: type) -> type:
-    """The stand-in for random streams. The generators differ, so only the seed carries over."""
+    """The stand-in for random streams. They and their variables go on where they stopped."""
 
     class Streams:
         def __setstate__(self, state: State) -> None:
-            seed = state.get("default_instance_seed")
-            _become(self, cls, state.get("rstate") if seed is None else seed)
+            # The first releases of MRG_RandomStreams kept no seed.
+            _become(self, cls, state.get("default_instance_seed", state.get("rstate")))
+            vars(self).update({name: state[name] for name in ("rstate", "gen_seedgen") if name in state})
+            self.state_updates = [tuple(entry[:2]) for entry in state["state_updates"]]
 
     return Streams
 

@@ -15,7 +15,9 @@ from graphc.graph.origin import inherit_origin
 from graphc.graph.suspension import checks_suspended
 from graphc.graph.tensor import Tensor
 from graphc.ifelse import ifelse
+from graphc.legacy.seeded import mrg31k3p, mrg_streams, numpy_draws
 from graphc.ops.control.gradient_control import view_op
+from graphc.ops.convert import as_extents
 from graphc.tensor import nnet
 from graphc.tensor.signal import pool
 
@@ -52,6 +54,15 @@ class MissingOp(Op):
 
     def __str__(self) -> str:
         return self.name
+
+
+class _SameObject(Op):
+    """The identity, for a value that is no tensor."""
+
+    __props__ = ()
+
+    def perform(self, node: Apply, inputs: Sequence[object], output_storage: Storage) -> None:
+        output_storage[0][0] = inputs[0]
 
 
 _SCALARS: dict[str, Callable[..., Tensor]] = {
@@ -155,6 +166,24 @@ def _old_convolution(op: State, x: Tensor, w: Tensor) -> Tensor:
     return nnet.conv2d(x, w, border_mode=op["out_mode"], subsample=(op["dx"], op["dy"]))
 
 
+def _mrg_uniform(op: State, state: Tensor, size: Tensor) -> Sequence[Tensor]:
+    kind = op["output_type"]
+    return mrg31k3p.uniform_values(state, as_extents(size, kind.ndim), kind.dtype)
+
+
+def _multinomial(op: State, p: Tensor, values: Tensor, n: Tensor | int = 1) -> Tensor:
+    return mrg_streams.counts_of(p, values.reshape((n, p.shape[0])))
+
+
+def _random_function(op: State, state: Variable, size: Tensor, *parameters: Tensor) -> Sequence[Any]:
+    # The function is a method's name, or one of Theano's own, such as `choice_helper`.
+    name = op["fn"] if isinstance(op["fn"], str) else op["fn"].__name__.removesuffix("_helper")
+    if name == "choice" and T.get_vector_length(parameters[-1]) == 0:
+        parameters = parameters[:-1]
+    ndim = op["outtype"].ndim - op["ndim_added"]
+    return getattr(numpy_draws, name)(state, size, *parameters, ndim=ndim, dtype=op["outtype"].dtype)
+
+
 def _stateless(function: Row) -> Row:
     return lambda op, *inputs: function(*inputs)
 
@@ -192,6 +221,9 @@ _WITH_STATE: dict[str, Row] = {
     "GradScale": lambda op, x: gradient.grad_scale(x, op["multiplier"]),
     "IfElse": lambda op, test, *sides: ifelse(test, list(sides[: op["n_outs"]]), list(sides[op["n_outs"] :])),
     "MaxAndArgmax": _max_and_argmax,
+    "MultinomialFromUniform": _multinomial,
+    "mrg_uniform": _mrg_uniform,
+    "RandomFunction": _random_function,
     "Rebroadcast": lambda op, x: old_tensor.Rebroadcast(*op["axis"].items())(x),
     "Reshape": lambda op, x, shape: T.reshape(x, shape, op["ndim"]),
     "Shape_i": lambda op, x: x.shape[op["i"]],
@@ -241,6 +273,8 @@ def translate(op: Record, node: Apply) -> None:
 
 def _own_node(node: Apply, output: Tensor, result: Tensor) -> Apply:
     """A node with one output, which is `result` with the dtype and the broadcastable axes of `output`."""
+    if not isinstance(result, Tensor):
+        return Apply(_SameObject(), [result], [result.type()])
     result = T.patternbroadcast(T.cast(result, output.dtype), output.broadcastable)
     is_own = result.owner is not None and result.owner.nout == 1 and result not in node.inputs
     return (result if is_own else view_op(result)).owner

@@ -18,6 +18,8 @@ from graphc.ops.random.sources import binomial_quantile
 from graphc.ops.reductions.cumulative import CumOp, cumsum
 from graphc.ops.reductions.sorting import argsort, searchsorted
 
+TOO_MANY_PICKS = "Without replacement, the sample cannot be larger than the number of possible choices."
+
 
 class Apportion(TensorOp):
     """`Apportion()(u, shares, n)`: a multinomial draw, as one binomial draw for each category in turn.
@@ -84,6 +86,7 @@ def picks_of(u: Tensor, weights: Tensor) -> Tensor:
 
 def distinct_picks_of(u: Tensor, weights: Tensor, count: Tensor) -> Tensor:
     """`count` picks without replacement, from one `u` for each category, by the Gumbel top-k method."""
-    message = "Without replacement, the sample cannot be larger than the number of possible choices."
-    times = checked(math.log(-math.log(u)) - math.log(weights), (weights > 0).sum(-1) >= count, message)
+    times = checked(
+        math.log(-math.log(u)) - math.log(weights), (weights > 0).sum(-1) >= count, TOO_MANY_PICKS
+    )
     return argsort(times)[..., :count]

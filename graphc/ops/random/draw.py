@@ -19,7 +19,9 @@ from graphc.ops.random.sources import MAX_DRAW_SIZE, KernelSource, NumpySource, 
 
 #: A truncated normal draw lies within this many deviations of its mean.
 TRUNCATION = 2
-_HINT = "To differentiate, draw with fixed parameters and transform the result: avg + std * normal(size)."
+GRADIENT_HINT = (
+    "To differentiate, draw with fixed parameters and transform the result: avg + std * normal(size)."
+)
 
 
 def _uniform(source: RandomBits[Value], low: Value, high: Value) -> Value:
@@ -130,7 +132,7 @@ class Draw(TensorOp):
         return source.cast(DISTRIBUTIONS[self.distribution][1](source, *parameters), self.dtype)
 
     def gradients(self, g: Tensor, output: Tensor, state: Tensor, *inputs: Tensor) -> list[Variable]:
-        return [grad_undefined(self, k + 1, x, _HINT) for k, x in enumerate(inputs[: self.count])]
+        return [grad_undefined(self, k + 1, x, GRADIENT_HINT) for k, x in enumerate(inputs[: self.count])]
 
     def __str__(self) -> str:
         return f"Draw{{{self.distribution}}}"

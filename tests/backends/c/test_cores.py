@@ -1,6 +1,7 @@
 """The pool respects affinity and a container's quota."""
 
 import os
+import sys
 
 import pytest
 
@@ -8,6 +9,7 @@ import graphc
 from graphc.backends.c.toolchain import cores
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Control groups are Linux's.")
 @pytest.mark.parametrize(
     "files, expected",
     [

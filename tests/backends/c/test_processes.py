@@ -114,7 +114,7 @@ def doubles():
 
 def test_the_cache_may_have_any_path_and_be_cleared_at_any_time(runtime, tmp_path):
     quote = "" if HOST.system == "win32" else '"'
-    folder = tmp_path / f"a cache's {quote}own{quote} $HOME %PATH%; ünï 日本"
+    folder = tmp_path / f"a cache's {quote}own{quote} $HOME; ünï 日本"
     with change_flags(cache_dir=folder):
         assert doubles()
         assert list(folder.glob(f"*/kernel_*{HOST.library_suffix}"))

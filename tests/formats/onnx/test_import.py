@@ -70,7 +70,7 @@ def test_external_data_is_read(external):
 
 
 @pytest.mark.parametrize("location", ["../outside", "{folder}/outside", "link", "missing", "short"])
-def test_external_data_must_lie_whole_under_the_models_folder(external, tmp_path, location):
+def test_external_data_must_lie_whole_under_the_models_folder(external, tmp_path, location, symlinks):
     external.with_name("weights").rename(tmp_path / "outside")
     external.with_name("link").symlink_to(tmp_path / "outside")
     external.with_name("short").write_bytes(b"abcd")
@@ -82,7 +82,7 @@ def test_external_data_must_lie_whole_under_the_models_folder(external, tmp_path
 
 
 @pytest.mark.parametrize("store", ["repository/blobs", "blobs/0f"])
-def test_a_model_hubs_cache_holds_links_to_blobs(external, tmp_path, store):
+def test_a_model_hubs_cache_holds_links_to_blobs(external, tmp_path, store, symlinks):
     snapshot, blobs = tmp_path / "repository/snapshots/main/onnx", tmp_path / "repository/blobs"
     for folder in (snapshot, blobs, tmp_path / store):
         folder.mkdir(parents=True, exist_ok=True)
@@ -101,7 +101,7 @@ def test_a_model_hubs_cache_holds_links_to_blobs(external, tmp_path, store):
             graphc.load(snapshot / "model.onnx")
 
 
-def test_a_link_to_the_model_does_not_open_a_folder_above_it(external, tmp_path):
+def test_a_link_to_the_model_does_not_open_a_folder_above_it(external, tmp_path, symlinks):
     for name in ("model.onnx", "weights"):
         external.with_name(name).rename(tmp_path / name)
         external.with_name(name).symlink_to(tmp_path / name)
