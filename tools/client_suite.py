@@ -1,8 +1,6 @@
 """Runs the test suite of a library that was written for Theano, on graphc.
 
     python tools/client_suite.py lasagne
-    python tools/client_suite.py keras
-    python tools/client_suite.py pymc3
 
 The library's source package and what its tests need are fetched from PyPI into a folder of their own, once.
 Further arguments go to pytest. The status is 0 if no test fails but the known ones, and enough of them ran.
@@ -14,6 +12,7 @@ import re
 import subprocess
 import sys
 import tarfile
+import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
@@ -22,6 +21,12 @@ ROOT = Path(__file__).resolve().parent.parent
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 # The dependencies are spelt out, so that NumPy stays graphc's own.
 PYTEST_NEEDS = ("iniconfig", "packaging", "pluggy", "pygments")
+KERAS_NEEDS = ("six", "pyyaml", "h5py", "keras_applications==1.0.8", "keras_preprocessing==1.1.2", "flaky")
+KERAS_TESTS = tuple(
+    f"tests/keras/{name}" for name in ("backend", "layers", "optimizers_test.py", "losses_test.py")
+)
+KERAS_ERRORS = ("'NoneType' object has no attribute", "IndexError: only integers, slices")
+PYMC3_NEEDS = ("pandas<3", "python-dateutil", "pytz", "tzdata", "six", "patsy", "tqdm", "h5py")
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,8 @@ class Client:
     edits: tuple[tuple[str, str], ...] = ()
     #: pytest 9 rejects Lasagne's conftest.py, and pytest 8 does not call PyMC3's `setup` methods.
     pytest: str = "pytest<9"
+    #: The source package, if PyPI lacks it.
+    url: str | None = None
 
 
 CLIENTS = {
@@ -46,17 +53,66 @@ CLIENTS = {
     "keras": Client(
         "Keras",
         "2.2.4",
-        ("six", "pyyaml", "h5py", "keras_applications==1.0.8", "keras_preprocessing==1.1.2"),
-        tuple(
-            f"tests/keras/{name}" for name in ("backend", "layers", "optimizers_test.py", "losses_test.py")
-        ),
+        KERAS_NEEDS,
+        KERAS_TESTS,
         410,
-        ("'NoneType' object has no attribute", "IndexError: only integers, slices", "no attribute 'decode'"),
+        KERAS_ERRORS,
+    ),
+    "keras-2.3": Client(
+        "Keras",
+        "2.3.1",
+        KERAS_NEEDS,
+        (*KERAS_TESTS, "tests/test_model_saving.py"),
+        400,
+        KERAS_ERRORS,
+    ),
+    "pymc3-3.11": Client(
+        "pymc3",
+        "3.11.6",
+        (
+            *PYMC3_NEEDS,
+            *(
+                "arviz<0.16",
+                "xarray<2024.7",
+                "xarray-einstats<0.9",
+                "h5netcdf",
+                "netCDF4",
+                "cftime",
+                "cachetools",
+                "deprecat",
+            ),
+            *("wrapt", "dill", "fastprogress<1.1", "semver", "setuptools<80"),
+        ),
+        ("pymc3/tests",),
+        100,
+        (),
+        (),
+        "pytest<8",
+    ),
+    "blocks": Client(
+        "blocks",
+        "0.2.0",
+        (
+            "six",
+            "picklable-itertools",
+            "toolz",
+            "progressbar2",
+            "python-utils",
+            "pyyaml",
+            "fuel",
+            "h5py",
+            "pynose",
+            "mock",
+        ),
+        ("tests/bricks", "tests/algorithms", "tests/graph"),
+        88,
+        pytest="pytest<8",
+        url="https://github.com/mila-iqia/blocks/archive/refs/tags/v0.2.0.tar.gz",
     ),
     "pymc3": Client(
         "pymc3",
         "3.7",
-        ("pandas<3", "python-dateutil", "pytz", "tzdata", "six", "patsy", "tqdm", "h5py"),
+        PYMC3_NEEDS,
         ("pymc3/tests",),
         3250,
         (
@@ -70,22 +126,27 @@ CLIENTS = {
 }
 
 
-def unpacked(name: str, version: str, folder: Path) -> Path:
-    """A source package from PyPI, unpacked in `folder`."""
-    download = ["download", "--no-deps", "--no-binary", name, "--dest", folder, f"{name}=={version}"]
-    subprocess.run([*PIP, *download], check=True)
-    with tarfile.open(folder / f"{name}-{version}.tar.gz") as archive:
+def unpacked(name: str, version: str, folder: Path, url: str | None = None) -> Path:
+    """A source package from PyPI or from `url`, unpacked in `folder`."""
+    packed = folder / f"{name}-{version}.tar.gz"
+    if url:
+        urllib.request.urlretrieve(url, packed)
+    else:
+        download = ["download", "--no-deps", "--no-binary", name, "--dest", folder, f"{name}=={version}"]
+        subprocess.run([*PIP, *download], check=True)
+    with tarfile.open(packed) as archive:
         archive.extractall(folder, filter="data")
     return folder / f"{name}-{version}"
 
 
 def fetch(client: Client, folder: Path) -> list[Path]:
     """The client's unpacked source, and the folder of what it needs."""
-    source, packages = folder / f"{client.name}-{client.version}", folder / f"{client.name}-needs"
+    source = folder / f"{client.name}-{client.version}"
+    packages = folder / f"{source.name}-needs"
     if not source.is_dir():
         needs = [client.pytest, *PYTEST_NEEDS, *client.needs]
         subprocess.run([*PIP, "install", "--no-deps", "--upgrade", "--target", packages, *needs], check=True)
-        unpacked(client.name, client.version, folder)
+        unpacked(client.name, client.version, folder, client.url)
         for pattern, replacement in client.edits:
             for path in (source / client.tests[0]).glob("*.py"):
                 path.write_text(re.sub(pattern, replacement, path.read_text("utf-8")), "utf-8")
@@ -120,7 +181,7 @@ def main() -> int:
     options, more = parser.parse_known_args()
     client, folder = CLIENTS[options.client], options.folder.resolve()
     source, packages = fetch(client, folder)
-    report = folder / f"{client.name}.xml"
+    report = folder / f"{source.name}.xml"
     report.unlink(missing_ok=True)
     settings = {
         "PYTHONPATH": os.pathsep.join(map(str, [source, packages, ROOT])),

@@ -4,7 +4,6 @@ It builds the runtime, the routines and the kernels of the Op cases. It runs non
 """
 
 import argparse
-import re
 import sys
 import tempfile
 from pathlib import Path
@@ -13,7 +12,7 @@ import graphc
 from graphc.backends.c.bytecode.encoded import KernelSource
 from graphc.backends.c.programs import Programs
 from graphc.backends.c.toolchain import building
-from graphc.backends.c.toolchain.compiler import FOLDER, Toolchain
+from graphc.backends.c.toolchain.compiler import Toolchain
 from graphc.backends.c.toolchain.target import Target
 from graphc.backends.python import NumPyFunction
 from graphc.backends.request import Request
@@ -48,8 +47,7 @@ class Gathering(graphc.Mode):
 
 def routine_libraries() -> list[list[building.Unit]]:
     """The units of each library of routines."""
-    text = "".join(path.read_text() for path in FOLDER.glob("runtime/routines/*.c"))
-    names = re.findall(r"^int (?:GC_TYPED\()?gc_(\w+?)(?:_float\d+)?\b", text, re.MULTILINE)
+    names = building.routine_files()
     found = [building.routine_units(name, dtype) for name in names for dtype in ("float32", "float64")]
     return list({(units[0].family, units[0].bits): units for units in found}.values())
 

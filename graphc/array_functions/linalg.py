@@ -259,7 +259,9 @@ def pinv(
 
 
 @_in_linalg
-def lstsq(a: Operand, b: Operand, rcond: float | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def lstsq(
+    a: Operand, b: Operand, rcond: Tensor | float | None = None
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The shortest `x` of least `norm(a @ x - b)`, its residuals, the rank and the singular values.
 
     There are residuals only if `a` has full rank and more rows than columns.
@@ -267,9 +269,8 @@ def lstsq(a: Operand, b: Operand, rcond: float | None = None) -> tuple[Tensor, T
     one_of("ndim", a.ndim, 2)
     dtype = np.result_type(floating(a).dtype, floating(b).dtype)
     a, b = in_double(a), in_double(b)
-    share = (
-        _rounding_level(a) if rcond is None else like(np.finfo(float).eps / 2 if rcond < 0 else rcond, a.real)
-    )
+    share = _rounding_level(a) if rcond is None else math.cast(rcond, "float64")
+    share = math.switch(share < 0, np.finfo(float).eps / 2, share)
     x, s = _pseudo_inverse(a, share) @ b, svdvals(a)
     rank = reduce.sum(_are_kept(s, share))
     squares = shapes.at_least(reduce.sum(math.sqr(abs(a @ x - b)), 0), 1)

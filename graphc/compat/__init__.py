@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from graphc.compat import importer, removed
+from graphc.compat import importer, mending, removed
 from graphc.compat.pickles import lookup
 
 #: Tells workers that the program turned the restored names off.
@@ -35,6 +35,7 @@ def install(restore_names: bool = True) -> None:
         raise RuntimeError(f"{loaded} is already imported. Call graphc.compat.install() before importing it.")
     if restore_names:
         removed.restore()
+        mending.mend_packages()
     if importer.FINDER not in sys.meta_path:
         sys.meta_path.insert(0, importer.FINDER)
         lookup.watch_unpicklers()

@@ -2,12 +2,12 @@
 
 import collections
 import collections.abc
-import importlib
+import importlib.util
 import inspect
 import sys
 import time
-import types
 from collections.abc import Callable
+from importlib.machinery import ModuleSpec
 from typing import NoReturn
 
 import numpy as np
@@ -66,12 +66,17 @@ REMOVED: dict[str, dict[str, object]] = {
 }  # fmt: skip
 
 
+def _add_empty_module(package: str, name: str) -> None:
+    module = importlib.util.module_from_spec(ModuleSpec(f"{package}.{name}", None))
+    vars(importlib.import_module(package))[name] = sys.modules.setdefault(module.__name__, module)
+
+
 def restore() -> None:
     """Gives each module those of its removed names that it lacks."""
-    if "scipy.misc" not in sys.modules:
-        # Where SciPy still has this module, it holds nothing but a warning.
-        misc = sys.modules["scipy.misc"] = types.ModuleType("scipy.misc")
-        vars(importlib.import_module("scipy"))["misc"] = misc
+    # Where SciPy still has this module, it holds nothing but a warning.
+    _add_empty_module("scipy", "misc")
+    if importlib.util.find_spec("numpy.distutils") is None:
+        _add_empty_module("numpy", "distutils")
     for module, names in REMOVED.items():
         namespace = vars(importlib.import_module(module))
         missing = [name for name in names if name not in namespace]

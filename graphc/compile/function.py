@@ -29,7 +29,7 @@ from graphc.graph.drawing import notebook_picture
 from graphc.graph.fgraph import FunctionGraph
 from graphc.graph.late import late
 from graphc.graph.origin import extend_message
-from graphc.graph.shared import SharedVariable
+from graphc.graph.shared import Container, SharedVariable
 from graphc.graph.traversal import Memo, Pairs, rebuild
 from graphc.rewrite import optimize
 from graphc.rewrite.engine import RULES
@@ -134,7 +134,10 @@ class Function:
         self._keys = list(form) if isinstance(form, Mapping) else None
         self._single = form is not None and not isinstance(form, list | tuple | Mapping)
         inputs = list(enumerate(maker.arguments))
-        self._defaults = {i: own_copy(maker.convert(i, x.value)) for i, x in inputs if x.value is not None}
+        self._containers = [_container_of(given) for given in maker.arguments]
+        for position, given in inputs:
+            if given.value is not None and not isinstance(given.value, Container):
+                self[position] = given.value
         self._stateful = [i for i, x in inputs if x.update is not None]
         # One order for all functions, so that no two wait for each other.
         self._locks = sorted({shared[position].container.lock for position in updated}, key=id)
@@ -163,7 +166,8 @@ class Function:
                 lock.release()
         if self._stateful:
             count = len(self.maker.outputs)
-            self._defaults.update(zip(self._stateful, results[count:]))
+            for position, value in zip(self._stateful, results[count:]):
+                self._containers[position].storage[0] = value
             results = results[0] if self._single else results[:count]
         return results if self._keys is None else dict(zip(self._keys, results))
 
@@ -224,7 +228,37 @@ class Function:
 
     def __setitem__(self, key: int | str | Variable, value: object) -> None:
         position = self._position(key)
-        self._defaults[position] = own_copy(self.maker.convert(position, value))
+        self._containers[position].storage[0] = own_copy(self.maker.convert(position, value))
+
+    @property
+    def container(self) -> dict[int | str | Variable, Container]:
+        """What holds each input's default, by position, name and variable. `In(value=...)` can share it."""
+        inputs = [*self.maker.arguments, *[x for x in self.maker.inputs if x.shared]]
+        containers = [*self._containers, *[x.container for x in self._shared]]
+        return {
+            key: container
+            for position, (given, container) in enumerate(zip(inputs, containers))
+            for key in (position, given.name, given.variable)
+            if key is not None
+        }
+
+    @property
+    def value(self) -> Function:
+        """Theano's spelling: `f.value[key]` is `f[key]`."""
+        return self
+
+    def __contains__(self, key: int | str | Variable) -> bool:
+        return key in self.container
+
+    @property
+    def defaults(self) -> list[tuple[bool, bool, object]]:
+        """For each input: whether it is required, whether its default stays the same, and that default."""
+        values = [container.storage[0] for container in self._containers]
+        return [(x is None, x is not None and i not in self._stateful, x) for i, x in enumerate(values)]
+
+    @property
+    def _defaults(self) -> dict[int, object]:
+        return {i: held.storage[0] for i, held in enumerate(self._containers) if held.storage[0] is not None}
 
     def plan(self, after: str | None = None) -> str:
         """The steps that a call runs, as text: checks, allocations, kernels and routines.
@@ -344,6 +378,14 @@ class Function:
         inputs = ", ".join(described(given.variable, given.name) for given in self.maker.arguments)
         outputs = ", ".join(described(output.variable) for output in self.maker.outputs)
         return f"<function{f' {self.name}' if self.name else ' '}({inputs}) -> {outputs or None}>"
+
+
+def _container_of(given: In) -> Container:
+    if not isinstance(given.value, Container):
+        return Container.empty(given.variable.type)
+    if given.value.type != given.variable.type:
+        raise TypeError(f"A container of a {given.value.type} cannot hold the default of {given.variable}.")
+    return given.value
 
 
 def _check_swap(old: SharedVariable, new: object, shared: list[SharedVariable]) -> None:

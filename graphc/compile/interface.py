@@ -36,7 +36,7 @@ class In:
     name
         Its keyword in a call. By default it is the variable's name, unless `autoname` is False.
     value
-        Its default value.
+        Its default value, or another function's `container` for it, which the two then share.
     update
         An expression whose value replaces the default after each call.
     strict

@@ -60,6 +60,13 @@ class Container:
         self.lock = threading.RLock()
         self.value = value
 
+    @classmethod
+    def empty(cls, type: Type) -> Container:
+        """A container that holds None until it is given a value."""
+        container = cls(Generic(), None)
+        container.type = type
+        return container
+
     @property
     def value(self) -> Any:
         """The stored value, or a copy of one that lies on a device. A new one must pass the type's filter."""

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from graphc.autodiff.reverse import Lop
 from graphc.graph.annotations import IntLike, ShapeLike, TensorLike
 from graphc.graph.basic import Variable
 from graphc.graph.dtypes import float_dtypes
 from graphc.graph.tensor import Tensor
+from graphc.legacy.unshared import unshared_conv
 from graphc.ops.base import NotScalarConstantError
 from graphc.ops.convert import as_tensor_variable
 from graphc.ops.elemwise.math import cast
-from graphc.ops.shapes.create import get_scalar_constant_value
-from graphc.ops.shapes.shape import with_static_shape
+from graphc.ops.shapes.create import get_scalar_constant_value, zeros
+from graphc.ops.shapes.shape import extents, with_static_shape
 from graphc.ops.windows.convolution.functions import result_dtype, working_dtype
 from graphc.ops.windows.convolution.ops import Conv, ConvFilterGrad, ConvInputGrad, ConvolutionOp
 from graphc.ops.windows.geometry import BORDER_PADS, Sliding
@@ -75,11 +77,12 @@ class BaseAbstractConv:
         num_groups: int = 1,
         unshared: bool = False,
     ) -> None:
-        if unshared:
-            raise NotImplementedError("Unshared filters are not supported. Use images2neibs and batched_dot.")
+        if unshared and convdim != 2:
+            raise NotImplementedError("Unshared filters work only in two spatial axes.")
+        self.unshared = bool(unshared)
         self.convdim, self.border_mode, self.filter_flip = convdim, border_mode, bool(filter_flip)
         self.imshp = _declared_shape(imshp, convdim + 2, "The shape of the input")
-        self.kshp = _declared_shape(kshp, convdim + 2, "The shape of the filters")
+        self.kshp = _declared_shape(kshp, convdim + 2 + convdim * self.unshared, "The shape of the filters")
         self.sliding = border_sliding(convdim, border_mode, filter_dilation)
         self.filter_dilation = self.sliding.dilation
         self.subsample = whole_numbers(1 if subsample is None else subsample, convdim, "subsample")
@@ -106,9 +109,22 @@ class BaseAbstractConv:
         operands, lead = [as_tensor_variable(operand) for operand in operands], as_tensor_variable(lead)
         converted = [convert(role, a, working_dtype(*operands)) for role, a in zip(kind.roles, operands)]
         spatial = [] if shape is None else per_axis(shape, self.convdim, "The shape")
-        result = kind(self.sliding, self.subsample, self.num_groups)(*converted, *spatial)
+        if self.unshared:
+            result = self._unshared(dict(zip(kind.roles, converted)), spatial)
+        else:
+            result = kind(self.sliding, self.subsample, self.num_groups)(*converted, *spatial)
         dtype = lead.dtype if lead.dtype in float_dtypes else result_dtype(*operands)
         return convert(kind.roles[2], result, dtype)
+
+    def _unshared(self, given: dict[str, Tensor], spatial: Sequence[IntLike]) -> Tensor:
+        """The one of the input "x", the filters "w" and the result "y" that is not given."""
+        x, w, y = map(given.get, "xwy")
+        if x is None:
+            x = missing = zeros([y.shape[0], w.shape[3] * self.num_groups, *spatial], y.dtype).copy()
+        elif w is None:
+            w = missing = zeros([*extents(y)[1:], x.shape[1] // self.num_groups, *spatial], y.dtype).copy()
+        result = unshared_conv(x, w, self.sliding, self.subsample, self.num_groups)
+        return result if y is None else Lop(result, missing, y)
 
 
 class AbstractConv(BaseAbstractConv):

@@ -63,7 +63,8 @@ def conv2d(
     num_groups
         The number of consecutive blocks of channels that are convolved separately.
     unshared
-        Is not supported.
+        Whether each position of the result has its own filters. Their shape then has the result's rows and
+        columns after `outputs`.
     **tuning
         Theano's hints for speed, such as `unroll_batch`. They have no effect.
 

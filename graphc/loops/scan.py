@@ -188,8 +188,12 @@ def scan(
         note_order([*loop.states, *loop.rows][0].owner, operands)
         last_values = OrderedUpdates((x, last_values[x]) for x in in_order)
     for variable, value in last_values.items():
-        # A random draw of the body advances by the whole loop, even if these updates are not used.
-        if variable.serial > start and hasattr(variable, "default_update"):
+        if variable.serial < start or not hasattr(variable, "default_update"):
+            continue
+        # A random draw of the body advances by the whole loop, even if these updates are not used. One of
+        # Theano's then advances by one step, wherever that can be computed outside the loop.
+        is_seeded = getattr(variable.tag, "is_rng", False)
+        if not is_seeded or any(x in own - {variable} for x in ancestors([variable.default_update])):
             variable.default_update = value
     if return_list or len(outputs) > 1:
         return loop.rows, last_values

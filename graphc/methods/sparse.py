@@ -7,7 +7,7 @@ from typing import NoReturn
 from graphc.graph.basic import Variable
 from graphc.graph.tensor import Tensor
 from graphc.methods import fills
-from graphc.ops.sparse import arithmetic, parts, products, structure, types
+from graphc.ops.sparse import arithmetic, comparisons, parts, products, structure, types
 
 
 @fills(types.Sparse)
@@ -22,6 +22,7 @@ class Sparse(Variable):
     __add__, __sub__, __mul__ = arithmetic.add, arithmetic.sub, arithmetic.mul
     __truediv__, __neg__, sum = arithmetic.true_div, arithmetic.neg, arithmetic.sp_sum
     __matmul__, dot, __getitem__ = products.dot, products.dot, products.get_item
+    __lt__, __le__, __gt__, __ge__ = comparisons.lt, comparisons.le, comparisons.gt, comparisons.ge
     transpose, astype = structure.transpose, structure.cast
     toarray, zeros_like = structure.dense_from_sparse, structure.sp_zeros_like
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphc import tensor as T
-from graphc.compat.ordered import AbstractConv2d_gradInputs
+from graphc.compat.ordered import AbstractConv2d_gradInputs, AbstractConv3d_gradInputs
 from graphc.graph.annotations import IntLike, TensorLike
 from graphc.graph.op import Op
 from graphc.graph.tensor import Tensor
@@ -82,8 +82,8 @@ def _unflipped(kind: type) -> Callable[..., Op]:
 
     def make(
         border_mode: _Border = "valid",
-        subsample: Sequence[int] = (1, 1),
-        filter_dilation: Sequence[int] = (1, 1),
+        subsample: Sequence[int] | None = None,
+        filter_dilation: Sequence[int] | None = None,
         num_groups: int = 1,
         unshared: bool = False,
     ) -> Op:
@@ -95,3 +95,6 @@ def _unflipped(kind: type) -> Callable[..., Op]:
 CorrMM = _unflipped(abstract_conv.AbstractConv2d)
 CorrMM_gradInputs = _unflipped(AbstractConv2d_gradInputs)
 CorrMM_gradWeights = _unflipped(abstract_conv.AbstractConv2d_gradWeights)
+Corr3dMM = _unflipped(abstract_conv.AbstractConv3d)
+Corr3dMM_gradInputs = _unflipped(AbstractConv3d_gradInputs)
+Corr3dMM_gradWeights = _unflipped(abstract_conv.AbstractConv3d_gradWeights)

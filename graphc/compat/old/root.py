@@ -53,6 +53,14 @@ def _asarray(a: ArrayLike, dtype: DTypeLike, order: Literal["C", "F"] | None = N
     return np.asarray(a, config.floatX if str(dtype) == "floatX" else dtype, order)
 
 
+def python_int_bitwidth() -> int:
+    """The bits of the integer that a Python `int` becomes."""
+    return 8 * np.dtype(int).itemsize
+
+
+local_bitwidth = python_int_bitwidth
+
+
 def sparse_grad(var: Variable) -> Variable:
     """`var` itself. graphc finds out for itself when an update touches only some rows."""
     return var

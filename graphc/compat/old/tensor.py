@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from graphc import tensor as T
+from graphc.array_functions import linalg
 from graphc.compat.flags import config
 from graphc.compat.old.compile import Rebroadcast
 from graphc.gradient import DisconnectedType, consider_constant, grad_not_implemented, grad_undefined
@@ -21,10 +22,32 @@ from graphc.ops.reductions.cumulative import CumOp  # noqa: F401
 from graphc.ops.shapes.join import MakeVector  # noqa: F401
 
 __all__ = [
-    "AllocDiag", "AllocEmpty", "DisconnectedType", "ExtractDiag", "Generic", "NoneConst", "Rebroadcast",
-    "Type", "_allclose", "_shared", "alloc", "config", "consider_constant",
-    "continuous_dtypes", "cov", "extract_constant", "grad_not_implemented", "grad_undefined",
-    "makeKeepDims", "pprint", "scalar_from_tensor", "tensor_from_scalar",
+    "AllocDiag",
+    "AllocEmpty",
+    "DisconnectedType",
+    "ExtractDiag",
+    "Generic",
+    "NoneConst",
+    "Rebroadcast",
+    "Type",
+    "_allclose",
+    "_shared",
+    "alloc",
+    "complex_from_polar",
+    "config",
+    "consider_constant",
+    "continuous_dtypes",
+    "cov",
+    "extract_constant",
+    "grad_not_implemented",
+    "grad_undefined",
+    "is_flat",
+    "isinf_",
+    "isnan_",
+    "makeKeepDims",
+    "pprint",
+    "scalar_from_tensor",
+    "tensor_from_scalar",
 ]  # fmt: skip
 
 _Unary = Callable[[TensorLike], Tensor]
@@ -35,6 +58,26 @@ NoneConst = Constant(Generic(), None, "NoneConst")
 continuous_dtypes = T.float_dtypes + T.complex_dtypes
 # graphc's scalars are tensors, and its arrays are contiguous where that counts.
 scalar_from_tensor = tensor_from_scalar = cpu_contiguous = T.as_tensor_variable
+isnan_, isinf_ = T.isnan, T.isinf
+_KINDS = ["scalar", "vector", "matrix", "row", "col", *[f"tensor{ndim}" for ndim in range(3, 8)]]
+#: Such as `cvector` and `zmatrix`.
+_COMPLEX_TYPES = {
+    letter + kind: getattr(T, f"d{kind}").clone(dtype=dtype)
+    for letter, dtype in zip("cz", T.complex_dtypes)
+    for kind in _KINDS
+}
+globals().update(_COMPLEX_TYPES)
+__all__ += _COMPLEX_TYPES
+
+
+def complex_from_polar(abs: TensorLike, angle: TensorLike) -> Tensor:
+    """The complex number of this magnitude and angle."""
+    return T.as_tensor_variable(abs) * T.exp(np.complex64(1j) * T.as_tensor_variable(angle))
+
+
+def is_flat(var: Tensor, ndim: int | None = None, outdim: int | None = None) -> bool:
+    """Whether `var` has this number of axes, by default one."""
+    return var.ndim == (ndim or outdim or 1)
 
 
 def alloc(value: TensorLike, *shape: IntLike) -> Tensor:
@@ -57,6 +100,26 @@ def CumsumOp(axis: int | None = None) -> _Unary:
 def CumprodOp(axis: int | None = None) -> _Unary:
     """`cumprod` along `axis`."""
     return functools.partial(T.cumprod, axis=axis)
+
+
+def DiffOp(n: int = 1, axis: int = -1) -> _Unary:
+    """`diff`, with these arguments."""
+    return functools.partial(T.extra_ops.diff, n=n, axis=axis)
+
+
+def RepeatOp(axis: int | None = None) -> Callable[..., Tensor]:
+    """`repeat` along `axis`."""
+    return functools.partial(T.repeat, axis=axis)
+
+
+def SearchsortedOp(side: str = "left") -> Callable[..., Tensor]:
+    """The function from a sorted vector, values and perhaps a sorter to the positions of the values."""
+    return lambda x, v, sorter=None: T.extra_ops.searchsorted(x, v, side, sorter)
+
+
+def lstsq() -> Callable[..., list[Tensor]]:
+    """The function from `(a, b, rcond)` to the four results of NumPy's `lstsq`."""
+    return lambda a, b, rcond: list(linalg.lstsq(T.as_tensor_variable(a), T.as_tensor_variable(b), rcond))
 
 
 def AllocEmpty(dtype: DTypeLike) -> Callable[..., Tensor]:

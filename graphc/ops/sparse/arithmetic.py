@@ -197,7 +197,7 @@ def _spread(g: Tensor, x: Sparse, axis: int | None) -> list[Operand]:
     return [alloc(g if axis is None else expand_dims(g, axis), *Parts.of(x).shape)]
 
 
-def _structured(function: Callable[..., Tensor], name: str) -> Callable[..., Sparse]:
+def on_stored(function: Callable[..., Tensor], name: str) -> Callable[..., Sparse]:
     """The elementwise `function` as one of sparse matrices, which changes only their stored elements."""
 
     def structured(x: SparseLike, *others: OperandLike) -> Sparse:
@@ -209,21 +209,21 @@ def _structured(function: Callable[..., Tensor], name: str) -> Callable[..., Spa
     return structured
 
 
-structured_add = _structured(math.add, "structured_add")
-structured_pow = _structured(math.pow, "structured_pow")
-structured_minimum = _structured(math.minimum, "structured_minimum")
-structured_maximum = _structured(math.maximum, "structured_maximum")
-structured_exp = _structured(math.exp, "structured_exp")
-structured_log = _structured(math.log, "structured_log")
-structured_sigmoid = _structured(math.sigmoid, "structured_sigmoid")
+structured_add = on_stored(math.add, "structured_add")
+structured_pow = on_stored(math.pow, "structured_pow")
+structured_minimum = on_stored(math.minimum, "structured_minimum")
+structured_maximum = on_stored(math.maximum, "structured_maximum")
+structured_exp = on_stored(math.exp, "structured_exp")
+structured_log = on_stored(math.log, "structured_log")
+structured_sigmoid = on_stored(math.sigmoid, "structured_sigmoid")
 
 # These map 0 to 0.
-sin, tan = _structured(math.sin, "sin"), _structured(math.tan, "tan")
-sinh, tanh = _structured(math.sinh, "sinh"), _structured(math.tanh, "tanh")
-arcsin, arctan = _structured(math.arcsin, "arcsin"), _structured(math.arctan, "arctan")
-arcsinh, arctanh = _structured(math.arcsinh, "arcsinh"), _structured(math.arctanh, "arctanh")
-expm1, log1p = _structured(math.expm1, "expm1"), _structured(math.log1p, "log1p")
-sqr, sqrt = _structured(math.sqr, "sqr"), _structured(math.sqrt, "sqrt")
-floor, ceil = _structured(math.floor, "floor"), _structured(math.ceil, "ceil")
-trunc, rint = _structured(math.trunc, "trunc"), _structured(math.round_half_to_even, "rint")
-sgn = _structured(math.sgn, "sgn")
+sin, tan = on_stored(math.sin, "sin"), on_stored(math.tan, "tan")
+sinh, tanh = on_stored(math.sinh, "sinh"), on_stored(math.tanh, "tanh")
+arcsin, arctan = on_stored(math.arcsin, "arcsin"), on_stored(math.arctan, "arctan")
+arcsinh, arctanh = on_stored(math.arcsinh, "arcsinh"), on_stored(math.arctanh, "arctanh")
+expm1, log1p = on_stored(math.expm1, "expm1"), on_stored(math.log1p, "log1p")
+sqr, sqrt = on_stored(math.sqr, "sqr"), on_stored(math.sqrt, "sqrt")
+floor, ceil = on_stored(math.floor, "floor"), on_stored(math.ceil, "ceil")
+trunc, rint = on_stored(math.trunc, "trunc"), on_stored(math.round_half_to_even, "rint")
+sgn = on_stored(math.sgn, "sgn")

@@ -23,6 +23,8 @@ _RUNTIME = FOLDER / "runtime"
 #: A family of routines is the files whose names start with one word. Each is a library of its own for each
 #: dtype, so that a user waits only for what is needed. These also need the files of another family.
 _FAMILIES_NEEDED = {"matmul": set(), "conv": {"matmul"}}
+#: A line that defines a routine starts with its type, or with the macro that writes it.
+_DEFINITION = re.compile(r"^(?:int |(?!GC_)[A-Z_]+\()(GC_TYPED\()?gc_(\w+)", re.MULTILINE)
 
 
 class Unit(NamedTuple):
@@ -37,17 +39,21 @@ class Unit(NamedTuple):
         return self.source.stem.partition("_")[0]
 
 
+@functools.cache
+def routine_files() -> dict[str, tuple[Path, bool]]:
+    """For each routine: the file that defines it, and whether there is one for each dtype."""
+    sources = sorted(_RUNTIME.glob("routines/*.c"))
+    found = [(source, _DEFINITION.findall(source.read_text("utf-8"))) for source in sources]
+    return {name: (source, bool(typed)) for source, definitions in found for typed, name in definitions}
+
+
 def routine_units(name: str, dtype: str) -> list[Unit]:
     """All that makes up the library of a routine. The first one defines it."""
-    sources = sorted(_RUNTIME.glob("routines/*.c"))
-    definition = re.compile(rf"^int (GC_TYPED\()?gc_{name}(_{dtype})?\b", re.MULTILINE)
-    for source in sources:
-        if found := definition.search(source.read_text()):
-            break
-    else:
+    if not (found := routine_files().get(f"{name}_{dtype}") or routine_files().get(name)):
         raise NotImplementedError(f"The C backend has no routine {name} for {dtype}.")
     # What is the same for each dtype is compiled with float64.
-    first = Unit(source, 32 if found[1] and dtype == "float32" else 64)
+    first = Unit(found[0], 32 if found[1] and dtype == "float32" else 64)
+    sources = sorted(_RUNTIME.glob("routines/*.c"))
     families = {first.family, "imports", *_FAMILIES_NEEDED.get(first.family, {"rows"})}
     others = [Unit(each, 64 if each.stem in ("imports", "rows") else first.bits) for each in sources]
     return [first, *[unit for unit in others if unit.family in families and unit != first]]

@@ -135,11 +135,11 @@ int GC_TYPED(gc_conv_filter_grad)(void *const *arrays, const int64_t *parameters
 }
 
 /* The same three, by Winograd's method wherever that is quicker and gives finite results. */
-#define OR_WINOGRAD(name, result)                                                            \
-    int GC_TYPED(name##_winograd)(void *const *arrays, const int64_t *parameters) {          \
-        geometry g = read_geometry(parameters);                                              \
-        return winograd(&g, result, arrays) ? GC_OK : GC_TYPED(name)(arrays, parameters);    \
+#define OR_WINOGRAD(name, direct, result)                                        \
+    int name(void *const *arrays, const int64_t *parameters) {                   \
+        geometry g = read_geometry(parameters);                                  \
+        return winograd(&g, result, arrays) ? GC_OK : direct(arrays, parameters); \
     }
-OR_WINOGRAD(gc_conv, RESULT_Y)
-OR_WINOGRAD(gc_conv_input_grad, RESULT_X)
-OR_WINOGRAD(gc_conv_filter_grad, RESULT_W)
+OR_WINOGRAD(GC_TYPED(gc_conv_winograd), GC_TYPED(gc_conv), RESULT_Y)
+OR_WINOGRAD(GC_TYPED(gc_conv_input_grad_winograd), GC_TYPED(gc_conv_input_grad), RESULT_X)
+OR_WINOGRAD(GC_TYPED(gc_conv_filter_grad_winograd), GC_TYPED(gc_conv_filter_grad), RESULT_W)

@@ -1,0 +1,103 @@
+"""Removed names and habits of packages that a program may never import. Each is mended when it is."""
+
+import functools
+import importlib.abc
+import importlib.util
+import sys
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+
+def _restore(owner: object, **names: object) -> None:
+    for name, value in names.items():
+        if not hasattr(owner, name):
+            setattr(owner, name, value)
+
+
+def _is_called_by_keras() -> bool:
+    """Whether the caller's caller is Keras. A mapping's `get` and `items` may stand in between."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("h5py.", "collections.abc")):
+        frame = frame.f_back
+    return frame.f_globals.get("__name__", "").startswith("keras.")
+
+
+def _h5py(h5py: Any) -> None:
+    read = h5py.AttributeManager.__getitem__
+
+    def as_before_version_3(self: object, name: str) -> object:
+        value = read(self, name)
+        if not _is_called_by_keras():
+            return value
+        if isinstance(value, np.ndarray) and value.dtype == object:
+            return np.array([text.encode() if isinstance(text, str) else text for text in value])
+        return value.encode() if isinstance(value, str) else value
+
+    h5py.AttributeManager.__getitem__ = as_before_version_3
+
+
+def _yaml(yaml: Any) -> None:
+    load = yaml.load
+
+    @functools.wraps(load)
+    def as_before_version_6(stream: object, Loader: type | None = None) -> object:
+        return load(stream, Loader or yaml.FullLoader)
+
+    yaml.load = as_before_version_6
+
+
+def _pandas(pandas: Any) -> None:
+    for kind in (pandas.Series, pandas.DataFrame):
+        _restore(kind, iteritems=kind.items, as_matrix=lambda self: self.to_numpy())
+
+
+def _signal(signal: Any) -> None:
+    names = "bartlett blackman boxcar gaussian hamming hann kaiser triang tukey"
+    _restore(signal, **{name: getattr(signal.windows, name) for name in names.split()})
+
+
+#: What to do with each module, once it has been imported.
+MENDS: dict[str, Callable[[Any], None]] = {
+    "h5py": _h5py,
+    "yaml": _yaml,
+    "pandas": _pandas,
+    "scipy.signal": _signal,
+    "scipy.linalg": lambda linalg: _restore(linalg, kron=np.kron, tril=np.tril, triu=np.triu),
+    "scipy.integrate": lambda module: _restore(module, trapz=module.trapezoid, simps=module.simpson),
+}
+
+
+class _Watcher(importlib.abc.MetaPathFinder):
+    """Lets Python find each awaited module as usual, and mends it right after it has run."""
+
+    def __init__(self) -> None:
+        self.awaited = dict(MENDS)
+
+    def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if (mend := self.awaited.pop(fullname, None)) is None:
+            return None
+        try:
+            spec = importlib.util.find_spec(fullname)
+        finally:
+            self.awaited[fullname] = mend
+        if spec is not None and spec.loader is not None:
+            run = spec.loader.exec_module
+
+            def run_and_mend(module: ModuleType) -> None:
+                run(module)
+                mend(module)
+
+            spec.loader.exec_module = run_and_mend  # type: ignore[method-assign]
+        return spec
+
+
+@functools.cache
+def mend_packages() -> None:
+    """Mends the packages that have been imported, and from now on each other one."""
+    for name in MENDS.keys() & sys.modules.keys():
+        MENDS[name](sys.modules[name])
+    sys.meta_path.insert(0, _Watcher())
