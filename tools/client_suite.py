@@ -72,7 +72,8 @@ CLIENTS = {
         (
             *PYMC3_NEEDS,
             *(
-                "arviz<0.16",
+                "arviz<0.13",
+                "matplotlib<3.11",
                 "xarray<2024.7",
                 "xarray-einstats<0.9",
                 "h5netcdf",

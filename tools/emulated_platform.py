@@ -17,7 +17,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 PYTHON = "3.12"
 TESTS = ["tests/test_op_cases.py", "tests/loops", "tests/backends/c", "tests/formats", "tests/cli"]
-TEST_PACKAGES = ["pytest", "pytest-xdist", "mpmath", "onnx", "tqdm", "matplotlib", "mlxtend", "safetensors"]
+TEST_PACKAGES = ["pytest", "pytest-xdist", "mpmath", "onnx", "tqdm", "mlxtend"]
 
 
 def write_script(path: Path, text: str) -> Path:

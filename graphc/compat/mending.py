@@ -66,7 +66,7 @@ MENDS: dict[str, Callable[[Any], None]] = {
     "yaml": _yaml,
     "pandas": _pandas,
     "scipy.signal": _signal,
-    "scipy.linalg": lambda linalg: _restore(linalg, kron=np.kron, tril=np.tril, triu=np.triu),
+    "scipy.linalg": lambda linalg: _restore(linalg, tril=np.tril, triu=np.triu),
     "scipy.integrate": lambda module: _restore(module, trapz=module.trapezoid, simps=module.simpson),
 }
 

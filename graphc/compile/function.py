@@ -365,7 +365,11 @@ class Function:
     def __getstate__(self) -> dict[str, object]:
         public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         del public["maker"], public["profile"]
-        return public | {"_pending": self._recipe({}), "_needs_alias": False}
+        recipe = self._recipe({})
+        # Functions that share a container still do after they were pickled together.
+        for given, container in zip(recipe["inputs"], self._containers):
+            given.value = container
+        return public | {"_pending": recipe, "_needs_alias": False}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)

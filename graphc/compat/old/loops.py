@@ -15,8 +15,9 @@ from graphc.loops.scan import scan as own_scan
 __all__ = ["Scan", "scan"]
 
 
-@functools.wraps(own_scan, assigned=("__doc__",))
+@functools.wraps(own_scan, assigned=())
 def scan(*arguments: Any, **options: Any) -> tuple[Any, OrderedUpdates]:
+    """`graphc.scan`."""
     results, updates = own_scan(*arguments, **options)
     # Theano's result is a slice of a buffer that starts with the first values. The copy is made only
     # for a caller that could find it.

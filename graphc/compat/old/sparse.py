@@ -20,7 +20,9 @@ from graphc.ops.sparse.types import Sparse, SparseLike, SparseType
 __all__ = [
     "Cast",
     "DenseFromSparse",
+    "HStack",
     "SparseFromDense",
+    "VStack",
     "_is_dense",
     "_is_dense_variable",
     "_is_sparse",
@@ -86,10 +88,9 @@ def structured_add_s_v(x: SparseLike, y: TensorLike) -> Sparse:
 
 def diag(x: SparseLike) -> Tensor:
     """The diagonal of a sparse matrix, as a dense vector."""
-    parts = Parts.of(x)
-    return _on_diagonal(T.zeros([T.minimum(*parts.shape)]), parts.format, parts.shape).sample(
-        sparse.as_sparse(x)
-    )
+    x = sparse.as_sparse_variable(x)
+    length, shape = T.minimum(x.shape[0], x.shape[1]), (x.shape[0], x.shape[1])
+    return sparse.sp_sum(x * _on_diagonal(T.ones([length], x.dtype), x.format, shape).matrix(), 0)[:length]
 
 
 def _on_diagonal(vector: Tensor, format: str, shape: tuple[Tensor, ...]) -> Parts:
@@ -118,6 +119,16 @@ def DenseFromSparse(structured: bool = True) -> Callable[..., Tensor]:
 def SparseFromDense(format: str) -> Callable[[TensorLike], Sparse]:
     """`csr_from_dense` or `csc_from_dense`."""
     return getattr(sparse, f"{format}_from_dense")
+
+
+def HStack(format: str | None = None, dtype: DTypeLike | None = None) -> Callable[..., Sparse]:
+    """`hstack`, of separate arguments."""
+    return lambda *blocks: sparse.hstack(blocks, format, dtype)
+
+
+def VStack(format: str | None = None, dtype: DTypeLike | None = None) -> Callable[..., Sparse]:
+    """`vstack`, of separate arguments."""
+    return lambda *blocks: sparse.vstack(blocks, format, dtype)
 
 
 def Cast(out_type: DTypeLike) -> Callable[[SparseLike], Sparse]:

@@ -191,7 +191,15 @@ def choice(
     p: TensorLike | None = None, ndim: int | None = None, dtype: _Dtype = "int64",
 ) -> Drawn:  # fmt: skip
     """A sample of the vector `a`, or of `range(a)`, with the probabilities `p`."""
-    return draw(random_state, "choice", dtype, shape_of(size, ndim), a, replace, *[] if p is None else [p])
+    return draw(
+        random_state,
+        "choice",
+        dtype,
+        shape_of(size, ndim),
+        a,
+        replace,
+        *[] if p is None or np.isscalar(p) else [p],
+    )
 
 
 def permutation(
