@@ -53,7 +53,7 @@ def main() -> None:
         url = ROOT.as_uri().replace("file://", "git+file://localhost")
         source = url if options.git else build(Path(scratch)).as_uri()
         python, name = (
-            Path(scratch, "venv/bin/python"),
+            Path(scratch, "venv/Scripts/python.exe" if os.name == "nt" else "venv/bin/python"),
             f"graphc[{options.extra}]" if options.extra else "graphc",
         )
         for command in (

@@ -73,11 +73,12 @@ CLIENTS = {
             *PYMC3_NEEDS,
             *(
                 "arviz<0.13",
-                "matplotlib<3.11",
+                "matplotlib<3.9",
                 "xarray<2024.7",
                 "xarray-einstats<0.9",
                 "h5netcdf",
                 "netCDF4",
+                "certifi",
                 "cftime",
                 "cachetools",
                 "deprecat",

@@ -69,11 +69,11 @@ class AliasModule(types.ModuleType):
     @property
     def __version__(self) -> str:
         """That of Theano-PyMC for a package that asks for that release, and otherwise Theano's."""
-        version = (
-            self.__getattr__("__version__") if "__version__" not in vars(self) else vars(self)["__version__"]
-        )
+        if "__version__" not in vars(self):
+            raise AttributeError("__version__")
         # The frame in between is that of `__getattribute__`.
-        return "1.1.2" if _needs_theano_pymc(sys._getframe(2).f_globals.get("__name__", "")) else version
+        caller = sys._getframe(2).f_globals.get("__name__", "")
+        return "1.1.2" if _needs_theano_pymc(caller) else vars(self)["__version__"]
 
     def __getattribute__(self, name: str) -> object:
         return lookup.for_unpickler(self, name) or super().__getattribute__(name)

@@ -1,4 +1,4 @@
-"""The one table from Theano's module paths, of 0.7 to 1.0 and of Theano-PyMC 1.1, to the modules that hold their names."""
+"""The one table from the module paths of Theano 0.7 to 1.0, and of Theano-PyMC, to their names' sources."""
 
 import re
 
@@ -73,13 +73,15 @@ _MORE = {
     "tensor.nnet.corr3d": "old.convolution:Corr3dMM,Corr3dMM_gradInputs,Corr3dMM_gradWeights",
     "tensor.nnet.nnet": "old.nnet",
     "tensor.nnet.sigm": "old.nnet:scalar_sigmoid,scalar_softplus",
-    "tensor.opt": "gof.opt compile.ops:Shape_i old.tensor:MakeVector,make_vector tensor.opt:assert_=assert_op",
+    "tensor.opt": """gof.opt compile.ops:Shape_i old.tensor:MakeVector,make_vector
+        tensor.opt:assert_=assert_op""",
     "tensor.raw_random": "legacy.seeded.numpy_draws old.tensor:RandomStreamsBase",
     "tensor.shared_randomstreams": "legacy.seeded.numpy_state:RandomStateSharedVariable",
     "tensor.sharedvar": "old.tensor:ScalarSharedVariable",
     "tensor.signal": "",
     "tensor.signal.conv": "old.convolution:conv2d",
-    "tensor.subtensor": "tensor:advanced_subtensor1,advanced_inc_subtensor1,advanced_set_subtensor1 old.indexing",
+    "tensor.subtensor": """tensor:advanced_subtensor1,advanced_inc_subtensor1,advanced_set_subtensor1
+        old.indexing""",
     "tensor.sort": "old.sorting",
     "tensor.type_other": "old.tensor:NoneConst",
     "tensor.var": "old.tensor:_tensor_py_operators",

@@ -233,14 +233,10 @@ class Function:
     @property
     def container(self) -> dict[int | str | Variable, Container]:
         """What holds each input's default, by position, name and variable. `In(value=...)` can share it."""
-        inputs = [*self.maker.arguments, *[x for x in self.maker.inputs if x.shared]]
-        containers = [*self._containers, *[x.container for x in self._shared]]
-        return {
-            key: container
-            for position, (given, container) in enumerate(zip(inputs, containers))
-            for key in (position, given.name, given.variable)
-            if key is not None
-        }
+        found: dict[int | str | Variable | None, Container] = {x: x.container for x in self._shared}
+        for position, (given, container) in enumerate(zip(self.maker.arguments, self._containers)):
+            found |= dict.fromkeys([position, given.name, given.variable], container)
+        return {key: container for key, container in found.items() if key is not None}
 
     @property
     def value(self) -> Function:

@@ -118,13 +118,15 @@ class BaseAbstractConv:
 
     def _unshared(self, given: dict[str, Tensor], spatial: Sequence[IntLike]) -> Tensor:
         """The one of the input "x", the filters "w" and the result "y" that is not given."""
-        x, w, y = map(given.get, "xwy")
-        if x is None:
-            x = missing = zeros([y.shape[0], w.shape[3] * self.num_groups, *spatial], y.dtype).copy()
-        elif w is None:
-            w = missing = zeros([*extents(y)[1:], x.shape[1] // self.num_groups, *spatial], y.dtype).copy()
-        result = unshared_conv(x, w, self.sliding, self.subsample, self.num_groups)
-        return result if y is None else Lop(result, missing, y)
+        settings, groups = (self.sliding, self.subsample, self.num_groups), self.num_groups
+        if "y" not in given:
+            return unshared_conv(given["x"], given["w"], *settings)
+        y = given["y"]
+        if "w" in given:
+            x = zeros([y.shape[0], given["w"].shape[3] * groups, *spatial], y.dtype).copy()
+            return Lop(unshared_conv(x, given["w"], *settings), x, y)
+        w = zeros([*extents(y)[1:], given["x"].shape[1] // groups, *spatial], y.dtype).copy()
+        return Lop(unshared_conv(given["x"], w, *settings), w, y)
 
 
 class AbstractConv(BaseAbstractConv):

@@ -14,11 +14,11 @@ from graphc.ops.shapes.shape import extents
 from graphc.ops.windows.geometry import Pad, Sliding
 
 
-def widths(border: Pad, span: Tensor) -> tuple[IntLike, IntLike]:
+def _widths(border: Pad, span: Tensor) -> tuple[IntLike, IntLike]:
     """The padding before and after an axis, for a filter that reaches over `span` elements."""
-    if not isinstance(border, str):
+    if isinstance(border, tuple):
         return border
-    width = {"valid": 0, "half": span // 2, "full": span - 1}[border]
+    width: IntLike = span // 2 if border == "half" else span - 1 if border == "full" else 0
     return width, width
 
 
@@ -30,7 +30,7 @@ def unshared_conv(x: Tensor, w: Tensor, sliding: Sliding, stride: Sequence[int],
         extents(x)[2:], counts, (rows, columns), sliding.pads, sliding.dilation, stride
     ):
         span = (taps - 1) * dilation + 1
-        before, after = widths(border, span)
+        before, after = _widths(border, span)
         fits = math.eq(count, (length + before + after - span) // step + 1)
         w = checked(w, fits, "Unshared filters must have the rows and the columns of the result.")
         padding.append(stack([before, after]))

@@ -13,7 +13,8 @@ from graphc.graph.op import Op
 from graphc.graph.test_values import TestValueError, get_test_value
 
 __all__ = [
-    "COp", "Feature", "History", "OpenMPOp", "Params", "ParamsType", "PureOp", "PureType", "ReplaceValidate", "generic", "object2",
+    "COp", "Feature", "History", "OpenMPOp", "Params", "ParamsType", "PureOp",
+    "PureType", "ReplaceValidate", "generic", "object2",
 ]  # fmt: skip
 
 PureOp, PureType, scratchpad, object2 = Op, Type, Tag, object

@@ -84,7 +84,7 @@ def _fraction(a: Tensor, b: Tensor, dtype: str) -> Tensor:
 
 def uniform_values(state: Tensor, shape: Sequence[Tensor], dtype: str) -> tuple[Tensor, Tensor]:
     """The next state, and uniform values between 0 and 1. The streams take turns at the elements."""
-    count = math.mul(constant(1, dtype="int64"), *[math.cast(n, "int64") for n in [1, *shape]])
+    count = math.mul(constant(1, dtype="int64"), constant(1), *[math.cast(n, "int64") for n in shape])
     width = math.minimum(count, extent(state, 0))
     firsts = [math.cast(state[:width, k], "uint32") for k in range(6)]
     # For each round, the number of elements that are still to be drawn.

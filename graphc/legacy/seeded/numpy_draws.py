@@ -31,8 +31,8 @@ from graphc.ops.shapes.create import uniform_value
 from graphc.ops.shapes.shape import extent
 
 __all__ = [
-    "RandomFunction", "RandomStateType", "binomial", "choice", "multinomial", "normal", "permutation", "poisson",
-    "random_integers", "random_state_type", "uniform",
+    "RandomFunction", "RandomStateType", "binomial", "choice", "multinomial", "normal", "permutation",
+    "poisson", "random_integers", "random_state_type", "uniform",
 ]  # fmt: skip
 
 Drawn: TypeAlias = tuple[Variable, Tensor]
@@ -46,7 +46,7 @@ def _permutations(generator: RandomState, shape: _Shape) -> np.ndarray:
 
 def _multinomials(generator: RandomState, shape: _Shape, n: np.ndarray, p: np.ndarray) -> np.ndarray:
     trials, rows = np.broadcast_to(n, shape[:-1]), np.broadcast_to(p, shape)
-    # NumPy refuses a sum that rounding has taken above 1. So Theano shrinks such a row, and one that ends near 0.
+    # NumPy refuses a sum that is rounded above 1. Theano shrinks such a row, and one that ends near 0.
     totals, shrunk = rows.sum(-1, keepdims=True), rows * (1 - 5 * SUM_TOLERANCE)
     rows = np.where(
         (totals > 1) & (totals < 1 + SUM_TOLERANCE) | (rows[..., -1:] < 5 * SUM_TOLERANCE), shrunk, rows
@@ -143,25 +143,38 @@ def draw_elements(
 
 
 def uniform(
-    random_state: Variable, size: Size = None, low: TensorLike = 0.0, high: TensorLike = 1.0,
-    ndim: int | None = None, dtype: _Dtype = None,
-) -> Drawn:  # fmt: skip
+    random_state: Variable,
+    size: Size = None,
+    low: TensorLike = 0.0,
+    high: TensorLike = 1.0,
+    ndim: int | None = None,
+    dtype: _Dtype = None,
+) -> Drawn:
     """Uniform values between `low` and `high`."""
     return draw_elements(random_state, "uniform", result_dtype(dtype, low, high), size, ndim, low, high)
 
 
 def normal(
-    random_state: Variable, size: Size = None, avg: TensorLike = 0.0, std: TensorLike = 1.0,
-    ndim: int | None = None, dtype: _Dtype = None,
-) -> Drawn:  # fmt: skip
+    random_state: Variable,
+    size: Size = None,
+    avg: TensorLike = 0.0,
+    std: TensorLike = 1.0,
+    ndim: int | None = None,
+    dtype: _Dtype = None,
+) -> Drawn:
     """Normal values with the mean `avg` and the standard deviation `std`."""
     return draw_elements(random_state, "normal", result_dtype(dtype, avg, std), size, ndim, avg, std)
 
 
 def binomial(
-    random_state: Variable, size: Size = None, n: TensorLike = 1, p: TensorLike = 0.5, ndim: int | None = None,
-    dtype: _Dtype = "int64", prob: TensorLike | None = None,
-) -> Drawn:  # fmt: skip
+    random_state: Variable,
+    size: Size = None,
+    n: TensorLike = 1,
+    p: TensorLike = 0.5,
+    ndim: int | None = None,
+    dtype: _Dtype = "int64",
+    prob: TensorLike | None = None,
+) -> Drawn:
     """The number of successes in `n` trials of probability `p`, for which `prob` is an older name."""
     trials = n if as_tensor_variable(n).dtype.startswith("int") else cast(n, "int64")
     return draw_elements(random_state, "binomial", dtype, size, ndim, trials, p if prob is None else prob)
@@ -179,17 +192,26 @@ def poisson(
 
 
 def random_integers(
-    random_state: Variable, size: Size = None, low: TensorLike = 0, high: TensorLike = 1, ndim: int | None = None,
+    random_state: Variable,
+    size: Size = None,
+    low: TensorLike = 0,
+    high: TensorLike = 1,
+    ndim: int | None = None,
     dtype: _Dtype = "int64",
-) -> Drawn:  # fmt: skip
+) -> Drawn:
     """Uniform integers from `low` to `high`, which is included."""
     return draw_elements(random_state, "random_integers", dtype, size, ndim, low, high)
 
 
 def choice(
-    random_state: Variable, size: Size = None, a: TensorLike = 2, replace: TensorLike = True,
-    p: TensorLike | None = None, ndim: int | None = None, dtype: _Dtype = "int64",
-) -> Drawn:  # fmt: skip
+    random_state: Variable,
+    size: Size = None,
+    a: TensorLike = 2,
+    replace: TensorLike = True,
+    p: TensorLike | None = None,
+    ndim: int | None = None,
+    dtype: _Dtype = "int64",
+) -> Drawn:
     """A sample of the vector `a`, or of `range(a)`, with the probabilities `p`."""
     return draw(
         random_state,
@@ -214,9 +236,13 @@ def permutation(
 
 
 def multinomial(
-    random_state: Variable, size: Size = None, n: TensorLike = 1, pvals: TensorLike = (0.5, 0.5),
-    ndim: int | None = None, dtype: _Dtype = "int64",
-) -> Drawn:  # fmt: skip
+    random_state: Variable,
+    size: Size = None,
+    n: TensorLike = 1,
+    pvals: TensorLike = (0.5, 0.5),
+    ndim: int | None = None,
+    dtype: _Dtype = "int64",
+) -> Drawn:
     """How often each category comes up in `n` trials, along a last axis that follows those of `size`."""
     p = as_probabilities(pvals)
     rows = shape_of(size, ndim, [as_tensor_variable(n), p[..., 0]])

@@ -1,4 +1,4 @@
-"""NumPy's `RandomState` in a graph. A shared one is a vector of words, which a loop can keep for each step."""
+"""NumPy's `RandomState` in a graph. A shared one is a vector of words, so that loops can stack it."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def words_of(generator: RandomState) -> np.ndarray:
 def restored(generator: RandomState, words: np.ndarray) -> RandomState:
     """`generator`, set to a state."""
     *key, position, has_spare = words[: _KEY_WORDS + 2].tolist()
-    RandomState.set_state(generator, ("MT19937", key, position, has_spare, words[-2:].view("float64")[0]))  # type: ignore[arg-type]
+    RandomState.set_state(generator, ("MT19937", key, position, has_spare, words[-2:].view("float64")[0]))
     return generator
 
 

@@ -53,7 +53,7 @@ class RandomStreams(streams.RandomStreams):
         """The values of a function of `raw_random`, from a new state that each call advances."""
         state = RandomStateSharedVariable.seeded(self.gen_seedgen.randint(2**30))
         state.default_update, values = op(state, *arguments, **options)
-        self.state_updates.append((state, state.default_update))
+        self.state_updates.append((state, as_tensor_variable(state.default_update)))
         return self._result(values, values.dtype)
 
     uniform = _method(numpy_draws.uniform, "low high")
@@ -82,7 +82,7 @@ class RandomStreams(streams.RandomStreams):
         )
 
 
-#: For each of NumPy's distributions that `RandomStream` has, its dtype and its parameters with their defaults.
+#: For each distribution of `RandomStream`: its dtype, and its parameters with their defaults.
 _DISTRIBUTIONS: dict[str, tuple[str | None, dict[str, float | None]]] = {
     "uniform": (None, {"low": 0.0, "high": 1.0}),
     "normal": (None, {"loc": 0.0, "scale": 1.0}),

@@ -12,13 +12,13 @@ from graphc.ops.sparse.types import Operand, OperandLike, Sparse, as_sparse_or_t
 def _comparison(compare: Callable[..., Tensor], holds_for_zeros: bool) -> Callable[..., Operand]:
     def compared(x: OperandLike, y: OperandLike) -> Operand:
         x, y = as_sparse_or_tensor_variable(x), as_sparse_or_tensor_variable(y)
-        is_sparse = isinstance(x, Sparse) and isinstance(y, Sparse)
-        if is_sparse and not holds_for_zeros:
-            either = Parts.of(arithmetic.add(structure.sp_ones_like(x), structure.sp_ones_like(y)))
-            found = math.cast(compare(either.sample(x), either.sample(y)), "uint8")
-            return either.with_data(found).without_zeros().matrix()
-        found = math.cast(compare(structure.as_dense(x), structure.as_dense(y)), "uint8")
-        return getattr(structure, f"{x.format}_from_dense")(found) if is_sparse else found
+        if not (isinstance(x, Sparse) and isinstance(y, Sparse)):
+            return math.cast(compare(structure.as_dense(x), structure.as_dense(y)), "uint8")
+        if holds_for_zeros:
+            return getattr(structure, f"{x.format}_from_dense")(compared(x, structure.as_dense(y)))
+        either = Parts.of(arithmetic.add(structure.sp_ones_like(x), structure.sp_ones_like(y)))
+        found = math.cast(compare(either.sample(x), either.sample(y)), "uint8")
+        return either.with_data(found).without_zeros().matrix()
 
     return compared
 

@@ -11,7 +11,7 @@ def address_of(library: ctypes.CDLL, name: str) -> int:
 
 def store(library: ctypes.CDLL, table: str, addresses: Sequence[int]) -> None:
     """Writes the first entries of a table."""
-    (ctypes.c_void_p * len(addresses)).in_dll(library, table)[:] = addresses
+    (ctypes.c_void_p * len(addresses)).in_dll(library, table)[:] = list(addresses)
 
 
 def connect(library: ctypes.CDLL, table: str, provider: ctypes.CDLL) -> None:
