@@ -47,7 +47,7 @@ def _split(site: Site, *operands: Tensor) -> list[Tensor]:
 @translates("SortOp", "ArgSortOp")
 def _sort(site: Site, *operands: Tensor) -> Tensor:
     axis, (x,) = _with_axis(site, operands, 1)
-    return (T.argsort if "Arg" in type(site.op).__name__ else T.sort)(x, int(axis))
+    return (T.argsort if "Arg" in type(site.op).__name__ else T.sort)(x, axis)  # type: ignore[arg-type]
 
 
 @translates("MakeVector")

@@ -35,6 +35,13 @@ def collectives(folder):
             found = graphc.function([x], outputs, mode)(values[RANK])
             for a, b in zip(found, [forward(values), forward(values).shape, expected, forward(tangents)]):
                 np.testing.assert_allclose(a, b, 1e-12, 1e-12)
+    # Each exchange is now cut into parts, the last of which is shorter.
+    distributed.collectives.MAX_COUNT = 4 * SIZE
+    y = all_gather(x)
+    outputs = [y, graphc.grad((y * weights[RANK]).sum(), x), all_reduce(x, "max"), broadcast(x, SIZE - 1)]
+    found = graphc.function([x], outputs, "FAST_COMPILE")(values[RANK])
+    for a, b in zip(found, [values, weights[:, RANK].sum(0), values.max(0), values[-1]]):
+        np.testing.assert_allclose(a, b, 1e-12, 1e-12)
     assert all_reduce(np.int8(100)).eval() == 100 * SIZE
     assert all_reduce(np.float16(0.5), "mean").eval() == 0.5
     scalar = T.dscalar()

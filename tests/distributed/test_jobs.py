@@ -19,6 +19,7 @@ from graphc.testing import check_op
 JOB, LENET = Path(__file__).with_name("job.py"), Path(__file__).parents[2] / "examples/lenet.py"
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+pytestmark = pytest.mark.skipif(not shutil.which(MPIEXEC), reason="There is no MPI.")
 
 
 def command(ranks, *arguments):
