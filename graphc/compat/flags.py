@@ -196,6 +196,11 @@ class change_flags(change_own_flags):
 
     _config = config
 
+    def __exit__(self, *exception: object) -> None:
+        # A model of PyMC3 that is entered twice leaves its inner block twice.
+        if self._before:
+            super().__exit__(*exception)
+
 
 def add_flag(name: str, default: object, filter: Filter) -> None:
     """Adds a program's own flag. What the environment gave for it is kept."""

@@ -60,9 +60,28 @@ def _signal(signal: Any) -> None:
     _restore(signal, **{name: getattr(signal.windows, name) for name in names.split()})
 
 
+def _keras_kernels(module: Any) -> None:
+    """NumPy no longer takes a list of slices as a key, which Keras's own function relies on."""
+    if hasattr(module, "convert_kernel"):
+        module.convert_kernel = lambda kernel: np.flip(kernel, tuple(range(np.ndim(kernel) - 2))).copy()
+
+
+def _pymc3_batches(module: Any) -> None:
+    """So does `Minibatch`."""
+    make_key = module.Minibatch.make_static_slices
+
+    def as_tuple(size: object) -> object:
+        key = make_key(size)
+        return tuple(key) if isinstance(key, list) else key
+
+    module.Minibatch.make_static_slices = staticmethod(as_tuple)
+
+
 #: What to do with each module, once it has been imported.
 MENDS: dict[str, Callable[[Any], None]] = {
     "h5py": _h5py,
+    "keras.utils.conv_utils": _keras_kernels,
+    "pymc3.data": _pymc3_batches,
     "yaml": _yaml,
     "pandas": _pandas,
     "scipy.signal": _signal,

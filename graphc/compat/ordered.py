@@ -79,6 +79,7 @@ class MRG_RandomStreams(mrg_streams.MRG_RandomStreams):
 
     uniform = found_in_order("size", "high", "low")(mrg_streams.MRG_RandomStreams.uniform)
     normal = found_in_order("size", "std", "avg")(mrg_streams.MRG_RandomStreams.normal)
+    multinomial = found_in_order("pvals", "n")(mrg_streams.MRG_RandomStreams.multinomial)
     truncated_normal = found_in_order("size", "std", "avg")(mrg_streams.MRG_RandomStreams.truncated_normal)
 
 

@@ -158,6 +158,12 @@ def _run_thunk(node: Apply, inputs: Sequence[object], output_storage: Storage) -
         pass
 
 
+def may_fold(node: Apply) -> bool:
+    """Calls the `do_constant_folding` of the node's Op. That of Theano-PyMC takes a graph first."""
+    method: Any = node.op.do_constant_folding
+    return method(None, node) if method.__code__.co_argcount == 3 else method(node)
+
+
 def call_infer_shape(node: Apply, shapes: Sequence[Sequence[Variable] | None], fgraph: object = None) -> Any:
     """Calls the `infer_shape` of the node's Op, with or without `fgraph` as its signature asks."""
     try:

@@ -3,7 +3,7 @@
 from graphc.graph.basic import Apply, Constant
 from graphc.graph.evaluate import perform
 from graphc.graph.fgraph import FunctionGraph
-from graphc.graph.op import Op
+from graphc.graph.op import Op, may_fold
 from graphc.rewrite.engine import STAGES, rule
 
 
@@ -11,7 +11,7 @@ from graphc.rewrite.engine import STAGES, rule
 def constant_folding(fgraph: FunctionGraph, node: Apply) -> list[Constant] | None:
     """op(constants) -> constant"""
     data = [x.data for x in node.inputs if isinstance(x, Constant)]
-    if len(data) < len(node.inputs) or not node.op.do_constant_folding(node):
+    if len(data) < len(node.inputs) or not may_fold(node):
         return None
     try:
         values = perform(node, data)

@@ -50,6 +50,11 @@ def test_mrg_runs_in_native_code(script, theano):
     assert not theano.function([], streams.binomial((3, 3)), "FAST_RUN").python_nodes
 
 
+def test_mrg_gives_test_values(script, theano):
+    with theano.change_flags(compute_test_value="raise"):
+        assert script.MRG_RandomStreams(1).choice(2, None, False, script.ROWS).tag.test_value.shape == (3, 2)
+
+
 def test_a_state_is_read_and_written_as_numpys(script):
     draw = script.RandomStreams(1).normal((3,))
     draw.rng.get_value(borrow=True).seed(5)

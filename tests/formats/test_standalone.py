@@ -86,7 +86,7 @@ CLASSIFY = r"""
 
 int main(void) {
     static float pixels[1000 * 784];
-    lenet_input0 images = {pixels, {fread(pixels, 784 * sizeof(float), 1000, stdin), 1, 28, 28}};
+    lenet_input0 images = {pixels, {fread(pixels, 784 * sizeof(float), 1000, fopen("pixels", "rb")), 1, 28, 28}};
     lenet_output0 labels;
     lenet_output1 probabilities;
     if (lenet_run(&images, &labels, &probabilities) != LENET_OK) return fputs(lenet_error(), stderr), 1;
@@ -114,7 +114,8 @@ def test_a_trained_lenet_classifies_the_same_digits_alike(tmp_path):
     (tmp_path / "main.c").write_text(CLASSIFY)
     program = build(tmp_path, "classify", "-O2", "-std=c11")
     for count in (1000, 1):
-        done = subprocess.run(program, input=held_out.images[:count].tobytes(), capture_output=True, env={})
+        held_out.images[:count].tofile(tmp_path / "pixels")
+        done = subprocess.run(program, cwd=tmp_path, capture_output=True, env={})
         found = np.array(done.stdout.split(), float).reshape(count, 2)
         np.testing.assert_array_equal(found[:, 0], expected[:count].argmax(axis=1))
         np.testing.assert_allclose(found[:, 1], expected[:count].max(axis=1), atol=1e-5)
@@ -364,6 +365,8 @@ def test_the_cases_of_the_op_checker(tmp_path):
                 got, expected, tolerance, tolerance, strict=True, err_msg=str(y.origin)
             )
     defined = routines_in(
-        path for path in FOLDER.glob("runtime/routines/*.c") if not re.match("lapack|scipy", path.name)
+        path
+        for path in FOLDER.glob("runtime/routines/*.c")
+        if not re.match("lapack|scipy|imports", path.name)
     )
     assert routines_in(tmp_path.glob("group*/net_runtime/steps16.h")) == defined > {"matmul"}

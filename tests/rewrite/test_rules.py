@@ -74,6 +74,7 @@ EXAMPLES = {
         T.switch(0, x, b),
         T.switch(x > 0, v, v).sum() + T.switch(x > 0, y, y),
     ],
+    "store_as_increment": [T.set_subtensor(x[[1, 0]], x[[1, 0]] + v)],
     "sum_repeats_first": [T.inc_subtensor(x.astype("float32")[[0, 0]], v).astype("float64")],
     "sparse_increment": [
         y + scattered([1, 1], v),

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from graphc.graph.suspension import checks_suspended
 from graphc.graph.tensor import Tensor
 from graphc.loops.loop import make_loop, row_variable
 from graphc.ops.convert import constant
@@ -82,6 +83,7 @@ def _fraction(a: Tensor, b: Tensor, dtype: str) -> Tensor:
     return math.cast(whole, dtype) * scale
 
 
+@checks_suspended()
 def uniform_values(state: Tensor, shape: Sequence[Tensor], dtype: str) -> tuple[Tensor, Tensor]:
     """The next state, and uniform values between 0 and 1. The streams take turns at the elements."""
     count = math.mul(constant(1, dtype="int64"), constant(1), *[math.cast(n, "int64") for n in shape])

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from graphc.graph.annotations import IntLike, TensorLike
 from graphc.graph.shared import shared
+from graphc.graph.suspension import checks_suspended
 from graphc.graph.tensor import Tensor
 from graphc.legacy import mrg
 from graphc.legacy.seeded import mrg31k3p
@@ -217,13 +218,17 @@ class MRG_RandomStreams(mrg.MRG_RandomStreams):
             return super().choice(size, a, replace, p, ndim, dtype)
         weights, count = categories.as_weights(categories.as_probabilities(p)), as_integer(size, "size")
         weights = checked(weights, (weights > 0).sum(1) >= count, categories.TOO_MANY_PICKS)
-        rounds = self._rounds(count, weights, nstreams)
-        left, values = weights.type(), row_variable(rounds)
-        totals = cumsum(left, 1)
-        picks = (totals <= values[:, None] * totals[:, -1:]).sum(1)
-        without = math.switch(math.eq(arange(extent(left, 1)), picks[:, None]), 0, left)
-        loop = make_loop(count, [(left, weights, without)], [(values, rounds)], [], [picks])
-        return self._result(loop.rows[0].T, dtype)
+        return self._result(_distinct_picks(weights, self._rounds(count, weights, nstreams)), dtype)
+
+
+@checks_suspended()
+def _distinct_picks(weights: Tensor, rounds: Tensor) -> Tensor:
+    """In each round, each row picks a category that it has not picked before."""
+    left, values = weights.type(), row_variable(rounds)
+    totals = cumsum(left, 1)
+    picks = (totals <= values[:, None] * totals[:, -1:]).sum(1)
+    without = math.switch(math.eq(arange(extent(left, 1)), picks[:, None]), 0, left)
+    return make_loop(extent(rounds, 0), [(left, weights, without)], [(values, rounds)], [], [picks]).rows[0].T
 
 
 def _radius(values: Tensor) -> Tensor:

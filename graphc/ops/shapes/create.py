@@ -11,6 +11,7 @@ from graphc.graph.basic import Apply, Variable
 from graphc.graph.dtypes import discrete_dtypes, dtype_name, float_dtypes, part_dtype, upcast
 from graphc.graph.evaluate import perform
 from graphc.graph.gradient_types import disconnected_type
+from graphc.graph.op import may_fold
 from graphc.graph.tensor import Tensor, TensorConstant
 from graphc.ir import Array, Builder, Expr
 from graphc.ops import weak
@@ -143,7 +144,7 @@ def _search_constant(x: Tensor, through_elemwise: bool, depth: int) -> np.ndarra
         values = [get_scalar_constant_value(operand, max_recur=depth - 1) for operand in node.inputs]
         return node.op.scalar_op.evaluate(*values)
     values = [operand.data for operand in node.inputs if isinstance(operand, TensorConstant)]
-    is_foldable = x.ndim == 0 and len(values) == node.nin and node.op.do_constant_folding(node)
+    is_foldable = x.ndim == 0 and len(values) == node.nin and may_fold(node)
     return perform(node, values)[x.index] if is_foldable else None
 
 
