@@ -77,11 +77,30 @@ def _pymc3_batches(module: Any) -> None:
     module.Minibatch.make_static_slices = staticmethod(as_tuple)
 
 
+def _pymc3_traces(module: Any) -> None:
+    """NumPy no longer stores a vector of one element as a scalar. Metropolis gives such statistics."""
+    record = module.NDArray.record
+
+    def with_scalars(self: object, point: object, sampler_stats: Any = None) -> None:
+        if sampler_stats is not None:
+            sampler_stats = [
+                {
+                    name: x.item() if isinstance(x, np.ndarray) and x.size == 1 else x
+                    for name, x in stats.items()
+                }
+                for stats in sampler_stats
+            ]
+        record(self, point, sampler_stats)
+
+    module.NDArray.record = with_scalars
+
+
 #: What to do with each module, once it has been imported.
 MENDS: dict[str, Callable[[Any], None]] = {
     "h5py": _h5py,
     "keras.utils.conv_utils": _keras_kernels,
     "pymc3.data": _pymc3_batches,
+    "pymc3.backends.ndarray": _pymc3_traces,
     "yaml": _yaml,
     "pandas": _pandas,
     "scipy.signal": _signal,

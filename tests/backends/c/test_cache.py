@@ -124,6 +124,8 @@ def test_old_files_go_when_the_cache_is_over_its_limit_and_the_users_own_stay(fo
         if not path.exists():
             path.write_bytes(bytes(300_000))
         os.utime(path, (time.time() - 86400 * days,) * 2)
+    if paths[0].stat().st_atime > time.time() - 3600:
+        pytest.skip("Wine keeps no time of last access.")
     with graphc.change_flags(cache_megabytes=1):
         assert scales(7)
     assert [path.exists() for path in paths] == [True, False, False, True, True]
