@@ -11,6 +11,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from graphc._aliases import names_in
 from graphc.compat import flags, modes
 from graphc.compat.modules import MODULES
+from graphc.compat.old import root
 from graphc.compat.ordered import ORDERED
 from graphc.compat.pickles import lookup
 from graphc.graph.late import late
@@ -66,16 +67,10 @@ def _needs_theano_pymc(module: str) -> bool:
 class AliasModule(types.ModuleType):
     """A module of `theano`. Its submodules are there without being imported first."""
 
-    @property
-    def __version__(self) -> str:
-        """That of Theano-PyMC for a package that asks for that release, and otherwise Theano's."""
-        if "__version__" not in vars(self):
-            raise AttributeError("__version__")
-        # The frame in between is that of `__getattribute__`.
-        caller = sys._getframe(2).f_globals.get("__name__", "")
-        return "1.1.2" if _needs_theano_pymc(caller) else vars(self)["__version__"]
-
     def __getattribute__(self, name: str) -> object:
+        if name == "__version__" and _needs_theano_pymc(sys._getframe(1).f_globals.get("__name__", "")):
+            # One that a program has set stays.
+            return "1.1.2" if (found := super().__getattribute__(name)) == root.__version__ else found
         return lookup.for_unpickler(self, name) or super().__getattribute__(name)
 
     def __getattr__(self, name: str) -> types.ModuleType:

@@ -401,7 +401,7 @@ class Tensor(Variable):
             with contextlib.suppress(NotScalarConstantError):
                 return np.asarray(self.get_scalar_constant_value(), dtype)
         # They compute with arrays of scalar variables, and rearrange lists, as in np.repeat([x, y], 2).
-        return as_object_array(self, dtype, is_expected=self.ndim == 0 or caller == "_wrapit")
+        return as_object_array(self, dtype, is_expected=all(self.broadcastable) or caller == "_wrapit")
 
     def __array_function__(
         self,

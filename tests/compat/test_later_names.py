@@ -112,3 +112,7 @@ def test_unshared_filters_differ_at_each_position(T, rng):
     windows = np.lib.stride_tricks.sliding_window_view(x, (2, 3), (2, 3))[:, :, :, ::2]
     np.testing.assert_allclose(convolve(x, w).eval(), np.einsum("bcijuv,oijcuv->boij", windows, w))
     verify_grad(convolve, [x, w], mode="FAST_COMPILE")
+
+
+def test_unbroadcast_gives_the_plain_type(T):
+    assert T.unbroadcast(T.as_tensor_variable([T.dscalar(), T.dscalar()]), 0).type == T.dvector

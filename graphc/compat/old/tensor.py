@@ -20,6 +20,7 @@ from graphc.ops.convert import normalize_axes
 from graphc.ops.random.streams import RandomStreams
 from graphc.ops.reductions.cumulative import CumOp  # noqa: F401
 from graphc.ops.shapes.join import MakeVector  # noqa: F401
+from graphc.ops.shapes.shape import with_static_shape
 
 __all__ = [
     "AllocDiag",
@@ -48,6 +49,7 @@ __all__ = [
     "pprint",
     "scalar_from_tensor",
     "tensor_from_scalar",
+    "unbroadcast",
 ]  # fmt: skip
 
 _Unary = Callable[[TensorLike], Tensor]
@@ -73,6 +75,13 @@ __all__ += _COMPLEX_TYPES
 def complex_from_polar(abs: TensorLike, angle: TensorLike) -> Tensor:
     """The complex number of this magnitude and angle."""
     return T.as_tensor_variable(abs) * T.exp(np.complex64(1j) * T.as_tensor_variable(angle))
+
+
+def unbroadcast(x: TensorLike, *axes: int) -> Tensor:
+    """`x` with these axes free to have any length. Programs then compare its type with a plain one."""
+    x = T.unbroadcast(x, *axes)
+    freed = normalize_axes(axes, x.ndim)
+    return with_static_shape(x, [None if axis in freed else n for axis, n in enumerate(x.type.shape)])
 
 
 def is_flat(var: Tensor, ndim: int | None = None, outdim: int | None = None) -> bool:
