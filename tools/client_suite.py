@@ -27,10 +27,10 @@ KERAS_TESTS = tuple(
 )
 KERAS_ERRORS = ("'NoneType' object has no attribute", "IndexError: only integers, slices")
 PYMC3_NEEDS = ("pandas<3", "python-dateutil", "pytz", "tzdata", "six", "patsy", "tqdm", "h5py")
-#: The others take hours, mostly in SciPy and in long chains.
-PYMC3_FILES = """backports coords data_container dist_math distribution_defaults distributions_timeseries glm gp
-    hmc math minibatches missing model model_func model_helpers ode pickling posterior_predictive quadpotential
-    shared smc special_functions starting theanof transforms tuning types updates util"""
+#: The others are mostly long chains, and comparisons of SciPy's draws.
+PYMC3_FILES = """backports coords data_container dist_math distribution_defaults distributions_timeseries
+    glm gp hmc math minibatches missing model model_func model_helpers ode pickling posterior_predictive
+    quadpotential shared smc special_functions starting theanof transforms tuning types updates util"""
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,8 @@ CLASSIFY = r"""
 
 int main(void) {
     static float pixels[1000 * 784];
-    lenet_input0 images = {pixels, {fread(pixels, 784 * sizeof(float), 1000, fopen("pixels", "rb")), 1, 28, 28}};
+    int64_t count = fread(pixels, 784 * sizeof(float), 1000, fopen("pixels", "rb"));
+    lenet_input0 images = {pixels, {count, 1, 28, 28}};
     lenet_output0 labels;
     lenet_output1 probabilities;
     if (lenet_run(&images, &labels, &probabilities) != LENET_OK) return fputs(lenet_error(), stderr), 1;
