@@ -89,6 +89,8 @@ def _build_library(toolchain: Toolchain, name: str, units: Sequence[Unit]) -> Pa
     with toolchain.build_folder() as folder:
         drafts = {unit: Path(folder, objects[unit].name) for unit in missing}
         flags = [f"-I{_RUNTIME}", "-ffp-contract=fast", "-c"]
+        # On Arm, gcc would move a tile's loads up until its sums no longer fit the registers.
+        flags += [] if toolchain.is_clang else ["-fno-schedule-insns"]
         toolchain.run_all([[*flags, f"-DGC_BITS={u.bits}", u.source, "-o", to] for u, to in drafts.items()])
         for unit, draft in drafts.items():
             cache.enter(cache.seal(draft), objects[unit])
