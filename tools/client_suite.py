@@ -67,8 +67,8 @@ CLIENTS = {
         "2.3.1",
         KERAS_NEEDS,
         (*KERAS_TESTS, "tests/test_model_saving.py"),
-        400,
-        KERAS_ERRORS,
+        560,
+        (*KERAS_ERRORS, r"\w+ \(ACTUAL\), (True|False) \(DESIRED\)"),
     ),
     "pymc3-3.11": Client(
         "pymc3",

@@ -3,6 +3,7 @@
 import functools
 import importlib.abc
 import importlib.util
+import os
 import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
@@ -27,7 +28,7 @@ def _is_called_by_keras() -> bool:
 
 
 def _h5py(h5py: Any) -> None:
-    read = h5py.AttributeManager.__getitem__
+    read, open_file = h5py.AttributeManager.__getitem__, h5py.File.__init__
 
     def as_before_version_3(self: object, name: str) -> object:
         value = read(self, name)
@@ -37,7 +38,13 @@ def _h5py(h5py: Any) -> None:
             return np.array([text.encode() if isinstance(text, str) else text for text in value])
         return value.encode() if isinstance(value, str) else value
 
-    h5py.AttributeManager.__getitem__ = as_before_version_3
+    def open_or_create(
+        self: object, name: object, mode: str | None = None, *more: Any, **options: Any
+    ) -> None:
+        is_new = mode is None and _is_called_by_keras() and not os.path.exists(str(name))
+        open_file(self, name, mode or ("a" if is_new else "r"), *more, **options)
+
+    h5py.AttributeManager.__getitem__, h5py.File.__init__ = as_before_version_3, open_or_create
 
 
 def _yaml(yaml: Any) -> None:
