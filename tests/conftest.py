@@ -1,4 +1,5 @@
 import contextlib
+import gc
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ from graphc.compile import FAST_COMPILE, FAST_RUN
 from graphc.testing import available_backends, fetch_seed
 
 graphc.config.verify_plans = True
+# Graphs are many small objects, and by default the collector walks all of them again and again.
+gc.set_threshold(100_000, 10, 100)
 
 
 #: Other tests use tiny arrays of many shapes, each of which would compile its own version of a function.

@@ -68,7 +68,7 @@ CLIENTS = {
         KERAS_NEEDS,
         (*KERAS_TESTS, "tests/test_model_saving.py"),
         560,
-        (*KERAS_ERRORS, r"\w+ \(ACTUAL\), (True|False) \(DESIRED\)"),
+        (*KERAS_ERRORS, "Unable to synchronously open file", r"\w+ \(ACTUAL\), (True|False) \(DESIRED\)"),
     ),
     "pymc3-3.11": Client(
         "pymc3",

@@ -45,6 +45,16 @@ class Gathering(graphc.Mode):
         return NumPyFunction(request)
 
 
+class Unlinked(Toolchain):
+    """It only compiles. Before its first link for Windows, zig takes minutes to build a C library."""
+
+    def run(self, *arguments: str | Path) -> str:
+        if "-shared" in arguments and not any(str(word).endswith(".c") for word in arguments):
+            Path(arguments[arguments.index("-o") + 1]).touch()
+            return ""
+        return super().run(*["-c" if word == "-shared" else word for word in arguments if word != "-lm"])
+
+
 def routine_libraries() -> list[list[building.Unit]]:
     """The units of each library of routines."""
     names = building.routine_files()
@@ -54,7 +64,8 @@ def routine_libraries() -> list[list[building.Unit]]:
 
 def build(name: str, is_quick: bool, folder: str) -> None:
     """Builds for one of `TARGETS`, in `folder`."""
-    toolchain = Toolchain("zig", f"-target {name} -Werror", folder, TARGETS[name])
+    kind = Unlinked if is_quick and TARGETS[name].system == "win32" else Toolchain
+    toolchain = kind("zig", f"-target {name} -Werror", folder, TARGETS[name])
     toolchain.command.remove("-w")
     toolchain.folder.mkdir()
     building.build_runtime(toolchain)
@@ -77,7 +88,7 @@ def main() -> None:
     """Runs the check."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="+", choices=TARGETS)
-    parser.add_argument("--quick", action="store_true", help="build a sample")
+    parser.add_argument("--quick", action="store_true", help="build a sample, and link none for Windows")
     options = parser.parse_args()
     for name in options.targets:
         with tempfile.TemporaryDirectory() as folder:

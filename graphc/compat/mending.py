@@ -44,6 +44,7 @@ def _h5py(h5py: Any) -> None:
         is_new = mode is None and _is_called_by_keras() and not os.path.exists(str(name))
         open_file(self, name, mode or ("a" if is_new else "r"), *more, **options)
 
+    _restore(h5py.File, fid=h5py.File.id)
     h5py.AttributeManager.__getitem__, h5py.File.__init__ = as_before_version_3, open_or_create
 
 

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import KW_ONLY, dataclass
 
@@ -33,7 +34,11 @@ class Case:
     atol: float | None = None
 
     def check(self, backend):
-        check_op(**{name: value for name, value in vars(self).items() if name != "name"}, backends=[backend])
+        options = {name: value for name, value in vars(self).items() if name != "name"}
+        # Each emulated kernel is compiled twice, and only a maximum's second derivative has Ops of its own.
+        if backend == "emulator" and not re.search("max|pool", self.name):
+            options["order"] = min(self.order, 1)
+        check_op(**options, backends=[backend])
 
     def graph(self):
         return CheckedGraph(self.build, self.values, self.types, self.order, self.wrt)

@@ -1,6 +1,8 @@
 """Complex tensors: branch cuts, ranges, dtypes, and the places where they enter and leave a function."""
 
 import pickle
+import subprocess
+import sys
 
 import mpmath
 import numpy as np
@@ -176,3 +178,10 @@ def test_transforms_of_any_length_along_any_axis(dtype, tolerance):
         for found, transform in zip(f(values), (np.fft.fftn, np.fft.ifftn)):
             expected = transform(values.astype("complex128"))
             assert_allclose(found, expected, 0, tolerance * abs(expected).max())
+
+
+def test_a_pickle_opens_in_a_process_that_has_made_no_complex_graph():
+    z = T.scalar(dtype="complex128")
+    code = "import pickle, sys; z, y = pickle.load(sys.stdin.buffer); print(y.eval({z: 1j}))"
+    printed = subprocess.check_output([sys.executable, "-c", code], input=pickle.dumps((z, T.exp(z).real)))
+    assert float(printed) == pytest.approx(np.cos(1))

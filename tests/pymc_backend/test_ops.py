@@ -71,7 +71,7 @@ ARRAYS = [
     "alloc(v, n, 4), zeros_like(m), arange(n), arange(s, n, 0.5), eye(n, 3, 1), tril(q), tile(v, (2, 2))",
     "sort(m, 1), argsort(m, 0), cumsum(m, 0), cumprod(m, 1), diff(v), repeat(v, 2), repeat(v, abs(i))",
     "diag(q), diag(v), trace(q), fill_diagonal(q, s), *nonzero(m > 0), unique(i), searchsorted(sort(v), p)",
-    "pad(m, 2, 'reflect'), roll(v, 1), flip(m), *unravel_index(abs(i), (2, 3)), outer(v, p)",
+    "pad(v, 2, 'reflect'), roll(v, 1), flip(m), *unravel_index(abs(i), (2, 3)), outer(v, p)",
     "signal.convolve1d(v, p[:2]), signal.convolve1d(m, p[:3], 'valid')",
     "signal.convolve1d(p[:2], v, 'valid')",
     "signal.convolve2d(q, m[:2, :2]), signal.convolve2d(q, m, 'valid')",

@@ -1,6 +1,7 @@
 """Each elementwise row's value and two derivatives against mpmath, over the whole range of exponents."""
 
 import functools
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 
@@ -252,7 +253,9 @@ MOVING = {"identity", "second", "switch", "mask_nan"}
 
 def test_the_table_has_every_row_with_a_slope():
     sloped = {name for name, row in SCALAR_OPS.items() if set(row.partials) - {None, unconnected}}
-    assert {name for name in sloped - MOVING if not name.startswith("cast_")} == set(ROWS)
+    # The rows of complex functions come with the first complex graph, and have tests of their own.
+    sloped = {name for name in sloped if not re.search("^(cast|part)_|_(real|imag)$", name)}
+    assert sloped - MOVING == set(ROWS)
 
 
 @functools.cache

@@ -10,8 +10,9 @@ from numpy.typing import DTypeLike
 
 from graphc.graph.annotations import IntLike, TensorLike
 from graphc.graph.shared import shared
-from graphc.graph.suspension import checks_suspended
+from graphc.graph.suspension import checks_suspended, wants_test_values
 from graphc.graph.tensor import Tensor
+from graphc.graph.test_values import attach_test_values
 from graphc.legacy import mrg
 from graphc.legacy.seeded import mrg31k3p
 from graphc.legacy.seeded.numpy_draws import result_dtype
@@ -100,6 +101,8 @@ class MRG_RandomStreams(mrg.MRG_RandomStreams):
 
     def _result(self, sample: Tensor, dtype: DTypeLike | None) -> Tensor:
         sample = super()._result(sample, dtype)
+        if wants_test_values():
+            attach_test_values([sample])
         sample.rstate, _ = self.state_updates[-1]  # type: ignore[attr-defined]
         return sample
 

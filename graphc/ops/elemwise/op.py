@@ -97,6 +97,9 @@ SCALAR_OPS: dict[str, ScalarOp] = {}
 
 def _row(name: str) -> ScalarOp:
     """Finds a row again. Stored pickles name this function."""
+    if name not in SCALAR_OPS:
+        import graphc.ops.complex.elementary  # noqa: F401, PLC0415  (its rows are entered on first use)
+
     return SCALAR_OPS[name]
 
 

@@ -125,7 +125,7 @@ BAD_OPTIONS = [
     (ValueError, lambda: T.nnet.conv2d(X, W, border_mode="same"), "'half'"),
     (TypeError, lambda: T.nnet.conv2d(X[0], W), "must have 4 axes"),
     (TypeError, lambda: T.nnet.conv2d(X, W, stride=2), "does not support the argument stride"),
-    (NotImplementedError, lambda: T.nnet.conv2d(X, W, unshared=True), "not supported"),
+    (TypeError, lambda: T.nnet.conv2d(X, W, unshared=True), "must have 6 axes"),
 ]
 
 
