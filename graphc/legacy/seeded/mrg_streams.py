@@ -10,9 +10,9 @@ from numpy.typing import DTypeLike
 
 from graphc.graph.annotations import IntLike, TensorLike
 from graphc.graph.shared import shared
-from graphc.graph.suspension import checks_suspended, wants_test_values
+from graphc.graph.suspension import checks_suspended
 from graphc.graph.tensor import Tensor
-from graphc.graph.test_values import attach_test_values
+from graphc.graph.test_values import attach_test_values, wants_test_values
 from graphc.legacy import mrg
 from graphc.legacy.seeded import mrg31k3p
 from graphc.legacy.seeded.numpy_draws import result_dtype
