@@ -38,6 +38,8 @@ class Case:
         # Each emulated kernel is compiled twice, and only a maximum's second derivative has Ops of its own.
         if backend == "emulator" and not re.search("max|pool", self.name):
             options["order"] = min(self.order, 1)
+        # A third derivative has the Ops of a second, and is slow to compile.
+        options["order"] = options["order"] if backend == "numpy" else min(options["order"], 2)
         check_op(**options, backends=[backend])
 
     def graph(self):

@@ -53,7 +53,8 @@ def test_nan_and_infinity_give_nan(mode, dtype, capfd):
         matrix = np.eye(size, dtype=dtype)
         matrix[-1, 0] = bad
         assert all(np.isnan(result).all() for result in f(matrix))
-    assert capfd.readouterr() == ("", "")
+    # LAPACK prints nothing. graphc itself says when it first builds a library.
+    assert all(line.startswith("graphc: building") for line in "".join(capfd.readouterr()).splitlines())
 
 
 def test_the_unread_triangle_may_hold_anything(mode):
