@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from graphc.graph.basic import Apply, Variable
@@ -16,27 +16,38 @@ _Item = TypeVar("_Item")
 _Expand: TypeAlias = Callable[[_Item], Iterable[_Item] | None]
 
 
+def walk(nodes: Iterable[_Item], expand: _Expand[_Item], bfs: bool = True) -> Iterator[_Item]:
+    """All that is reached from `nodes`, where `expand(item)` gives an item's neighbours or None."""
+    pending = collections.deque(nodes)
+    seen: dict[int, _Item] = {}
+    while pending:
+        item = pending.popleft() if bfs else pending.pop()
+        if id(item) not in seen:
+            seen[id(item)] = item
+            neighbours = expand(item)
+            yield item
+            pending.extend(neighbours or ())
+
+
 def stack_search(
     start: Iterable[_Item], expand: _Expand[_Item], mode: str = "bfs", build_inv: bool = False
 ) -> Any:
-    """All that is reached from `start`, where `expand(item)` gives an item's neighbours or None.
+    """The items of `walk`, as a list.
 
     `mode` is "bfs" or "dfs". With `build_inv`, it also returns a dict from each item to those that led to it.
     """
     if mode not in ("bfs", "dfs"):
         raise ValueError(f"mode is 'bfs' or 'dfs', not {mode!r}.")
-    pending = collections.deque(start)
-    found: dict[int, _Item] = {}
     leading: dict[_Item, list[_Item]] = {}
-    while pending:
-        item = pending.popleft() if mode == "bfs" else pending.pop()
-        if id(item) not in found:
-            found[id(item)] = item
-            for neighbour in expand(item) or ():
-                pending.append(neighbour)
-                if build_inv:
-                    leading.setdefault(neighbour, []).append(item)
-    return (list(found.values()), leading) if build_inv else list(found.values())
+
+    def expand_and_note(item: _Item) -> list[_Item]:
+        neighbours = list(expand(item) or ())
+        for neighbour in neighbours:
+            leading.setdefault(neighbour, []).append(item)
+        return neighbours
+
+    found = list(walk(start, expand_and_note if build_inv else expand, bfs=mode == "bfs"))
+    return (found, leading) if build_inv else found
 
 
 def ancestors(

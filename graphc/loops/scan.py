@@ -193,7 +193,7 @@ def scan(
         # A random draw of the body advances by the whole loop, even if these updates are not used. One of
         # Theano's then advances by one step, wherever that can be computed outside the loop.
         is_seeded = getattr(variable.tag, "is_rng", False)
-        if not is_seeded or any(x in own - {variable} for x in ancestors([variable.default_update])):
+        if not is_seeded or any(x in own and x is not variable for x in ancestors([variable.default_update])):
             variable.default_update = value
     if return_list or len(outputs) > 1:
         return loop.rows, last_values

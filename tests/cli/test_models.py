@@ -57,5 +57,7 @@ def test_a_bad_file_gives_a_message_and_writes_nothing(tmp_path, capsys, content
     for command in (["show", str(source)], ["convert", str(source), str(target)]):
         assert main(command) == 1
         error = capsys.readouterr().err
-        assert error.startswith(f"graphc {command[0]}: ") and message in error and source.name in error
+        # Python's own messages double the backslashes of a path.
+        error = error.replace("\\\\", "\\")
+        assert error.startswith(f"graphc {command[0]}: ") and message in error and str(source) in error
     assert not target.exists()
