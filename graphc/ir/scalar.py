@@ -81,6 +81,8 @@ def primitive(op: str, *operands: Expr | float) -> Expr:
     if evaluate and all(arg.op == "const" for arg in args):
         with np.errstate(all="ignore"):
             return constant(evaluate(*[np.asarray(arg.value, dtype) for arg in args]), result_dtype)
+    if op in COMPARISONS and args[0] is args[1] and not dtype.startswith("float"):
+        return TRUE if op in ("le", "eq") else FALSE
     if dtype == "bool":
         return _on_conditions(_ON_BOOLS.get(op, op), args)
     if dtype == "int64" and op in _INDEX_OPS and all(map(_is_index, args)):

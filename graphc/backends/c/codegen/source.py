@@ -51,6 +51,8 @@ def _preamble(kernel: Kernel) -> Scope:
 
 def _print_loops(row: InnerLoop, top: Scope) -> None:
     *outer, inner = row.kernel.axes
+    if any(axis.extent.value == 0 for axis in row.kernel.axes):
+        return
     if not outer:
         top.lines.append("const int64_t first = begin, last = end;")
         row.print(top)
