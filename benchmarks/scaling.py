@@ -265,7 +265,8 @@ def measure(name, size):
         compile_seconds.append(time.perf_counter() - start)
         for program in stored_programs() - cached:
             program.unlink()
-    while sum(call_seconds) < 0.3 and len(call_seconds) < 20:
+    # The first call also waits for the system to hand out pages.
+    while len(call_seconds) < 3 or (sum(call_seconds) < 0.3 and len(call_seconds) < 20):
         start = time.perf_counter()
         function(*values.values())
         call_seconds.append(time.perf_counter() - start)
