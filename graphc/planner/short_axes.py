@@ -48,6 +48,8 @@ def short_axes(plan: Plan) -> list[ShortAxis]:
     for leader, limit in limits.items():
         members = [place for extent, place in places.items() if equal.leader(extent) is leader]
         later = [(p, a) for p, axis in members for a in range(axis + 1, plan.inputs[p].ndim)]
+        # A length that is known to be short has no say, and the pairs of a complex input are no axis of it.
+        later = [(p, a) for p, a in later if plan.inputs[p].shape[a].bounds[1] > MAX_SHORT_LENGTH]
         if members and all(plan.block.resolve(plan.inputs[p].shape[a]).op != "const" for p, a in members):
             found.append(ShortAxis(tuple(members), limit, tuple(later)))
     return found

@@ -113,3 +113,11 @@ def test_a_cholesky_that_fails_in_a_loop_raises_its_own_error():
     assert_array_equal(f([4 * np.eye(3)] * 5), [2 * np.eye(3)] * 5)
     with pytest.raises(np.linalg.LinAlgError, match="positive definite"):
         f([np.eye(3), -np.eye(3), np.eye(3)])
+
+
+def test_the_parts_of_a_complex_input_are_no_axis(rng):
+    z = T.matrix("z", dtype="complex128")
+    f = graphc.function([z], [z[:, 1] * z[:, 0], (z * z).sum(axis=1)], "FAST_RUN")
+    for columns in 2, 3, 40:
+        value = rng.normal(size=(9, columns)) + 1j * rng.normal(size=(9, columns))
+        assert_allclose(f(value), [value[:, 1] * value[:, 0], (value * value).sum(axis=1)])
