@@ -7,6 +7,7 @@ import pytest
 
 import graphc
 import graphc.tensor as T
+from graphc.tensor import slinalg
 
 SIZES = [
     (1, 700, 300),
@@ -38,3 +39,14 @@ def test_stacks_of_tiny_matrices(dtype, rng):
     for batch, m, n, k in itertools.product([1, 1100], [1, 3, 7], [1, 2, 7], range(1, 7)):
         left, right = (rng.integers(-3, 4, (batch, *shape)).astype(dtype) for shape in [(m, k), (k, n)])
         np.testing.assert_array_equal(f(left, right), [left @ right] * 2)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_triangular_systems_with_small_integer_solutions_are_exact(dtype, rng):
+    a, lower, upper = (T.matrix(dtype=dtype) for _ in range(3))
+    solutions = [slinalg.solve_lower_triangular(a, lower), slinalg.solve_upper_triangular(a, upper)]
+    f = graphc.function([a, lower, upper], solutions, "FAST_RUN")
+    for m, n in itertools.product([0, 1, 7, 8, 21, 130], [0, 1, 2, 8, 9, 24, 25, 48, 53, 97]):
+        square, x = (rng.integers(-3, 4, shape).astype(dtype) for shape in [(m, m), (m, n)])
+        np.fill_diagonal(square, rng.choice([-2, 1, 4], m))
+        np.testing.assert_array_equal(f(square, np.tril(square) @ x, np.triu(square) @ x), [x, x])

@@ -72,6 +72,13 @@ typedef struct {
 
 typedef int (*matrix_task)(const problem *);
 
+/* The bits of the option of a solver or of Cholesky's factorisation. */
+enum { IS_LOWER = 1, NAN_ON_FAILURE = 2 };
+
+static inline int outcome(const problem *p, int status) {
+    return status == FAILED && p->option & NAN_ON_FAILURE ? UNDEFINED : status;
+}
+
 /* Every LAPACK routine has these parameters. SIZES is the first of each array's elements per matrix. */
 enum { STACK, ROWS, COLUMNS, OPTION, OPERANDS, ARRAYS, SIZES };
 

@@ -5,13 +5,6 @@
 
 #include "lapack.h"
 
-/* The bits of the option. */
-enum { IS_LOWER = 1, NAN_ON_FAILURE = 2 };
-
-static int outcome(const problem *p, int status) {
-    return status == FAILED && p->option & NAN_ON_FAILURE ? UNDEFINED : status;
-}
-
 static int cholesky(const problem *p) {
     bool is_lower = p->option & IS_LOWER;
     if (!copy_triangle(p->arrays[1], p->arrays[0], p->n, is_lower)) return UNDEFINED;
@@ -89,40 +82,6 @@ static int solve(const problem *p) {
 /* arrays: a, b, x. The rows and columns are those of b. */
 int GC_TYPED(gc_lapack_solve)(void *const *arrays, const int64_t *parameters) {
     return for_matrices(solve, arrays, parameters, lu_scratch(parameters));
-}
-
-/* The right-hand sides are solved so many at a time, by whichever thread is free. */
-enum { PIECE_COLUMNS = 48 };
-
-static void substitute(void *context, int64_t piece, int worker) {
-    (void)worker;
-    const problem *p = context;
-    int64_t first = piece * PIECE_COLUMNS, count = p->n - first < PIECE_COLUMNS ? p->n - first : PIECE_COLUMNS;
-    lapack.trsm(BY_ROWS, LEFT, p->option & IS_LOWER ? LOWER : UPPER, PLAIN, ANY_DIAGONAL, p->m, count, 1,
-                p->arrays[0], p->m, p->arrays[2] + first, p->n);
-}
-
-static int solve_triangular(const problem *p) {
-    int64_t m = p->m, n = p->n, triangle = p->option & IS_LOWER ? LOWER : UPPER;
-    real *a = p->arrays[0], *x = p->arrays[2];
-    bool is_singular = false;
-    for (int64_t i = 0; i < m; i++) {
-        if (!(triangle == LOWER ? all_finite(a + i * m, i + 1) : all_finite(a + i * m + i, m - i))) return UNDEFINED;
-        is_singular |= a[i * m + i] == 0;
-    }
-    if (is_singular) return outcome(p, FAILED);
-    memcpy(x, p->arrays[1], m * n * sizeof(real));
-    if (n == 1) {
-        lapack.trsv(BY_ROWS, triangle, PLAIN, ANY_DIAGONAL, m, a, m, x, 1);
-    } else {
-        gc_parallel((n + PIECE_COLUMNS - 1) / PIECE_COLUMNS, substitute, (void *)p);
-    }
-    return GC_OK;
-}
-
-/* The same, for a triangle of a. */
-int GC_TYPED(gc_lapack_solve_triangular)(void *const *arrays, const int64_t *parameters) {
-    return for_matrices(solve_triangular, arrays, parameters, 0);
 }
 
 /* The sign of the pivoting times the pivots that are not 0 is `fraction * 2 ** exponent`. */
