@@ -98,6 +98,8 @@ def primitive(op: str, *operands: Expr | float) -> Expr:
         return args[1] if args[0].value == 1 else args[0]
     if op == "div" and args[1].value == 1:
         return args[0]
+    if op in ("neg", "abs") and args[0].op == "neg":
+        return args[0].args[0] if op == "neg" else primitive(op, *args[0].args)
     return node(op, result_dtype, args)
 
 

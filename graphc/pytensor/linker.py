@@ -48,13 +48,15 @@ class GraphcLinker(PerformLinker):
             fgraph, fgraph.toposort(), input_storage, output_storage, storage_map
         )
         compiled = _compiled(fgraph)
-        scalars = [cell for y, cell in zip(fgraph.outputs, results) if isinstance(y.type, ScalarType)]
+        scalars = [position for position, y in enumerate(fgraph.outputs) if isinstance(y.type, ScalarType)]
 
-        def run() -> None:
-            for cell, value in zip(results, compiled(*map(_content, given))):
+        def run() -> list[object]:
+            values = compiled(*map(_content, given))
+            for position in scalars:
+                values[position] = values[position][()]
+            for cell, value in zip(results, values):
                 cell[0] = value
-            for cell in scalars:
-                cell[0] = cell[0][()]
+            return values
 
         vars(run).update(jit_fn=compiled, allow_gc=self.allow_gc, storage_map=cells)
         inputs = [Container(x, cell) for x, cell in zip(fgraph.inputs, given)]

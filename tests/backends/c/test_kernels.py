@@ -137,3 +137,10 @@ def test_division_by_a_constant_rounds_down(dtype):
     divisors = np.array([1, 2, 7, limits.max], dtype)
     found = graphc.function([x], [part for divisor in divisors for part in divmod(x, divisor)])(values)
     np.testing.assert_array_equal(found, [part for divisor in divisors for part in divmod(values, divisor)])
+
+
+def test_a_function_of_a_magnitude_is_computed_once_for_both_signs():
+    x = T.dvector()
+    f = graphc.function([x], T.nnet.softplus(x) * T.nnet.softplus(-x), "FAST_RUN")
+    assert_allclose(f([-3.0, 0.5]), np.logaddexp(0, [-3, 0.5]) * np.logaddexp(0, [3, -0.5]))
+    assert f.plan().count("exp(") == 1

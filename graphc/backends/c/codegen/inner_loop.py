@@ -74,7 +74,7 @@ class InnerLoop:
         places = self._by_vector([store.offset for store in self.stores if store not in whole])
         patterns = [lane_pattern(place, self.printer.lane) for place in places]
         scattered += sum(pattern is None or pattern.stride not in (1, 2) for pattern in patterns)
-        return 2 * scattered < max(len(offsets) + len(places), 1) or len(self.moving) > 8 * scattered
+        return 2 * scattered < max(len(offsets) + len(places), 1) or len(self.moving) > 5 * scattered
 
     def _longest_chain(self) -> int:
         length: dict[Expr, int] = {}
