@@ -17,6 +17,8 @@ from graphc.planner.work import Block, Stage
 
 #: Bounds on a loop that is unrolled: its extent, and the cost of all its iterations.
 MAX_UNROLLED_EXTENT, MAX_UNROLLED_COST = 4, 300
+#: An innermost loop of a constant extent up to this is never divided among threads or tiles.
+MAX_WHOLE_EXTENT = 32
 #: A greater multiple of a parameter becomes a parameter itself.
 MAX_LITERAL_SCALE = 4
 
@@ -61,6 +63,8 @@ class Kernel:
     parameter_count: int
     carried: tuple[Operand, ...] = ()
     stop: Operand | None = None
+    #: Whether the innermost loop is constant and short, and no range begins or ends within it.
+    has_whole_rows: bool = False
 
     @property
     def is_sequential(self) -> bool:
@@ -120,11 +124,12 @@ def make_kernel(
 
 
 def unroll_last_loop(kernel: Kernel, row_size: Expr) -> tuple[Kernel, Expr]:
-    """Unrolls an innermost loop that is constant and short, so that vectors can run along the next one.
+    """Unrolls an innermost loop that is constant and tiny, so that vectors can run along the next one.
 
+    One that is merely short gets constant bounds.
     The kernel is run on multiples of `row_size` positions. Returns the new kernel, and its new `row_size`.
     """
-    if len(kernel.axes) < 2 or kernel.axes[-1].extent.value not in range(2, MAX_UNROLLED_EXTENT + 1):
+    if len(kernel.axes) < 2 or kernel.axes[-1].extent.value not in range(2, MAX_WHOLE_EXTENT + 1):
         return kernel, row_size
     *outer, last = kernel.axes
     count, fewer = last.extent.value, polynomial.exact_quotient(row_size, last.extent)
@@ -132,8 +137,8 @@ def unroll_last_loop(kernel: Kernel, row_size: Expr) -> tuple[Kernel, Expr]:
     # Of several values that a scatter sends to one place, the last must still win.
     keeps_order = not any(store.offset.has_loads for store in kernel.stores)
     is_simple = cost(*roots) * count <= MAX_UNROLLED_COST and not divides_counter(roots, outer[-1])
-    if fewer is None or not (keeps_order and is_simple):
-        return kernel, row_size
+    if fewer is None or count > MAX_UNROLLED_EXTENT or not (keeps_order and is_simple):
+        return replace(kernel, has_whole_rows=fewer is not None), row_size
     stores = []
     for position in map(polynomial.integer, range(count)):
         parts = rewrite(roots, {last: position})

@@ -10,7 +10,7 @@ from graphc import ir
 from graphc.ir import Array, Expr, product
 from graphc.ir.polynomial import ONE, ZERO
 from graphc.planner.grouping import dependencies, group
-from graphc.planner.kernel import MAX_UNROLLED_EXTENT, cost, divides_counter, make_kernel, unroll_last_loop
+from graphc.planner.kernel import MAX_WHOLE_EXTENT, cost, divides_counter, make_kernel, unroll_last_loop
 from graphc.planner.program import Allocate, Fill, KernelUse, Launch, Partition, Step, View
 from graphc.planner.stages import operations, writes_apart
 from graphc.planner.work import Assign, Block, Plan, Stage, Unrolled, origins_of
@@ -20,6 +20,8 @@ MAX_PIECES = 128
 LOOP_WEIGHT = 3
 #: A piece of a reduction reads at least this many elements for each one of its partial result.
 MIN_TERMS_PER_PARTIAL_SUM = 16
+#: The cost of a term that is only loaded.
+PLAIN_TERM_COST = 8
 #: A piece that transposes has this many rows, unless that leaves only a few pieces.
 TRANSPOSED_ROWS, FEW_PIECES = 128, 4
 #: Bounds on one kernel. The C compiler's time grows faster than its size.
@@ -60,7 +62,7 @@ def parallel_depth(stage: Stage) -> int:
 
 
 def _ends_short(stage: Stage) -> bool:
-    return stage.extents[-1].value in range(2, MAX_UNROLLED_EXTENT + 1)
+    return stage.extents[-1].value in range(2, MAX_WHOLE_EXTENT + 1)
 
 
 def _needs_round_starts(stage: Stage) -> bool:
@@ -175,10 +177,10 @@ class _LaunchBuilder:
         max_pieces = ir.index(MAX_PIECES)
         for stage in self.stages:
             if stage.pieces is not None:
-                partial_size = self.block.shape(stage.target)[1]
-                max_pieces = ir.minimum(
-                    max_pieces, product(stage.extents) // (partial_size * MIN_TERMS_PER_PARTIAL_SUM)
-                )
+                terms = self.block.shape(stage.target)[1] * MIN_TERMS_PER_PARTIAL_SUM
+                # Costly terms, or the other stages, may pay for a few partial results in any case.
+                paid_for = ir.minimum(self.rows * row_cost // (terms * PLAIN_TERM_COST), FEW_PIECES)
+                max_pieces = ir.minimum(max_pieces, ir.maximum(product(stage.extents) // terms, paid_for))
         widest = functools.reduce(ir.maximum, dict.fromkeys(row_sizes)) if len(self.kernels) > 1 else ZERO
         for stage in self.stages:
             if (rows := _transposed_rows(stage)) is not None:

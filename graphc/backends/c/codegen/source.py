@@ -74,11 +74,14 @@ def _print_rows(row: InnerLoop, top: Scope, band: Interchange | None = None) -> 
     *outer, inner = row.kernel.axes
     extent = {axis: row.printer.scalar(top, axis.extent) for axis in row.kernel.axes}
     width = extent[inner]
-    top.lines.append(f"int64_t first = begin % {width}, {outer[-1]} = begin / {width};")
+    first, last = (
+        ("0", width) if row.kernel.has_whole_rows else (f"begin % {width}", f"GC_LESSER(left, {width})")
+    )
+    top.lines.append(f"int64_t first = {first}, {outer[-1]} = begin / {width};")
     for above, below in reversed(list(itertools.pairwise(outer))):
         top.lines += [f"int64_t {above} = {below} / {extent[below]};", f"{below} %= {extent[below]};"]
     body = top.inner(*outer)
-    body.lines.append(f"const int64_t last = GC_LESSER(left, {width});")
+    body.lines.append(f"const int64_t last = {last};")
     if band:
         rows = f"GC_LESSER({extent[band.down]} - {band.down}, {band.max_rows})"
         body.lines.append(f"const int64_t height = gc_band_height({rows}, first, left, {width});")
