@@ -64,17 +64,6 @@ static matrix as_lower(int layout, char triangle, real *a, int step) {
     return triangle == 'L' ? view(layout, a, step) : flipped(view(layout, a, step));
 }
 
-static int potrf(int layout, char triangle, int n, real *first, int step) {
-    matrix a = as_lower(layout, triangle, first, step);
-    for (int j = 0; j < n; j++) {
-        double pivot = AT(a, j, j) - dot(a, j, flipped(a), j, 0, j);
-        if (!(pivot > 0)) return j + 1;
-        AT(a, j, j) = sqrt(pivot);
-        for (int i = j + 1; i < n; i++) AT(a, i, j) = (AT(a, i, j) - dot(a, i, flipped(a), j, 0, j)) / AT(a, j, j);
-    }
-    return 0;
-}
-
 static int trtri(int layout, char triangle, char any_diagonal, int n, real *first, int step) {
     matrix a = as_lower(layout, triangle, first, step);
     for (int j = 0; j < n; j++) {

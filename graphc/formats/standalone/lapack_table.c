@@ -26,7 +26,7 @@ complex_functions complex_lapack = {EACH_COMPLEX_FUNCTION(ENTER_COMPLEX)};
 #include "lapack_plain.h"
 
 lapack_functions lapack = {
-    .gemm = gemm, .trsm = trsm, .trsv = trsv, .potrf_work = potrf, .getrf_work = getrf, .gesv_work = gesv,
+    .gemm = gemm, .trsm = trsm, .trsv = trsv, .getrf_work = getrf, .gesv_work = gesv,
     .trtri_work = trtri, .gebal_work = gebal, .syevd = syevd, .gesdd = gesdd, .geqrf = geqrf, .orgqr = orgqr,
 };
 

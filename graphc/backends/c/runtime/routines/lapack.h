@@ -25,7 +25,6 @@ enum { ANY_DIAGONAL = 131, UNIT_DIAGONAL, LEFT = 141, RIGHT };
       real *, int)                                                                                       \
     X(cblas, trsm, void, int, int, int, int, int, int, int, real, const real *, int, real *, int)        \
     X(cblas, trsv, void, int, int, int, int, int, const real *, int, real *, int)                        \
-    X(LAPACKE, potrf_work, int, int, char, int, real *, int)                                             \
     X(LAPACKE, getrf_work, int, int, int, int, real *, int, int *)                                       \
     X(LAPACKE, gesv_work, int, int, int, int, real *, int, int *, real *, int)                           \
     X(LAPACKE, trtri_work, int, int, char, char, int, real *, int)                                       \

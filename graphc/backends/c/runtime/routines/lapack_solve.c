@@ -1,22 +1,9 @@
-/* What rests on elimination: Cholesky factors, linear systems and determinants. */
+/* What rests on elimination: general linear systems and determinants. */
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "lapack.h"
-
-static int cholesky(const problem *p) {
-    bool is_lower = p->option & IS_LOWER;
-    if (!copy_triangle(p->arrays[1], p->arrays[0], p->n, is_lower)) return UNDEFINED;
-    /* Read by columns, a triangle is the other one, and nothing needs transposing. */
-    int info = lapack.potrf_work(BY_COLUMNS, is_lower ? 'U' : 'L', p->n, p->arrays[1], p->n);
-    return outcome(p, status_of(info));
-}
-
-/* arrays: a, its factor. */
-int GC_TYPED(gc_lapack_cholesky)(void *const *arrays, const int64_t *parameters) {
-    return for_matrices(cholesky, arrays, parameters, 0);
-}
 
 /* The scratch for an LU factorisation: the factors, the pivots, and the exponents of `equilibrate`. */
 static int64_t lu_scratch(const int64_t *parameters) {
