@@ -58,6 +58,6 @@ def built_in_op_classes():
 def test_cases_reach_every_op_class_and_every_elementwise_row():
     reached = reached_ops()
     classes = {cls for op in reached for cls in type(op).__mro__}
-    assert sorted(cls.__name__ for cls in built_in_op_classes() - classes) == []
+    assert sorted(cls.__name__ for cls in built_in_op_classes() - classes) == [], "Add to tests/cases."
     rows = {op.scalar_op.name for op in reached if isinstance(op, Elemwise)}
     assert sorted(set(SCALAR_OPS) - rows) == []

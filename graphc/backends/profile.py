@@ -74,6 +74,10 @@ class Profile:
         yield
         self.stages[name] = self.stages.get(name, 0) + time.perf_counter() - start
 
+    def clock(self) -> float:
+        """Seconds on a clock that skips the stages of compiling, since a call may compile its version."""
+        return time.perf_counter() - sum(self.stages.values())
+
     def timers(self, steps: Sequence[tuple[str, Collection[NodeOrigin]]]) -> np.ndarray:
         """For a backend to add to: the nanoseconds of each of these steps."""
         self._timers.append((steps, np.zeros(len(steps), "int64")))

@@ -8,7 +8,6 @@ import dataclasses
 import functools
 import gc
 import os
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -417,11 +416,11 @@ def _collector_paused() -> Iterator[None]:
 
 def _timed(run: Callable[..., object], profile: Profile) -> Callable[..., Any]:
     def timed_run(*arguments: object) -> object:
-        start = time.perf_counter()
+        start = profile.clock()
         try:
             return run(*arguments)
         finally:
-            profile.call_seconds += time.perf_counter() - start
+            profile.call_seconds += profile.clock() - start
             profile.call_count += 1
 
     return timed_run

@@ -1,6 +1,7 @@
 """A function has a version for each set of short lengths. None of that may show in what it computes."""
 
 import pickle
+import types
 
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import graphc
 import graphc.tensor as T
-from graphc.backends.c.function import MAX_VERSIONS
+from graphc.backends.c import function
+from graphc.backends.c.function import MAX_VERSIONS, load_kernels
 from graphc.backends.c.toolchain.compiler import Toolchain
 from graphc.tensor import nlinalg, slinalg
 
@@ -113,6 +115,14 @@ def test_a_cholesky_that_fails_in_a_loop_raises_its_own_error():
     assert_array_equal(f([4 * np.eye(3)] * 5), [2 * np.eye(3)] * 5)
     with pytest.raises(np.linalg.LinAlgError, match="positive definite"):
         f([np.eye(3), -np.eye(3), np.eye(3)])
+
+
+def test_compiling_a_version_is_no_part_of_a_call(monkeypatch):
+    f, now = lengths(profile=True), [0.0]
+    monkeypatch.setattr("graphc.backends.profile.time", types.SimpleNamespace(perf_counter=lambda: now[0]))
+    monkeypatch.setattr(function, "load_kernels", lambda *given: now.insert(0, 100.0) or load_kernels(*given))
+    f(np.ones((5, 3)))
+    assert f.profile.stages["C compiler"] == 100 and abs(f.profile.call_seconds) < 1e-9
 
 
 def test_the_parts_of_a_complex_input_are_no_axis(rng):
