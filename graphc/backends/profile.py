@@ -1,5 +1,6 @@
 """Where a function's time and memory go: the stages of compiling it, and the steps of its calls."""
 
+import atexit
 import contextlib
 import sys
 import time
@@ -107,6 +108,10 @@ class Profile:
         return sorted(
             (ArraySize(size, *_described(origins)) for origins, size in sized if size), reverse=True
         )
+
+    def print_at_exit(self) -> None:
+        """Has the summary printed when Python exits, if there was a call."""
+        atexit.register(lambda: self.summary() if self.call_count else None)
 
     def summary(self, file: TextIO | None = None, n_ops_to_print: int = 20) -> None:
         """Prints the stages, the slowest steps and the largest arrays, by default to the standard error."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import dataclasses
 import functools
@@ -300,7 +299,7 @@ class Function:
         swap: Mapping[_Shared, SharedVariable] | None = None,
         delete_updates: bool = False,
         name: str | None = None,
-        profile: bool | str | None = None,
+        profile: bool | str | Profile | None = None,
     ) -> Function:
         """A function of the same graph, on the same shared variables.
 
@@ -395,7 +394,9 @@ def _check_swap(old: SharedVariable, new: object, shared: list[SharedVariable]) 
         raise TypeError(f"{old} can be swapped only for a shared variable of {old.type}, not {found}.")
 
 
-def _compile(recipe: dict[str, Any], profile: bool | str | None = None, by_alias: bool = False) -> Any:
+def _compile(
+    recipe: dict[str, Any], profile: bool | str | Profile | None = None, by_alias: bool = False
+) -> Any:
     """Compiles a copy's graph anew, which the cache makes quick."""
     compile = late.theano_function if by_alias else function
     # The recipe's updates hold the default ones of the time when the function was first made.
@@ -437,7 +438,7 @@ def function(
     name: str | None = None,
     rebuild_strict: bool = True,
     allow_input_downcast: bool | None = None,
-    profile: bool | str | None = None,
+    profile: bool | str | Profile | None = None,
     on_unused_input: str | None = None,
 ) -> Function:
     """Compiles the graph from `inputs` to `outputs` into a function on arrays.
@@ -465,6 +466,7 @@ def function(
         Whether an argument may lose precision, as a float64 array does for a float32 input.
     profile
         Whether to time each step. The function's `profile` has the times, and is printed when Python exits.
+        Given another function's `profile`, it adds to that.
     on_unused_input
         What to do about an input that no output or update needs: "raise", "warn" or "ignore".
 
@@ -500,8 +502,9 @@ def function(
     )
     outs = [y if isinstance(y, Out) else Out(y) for y in results]
     maker = FunctionMaker(declared, shared, outs, get_mode(mode), graph)
-    report = Profile(profile if isinstance(profile, str) else name) if profile else None
-    if report is not None:
-        atexit.register(lambda: report.summary() if report.call_count else None)
+    report = profile if isinstance(profile, Profile) else None
+    if profile and report is None:
+        report = Profile(profile if isinstance(profile, str) else name)
+        report.print_at_exit()
     with _collector_paused():
         return Function(maker, shared, updated, outputs, name, report)

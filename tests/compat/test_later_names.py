@@ -63,6 +63,28 @@ def test_a_recurrent_output_is_a_slice_of_its_buffer(theano, T):
     assert set(theano.gof.graph.inputs(loop.outputs)) >= set(loop.inputs)
 
 
+def test_a_walk_finds_the_parameters_and_the_tags_within_a_loop(theano, T):
+    weights, x = theano.shared(np.eye(2)), T.dmatrix()
+
+    def step(row, h):
+        marked = T.tanh(h.dot(weights) + row).copy()
+        marked.tag.roles = ["output"]
+        return marked
+
+    states, _ = theano.scan(step, x, T.zeros(2))
+    graph = theano.gof.graph
+    nodes = graph.io_toposort(graph.inputs([states]), [states])
+    (loop,) = [node for node in nodes if isinstance(node.op, theano.scan_module.scan_op.Scan)]
+    assert weights in loop.inputs
+    assert [y.tag.roles for y in graph.ancestors(loop.op.outputs) if hasattr(y.tag, "roles")] == [["output"]]
+
+
+def test_functions_add_to_the_profile_that_they_are_given(theano, T):
+    x, stats = T.dscalar(), theano.compile.ProfileStats(atexit_print=False, message="both")
+    assert [theano.function([x], y, profile=stats)(2) for y in (x + 1, x * x)] == [3, 4]
+    assert (stats.name, stats.fct_callcount) == ("both", 2)
+
+
 #: What Theano's FAST_RUN gave for x = [0, 0], i = [0, 0, 1] and y = [1, 2, 4].
 STORES = {"a + y": [3, 4], "y + a": [3, 4], "a + -y": [-3, -4], "a - y": [-2, -4], "a + y + y * y": [6, 20]}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from graphc.backends.profile import Profile as ProfileStats
+from graphc.backends.profile import Profile
 from graphc.compat.modes import function
 from graphc.compile import In, MonitorMode, Out
 from graphc.graph.basic import Variable
@@ -19,6 +19,17 @@ __all__ = [
 SymbolicInput, SymbolicOutput, pfunc = In, Out, function
 # No Op overwrites what another may read, so a view is as good as a copy.
 DeepCopyOp, deep_copy_op = ViewOp, view_op
+
+
+class ProfileStats(Profile):
+    """A profile to pass to `function`."""
+
+    def __init__(
+        self, atexit_print: bool = True, *_: object, message: str | None = None, **__: object
+    ) -> None:
+        super().__init__(message)
+        if atexit_print:
+            self.print_at_exit()
 
 
 class Param(In):
