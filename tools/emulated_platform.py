@@ -103,7 +103,12 @@ class Arm(Platform):
     site_packages = f"lib/python{PYTHON}/site-packages"
     packages = ()
     #: The emulated GPU is the same C on each processor, and one emulator inside another is very slow.
-    selection = ("-k", "not emulator")
+    #: ONNX Runtime crashes when it asks qemu about the processor, so the files that import it are left out.
+    selection = (
+        "-k",
+        "not emulator",
+        *(f"--ignore=tests/formats/onnx/test_{name}.py" for name in ("differential", "export")),
+    )
 
     def adapt(self) -> None:
         # `sys.executable` is this script, so that tests can start processes.
@@ -139,7 +144,7 @@ class Windows(Platform):
     conda_platform = "win-64"
     wheel_platforms = ("win_amd64",)
     site_packages = "Lib/site-packages"
-    packages = ("ziglang", "colorama")
+    packages = ("ziglang", "colorama", "onnxruntime")
 
     def adapt(self) -> None:
         # Wine 8 lacks a function that this calls, and Python can do without it.
