@@ -137,6 +137,8 @@ def interp(
         math.cast(xp, "float64"),
         in_double(specify_shape(fp, [extent(xp, 0)])),
     )
+    if 0 in x.type.shape:
+        return math.cast(x, fp.dtype)
     before = math.maximum(searchsorted(xp, x, "right") - 1, 0)
     after = math.minimum(before + 1, extent(xp, 0) - 1)
     width, offset = xp[after] - xp[before], x - xp[before]

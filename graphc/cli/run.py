@@ -75,7 +75,9 @@ def _run(arguments: argparse.Namespace) -> None:
         )
         code = spec.loader.get_code(spec.name)  # type: ignore[union-attr]
     sys.argv = [str(main.__file__) if arguments.is_module else program, *rest]
-    vars(main).update(__builtins__=builtins, __cached__=spec and spec.cached, __annotations__={})
+    vars(main).update(__builtins__=builtins, __cached__=spec and spec.cached)
+    if sys.version_info < (3, 14):
+        main.__annotations__ = {}
     exec(code, vars(main))
 
 

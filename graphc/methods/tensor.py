@@ -392,16 +392,19 @@ class Tensor(Variable):
         raise TypeError(f"Whether {self} holds {item} is not known before the call. Write (x == item).any().")
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
-        caller = sys._getframe(1).f_code.co_name
+        # A helper that NumPy has written in C has no frame, but the function that calls it names it.
+        caller = sys._getframe(1).f_code
+        helpers = {caller.co_name, *caller.co_names}
         if not is_theano_code():
             # `np.sum([cost, penalty])` and `np.prod([rows, 2])` end in the variables' own arithmetic.
-            return as_object_array(self, dtype, is_expected=self.ndim == 0 and caller == "_wrapreduction")
+            return as_object_array(self, dtype, is_expected=self.ndim == 0 and "_wrapreduction" in helpers)
         # Theano's programs take np.ones_like(x) for a number, which is what it was to them.
         if None in self.type.shape:
             with contextlib.suppress(NotScalarConstantError):
                 return np.asarray(self.get_scalar_constant_value(), dtype)
         # They compute with arrays of scalar variables, and rearrange lists, as in np.repeat([x, y], 2).
-        return as_object_array(self, dtype, is_expected=all(self.broadcastable) or caller == "_wrapit")
+        rearranges = not helpers.isdisjoint(["_wrapit", "_wrapfunc"])
+        return as_object_array(self, dtype, is_expected=all(self.broadcastable) or rearranges)
 
     def __array_function__(
         self,

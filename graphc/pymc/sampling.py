@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import nutpie
 import pymc
+import pytensor
 from pymc.stats.convergence import log_warnings, run_convergence_checks
 
 from graphc.pymc.for_nutpie import compile_model
 from graphc.pymc.traces import as_pymcs
+from graphc.pytensor import GRAPHC
 
 _IN_GRAPHC = {"mode": "GRAPHC"}
 #: With these values, an option of PyMC's own steppers asks for nothing that nutpie does not do.
@@ -53,12 +55,15 @@ def sample(
     nuts = others.pop("nuts_sampler_kwargs", {}) | others.pop("nuts", {})
     nuts |= {name: others.pop(name) for name in ("target_accept", "max_treedepth") if name in others}
     if others or model.discrete_value_vars or isinstance(initvals, Sequence):
-        return pymc.sample(
-            draws, tune=1000 if tune is None else tune, chains=chains, cores=cores, random_seed=random_seed,
-            progressbar=progressbar, quiet=quiet, var_names=var_names, initvals=initvals, model=model,
-            discard_tuned_samples=discard_tuned_samples, idata_kwargs=idata_kwargs, nuts_sampler="pymc",
-            compute_convergence_checks=compute_convergence_checks, compile_kwargs=_IN_GRAPHC, **options,
-        )  # fmt: skip
+        # PyMC compiles some functions in the default mode, whatever it is asked for.
+        with pytensor.config.change_flags(mode=GRAPHC):
+            return pymc.sample(
+                draws, tune=1000 if tune is None else tune, chains=chains, cores=cores, model=model,
+                random_seed=random_seed, progressbar=progressbar, quiet=quiet, var_names=var_names,
+                initvals=initvals, discard_tuned_samples=discard_tuned_samples, idata_kwargs=idata_kwargs,
+                nuts_sampler="pymc", compute_convergence_checks=compute_convergence_checks,
+                compile_kwargs=_IN_GRAPHC, **options,
+            )  # fmt: skip
 
     likelihoods = idata_kwargs.pop("log_likelihood", False)
     keeps_transformed = idata_kwargs.pop("include_transformed", False)

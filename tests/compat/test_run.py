@@ -1,5 +1,7 @@
 """`graphc run` behaves as `python` does, so most of these tests compare the two."""
 
+import sys
+
 import pytest
 
 from graphc.compat import python2
@@ -67,7 +69,7 @@ def test_python_2_gets_an_error_that_says_how_to_convert_it(run, tmp_path):
     ("source", "is_old"),
     [
         ("print 'x'", True),
-        ("try: pass\nexcept ValueError, e: pass", True),
+        ("try: pass\nexcept ValueError, e: pass\n1 +", sys.version_info < (3, 14)),  # Later, it is a tuple.
         ("raise ValueError, 'x'", True),
         ("n = 10L", True),
         ("mode = 0777", True),

@@ -159,7 +159,8 @@ def test_a_model_with_a_python_op_samples_and_ctrl_c_keeps_the_draws():
     assert np.isfinite(trace.posterior["mean"]).all()
 
 
-def test_a_discrete_model_goes_to_pymcs_steppers():
+def test_a_discrete_model_goes_to_pymcs_steppers(monkeypatch):
+    monkeypatch.setattr("pytensor.link.numba.linker.NumbaLinker.jit_compile", None)
     with pm.Model():
         pm.Normal("y", pm.Bernoulli("side", 0.5) + pm.Normal("noise", 0, 0.01), observed=1.0)
         trace = graphc.pymc.sample(**QUICKLY, cores=1, compute_convergence_checks=False)
