@@ -37,6 +37,11 @@ test-package: | $(BIN)/pip
 test-lasagne: $(VENV)/.has-test
 	$(BIN)/python tools/client_suite.py lasagne $(ARGS)
 
+# A quick part of PyTensor's and PyMC's own tests. The one that is left out fails in every mode.
+test-pytensor: $(VENV)/.has-test
+	$(BIN)/python tools/pymc_suite.py pytensor --only tensor/test_fft.py $(ARGS)
+	$(BIN)/python tools/pymc_suite.py pymc --only distributions/test_censored.py -k "not change_dist_size" $(ARGS)
+
 # Under qemu and under Wine. Each installs what it needs with apt-get and micromamba.
 test-arm test-windows: $(VENV)/.has-compiler
 	$(BIN)/python tools/emulated_platform.py $(@:test-%=%) $(ARGS)

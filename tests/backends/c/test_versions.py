@@ -12,6 +12,7 @@ import graphc.tensor as T
 from graphc.backends.c import function
 from graphc.backends.c.function import MAX_VERSIONS, load_kernels
 from graphc.backends.c.toolchain.compiler import Toolchain
+from graphc.backends.profile import Profile
 from graphc.tensor import nlinalg, slinalg
 
 points, matrices = T.dmatrix("points"), T.dtensor3("matrices")
@@ -118,7 +119,7 @@ def test_a_cholesky_that_fails_in_a_loop_raises_its_own_error():
 
 
 def test_compiling_a_version_is_no_part_of_a_call(monkeypatch):
-    f, now = lengths(profile=True), [0.0]
+    f, now = lengths(profile=Profile()), [0.0]
     monkeypatch.setattr("graphc.backends.profile.time", types.SimpleNamespace(perf_counter=lambda: now[0]))
     monkeypatch.setattr(function, "load_kernels", lambda *given: now.insert(0, 100.0) or load_kernels(*given))
     f(np.ones((5, 3)))
