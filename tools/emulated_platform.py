@@ -110,20 +110,14 @@ class Arm(Platform):
         *(f"--ignore=tests/formats/onnx/test_{name}.py" for name in ("differential", "export")),
     )
 
+    def qemu(self) -> str:
+        """The command that runs a program for Arm."""
+        return f"{shutil.which('qemu-aarch64-static')} -cpu neoverse-n1 -L /usr/aarch64-linux-gnu"
+
     def adapt(self) -> None:
         # `sys.executable` is this script, so that tests can start processes.
         script, python = self.prefix / "bin/emulated", self.prefix / f"bin/python{PYTHON}"
-        qemu = [
-            "qemu-aarch64-static",
-            "-cpu",
-            "neoverse-n1",
-            "-L",
-            "/usr/aarch64-linux-gnu",
-            "-0",
-            script,
-            python,
-        ]
-        write_script(script, f'exec {shlex.join(map(str, qemu))} "$@"')
+        write_script(script, f'exec {self.qemu()} -0 {shlex.join(map(str, [script, python]))} "$@"')
         (self.folder / "bin").mkdir(exist_ok=True)
         compiler = 'exec aarch64-linux-gnu-gcc "$@" -mcpu=neoverse-n1'
         drop_native = 'for word; do shift; [ "$word" = -mcpu=native ] || set -- "$@" "$word"; done'
@@ -134,6 +128,7 @@ class Arm(Platform):
             "PATH": f"{self.folder / 'bin'}:{os.environ['PATH']}",
             "PYTHONPATH": str(ROOT),
             "GRAPHC_CACHE_DIR": str(self.folder / "cache"),
+            "GRAPHC_TEST_EMULATOR": self.qemu(),
         }
 
 

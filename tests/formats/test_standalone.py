@@ -28,6 +28,8 @@ from graphc.scipy import linalg, special
 from tests.cases import all_cases
 
 CC = [*find_compiler(graphc.config.cc), *shlex.split(os.environ.get("GRAPHC_TEST_EXPORT_FLAGS", ""))]
+#: What starts a program that was built for another processor.
+EMULATOR = shlex.split(os.environ.get("GRAPHC_TEST_EMULATOR", ""))
 LIBC = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
 OK, BAD_ARGUMENT, CHECK_FAILED, NO_MEMORY = range(4)
 
@@ -116,7 +118,7 @@ def test_a_trained_lenet_classifies_the_same_digits_alike(tmp_path):
     program = build(tmp_path, "classify", "-O2", "-std=c11")
     for count in (1000, 1):
         held_out.images[:count].tofile(tmp_path / "pixels")
-        done = subprocess.run(program, cwd=tmp_path, capture_output=True, env={})
+        done = subprocess.run([*EMULATOR, program], cwd=tmp_path, capture_output=True, env={})
         found = np.array(done.stdout.split(), float).reshape(count, 2)
         np.testing.assert_array_equal(found[:, 0], expected[:count].argmax(axis=1))
         np.testing.assert_allclose(found[:, 1], expected[:count].max(axis=1), atol=1e-5)
@@ -302,7 +304,7 @@ def test_the_flat_entry_allocates_nothing(tmp_path, rng):
     export_c(tmp_path, [x], results(x), "net")
     (tmp_path / "main.c").write_text(FLAT)
     wrapped = [f"-Wl,--wrap={name}" for name in re.findall(r"FORBID\((\w+)\)", FLAT)[1:]]
-    printed = subprocess.check_output(build(tmp_path, "flat", *wrapped), input=values.tobytes())
+    printed = subprocess.check_output([*EMULATOR, build(tmp_path, "flat", *wrapped)], input=values.tobytes())
     y, total = results(values)
     expected = [NO_MEMORY, BAD_ARGUMENT, OK, OK, 90, y[1, 1], total]
     np.testing.assert_allclose(np.array(printed.split(), float), expected, 1e-9)
