@@ -4,6 +4,7 @@ It needs Debian or Ubuntu on x86-64, and micromamba, which gets the other platfo
 """
 
 import argparse
+import contextlib
 import importlib.util
 import os
 import re
@@ -76,18 +77,20 @@ class Platform:
         command, variables = self.command()
         variables |= {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "1"}
         # Under Wine, Python starts only if its streams are pipes.
-        with subprocess.Popen(
+        process = subprocess.Popen(
             [*command, *arguments],
             cwd=ROOT,
             env=os.environ | variables,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            bufsize=0,
-        ) as process:
-            assert process.stdout is not None
-            while text := process.stdout.read(4096):
-                os.write(sys.stdout.fileno(), text)
+        )
+        with subprocess.Popen(["cat"], stdin=process.stdout) as copier:
+            process.wait()
+            # Wine's services may keep the pipe open for good.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                copier.wait(2)
+            copier.kill()
         return process.returncode
 
 
