@@ -1,5 +1,7 @@
 """A `map` becomes the code that one would write by hand, and so do Jacobians."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -17,6 +19,18 @@ def test_a_map_of_products_has_no_loop_over_its_rows(rng):
     assert_allclose(f(*values), np.tanh(values[0] @ values[1]) @ values[2], atol=1e-12)
     batch, _, steps = f.plan("batch_steps").partition("repeat")
     assert batch.count("matmul(") == 2 and "=" not in steps
+
+
+def test_a_loop_with_a_state_batches_the_softmax_of_its_short_rows(rng):
+    logits = T.tensor("float64", shape=(None, 3))
+    levels, _ = graphc.scan(lambda row, level: T.sin(level) + T.nnet.softmax(row)[0], logits, np.zeros(3))
+    f = graphc.function([logits], levels, "FAST_RUN")
+    values = rng.normal(size=(50, 3))
+    shares = np.exp(values) / np.exp(values).sum(axis=1, keepdims=True)
+    expected = itertools.accumulate(shares, lambda level, row: np.sin(level) + row, initial=0)
+    assert_allclose(f(values), list(expected)[1:])
+    batch, _, steps = f.plan("batch_steps").partition("repeat")
+    assert "exp(" in batch and "exp(" not in steps
 
 
 def test_a_batched_check_names_the_first_index_that_fails(mode):

@@ -1,7 +1,7 @@
 """Batching: does the work of many steps at once, where no step needs another.
 
-A loop with states batches its products of sequences. A `map` batches all that it can, and so becomes the code
-that one would write by hand.
+A loop with states batches its products of sequences, and its costly functions of their short rows. A `map`
+batches all that it can, and so becomes the code that one would write by hand.
 """
 
 import dataclasses
@@ -19,8 +19,12 @@ from graphc.planner.grouping import downstream, readers_of, writers_of
 from graphc.planner.passes.inlining import inline_cheap
 from graphc.planner.passes.vanishing import can_vanish
 from graphc.planner.rows import row_bytes
-from graphc.planner.stages import contiguous_view, counters, loops_of, offset_of, reorder
+from graphc.planner.stages import contiguous_view, counters, loops_of, offset_of, operations, reorder
+from graphc.planner.unrolling import unrolled_cost
 from graphc.planner.work import Assign, Block, Call, Check, Loop, Plan, Read, Stage, Work
+
+#: Up to this cost, one step of a stage has too few elements to fill vectors.
+MAX_NARROW_COST = 2000
 
 
 def batch_steps(plan: Plan) -> None:
@@ -157,10 +161,17 @@ def _chosen(loop: Loop) -> list[Work]:
         return batchable
     chosen, needed = [], set[Array]()
     for item in reversed(batchable):
-        if isinstance(item, Call) or not needed.isdisjoint(item.writes()):
+        if isinstance(item, Call) or _wants_vectors(item) or not needed.isdisjoint(item.writes()):
             chosen.append(item)
             needed.update(item.reads())
     return chosen[::-1]
+
+
+def _wants_vectors(item: Work) -> bool:
+    """Whether `item` calls a costly function, such as exp, for only a few elements in each step."""
+    if not isinstance(item, Stage) or unrolled_cost(item) > MAX_NARROW_COST:
+        return False
+    return any(part.op == "call" for part in operations(item.value))
 
 
 def is_row_product(item: Work, counter: Expr) -> bool:

@@ -57,7 +57,7 @@ void gather_lanes(real *to, int64_t pitch, const real *from, const int64_t lanes
 void scatter_lanes(real *to, int64_t lane_stride, int64_t count, const real *from, int64_t pitch,
                    int64_t length);
 
-/* Packs from[column * column_stride + i * stride] as [vector][i][lane]. Spare lanes repeat a column. */
+/* Packs from[column * column_stride + i * stride] as [vector][i][lane]. Spare lanes repeat other elements. */
 #define pack_columns GC_TYPED(gc_pack_columns)
 void pack_columns(real *to, int64_t vector_stride, const real *from, int64_t columns, int64_t column_stride,
                   int64_t length, int64_t stride);

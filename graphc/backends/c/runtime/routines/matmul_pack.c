@@ -56,6 +56,9 @@ void pack_columns(real *to, int64_t vector_stride, const real *from, int64_t col
             store(to + v * vector_stride + i * LANES, load(from + i * stride + v * LANES));
         }
     }
+    /* Rows that are narrower than a vector and follow one another: the next ones fill the spare lanes. */
+    if (column_stride == 1 && stride == columns && 0 < columns && columns < LANES)
+        for (; length * columns >= LANES; length--, to += LANES, from += stride) store(to, load(from));
     for (int64_t v = copied; v * LANES < columns; v++) {
         int64_t lanes[LANES];
         for (int lane = 0; lane < LANES; lane++)
