@@ -40,7 +40,7 @@ def short_axes(plan: Plan) -> list[ShortAxis]:
         return []
     limits: dict[Expr, int] = {}
     for block in blocks:
-        for extent, limit in (pair for item in block.items for pair in _gains(block, item)):
+        for extent, limit in _gains_of_block(block):
             if (leader := equal.leader(extent)) in wanted:
                 limits[leader] = max(limit, limits.get(leader, 0))
 
@@ -53,6 +53,14 @@ def short_axes(plan: Plan) -> list[ShortAxis]:
         if members and all(plan.block.resolve(plan.inputs[p].shape[a]).op != "const" for p, a in members):
             found.append(ShortAxis(tuple(members), limit, tuple(later)))
     return found
+
+
+def _gains_of_block(block: Block) -> Iterator[tuple[Expr, int]]:
+    for item in block.items:
+        yield from _gains(block, item)
+    # A loop on short vectors becomes one kernel, whatever it does with them.
+    if all(state.ndim <= 1 for state in block.states):
+        yield from ((n, MAX_PLAIN_LENGTH) for state in block.states for n in state.shape)
 
 
 def _gains(block: Block, item: Work) -> Iterator[tuple[Expr, int]]:

@@ -36,6 +36,15 @@ def test_the_profile_lists_the_versions_that_calls_have_needed(rng):
     assert f.profile.versions == ["axis 1 of points is 3", "any shapes", "axis 1 of points is 2"]
 
 
+def test_an_elementwise_loop_on_a_short_vector_is_one_kernel(rng):
+    start, inputs = T.dvectors("start", "inputs")
+    levels, _ = graphc.scan(lambda value, level: level / 2 + value, inputs, start)
+    f = graphc.function([start, inputs], levels[-1], "FAST_RUN")
+    first, values = rng.normal(size=3), rng.normal(size=5)
+    np.testing.assert_allclose(f(first, values), first / 32 + values @ 0.5 ** np.arange(4, -1, -1))
+    assert "float64[3]" in f.plan()
+
+
 def test_a_new_batch_size_or_series_length_compiles_nothing(monkeypatch):
     f, g = lengths(), powers()
     f(np.ones((40, 3))), g(np.ones((40, 2)), np.ones(2), np.eye(2))
