@@ -39,6 +39,7 @@ from graphc.ops.reductions.sorting import TopK
 from graphc.ops.shapes.broadcast import BroadcastTo
 from graphc.ops.shapes.create import Alloc, uniform_value
 from graphc.ops.shapes.join import Join, MakeVector, Split
+from graphc.ops.shapes.rearrange import Roll
 from graphc.ops.shapes.shape import DimShuffle, Reshape, SpecifyShape, StaticShape, shape_padright
 from graphc.ops.windows.convolution.ops import ConvolutionOp
 from graphc.ops.windows.pooling.ops import Pool
@@ -60,7 +61,7 @@ _Terms: TypeAlias = tuple[Sequence[Variable], list[Mask]]
 
 #: These only move or add elements. So their gradient rule, applied to a mask, gives the next mask.
 _RESHAPING = Alloc | BroadcastTo | DimShuffle | Reshape | SpecifyShape | StaticShape
-_MOVING = _RESHAPING | reduce.Sum | IncSubtensor | Join | MakeVector | Split | Subtensor
+_MOVING = _RESHAPING | reduce.Sum | IncSubtensor | Join | MakeVector | Roll | Split | Subtensor
 _CHOICES = {"switch", "maximum", "minimum", "relu", "mask_nan"}
 #: The slopes of these are finite wherever their values are, so the gradient's zeros are mask enough.
 _REGULAR = {"mul", "sqr", "abs", "centred_product"}

@@ -115,7 +115,7 @@ CASES = [
             xp.flip(x, 0),
         ],
         [floats(3, 4), 2],
-        also=[[floats(2, 3), -13], [floats(0, 2), 1], [floats(1, 1), 0]],
+        also=[[floats(2, 3), -13], [floats(0, 2), 1], [floats(1, 1), 0], [floats(2, 41), 19]],
         order=1,
     ),
     both(

@@ -85,7 +85,7 @@ from graphc.ops.random.categories import Apportion
 from graphc.ops.random.draw import DISTRIBUTIONS, Draw
 from graphc.ops.random.keys import RandomKey
 from graphc.ops.reductions import cumulative, reduce, softmax, sorting
-from graphc.ops.shapes import broadcast, create, join, shape
+from graphc.ops.shapes import broadcast, create, join, rearrange, shape
 from graphc.ops.sparse import arithmetic, kernels, parts, structure
 from graphc.ops.sparse import products as sparse_products
 from graphc.ops.sparse.full_gradient import FullGradient
@@ -343,6 +343,7 @@ ROWS: dict[str, Row] = {
     "MakeVector": Row(join.MakeVector, "scalar scalar*"),
     "Join": Row(join.Join, "tensor tensor*", _share_axis, axis=AXIS),
     "Split": Row(join.Split, "tensor integer integer*", _has_axis, axis=AXIS),
+    "Roll": Row(rearrange.Roll, "tensor integer", _has_axis, axis=AXIS),
     # Indexing
     "Subtensor": Row(
         subtensor.Subtensor, "tensor index*", lambda op, x, *key: fit_key(op.pattern, key), key=_KEY

@@ -7,8 +7,12 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
+from graphc import ir
 from graphc.graph.annotations import Axes, ShapeLike, TensorLike
 from graphc.graph.tensor import Tensor
+from graphc.ir import Array, Builder, Expr
+from graphc.ir.scalar import speculative
+from graphc.ops.base import MovementOp
 from graphc.ops.control.checks import checked
 from graphc.ops.convert import as_extents, as_tensor_variable, normalize_axes
 from graphc.ops.elemwise import math
@@ -78,6 +82,39 @@ def _is_sequence(value: Any) -> TypeGuard[Iterable[Any]]:
     return isinstance(value, list | tuple) or np.ndim(value) > 0
 
 
+class Roll(MovementOp):
+    """`Roll(axis)(x, shift)` moves the elements `shift` places along `axis`, in a circle."""
+
+    __props__ = ("axis",)
+
+    def __init__(self, axis: int) -> None:
+        self.axis = axis
+
+    def lower(self, b: Builder, x: Array, shift: Array) -> Array:
+        length, places = x.shape[self.axis], b.integer(shift)
+        # Kernels are quickest where their conditions hold, so a short shift must wrap only a few elements.
+        sign = -1 if (places.value or 0) < 0 else 1
+        distance = sign * places % ir.maximum(length, 1)
+
+        def element(*position: Expr) -> Expr:
+            near = position[self.axis] - sign * distance
+            far, is_near = near + sign * length, near >= 0 if sign > 0 else near < length
+            if self.axis < x.ndim - 1:
+                return x[replaced(position, self.axis, ir.select(is_near, near, far))]
+            # Along a row, an index that wraps would make a gather of each vector.
+            return ir.select(
+                is_near, *[speculative(x[replaced(position, self.axis, i)]) for i in (near, far)]
+            )
+
+        return b.map(x.shape, x.dtype, element)
+
+    def compute(self, x: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        return np.roll(x, int(shift), self.axis)
+
+    def gradients(self, g: Tensor, output: Tensor, x: Tensor, shift: Tensor) -> list[Tensor]:
+        return [self(g, -shift)]
+
+
 def roll(x: TensorLike, shift: ShapeLike, axis: Axes = None) -> Tensor:
     """`x` shifted in a circle along `axis`, or as if flattened. `shift` and `axis` may be sequences."""
     result = x = as_tensor_variable(x)
@@ -87,10 +124,8 @@ def roll(x: TensorLike, shift: ShapeLike, axis: Axes = None) -> Tensor:
     shifts, axes = (values * count if len(values) == 1 else values for values in (shifts, axes))
     for step, along in zip(shifts, axes, strict=True):
         result, along = with_axis(result, along)
-        cut = -math.as_int64_scalar(step, "A shift") % extent(result, along)
-        head, tail = (result[key_along(along, part)] for part in (slice(cut), slice(cut, None)))
-        result = join(along, tail, head)
-    return reshape(result, extents(x))
+        result = Roll(along)(result, math.as_int64_scalar(step, "A shift"))
+    return result if result.ndim == x.ndim else reshape(result, extents(x))
 
 
 def _pad_sources(mode: str, i: Tensor, n: Tensor) -> Tensor:
