@@ -14,13 +14,9 @@ static inline double unscaled(double fraction, double exponent) {
     return exponent == 0 ? fraction : ldexp(fraction, exponent < 1500 ? (int)exponent : 1500);
 }
 
-/* total * factor + addend */
-static inline scaled scaled_step(scaled total, double factor, double addend) {
-    double product = total.fraction * factor;
-    scaled next = {addend == 0 ? product : product + addend, total.exponent};
-    int is_moderate = fabs(next.fraction) > 1e-120 && fabs(next.fraction) < 1e120;
-    if (addend == 0 ? is_moderate || total.fraction == 0 : is_moderate && total.exponent == 0) return next;
-
+/* total * factor + addend, for numbers of any size. */
+static scaled rescaled_step(scaled total, double factor, double addend) {
+    scaled next = total;
     int own, gained, added;
     next.fraction = frexp(total.fraction, &own) * frexp(factor, &gained);
     next.exponent += own + gained;
@@ -35,6 +31,15 @@ static inline scaled scaled_step(scaled total, double factor, double addend) {
         next.exponent = 0;
     }
     return next;
+}
+
+/* The same. Numbers of a moderate size take only this short way, which is inlined. */
+static inline scaled scaled_step(scaled total, double factor, double addend) {
+    double product = total.fraction * factor;
+    scaled next = {addend == 0 ? product : product + addend, total.exponent};
+    int is_moderate = fabs(next.fraction) > 1e-120 && fabs(next.fraction) < 1e120;
+    if (addend == 0 ? is_moderate || total.fraction == 0 : is_moderate && total.exponent == 0) return next;
+    return rescaled_step(total, factor, addend);
 }
 
 #endif
