@@ -18,6 +18,7 @@ from graphc.ops.reductions.reduce import Reduction
 from graphc.ops.reductions.softmax import Normalization
 from graphc.ops.shapes.create import Alloc
 from graphc.ops.shapes.join import Join, MakeVector, Split
+from graphc.ops.shapes.rearrange import Roll
 from graphc.ops.shapes.shape import DimShuffle, Reshape, Shape, StaticShape
 
 _VIEWS = (Alloc, DimShuffle, Reshape, Shape, StaticShape, Subtensor, ViewOp)
@@ -62,7 +63,9 @@ def _element_inputs(node: Apply) -> list[Tensor]:
 def _is_quick(node: Apply) -> bool:
     name = node.op.scalar_op.name if isinstance(node.op, Elemwise) else ""
     return (
-        isinstance(node.op, (*_VIEWS, Join, MakeVector, Split)) or name in _QUICK or name.startswith("cast_")
+        isinstance(node.op, (*_VIEWS, Join, MakeVector, Roll, Split))
+        or name in _QUICK
+        or name.startswith("cast_")
     )
 
 
@@ -85,6 +88,7 @@ def values_to_save(
     the `step_rank` of the step's inputs. The backward step has the values `available` in any case.
 
     These are computed again:
+    - what comes from shapes alone, so that the backward step has the same extents as the forward one;
     - what is quick to compute from saved values and inputs;
     - what has more axes than the step's inputs, and takes no longer to compute than to write and read back;
     - what an inner loop gives, so that the memory of nested loops is the sum of their lengths;
@@ -96,6 +100,11 @@ def values_to_save(
     forward = depending_on([*inner.states, *inner.sequences, *available, *effects], nodes) - depending_on(
         own, nodes
     )
+    changing = {*inner.states, *inner.sequences, *available, *effects}
+    for node in nodes:
+        if not changing.isdisjoint(_element_inputs(node)):
+            changing.update(node.outputs)
+    forward &= changing
     savable = {
         node
         for node in certain_nodes(toposort(results), results).intersection(nodes)

@@ -15,6 +15,11 @@ def operations(*values: Expr) -> list[Expr]:
     return [part for part in walk(values, lambda e: e.is_uniform) if part.dtype != INDEX]
 
 
+def is_slow(part: Expr) -> bool:
+    """Whether `part` takes many cycles for each element."""
+    return bool(part.axes) and part.op in ("call", "div", "sqrt")
+
+
 def offset_of(block: Block, load: Expr) -> Expr:
     """The row-major offset of a load."""
     return flat_offset(load.args, block.shape(load.array))

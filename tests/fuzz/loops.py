@@ -25,6 +25,8 @@ STEPS = [
         T.set_subtensor(h[0, i % 3], s)[T.stack([i % 2, 1])], T.cos(h[:2])
     ),
     lambda x, i, h, w, v, s: T.tanh(x @ w),
+    lambda x, i, h, w, v, s: T.sin(T.roll(h, 1, 0) * T.roll(h, -2, 1) + T.roll(x, i, 1)),
+    lambda x, i, h, w, v, s: T.tanh(T.log1p(w * w) + h[0]).sum(0) * T.exp(s * x) / 8,
     lambda x, i, h, w, v, s: graphc.scan(lambda g: T.tanh(g @ w + x), outputs_info=h, n_steps=3)[0][-1],
 ]
 #: Each takes a stack of at least three rows, and a symbolic 2.

@@ -33,6 +33,29 @@ def test_a_loop_with_a_state_batches_the_softmax_of_its_short_rows(rng):
     assert "exp(" in batch and "exp(" not in steps
 
 
+def test_a_costly_function_of_a_sequence_is_batched_although_it_is_fused_with_the_state(rng):
+    rates = T.dvector("rates")
+    levels, _ = graphc.scan(lambda rate, level: T.sin(level) + T.exp(rate), rates, np.float64(0))
+    f = graphc.function([rates], levels, "FAST_RUN")
+    values = rng.normal(size=50)
+    expected = itertools.accumulate(np.exp(values), lambda level, gain: np.sin(level) + gain, initial=0)
+    assert_allclose(f(values), list(expected)[1:])
+    batch, _, steps = f.plan("batch_steps").partition("repeat")
+    assert "exp(" in batch and "exp(" not in steps
+
+
+def test_a_costly_function_of_a_constant_is_hoisted_although_it_is_fused_with_the_state(rng):
+    start = T.dvector("start")
+    values, _ = graphc.scan(lambda value: (T.log(a) + value / 2).max(axis=1), outputs_info=start, n_steps=3)
+    f = graphc.function([a, start], values[-1], "FAST_RUN")
+    rewards, expected = rng.uniform(1, 2, (20, 20)), np.zeros(20)
+    for _ in range(3):
+        expected = (np.log(rewards) + expected / 2).max(axis=1)
+    assert_allclose(f(rewards, np.zeros(20)), expected)
+    before, _, steps = f.plan().partition("repeat")
+    assert "log(" in before and "log(" not in steps
+
+
 def test_a_batched_check_names_the_first_index_that_fails(mode):
     labels = T.lvector("labels")
     f = graphc.function([x, labels], graphc.map(lambda row, i: row[i], [x, labels])[0], mode)

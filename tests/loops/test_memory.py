@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import graphc
 import graphc.tensor as T
 from graphc import grad, scan, until
+from graphc.loops.loop import Loop
 from graphc.planner.pipeline import make_program
 from graphc.planner.program import Allocate, all_steps
 
@@ -59,6 +60,16 @@ def test_a_gradient_saves_no_matrix_for_each_step(step, rng):
     f = graphc.function([x, w, s], states.sum())
     assert_allclose(slope, (f(*values, 0.5 + 1e-6) - f(*values, 0.5 - 1e-6)) / 2e-6, 1e-6)
     assert peak < 8 * 200 * 50 * 8
+
+
+def test_a_gradient_saves_nothing_that_comes_from_shapes_alone():
+    x = T.dvector("x")
+    states, _ = scan(lambda h: h * h[h.shape[0] // 2], outputs_info=x, n_steps=2)
+    f = graphc.function([x], grad(states[-1].sum(), x), "FAST_RUN")
+    # The sum is (x[0] + x[1] + x[2]) * x[1] ** 3.
+    assert_allclose(f([1, 2, 3]), [8, 80, 8])
+    loops = [node for node in f.maker.fgraph.toposort() if isinstance(node.op, Loop)]
+    assert {y.dtype for node in loops for y in node.outputs if y.ndim} == {"float64"}
 
 
 def test_an_invariant_is_differentiated_only_if_a_step_runs():

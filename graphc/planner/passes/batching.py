@@ -17,6 +17,7 @@ from graphc.ir.routines import Lapack, MatMul, Strides
 from graphc.ir.scalar import rewrite, substitute
 from graphc.planner.grouping import downstream, readers_of, writers_of
 from graphc.planner.passes.inlining import inline_cheap
+from graphc.planner.passes.steady_parts import split_steady_parts
 from graphc.planner.passes.vanishing import can_vanish
 from graphc.planner.rows import row_bytes
 from graphc.planner.stages import contiguous_view, counters, loops_of, offset_of, operations, reorder
@@ -35,6 +36,8 @@ def batch_steps(plan: Plan) -> None:
         for loop in block.items:
             if isinstance(loop, Loop) and loop.stop is None:
                 _find_products(loop)
+                if not _is_map(loop):
+                    split_steady_parts(loop.body, _stepwise(loop), loop.states, _wants_vectors)
                 chosen = _chosen(loop)
                 if (terms := can_vanish(plan, block, loop, chosen)) is not None:
                     replaced[loop] = _without_loop(plan, block, loop, terms)
@@ -67,10 +70,13 @@ def _without_loop(plan: Plan, block: Block, loop: Loop, terms: Mapping[Stage, Ex
     return [*items, Work(after=awaited | loop.after, is_needed=loop.is_needed)]
 
 
+def _stepwise(loop: Loop) -> Collection[Work]:
+    return downstream(loop.body.items, lambda item: not set(loop.states).isdisjoint(item.reads()))
+
+
 def _find_products(loop: Loop) -> None:
     """A vector times a matrix is lowered as a reduction. For many vectors, the routine is far faster."""
-    body = loop.body
-    stepwise = downstream(body.items, lambda item: not set(loop.states).isdisjoint(item.reads()))
+    body, stepwise = loop.body, _stepwise(loop)
     own: set[Array | Expr] = {loop.counter, *writers_of(body)}
     own.update(item.symbol for item in body.items if isinstance(item, Read))
     found: dict[Work, list[Work] | None] = {

@@ -1,8 +1,11 @@
 """Hoisting: takes out of a loop's body what is the same in all steps."""
 
+from collections.abc import Collection
+
 from graphc.ir import Expr
 from graphc.ir.expr import walk
 from graphc.planner.grouping import downstream
+from graphc.planner.passes.steady_parts import split_steady_parts
 from graphc.planner.work import AllocateStack, Block, Branch, Call, Callback, Loop, Plan, Stage, Work
 
 
@@ -13,7 +16,8 @@ def hoist(plan: Plan) -> None:
     """
     for loop in plan.loops():
         body = loop.body
-        varying = downstream(body.items, lambda item: _varies(item, loop))  # noqa: B023  (called at once)
+        split_steady_parts(body, _varying(loop), [loop.counter, *loop.states, *body.stacks], _is_bounded)
+        varying = _varying(loop)
         before = Block(
             body.prologue, [item for item in body.items if item not in varying], resolve=body.resolve
         )
@@ -24,6 +28,15 @@ def hoist(plan: Plan) -> None:
         awaited = frozenset(before.items) & {earlier for item in body.items for earlier in item.after}
         before.items.append(Work(after=awaited, is_needed=True))
         loop.before = before
+
+
+def _is_bounded(part: Stage) -> bool:
+    """Whether a part is no larger than an array that it reads, so that keeping it takes little memory."""
+    return bool(part.axes) and any(read.axes == set(part.axes) for read in part.loads())
+
+
+def _varying(loop: Loop) -> Collection[Work]:
+    return downstream(loop.body.items, lambda item: _varies(item, loop))
 
 
 def _varies(item: Work, loop: Loop) -> bool:

@@ -8,7 +8,7 @@ from graphc.ir import Array, Expr, expr, polynomial, product
 from graphc.ir.polynomial import ZERO
 from graphc.ir.routines import MatMul, Strides
 from graphc.ir.scalar import rewrite, speculative, substitute
-from graphc.planner.stages import contiguous_view, offset_of, operations, reorder, whole_view
+from graphc.planner.stages import contiguous_view, is_slow, offset_of, operations, reorder, whole_view
 from graphc.planner.work import Block, Call, Loop, Plan, Stage, Work
 
 #: A producer of more operations than this is stored, which keeps inlining linear in time.
@@ -97,13 +97,9 @@ def inline_into(block: Block, stage: Stage, producers: Mapping[Array, Stage], is
         stage.at = tuple(at)
 
 
-def _is_slow(part: Expr) -> bool:
-    return bool(part.axes) and part.op in ("call", "div", "sqrt")
-
-
 def _is_cheap(stage: Stage) -> bool:
     parts = operations(stage.value)
-    if any(part.op in ("call", "fold", "rarely") or _is_slow(part) for part in parts):
+    if any(part.op in ("call", "fold", "rarely") or is_slow(part) for part in parts):
         return False
     moving = [part for part in parts if part.axes]
     return sum(part.op == "load" for part in moving) <= 1 and len(moving) <= 3 and len(parts) <= 8
@@ -199,7 +195,7 @@ def _inline_single_use(block: Block) -> None:
             inline_into(block, item, producers)
             is_single = item.target in sole and readers[item.target] == 1 and item.target not in repeated
             # A scatter takes one element at a time, so slow arithmetic is better done before it, in vectors.
-            if item.target in scattered and any(map(_is_slow, operations(item.value))):
+            if item.target in scattered and any(map(is_slow, operations(item.value))):
                 continue
             if is_single and not item.is_stored and len(operations(item.value)) <= MAX_INLINED_OPERATIONS:
                 producers[item.target] = item
