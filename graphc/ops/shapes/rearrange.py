@@ -165,11 +165,12 @@ def pad(
         if mode == "constant":
             first = alloc(_as_element(values[0], x.dtype), *replaced(shape, axis, before))
             last = alloc(_as_element(values[1], x.dtype), *replaced(shape, axis, after))
-            x = join(axis, first, x, last)
         else:
-            sources = _pad_sources(mode, arange(-before, shape[axis] + after), shape[axis])
-            sources = checked(sources, (before >= 0) & (after >= 0), "A width cannot be negative.")
-            x = x[key_along(axis, sources)]
+            margins = arange(-before, 0), arange(shape[axis], shape[axis] + after)
+            sources = (_pad_sources(mode, positions, shape[axis]) for positions in margins)
+            are_valid, message = (before >= 0) & (after >= 0), "A width cannot be negative."
+            first, last = (x[key_along(axis, checked(i, are_valid, message))] for i in sources)
+        x = join(axis, first, x, last)
     return x
 
 
