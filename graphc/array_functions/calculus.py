@@ -18,6 +18,7 @@ from graphc.array_functions.table import (
 )
 from graphc.array_functions.ufuncs import isfinite
 from graphc.graph.annotations import IntLike
+from graphc.graph.dtypes import float_dtypes
 from graphc.graph.tensor import Tensor
 from graphc.ops.control.checks import checked
 from graphc.ops.convert import normalize_axis
@@ -30,6 +31,10 @@ from graphc.ops.shapes.along import key_along, lying_along
 from graphc.ops.shapes.create import alloc, arange
 from graphc.ops.shapes.join import join
 from graphc.ops.shapes.shape import extent, extents, flatten, specify_shape
+from graphc.ops.windows.convolution.functions import conv
+
+#: A convolution calls the routine from this many products in all, and from this many for each element.
+MANY_TERMS, FEW_TAPS = 2**14, 4
 
 
 def _part(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
@@ -159,7 +164,27 @@ def _convolution(a: Tensor, v: Tensor, mode: str, rounds_up: bool) -> Tensor:
     }
     start, count = windows[mode]
     count = checked(count, shorter > 0, "Neither vector may be empty.")
-    sources = (start + arange(count))[:, None] - arange(m)
+    if not _suits_routine(a, v):
+        return _convolved_at(start + arange(count), a, v)
+    both, cut = join(0, a, v), switch(n >= m, 0, n)
+    signal, taps = both[cut : cut + longer], both[n - cut : n - cut + shorter]
+    # The routine would multiply its padding by an infinite tap, so it gets only the whole windows.
+    whole = conv(signal[None, None], taps[None, None, ::-1])[0, 0]
+    ends = arange(start, shorter - 1), arange(longer, start + count)
+    first, last = (_convolved_at(positions, signal, taps) for positions in ends)
+    return join(0, first, whole, last)
+
+
+def _suits_routine(a: Tensor, v: Tensor) -> bool:
+    """Whether they are real floats, and not known to be so short that inline code is quicker."""
+    (n,), (m,) = a.type.shape, v.type.shape
+    is_short = (n is not None and m is not None and n * m < MANY_TERMS) or (m is not None and m < FEW_TAPS)
+    return a.dtype in float_dtypes and v.dtype in float_dtypes and not is_short
+
+
+def _convolved_at(positions: Tensor, a: Tensor, v: Tensor) -> Tensor:
+    """These elements of the full convolution."""
+    sources, n = positions[:, None] - arange(extent(v, 0)), extent(a, 0)
     terms = a[math.clip(sources, 0, n - 1)] * v
     is_inside = (sources >= 0) & (sources < n)
     return math.cast(reduce.sum(switch(is_inside, terms, like(0, terms)), -1), terms.dtype)

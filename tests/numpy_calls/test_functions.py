@@ -171,6 +171,18 @@ def test_a_composition_runs_natively(call):
     check(call, FAST_RUN)
 
 
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+@pytest.mark.parametrize("is_static", [False, True])
+def test_long_convolutions_spread_an_infinity_no_further_than_numpys(mode, is_static, rng):
+    signal, taps = rng.normal(size=700), rng.normal(size=40)
+    taps[3] = np.inf
+    x, v = (T.tensor("float64", shape=a.shape if is_static else [None]) for a in (signal, taps))
+    f = graphc.function([x, v], [np.convolve(x, v, mode), np.correlate(v, x, mode)])
+    for values in taps, np.where(np.isinf(taps), 1, taps):
+        expected = np.convolve(signal, values, mode), np.correlate(values, signal, mode)
+        np.testing.assert_allclose(f(signal, values), expected, atol=1e-12)
+
+
 SMOOTH = """average clip convolve corrcoef cov cross geomspace gradient insert interp linalg.cond linalg.lstsq
     linalg.pinv median nanstd polyval quantile sinc trapezoid unwrap vander"""
 SMOOTH_CALLS = [calls_of(f"np.{name}")[0] for name in SMOOTH.split()] + [
