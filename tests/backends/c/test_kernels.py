@@ -1,6 +1,7 @@
 """Generated code: the same bits everywhere, at any vector width, and nothing of the user's in its text."""
 
 import platform
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import graphc
 import graphc.tensor as T
+from graphc.backends.c.toolchain.compiler import current_toolchain
 from graphc.compile import FAST_RUN, Mode
 from graphc.config import change_flags, config
 from graphc.tensor.signal.pool import pool_2d
@@ -93,7 +95,8 @@ def in_short_rows(x, small):
 def test_kernels_are_right_at_each_vector_width(vector_bytes, formulas, rng):
     x, small = T.fmatrix(), T.bmatrix()
     graphc.function([x], -x, FAST_RUN)  # The runtime is built with the usual flags.
-    oldest = "-march=x86-64" * (vector_bytes == 16 and platform.machine() == "x86_64")
+    processor = "x86_64" if Path(current_toolchain().command[0]).stem == "zig" else "x86-64"
+    oldest = f"-march={processor}" * (vector_bytes == 16 and platform.machine() == "x86_64")
     with change_flags(cflags=f"{config.cflags} -DGC_VECTOR_BYTES={vector_bytes} {oldest}"):
         f = graphc.function([x, small], formulas(x, small), FAST_RUN)
     for shape in [*[(rows, columns) for rows in (3, 16, 37) for columns in range(1, 36)], (700, 301)]:

@@ -7,6 +7,7 @@ import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from graphc.backends.c.bytecode.encoded import KernelSource, translation_unit
@@ -112,8 +113,9 @@ def build_kernels(toolchain: Toolchain, sources: Sequence[KernelSource]) -> None
     batches: list[list[KernelSource]] = [[] for _ in range(min(core_count(), len(sources)))]
     for source in sorted(sources, key=lambda source: -len(source.body)):
         min(batches, key=lambda batch: sum(len(member.body) for member in batch)).append(source)
-    with toolchain.build_folder() as folder:
-        files = [Path(folder, f"{number}.c") for number in range(len(batches))]
+    # The sources lie outside the cache, since Zig stumbles over some characters that its path may have.
+    with toolchain.build_folder() as folder, TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        files = [Path(scratch, f"{number}.c") for number in range(len(batches))]
         for file, batch in zip(files, batches):
             file.write_text(translation_unit((kernel_name(source), source) for source in batch))
         libraries = [toolchain.library(file.stem, folder) for file in files]
