@@ -100,6 +100,7 @@ def values_to_save(
     forward = depending_on([*inner.states, *inner.sequences, *available, *effects], nodes) - depending_on(
         own, nodes
     )
+    # Of those, the ones whose values change from step to step.
     changing = {*inner.states, *inner.sequences, *available, *effects}
     for node in nodes:
         if not changing.isdisjoint(_element_inputs(node)):

@@ -112,3 +112,12 @@ def test_an_op_without_a_form_is_named_and_no_file_is_written(tmp_path):
     with pytest.raises(UnsupportedError, match="SVD"):
         graphc.save(tmp_path / "model.onnx", [x], [T.nlinalg.svd(x)[1]])
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("dtype", ["int64", "int8", "uint32"])
+def test_a_quotient_of_1_stays_a_whole_number_in_a_product(dtype):
+    x = T.vector(dtype=dtype)
+    values = np.array([1, 2, 7, -1, -3]).astype(dtype)
+    for formula in (lambda x: 1 % x), (lambda x: 1 // x * x):
+        (found,) = session(to_onnx([x], [formula(x)]))(values)
+        np.testing.assert_array_equal(found, formula(values))

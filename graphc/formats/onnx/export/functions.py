@@ -35,6 +35,12 @@ def _with_sign(value: Expr, x: Expr) -> Expr:
     return select(x < 0, -value, value)
 
 
+def _truncated_quotient(a: Expr, b: Expr) -> Expr:
+    """The quotient of integers, rounded towards 0."""
+    # ONNX Runtime would turn `1 / b * c` into `c / b`, for integers too.
+    return select(ir.equal(abs(b), 1), b, 0) if a.value == 1 else call("Div", a, b)
+
+
 def _divmod(a: Expr, b: Expr) -> tuple[Expr, Expr]:
     """The quotient rounded down, and the remainder."""
     if a.dtype in float_dtypes:
@@ -44,8 +50,8 @@ def _divmod(a: Expr, b: Expr) -> tuple[Expr, Expr]:
         # Dividing by 0, or the least integer by -1, would kill the runtime's process.
         is_negation = ir.equal(b, -1) if a.dtype.startswith("int") else ir.constant(False, "bool")
         safe = select(ir.equal(b, 0) | is_negation, 1, b)
-        quotient = select(is_negation, -a, call("Div", a, safe))
-        rest = a - call("Div", a, safe) * safe
+        quotient = select(is_negation, -a, _truncated_quotient(a, safe))
+        rest = a - _truncated_quotient(a, safe) * safe
     is_off = _differ(rest, 0) & ((rest < 0) ^ (b < 0))
     by_zero = a / b if a.dtype in float_dtypes else 0
     return select(ir.equal(b, 0), by_zero, select(is_off, quotient - 1, quotient)), select(
@@ -57,7 +63,7 @@ def _floor_divide(a: Expr, b: Expr) -> Expr:
     if a.dtype != INDEX:
         return _divmod(a, b)[0]
     if b.bounds[0] > 0:
-        return call("Div", a if a.bounds[0] >= 0 else a - call("Mod", a, b), b)
+        return _truncated_quotient(a if a.bounds[0] >= 0 else a - call("Mod", a, b), b)
     return _divmod(ir.cast(a, "int64"), ir.cast(b, "int64"))[0]
 
 
