@@ -270,7 +270,8 @@ def lstsq(
     dtype = np.result_type(floating(a).dtype, floating(b).dtype)
     a, b = in_double(a), in_double(b)
     share = _rounding_level(a) if rcond is None else math.cast(rcond, "float64")
-    share = math.switch(share < 0, np.finfo(float).eps / 2, share)
+    # As in LAPACK, a share that is not between 0 and 1 stands for the precision.
+    share = math.switch((share <= 0) | (share >= 1), np.finfo(float).eps / 2, share)
     x, s = _pseudo_inverse(a, share) @ b, svdvals(a)
     rank = reduce.sum(_are_kept(s, share))
     squares = shapes.at_least(reduce.sum(math.sqr(abs(a @ x - b)), 0), 1)

@@ -197,6 +197,7 @@ np.linalg.solve(a, u); np.linalg.solve(stack, m); np.linalg.solve(np.eye(5) * 2,
 np.linalg.tensorsolve(a.reshape(3, 1, 3), u); np.linalg.tensorinv(a.reshape(1, 3, 3))
 np.linalg.pinv(m); np.linalg.pinv(t, 0.5); np.linalg.pinv(m, rtol=None); np.linalg.pinv(j[::2] * [[1], [0]])
 np.linalg.lstsq(m.T, v); np.linalg.lstsq(m, a); np.linalg.lstsq(m.T, t[0].T); np.linalg.lstsq(m.T, v, 0.6)
+np.linalg.lstsq(m.T, v, 1)
 np.linalg.norm(x); np.linalg.norm(t); np.linalg.norm(k, 1); np.linalg.norm(m, 2)
 np.linalg.norm(m, axis=1, keepdims=True)
 np.linalg.norm(m, "nuc"); np.linalg.norm(t, -np.inf, (2, 0)); np.linalg.norm(i, 0); np.linalg.norm(f, 3)
