@@ -34,6 +34,9 @@ def _h5py(h5py: Any) -> None:
         value = read(self, name)
         if not _is_called_by_keras():
             return value
+        # An empty list of names is stored as floats. Keras would ask for its truth, which NumPy now refuses.
+        if isinstance(value, np.ndarray) and value.size == 0:
+            return value.astype("S1")
         if isinstance(value, np.ndarray) and value.dtype == object:
             return np.array([text.encode() if isinstance(text, str) else text for text in value])
         return value.encode() if isinstance(value, str) else value

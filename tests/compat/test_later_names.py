@@ -42,13 +42,13 @@ def test_aesara_points_to_pytensor(run):
 def test_only_keras_gets_the_attributes_of_h5py_as_bytes(run, tmp_path):
     (tmp_path / "keras").mkdir()
     (tmp_path / "keras/saving.py").write_text(
-        "def read(file):\n    return file.attrs.get('a'), file.attrs['b'][0]"
+        "def read(file):\n    return file.attrs.get('a'), file.attrs['b'][0], file.attrs['c'].dtype.kind"
     )
     done = run("""
         import h5py, keras.saving, scipy.signal
         with h5py.File("model.h5", "w") as file:
-            file.attrs.update(a="é".encode(), b=[b"layer"])
-            print(keras.saving.read(file) == ("é".encode(), b"layer"), repr(file.attrs["b"][0]))
+            file.attrs.update(a="é".encode(), b=[b"layer"], c=[])
+            print(keras.saving.read(file) == ("é".encode(), b"layer", "S"), repr(file.attrs["b"][0]))
         print(scipy.signal.gaussian(1, 1))
     """)
     assert done.stdout == "True 'layer'\n[1.]\n", done.stderr
