@@ -97,15 +97,11 @@ def values_to_save(
     nodes = toposort(results, available)
     # An effect happens in each step, and should not happen again on the way back.
     effects = [y for node in nodes if node.op.has_effects for y in node.outputs]
-    forward = depending_on([*inner.states, *inner.sequences, *available, *effects], nodes) - depending_on(
-        own, nodes
-    )
-    # Of those, the ones whose values change from step to step.
     changing = {*inner.states, *inner.sequences, *available, *effects}
     for node in nodes:
         if not changing.isdisjoint(_element_inputs(node)):
             changing.update(node.outputs)
-    forward &= changing
+    forward = changing - depending_on(own, nodes)
     savable = {
         node
         for node in certain_nodes(toposort(results), results).intersection(nodes)

@@ -70,8 +70,12 @@ def _without_loop(plan: Plan, block: Block, loop: Loop, terms: Mapping[Stage, Ex
     return [*items, Work(after=awaited | loop.after, is_needed=loop.is_needed)]
 
 
+def _reads_state(loop: Loop, item: Work) -> bool:
+    return not set(loop.states).isdisjoint(item.reads())
+
+
 def _stepwise(loop: Loop) -> Collection[Work]:
-    return downstream(loop.body.items, lambda item: not set(loop.states).isdisjoint(item.reads()))
+    return downstream(loop.body.items, lambda item: _reads_state(loop, item))
 
 
 def _find_products(loop: Loop) -> None:
@@ -145,7 +149,7 @@ def _chosen(loop: Loop) -> list[Work]:
 
     def can_batch(item: Work) -> bool:
         shapes = [n for array in [*item.reads(), *item.writes()] for n in array.shape]
-        if not set(loop.states).isdisjoint(item.reads()):
+        if _reads_state(loop, item):
             return False
         if isinstance(item, Stage):
             is_allowed, shapes = is_map or item.kind != "patch", [*shapes, *item.extents]

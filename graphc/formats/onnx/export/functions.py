@@ -50,8 +50,8 @@ def _divmod(a: Expr, b: Expr) -> tuple[Expr, Expr]:
         # Dividing by 0, or the least integer by -1, would kill the runtime's process.
         is_negation = ir.equal(b, -1) if a.dtype.startswith("int") else ir.constant(False, "bool")
         safe = select(ir.equal(b, 0) | is_negation, 1, b)
-        quotient = select(is_negation, -a, _truncated_quotient(a, safe))
-        rest = a - _truncated_quotient(a, safe) * safe
+        truncated = _truncated_quotient(a, safe)
+        quotient, rest = select(is_negation, -a, truncated), a - truncated * safe
     is_off = _differ(rest, 0) & ((rest < 0) ^ (b < 0))
     by_zero = a / b if a.dtype in float_dtypes else 0
     return select(ir.equal(b, 0), by_zero, select(is_off, quotient - 1, quotient)), select(
